@@ -1,0 +1,32 @@
+# The plugin API: headers only, so a plugin links nothing of the host's.
+add_library(ablate_api INTERFACE)
+target_include_directories(ablate_api INTERFACE ${PROJECT_SOURCE_DIR}/core/include)
+target_link_libraries(ablate_api INTERFACE m)
+
+# ablate_add_plugin(FOLDER NAME SOURCE...) builds plugins/FOLDER/NAME.so as target FOLDER_NAME.
+function(ablate_add_plugin folder name)
+  add_library(${folder}_${name} MODULE ${ARGN})
+  target_link_libraries(${folder}_${name} PRIVATE ablate_api)
+  set_target_properties(${folder}_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins/${folder})
+endfunction()
+
+# ablate_add_test(NAME SOURCE... [LINK LIBRARY...]) builds a cmocka program and registers it.
+# A program that exits with 77 counts as skipped.
+function(ablate_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" LINK)
+  add_executable(test_${name} ${test_UNPARSED_ARGUMENTS})
+  target_link_libraries(test_${name} PRIVATE PkgConfig::CMOCKA ablate_api ${test_LINK})
+  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+endfunction()
+
+# Adds each folder below this one that has a CMakeLists.txt.
+function(ablate_add_subdirectories)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
