@@ -1,0 +1,37 @@
+/* Writes to a run folder (see docs/formats.md):
+ *
+ *     plans/WRITER.json     what one run set out to do
+ *     trials/WRITER.jsonl   a line for each trial that it finished
+ *
+ * Each writer has a name that no other has, and touches only its own files. So writers need no
+ * locks, and folders merge by copying. */
+#ifndef ABLATE_RECORDS_WRITER_H
+#define ABLATE_RECORDS_WRITER_H
+
+#include "records/trial.h"
+
+#include <ablate/plugin.h>
+#include <jansson.h>
+
+typedef struct records_writer records_writer;
+
+/* Creates `folder` and its parents if need be. */
+ablate_status records_writer_open(records_writer **writer, const char *folder, ablate_error *error);
+/* "20260131T120000Z-host-1a2b3c4d": safe in a file name, for logs too. */
+const char *records_writer_name(const records_writer *writer);
+
+/* Stores the plan atomically, replacing this writer's earlier one. `plan` is the planner's JSON
+ * with a string "identity" added to each element of "settings"; other additions are kept too. It
+ * gains "format_version" and "created_at". Tables show the plan that was stored last. */
+ablate_status records_store_plan(records_writer *writer, json_t *plan, ablate_error *error);
+
+/* Appends one line with one write, so a kill loses at most this trial. `facts` is NULL or an object
+ * of further text or boolean fields ("log", "kernels"). A zero `ended_at` means now; metrics that
+ * are not finite are left out. After a failure, such as a full disk, no part of the line stays. */
+ablate_status records_append(records_writer *writer, const trial_record *trial, json_t *facts,
+                             ablate_error *error);
+
+/* Flushes to the disk, and frees `writer` whatever the outcome. Accepts NULL. */
+ablate_status records_writer_close(records_writer *writer, ablate_error *error);
+
+#endif
