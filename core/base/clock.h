@@ -1,0 +1,7 @@
+#ifndef ABLATE_BASE_CLOCK_H
+#define ABLATE_BASE_CLOCK_H
+
+/* Seconds on a clock that never jumps, and that the processes of one machine share. */
+double clock_seconds(void);
+
+#endif

@@ -1,0 +1,127 @@
+#include "base/file.h"
+
+#include "base/decode.h"
+#include "base/memory.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static ablate_status too_large(const char *path, size_t limit, ablate_error *error) {
+    const size_t mebibyte = (size_t)1 << 20U;
+    const bool whole = limit % mebibyte == 0;
+    return ablate_fail(error, ABLATE_BAD_INPUT, "%s: the file is over the limit of %zu %s", path,
+                       whole ? limit / mebibyte : limit, whole ? "MiB" : "bytes");
+}
+
+static ablate_status read_stream(text *content, FILE *file, const char *path, size_t limit,
+                                 ablate_error *error) {
+    struct stat facts;
+    if (fstat(fileno(file), &facts) == 0 && S_ISREG(facts.st_mode) &&
+        (size_t)facts.st_size > limit) {
+        return too_large(path, limit, error);
+    }
+    char block[1U << 16U];
+    size_t count = 0;
+    do {
+        count = fread(block, 1, sizeof block, file);
+        if (ferror(file)) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "%s: %s", path,
+                               errno == EISDIR ? "this is a folder, not a file" : strerror(errno));
+        }
+        if (count > limit - content->length) {
+            return too_large(path, limit, error);
+        }
+        text_add_bytes(content, block, count);
+    } while (count == sizeof block);
+    return ABLATE_OK;
+}
+
+ablate_status file_read(text *content, const char *path, size_t limit, ablate_error *error) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "%s: %s", path, strerror(errno));
+    }
+    const ablate_status status = read_stream(content, file, path, limit, error);
+    (void)fclose(file);
+    if (status != ABLATE_OK) {
+        text_free(content);
+    }
+    return status;
+}
+
+ablate_status file_read_text(text *content, const char *path, size_t limit, ablate_error *error) {
+    ablate_status status = file_read(content, path, limit, error);
+    if (status == ABLATE_OK) {
+        status = decode_text(content, path, error);
+    }
+    if (status != ABLATE_OK) {
+        text_free(content);
+    }
+    return status;
+}
+
+bool file_is_regular(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode);
+}
+
+bool file_is_folder(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+strings file_list(const char *folder) {
+    strings names = {0};
+    DIR *listing = opendir(folder);
+    if (!listing) {
+        return names;
+    }
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
+        if (entry->d_name[0] != '.') {
+            strings_add(&names, entry->d_name);
+        }
+    }
+    (void)closedir(listing);
+    strings_sort(&names);
+    return names;
+}
+
+char *path_join(const char *folder, const char *path) {
+    if (path[0] == '/' || !*folder) {
+        return string_copy(path);
+    }
+    return string_printf("%s%s%s", folder, string_ends_with(folder, "/") ? "" : "/", path);
+}
+
+char *path_folder(const char *path) {
+    const char *slash = strrchr(path, '/');
+    if (!slash) {
+        return string_copy(".");
+    }
+    return string_slice(path, slash == path ? 1 : (size_t)(slash - path));
+}
+
+char *path_stem(const char *path) {
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    const char *dot = strrchr(name, '.');
+    return dot && dot != name ? string_slice(name, (size_t)(dot - name)) : string_copy(name);
+}
+
+char *path_absolute(const char *path) {
+    char *resolved = realpath(path, NULL);
+    if (resolved) {
+        return resolved;
+    }
+    char *here = getcwd(NULL, 0);
+    char *joined = path_join(here ? here : "", path);
+    free(here);
+    return joined;
+}
+
+char *path_of_program(void) {
+    return path_absolute("/proc/self/exe");
+}

@@ -1,0 +1,32 @@
+/* Whole files, and paths. A returned `char *` is the caller's to free. */
+#ifndef ABLATE_BASE_FILE_H
+#define ABLATE_BASE_FILE_H
+
+#include "base/text.h"
+
+#include <ablate/plugin.h>
+
+/* Reads a file or a pipe into the empty `content`, which stays empty on failure. A file that is
+ * missing, a folder or over `limit` bytes is ABLATE_BAD_INPUT, with a message that names it. */
+ablate_status file_read(text *content, const char *path, size_t limit, ablate_error *error);
+/* The same, followed by `decode_text`. */
+ablate_status file_read_text(text *content, const char *path, size_t limit, ablate_error *error);
+
+/* Both follow symbolic links. */
+bool file_is_regular(const char *path);
+bool file_is_folder(const char *path);
+/* The sorted names in a folder, without those that start with a dot; none if it can't be read. */
+strings file_list(const char *folder);
+
+/* `path` as seen from `folder`: an absolute one stays as it is. */
+char *path_join(const char *folder, const char *path);
+/* The folder that holds `path`; "." for a bare name. */
+char *path_folder(const char *path);
+/* The last part of `path`, without its extension. */
+char *path_stem(const char *path);
+/* With links resolved where the file exists. */
+char *path_absolute(const char *path);
+/* The running program's own file. */
+char *path_of_program(void);
+
+#endif

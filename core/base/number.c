@@ -1,0 +1,93 @@
+#include "base/number.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { DIGITS_OF_A_DOUBLE = 17 };
+
+/* The program never sets a locale, but a plugin's library might. */
+static locale_t enter_c_locale(void) {
+    return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
+}
+
+static void leave_c_locale(locale_t previous) {
+    locale_t c_locale = uselocale(previous);
+    if (c_locale != previous) {
+        freelocale(c_locale);
+    }
+}
+
+static bool made_of(const char *string, const char *characters) {
+    return *string && string[strspn(string, characters)] == '\0';
+}
+
+bool number_parse_int(const char *string, int64_t *value) {
+    if (!made_of(string, "+-0123456789")) {
+        return false;
+    }
+    char *end = NULL;
+    errno = 0;
+    const long long parsed = strtoll(string, &end, 10);
+    if (errno || *end) {
+        return false;
+    }
+    *value = parsed;
+    return true;
+}
+
+bool number_parse_real(const char *string, double *value) {
+    if (!made_of(string, "+-.0123456789eE")) {
+        return false;
+    }
+    char *end = NULL;
+    locale_t previous = enter_c_locale();
+    const double parsed = strtod(string, &end);
+    leave_c_locale(previous);
+    if (*end || !isfinite(parsed)) {
+        return false;
+    }
+    *value = parsed;
+    return true;
+}
+
+bool number_parse_bool(const char *string, bool *value) {
+    static const char *const words[] = {"false", "true", "off", "on", "no", "yes", "0", "1"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (string_equal_fold(string, words[i])) {
+            *value = i % 2 == 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns the number that the text stands for. */
+static double print_digits(number_text *printed, double value, int digits) {
+    locale_t previous = enter_c_locale();
+    (void)snprintf(printed->string, sizeof printed->string, "%.*g", digits, value);
+    const double read_back = strtod(printed->string, NULL);
+    leave_c_locale(previous);
+    return read_back;
+}
+
+number_text number_print(double value) {
+    number_text printed;
+    /* %g drops trailing zeros, so 15 digits cover every shorter form too. */
+    for (int digits = 15; digits <= DIGITS_OF_A_DOUBLE; digits++) {
+        if (print_digits(&printed, value, digits) == value) {
+            break;
+        }
+    }
+    return printed;
+}
+
+double number_round(double value, int digits) {
+    number_text printed;
+    return print_digits(&printed, value, digits < DIGITS_OF_A_DOUBLE ? digits : DIGITS_OF_A_DOUBLE);
+}

@@ -1,0 +1,27 @@
+/* Numbers and truth values to and from text, whatever the locale. */
+#ifndef ABLATE_BASE_NUMBER_H
+#define ABLATE_BASE_NUMBER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Each takes the whole string, with no spaces around it, and leaves `value` alone on failure. */
+
+/* Decimal digits with an optional sign. */
+bool number_parse_int(const char *string, int64_t *value);
+/* A finite decimal number with a point, and perhaps an exponent. Not hex, "nan" or "inf". */
+bool number_parse_real(const char *string, double *value);
+/* true, on, yes, 1 and false, off, no, 0, in any letter case. */
+bool number_parse_bool(const char *string, bool *value);
+
+/* Returned by value, for `printf("%s", number_print(x).string)`. */
+typedef struct number_text {
+    char string[40];
+} number_text;
+
+/* The shortest text that reads back as the same double: 0.1, 2000, 1e-07. */
+number_text number_print(double value);
+/* The double nearest to `value` written with that many significant digits. */
+double number_round(double value, int digits);
+
+#endif

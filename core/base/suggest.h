@@ -1,0 +1,13 @@
+/* Finds the valid name that a mistyped one most likely means. */
+#ifndef ABLATE_BASE_SUGGEST_H
+#define ABLATE_BASE_SUGGEST_H
+
+#include "base/text.h"
+
+/* One of the candidates, or NULL when none is close. */
+const char *suggest_nearest(const char *name, const strings *candidates);
+
+/* The end of a message: "; did you mean 'x'?", else "; choose from a, b, c", else "". */
+char *suggest_hint(const char *name, const strings *candidates);
+
+#endif

@@ -1,0 +1,206 @@
+#include "base/text.h"
+
+#include "base/memory.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void reserve(text *self, size_t more) {
+    const size_t needed = self->length + more + 1;
+    if (needed > self->capacity || !self->data) {
+        self->capacity = needed > 2 * self->capacity ? needed : 2 * self->capacity;
+        self->data = memory_resize(self->data, self->capacity, 1);
+    }
+}
+
+void text_add_bytes(text *self, const void *bytes, size_t count) {
+    reserve(self, count);
+    if (count) {
+        memcpy(self->data + self->length, bytes, count);
+    }
+    self->length += count;
+    self->data[self->length] = '\0';
+}
+
+void text_add(text *self, const char *string) {
+    text_add_bytes(self, string, strlen(string));
+}
+
+void text_add_char(text *self, char character) {
+    text_add_bytes(self, &character, 1);
+}
+
+void text_vprintf(text *self, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    const int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    if (length >= 0) {
+        reserve(self, (size_t)length);
+        (void)vsnprintf(self->data + self->length, (size_t)length + 1, format, arguments);
+        self->length += (size_t)length;
+    }
+}
+
+void text_printf(text *self, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(self, format, arguments);
+    va_end(arguments);
+}
+
+const char *text_string(const text *self) {
+    return self->data ? self->data : "";
+}
+
+char *text_take(text *self) {
+    char *string = self->data ? self->data : memory_new(1, 1);
+    *self = (text){0};
+    return string;
+}
+
+void text_clear(text *self) {
+    self->length = 0;
+    if (self->data) {
+        self->data[0] = '\0';
+    }
+}
+
+void text_free(text *self) {
+    free(self->data);
+    *self = (text){0};
+}
+
+char *string_slice(const char *start, size_t length) {
+    return memcpy(memory_new(length + 1, 1), start, length);
+}
+
+char *string_copy(const char *string) {
+    return string_slice(string, strlen(string));
+}
+
+char *string_printf(const char *format, ...) {
+    text result = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&result, format, arguments);
+    va_end(arguments);
+    return text_take(&result);
+}
+
+static char lower(char character) {
+    return (char)(character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : character);
+}
+
+bool string_equal(const char *a, const char *b) {
+    return strcmp(a, b) == 0;
+}
+
+bool string_equal_fold(const char *a, const char *b) {
+    while (*a && lower(*a) == lower(*b)) {
+        a++;
+        b++;
+    }
+    return *a == *b;
+}
+
+const char *string_after(const char *string, const char *prefix) {
+    const size_t length = strlen(prefix);
+    return strncmp(string, prefix, length) == 0 ? string + length : NULL;
+}
+
+bool string_ends_with(const char *string, const char *suffix) {
+    const size_t length = strlen(string);
+    const size_t tail = strlen(suffix);
+    return length >= tail && string_equal(string + length - tail, suffix);
+}
+
+/* The length in bytes of the space at `at`, or 0. */
+static size_t space_length(const char *at) {
+    if (*at == ' ' || (*at >= '\t' && *at <= '\r')) {
+        return 1;
+    }
+    return at[0] == '\xc2' && at[1] == '\xa0' ? 2 : 0;
+}
+
+char *string_trim(char *string) {
+    const char *start = string;
+    while (space_length(start)) {
+        start += space_length(start);
+    }
+    const char *end = start;
+    for (const char *at = start; *at;) {
+        const size_t space = space_length(at);
+        at += space ? space : 1;
+        end = space ? end : at;
+    }
+    memmove(string, start, (size_t)(end - start));
+    string[end - start] = '\0';
+    return string;
+}
+
+char *string_lower(char *string) {
+    for (char *at = string; *at; at++) {
+        *at = lower(*at);
+    }
+    return string;
+}
+
+void strings_adopt(strings *self, char *string) {
+    self->items = (char **)memory_grow((void *)self->items, self->count + 1, sizeof(char *));
+    self->items[self->count++] = string;
+}
+
+void strings_add(strings *self, const char *string) {
+    strings_adopt(self, string_copy(string));
+}
+
+bool strings_contain(const strings *self, const char *string) {
+    for (size_t i = 0; i < self->count; i++) {
+        if (string_equal(self->items[i], string)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int compare_strings(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort(strings *self) {
+    if (self->count) {
+        qsort((void *)self->items, self->count, sizeof(char *), compare_strings);
+    }
+}
+
+char *strings_join(const strings *self, const char *separator) {
+    text joined = {0};
+    for (size_t i = 0; i < self->count; i++) {
+        text_printf(&joined, "%s%s", i ? separator : "", self->items[i]);
+    }
+    return text_take(&joined);
+}
+
+void strings_free(strings *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        free(self->items[i]);
+    }
+    free((void *)self->items);
+    *self = (strings){0};
+}
+
+strings string_split(const char *string, const char *separators) {
+    strings parts = {0};
+    while (*string) {
+        const size_t length = strcspn(string, separators);
+        char *part = string_trim(string_slice(string, length));
+        if (*part) {
+            strings_adopt(&parts, part);
+        } else {
+            free(part);
+        }
+        string += length + (string[length] != '\0');
+    }
+    return parts;
+}
