@@ -1,0 +1,29 @@
+/* Opens a device through the back-end plugin that serves it. */
+#ifndef ABLATE_ENGINE_DEVICE_H
+#define ABLATE_ENGINE_DEVICE_H
+
+#include <ablate/backend.h>
+
+struct registry;
+
+typedef struct device_spec {
+    /* "auto" (also NULL), or a back end's name with an optional id: "cpu", "cuda", "cuda:1". */
+    const char *name;
+    const char *kernels; /* forces a kernel path; NULL: the fastest */
+    int32_t threads;     /* 0: all */
+} device_spec;
+
+typedef struct device {
+    const char *backend_name; /* "cpu", "cuda"; lives as long as the registry */
+    const ablate_backend *backend;
+    ablate_device *handle;
+} device;
+
+/* "auto" takes the back end of the highest rank that has a device. An unknown back end or a device
+ * that this machine lacks is ABLATE_BAD_INPUT. */
+ablate_status device_open(device *self, struct registry *plugins, const device_spec *spec,
+                          ablate_error *error);
+/* Accepts a zeroed or closed device. */
+void device_close(device *self);
+
+#endif

@@ -1,0 +1,70 @@
+/* The built-in trainer: a resolved configuration and a seed in, metrics out.
+ *
+ * An engine keeps its device, its data and its memory between trials, so that a change of setting
+ * costs next to nothing. No result depends on what the engine ran before. A configuration is a flat
+ * object of full keys and typed values, and is only borrowed for the call. */
+#ifndef ABLATE_ENGINE_ENGINE_H
+#define ABLATE_ENGINE_ENGINE_H
+
+#include "base/text.h"
+#include "engine/device.h"
+#include "records/trial.h"
+
+#include <jansson.h>
+
+typedef struct engine engine;
+
+/* The data is read from `engine_data_folder()`. With `first`, which may be NULL, that
+ * configuration's data is read while the device starts. `plugins` must outlive the engine. */
+ablate_status engine_open(engine **self, struct registry *plugins, const device_spec *spec,
+                          const json_t *first, ablate_error *error);
+/* Accepts NULL. */
+void engine_close(engine *self);
+
+/* For its back end's name and `info`: the device's name, kernel path and peak memory. */
+const device *engine_device(const engine *self);
+
+/* Loads the data, sets every plugin up and allocates, but trains nothing. Bad data, unsuitable
+ * shapes and too small a device are ABLATE_BAD_INPUT, and leave the engine usable. */
+ablate_status engine_preflight(engine *self, const json_t *config, ablate_error *error);
+
+#define ENGINE_MAX_METRICS 48
+
+/* Metrics: accuracy, error, loss, their val_ forms if rows are held out, train_loss, train_s,
+ * steps, peak_memory_mib, and those that plugins add. A diverged trial has only the times, counts
+ * and memory. The names live until the next call of the engine. */
+typedef struct engine_result {
+    trial_status status; /* TRIAL_OK or TRIAL_DIVERGED */
+    char cause[128];     /* empty when ok */
+    trial_metric metrics[ENGINE_MAX_METRICS];
+    size_t metric_count;
+} engine_result;
+
+typedef struct engine_job {
+    /* One training serves them all, so their `engine_training_key`s must be equal. */
+    const json_t *const *configs;
+    size_t config_count;
+    uint64_t seed;
+    /* Optional: hears each step's mean loss, with `step` from 1. It makes every step wait. */
+    void (*on_loss)(void *listener, int64_t step, int64_t steps, double loss);
+    void *listener;
+} engine_job;
+
+/* Fills one result for each configuration. After ABLATE_FAILED the device may be lost, so the
+ * engine is only good for closing. */
+ablate_status engine_train(engine *self, const engine_job *job, engine_result *results,
+                           ablate_error *error);
+
+/* The rest need no engine and touch no device. A returned `char *` is the caller's to free. */
+
+/* Equal for configurations that differ only in tricks that act at prediction only. */
+char *engine_training_key(struct registry *plugins, const json_t *config);
+
+/* ABLATE_DATA, else ablate/ in the XDG cache. */
+char *engine_data_folder(void);
+
+/* Adds the paths of the files that the configuration's data set would read; they may not exist. */
+ablate_status engine_data_files(strings *paths, struct registry *plugins, const json_t *config,
+                                ablate_error *error);
+
+#endif
