@@ -1,0 +1,16 @@
+/* The program's commands. Each is defined in its own NAME_command.c, and listed in main.c. */
+#ifndef ABLATE_CLI_COMMANDS_H
+#define ABLATE_CLI_COMMANDS_H
+
+#include "cli/command.h"
+
+extern const cli_command bench_command;
+extern const cli_command check_command;
+extern const cli_command export_command;
+extern const cli_command plugins_command;
+extern const cli_command run_command;
+extern const cli_command table_command;
+extern const cli_command trial_command;
+extern const cli_command worker_command;
+
+#endif

@@ -1,0 +1,96 @@
+#include "base/suggest.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* In the order of the help. */
+static const cli_command *const commands[] = {
+    /* &run_command, */
+    /* &trial_command, */
+
+    /* &check_command, */
+
+    /* &table_command, */
+    /* &export_command, */
+
+    /* &plugins_command, */
+
+    /* &bench_command, */
+
+    NULL,
+};
+
+static void print_overview(FILE *out) {
+    (void)fputs("ablate tells what each training trick is worth.\n\n"
+                "Usage: ablate COMMAND [ARGUMENT...]\n\nCommands:\n",
+                out);
+    for (size_t i = 0; commands[i]; i++)
+        if (commands[i]->summary)
+            (void)fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    (void)fputs("\n'ablate COMMAND --help' lists a command's flags; 'ablate --version' prints the "
+                "version.\n\nExample:\n  ablate run experiments/demo.ini\n",
+                out);
+}
+
+static const cli_command *find_command(const char *name, ablate_error *error) {
+    for (size_t i = 0; commands[i]; i++)
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    strings names = {0};
+    for (size_t i = 0; commands[i]; i++)
+        if (commands[i]->summary)
+            strings_add(&names, commands[i]->name);
+    char *hint = suggest_hint(name, &names);
+    ablate_fail(error, ABLATE_BAD_INPUT, "there is no command '%s'%s", name, hint);
+    free(hint);
+    strings_free(&names);
+    return NULL;
+}
+
+static int execute(const char *name, cli_words words, bool help_only) {
+    ablate_error error;
+    const cli_command *command = find_command(name, &error);
+    if (!command)
+        return cli_finish(ABLATE_BAD_INPUT, &error);
+    cli_parsed parsed = {.wants_help = true};
+    ablate_status status = help_only ? ABLATE_OK : cli_parse(&parsed, command, words, &error);
+    int exit_status = cli_finish(status, &error);
+    if (parsed.wants_help)
+        cli_print_help(stdout, command);
+    else if (status == ABLATE_OK)
+        exit_status = command->run(parsed.options, parsed.operands);
+    cli_parsed_free(&parsed, command);
+    return exit_status;
+}
+
+static int dispatch(size_t count, const char **words) {
+    if (count == 0) {
+        print_overview(stderr);
+        return CLI_EXIT_BAD_INPUT;
+    }
+    if (strcmp(words[0], "--version") == 0) {
+        printf("ablate %s (plugin ABI %d.%d)\n", ABLATE_VERSION, ABLATE_ABI_MAJOR,
+               ABLATE_ABI_MINOR);
+        return CLI_EXIT_DONE;
+    }
+    bool help = strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0 ||
+                strcmp(words[0], "help") == 0;
+    if (help && count == 1) {
+        print_overview(stdout);
+        return CLI_EXIT_DONE;
+    }
+    return execute(words[help ? 1 : 0], (cli_words){words + 1, count - 1}, help);
+}
+
+int main(int argc, char **argv) {
+    int exit_status = dispatch(argc > 0 ? (size_t)argc - 1 : 0, (const char **)argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        (void)fprintf(stderr, "ablate: cannot write the output: %s\n", strerror(errno));
+        if (exit_status == CLI_EXIT_DONE)
+            exit_status = CLI_EXIT_FAILED;
+    }
+    return exit_status;
+}
