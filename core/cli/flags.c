@@ -209,20 +209,20 @@ void cli_parsed_free(cli_parsed *parsed, const cli_command *command) {
     free((void *)parsed->operands.items);
 }
 
-/* Prints `text` in the help's second column; the cursor is at `column`. */
-static void print_wrapped(FILE *out, const char *text, int column) {
+/* Prints `words` in the help's second column; the cursor is at `column`. */
+static void print_wrapped(FILE *out, const char *words, int column) {
     bool line_is_empty = true;
-    while (*text) {
-        int length = (int)strcspn(text, " ");
+    while (*words) {
+        int length = (int)strcspn(words, " ");
         if (line_is_empty ? column >= HELP_COLUMN : column + 1 + length > HELP_WIDTH) {
             (void)fputc('\n', out);
             column = 0;
         }
         int gap = column < HELP_COLUMN ? HELP_COLUMN - column : 1;
-        column += fprintf(out, "%*s%.*s", gap, "", length, text);
+        column += fprintf(out, "%*s%.*s", gap, "", length, words);
         line_is_empty = false;
-        text += length;
-        text += strspn(text, " ");
+        words += length;
+        words += strspn(words, " ");
     }
     (void)fputc('\n', out);
 }
