@@ -1,0 +1,7 @@
+ablate_add_plugin(backends cpu
+  activation.c backend.c convolution.c convnet.c device.c head.c image.c matrix.c
+  norm.c patches.c pool.c stem.c tensor.c)
+target_link_libraries(backends_cpu PRIVATE PkgConfig::OPENBLAS Threads::Threads)
+# These let the compiler vectorise plain loops, and change no result.
+target_compile_options(backends_cpu PRIVATE
+  $<$<CONFIG:Release>:-O3> -fno-math-errno -fno-trapping-math -ffp-contract=off)

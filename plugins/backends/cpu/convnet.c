@@ -1,0 +1,103 @@
+/* The convnet family: its buffers, and its fused ops as chains of their parts. */
+#include "convnet.h"
+
+#include "families.h"
+
+#include <string.h>
+
+static size_t choices_bytes(ablate_device *device, ablate_map_shape shape) {
+    (void)device;
+    return (size_t)(cpu_map_pixels(shape) * shape.channels);
+}
+
+static size_t map_bytes(ablate_device *device, ablate_map_shape shape) {
+    return choices_bytes(device, shape) * sizeof(float);
+}
+
+static size_t packed_bytes(ablate_device *device, int32_t in_channels, int32_t channels) {
+    (void)device;
+    return 9 * (size_t)in_channels * (size_t)channels * sizeof(float);
+}
+
+static void map_import(ablate_device *device, void *map, ablate_tensor values) {
+    (void)device;
+    memcpy(map, values.data, ablate_tensor_bytes(values));
+}
+
+static void map_export(ablate_device *device, ablate_tensor values, const void *map) {
+    (void)device;
+    memcpy(values.data, map, ablate_tensor_bytes(values));
+}
+
+static void choices_import(ablate_device *device, void *choices, ablate_tensor values) {
+    (void)device;
+    const int64_t count = ablate_tensor_count(values);
+    for (int64_t i = 0; i < count; i++) {
+        ((uint8_t *)choices)[i] = (uint8_t)((const float *)values.data)[i];
+    }
+}
+
+static void choices_export(ablate_device *device, ablate_tensor values, const void *choices) {
+    (void)device;
+    const int64_t count = ablate_tensor_count(values);
+    for (int64_t i = 0; i < count; i++) {
+        ((float *)values.data)[i] = ((const uint8_t *)choices)[i];
+    }
+}
+
+static void pack(ablate_device *device, const ablate_conv_layer *const *layers, int count) {
+    (void)device;
+    for (int i = 0; i < count; i++) {
+        const ablate_conv_layer *layer = layers[i];
+        const int64_t depth = 9 * (int64_t)layer->in.channels;
+        float *packed = layer->packed;
+        for (int64_t k = 0; k < depth; k++) {
+            for (int64_t c = 0; c < layer->channels; c++) {
+                *packed++ = layer->filters[c * depth + k];
+            }
+        }
+    }
+}
+
+static void convolve(ablate_device *device, const ablate_conv_layer *layer) {
+    cpu_convolve_and_pool(device, layer);
+    cpu_measure_batch(device, layer);
+}
+
+static void infer(ablate_device *device, const ablate_conv_layer *layer) {
+    cpu_convolve_and_pool(device, layer);
+    cpu_activate_running(device, layer);
+}
+
+static void input_backward(ablate_device *device, const ablate_conv_layer *layer,
+                           const ablate_conv_layer *previous) {
+    cpu_input_grad(device, previous->normed_grad, layer);
+    cpu_activate_backward(device, previous);
+}
+
+/* The CPU defers nothing. */
+static void join(ablate_device *device) {
+    (void)device;
+}
+
+const ablate_convnet_ops cpu_convnet_ops = {
+    .map_bytes = map_bytes,
+    .choices_bytes = choices_bytes,
+    .packed_bytes = packed_bytes,
+    .map_import = map_import,
+    .map_export = map_export,
+    .choices_import = choices_import,
+    .choices_export = choices_export,
+    .pack = pack,
+    .stem_forward = cpu_stem_forward,
+    .convolve = convolve,
+    .activate = cpu_activate,
+    .infer = infer,
+    .head_forward = cpu_head_forward,
+    .head_backward = cpu_head_backward,
+    .norm_backward = cpu_norm_backward,
+    .input_backward = input_backward,
+    .filter_backward = cpu_filter_backward,
+    .stem_backward = cpu_stem_backward,
+    .join = join,
+};

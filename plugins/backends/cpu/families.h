@@ -1,0 +1,13 @@
+/* The op tables. Their contracts are in <ablate/ops/...>. */
+#ifndef ABLATE_CPU_FAMILIES_H
+#define ABLATE_CPU_FAMILIES_H
+
+#include <ablate/ops/convnet.h>
+#include <ablate/ops/image.h>
+#include <ablate/ops/tensor.h>
+
+extern const ablate_tensor_ops cpu_tensor_ops;
+extern const ablate_image_ops cpu_image_ops;
+extern const ablate_convnet_ops cpu_convnet_ops;
+
+#endif
