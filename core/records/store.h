@@ -29,5 +29,10 @@ const trial_record *records_find(const records_store *store, const char *identit
 
 /* The stored plans, newest first, as a borrowed array. */
 const json_t *records_plans(const records_store *store);
+/* The newest of those read from `folder`, or NULL. */
+const json_t *records_newest_plan(const records_store *store, const char *folder);
+
+/* How many whole lines and plan files were skipped as unreadable. */
+size_t records_damaged(const records_store *store);
 
 #endif

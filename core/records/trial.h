@@ -43,7 +43,9 @@ typedef struct trial_record {
     size_t metric_count;
 } trial_record;
 
-/* NaN if the trial has no such metric. */
+/* NULL if the trial has no such metric. */
+const trial_metric *trial_metric_find(const trial_record *trial, const char *name);
+/* NaN if it has none. */
 double trial_metric_value(const trial_record *trial, const char *name);
 
 #endif

@@ -1,10 +1,10 @@
 /* Writes to a run folder (see docs/formats.md):
  *
- *     plans/WRITER.json     what one run set out to do
- *     trials/WRITER.jsonl   a line for each trial that it finished
+ *     plans/DIGEST.json     what a run set out to do
+ *     trials/WRITER.jsonl   a line for each trial that one writer finished
  *
- * Each writer has a name that no other has, and touches only its own files. So writers need no
- * locks, and folders merge by copying. */
+ * Each writer has a name that no other has, and plans are named by their content. So writers
+ * need no locks, and folders merge by copying. */
 #ifndef ABLATE_RECORDS_WRITER_H
 #define ABLATE_RECORDS_WRITER_H
 
@@ -20,9 +20,9 @@ ablate_status records_writer_open(records_writer **writer, const char *folder, a
 /* "20260131T120000Z-host-1a2b3c4d": safe in a file name, for logs too. */
 const char *records_writer_name(const records_writer *writer);
 
-/* Stores the plan atomically, replacing this writer's earlier one. `plan` is the planner's JSON
- * with a string "identity" added to each element of "settings"; other additions are kept too. It
- * gains "format_version" and "created_at". Tables show the plan that was stored last. */
+/* Stores the plan atomically. `plan` is the planner's JSON with a string "identity" added to each
+ * element of "settings"; other additions are kept too. The file also gets "format_version" and
+ * "stored_at". Tables show the plan that was stored last. */
 ablate_status records_store_plan(records_writer *writer, json_t *plan, ablate_error *error);
 
 /* Appends one line with one write, so a kill loses at most this trial. `facts` is NULL or an object

@@ -28,6 +28,8 @@ void grid_free(grid *table);
 /* Add every column first, then cells from left to right; a full row starts the next. */
 void grid_column(grid *table, const char *heading, grid_align align);
 __attribute__((format(printf, 2, 3))) void grid_text(grid *table, const char *format, ...);
+/* Text that a spreadsheet must not take for a number or a date either. */
+void grid_name(grid *table, const char *name);
 /* A cell that people see as the formatted text, while CSV and JSON get `value` in full. If `value`
  * is not finite they get an empty cell and null. */
 __attribute__((format(printf, 3, 4))) void grid_number(grid *table, double value,

@@ -1,0 +1,86 @@
+#include "tables/escape.h"
+
+#include "base/memory.h"
+#include "base/terminal.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* Between letters an underscore is no emphasis, and train_s reads better unescaped. */
+static bool is_inner_underscore(const char *start, const char *at) {
+    return *at == '_' && at > start && isalnum((unsigned char)at[-1]) &&
+           isalnum((unsigned char)at[1]);
+}
+
+char *escape_markdown(const char *string) {
+    char *safe = terminal_safe(string);
+    text escaped = {0};
+    for (const char *at = safe; *at; at++) {
+        if (*at == '<') {
+            text_add(&escaped, "&lt;");
+            continue;
+        }
+        if (strchr("\\`*_[]>|&~$#", *at) && !is_inner_underscore(safe, at)) {
+            text_add_char(&escaped, '\\');
+        }
+        text_add_char(&escaped, *at);
+    }
+    free(safe);
+    return text_take(&escaped);
+}
+
+/* Adds the LaTeX for the character at `at`, and returns what follows it. */
+static const char *add_latex(text *escaped, const char *at) {
+    static const char *const spellings[][2] = {
+        {"\\", "\\textbackslash{}"},
+        {"~", "\\textasciitilde{}"},
+        {"^", "\\textasciicircum{}"},
+        {"<", "\\textless{}"},
+        {">", "\\textgreater{}"},
+        {"|", "\\textbar{}"},
+        {"`", "\\textasciigrave{}"},
+        /* At the start of a row these would be arguments of the line break before it. */
+        {"[", "{[}"},
+        {"]", "{]}"},
+        {"*", "{*}"},
+        {"\u00b1", "$\\pm$"},
+        {"\u00d7", "$\\times$"},
+        {"\u2264", "$\\le$"},
+        {"\u2265", "$\\ge$"},
+    };
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        const char *rest = string_after(at, spellings[i][0]);
+        if (rest) {
+            text_add(escaped, spellings[i][1]);
+            return rest;
+        }
+    }
+    if (strchr("&%$#_{}", *at)) {
+        text_add_char(escaped, '\\');
+    }
+    text_add_char(escaped, *at);
+    if (strchr("-',", *at) && at[1] == *at) {
+        text_add(escaped, "{}"); /* or they would join into a dash or a quote */
+    }
+    return at + 1;
+}
+
+static bool starts_negative_number(const char *start, const char *at) {
+    return *at == '-' && isdigit((unsigned char)at[1]) && (at == start || strchr(" [(", at[-1]));
+}
+
+char *escape_latex(const char *string) {
+    char *safe = terminal_safe(string);
+    text escaped = {0};
+    for (const char *at = safe; *at;) {
+        if (starts_negative_number(safe, at)) {
+            text_add(&escaped, "$-$");
+            at++;
+        } else {
+            at = add_latex(&escaped, at);
+        }
+    }
+    free(safe);
+    return text_take(&escaped);
+}

@@ -1,0 +1,10 @@
+/* Users' text, made to stay text. Each function returns a copy for the caller to free, in which
+ * control characters are spelled out. */
+#ifndef ABLATE_TABLES_ESCAPE_H
+#define ABLATE_TABLES_ESCAPE_H
+
+char *escape_markdown(const char *string);
+/* For text mode, in any font encoding and without packages. */
+char *escape_latex(const char *string);
+
+#endif
