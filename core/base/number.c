@@ -56,6 +56,17 @@ bool number_parse_real(const char *string, double *value) {
     return true;
 }
 
+const char *number_parse_start(const char *string, double *value) {
+    size_t length = strspn(string, "+-.0123456789eE");
+    while (length && strchr("eE", string[length - 1])) {
+        length--; /* the start of a word, not of an exponent */
+    }
+    char *digits = string_slice(string, length);
+    const bool parsed = number_parse_real(digits, value);
+    free(digits);
+    return parsed ? string + length + strspn(string + length, " \t") : NULL;
+}
+
 bool number_parse_bool(const char *string, bool *value) {
     static const char *const words[] = {"false", "true", "off", "on", "no", "yes", "0", "1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {

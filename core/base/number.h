@@ -14,6 +14,10 @@ bool number_parse_real(const char *string, double *value);
 /* true, on, yes, 1 and false, off, no, 0, in any letter case. */
 bool number_parse_bool(const char *string, bool *value);
 
+/* Reads the real number at the start of "3 epochs". Returns what follows it and its spaces, or
+ * NULL if there is no number. */
+const char *number_parse_start(const char *string, double *value);
+
 /* Returned by value, for `printf("%s", number_print(x).string)`. */
 typedef struct number_text {
     char string[40];

@@ -7,25 +7,10 @@
 #ifndef ABLATE_CONFIG_RECIPE_H
 #define ABLATE_CONFIG_RECIPE_H
 
+#include "config/duration.h"
 #include "plugins/registry.h"
 
 #include <jansson.h>
-
-typedef enum duration_unit {
-    DURATION_STEPS,
-    DURATION_EPOCHS,
-    DURATION_PERCENT,
-    DURATION_NEVER,
-} duration_unit;
-
-/* A stretch of training: "109 steps", "3 epochs", "23%" or "never". */
-typedef struct duration {
-    duration_unit unit;
-    double amount;
-} duration;
-
-/* Epochs round up and a percentage of `total_steps` rounds down; "never" is INT64_MAX. */
-int64_t duration_steps(duration span, int64_t steps_per_epoch, int64_t total_steps);
 
 /* What `plugin_instantiate` needs besides the configuration. */
 typedef struct recipe_part {

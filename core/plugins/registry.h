@@ -13,7 +13,8 @@
 #include <ablate/trick.h>
 
 /* Full-size copies of a plugin's tables, in which all that an older plugin lacks is zero. It lives
- * as long as its registry. The hooks that are not marked optional are there. */
+ * as long as its registry. A hook without which the plugin could do nothing is there; the rest,
+ * `setup` of an optimizer and `files` of a data set among them, may be NULL. */
 typedef struct plugin {
     ablate_plugin entry; /* `entry.options` and `entry.summary` are never NULL */
     union {

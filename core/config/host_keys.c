@@ -1,0 +1,67 @@
+#include "config/host_keys.h"
+
+#include <math.h>
+
+#define KEY(field, kind) ABLATE_OPTION(host_values, field, kind)
+
+/* Marks the text rows that hold a duration. */
+static const char *const duration_mark[] = {NULL};
+
+const ablate_option dataset_keys[] = {
+    {KEY(name, TEXT), .help = "the data set"},
+    {KEY(train_limit, INT), .preset = "0", .max = INFINITY,
+     .help = "use only the first so many training examples; 0: all"},
+    {KEY(test_limit, INT), .preset = "0", .max = INFINITY,
+     .help = "use only the first so many test examples; 0: all"},
+    {KEY(validation, INT), .preset = "0", .max = INFINITY,
+     .help = "training examples held out for the val_ metrics"},
+    {0},
+};
+
+const ablate_option model_keys[] = {
+    {KEY(name, TEXT), .help = "the model"},
+    {0},
+};
+
+const ablate_option train_keys[] = {
+    {KEY(epochs, REAL), .preset = "", .max = 1e6, .help = "passes over the training examples"},
+    {KEY(steps, INT), .preset = "", .min = 1, .max = 1e12, .help = "updates, in place of epochs"},
+    {KEY(batch_size, INT), .min = 1, .max = 1 << 24, .help = "examples in a step"},
+    {0},
+};
+
+const ablate_option group_keys[] = {
+    {KEY(name, TEXT), .help = "the optimizer"},
+    {KEY(lr, REAL), .max = INFINITY, .help = "the peak learning rate"},
+    {KEY(schedule, TEXT), .preset = "constant", .help = "the shape of the rate's decay"},
+    {KEY(freeze_after, TEXT), .preset = "never", .choices = duration_mark,
+     .help = "when the group stops training"},
+    {0},
+};
+
+const ablate_option schedule_keys[] = {
+    {KEY(warmup, TEXT), .preset = "0", .choices = duration_mark,
+     .help = "how long the rate rises to its peak"},
+    {KEY(start, REAL), .preset = "0", .max = 1, .help = "the share of lr where the warm-up starts"},
+    {KEY(floor, REAL), .preset = "0", .max = 1, .help = "the share of lr where the decay ends"},
+    {KEY(until, TEXT), .preset = "100%", .choices = duration_mark, .help = "when the decay ends"},
+    {0},
+};
+
+const ablate_option trick_keys[] = {
+    {KEY(enabled, BOOL), .preset = "false", .help = "a section or an option also turns it on"},
+    {0},
+};
+
+bool host_key_is_duration(const ablate_option *option) {
+    return option->choices == duration_mark;
+}
+
+const ablate_option *host_keys_of(ablate_kind kind) {
+    static const ablate_option *const tables[ABLATE_KIND_BACKEND + 1] = {
+        [ABLATE_KIND_TRICK] = trick_keys,       [ABLATE_KIND_OPTIMIZER] = group_keys,
+        [ABLATE_KIND_SCHEDULE] = schedule_keys, [ABLATE_KIND_DATASET] = dataset_keys,
+        [ABLATE_KIND_MODEL] = model_keys,
+    };
+    return tables[kind];
+}

@@ -1,0 +1,29 @@
+/* The keys of the built-in trainer that belong to the host, not to a plugin. */
+#ifndef ABLATE_CONFIG_HOST_KEYS_H
+#define ABLATE_CONFIG_HOST_KEYS_H
+
+#include <ablate/plugin.h>
+
+/* The fields of all the tables below. */
+typedef struct host_values {
+    const char *name;
+    int64_t train_limit, test_limit, validation;
+    double epochs;
+    int64_t steps, batch_size;
+    double lr, start, floor;
+    const char *schedule, *warmup, *until, *freeze_after;
+    bool enabled;
+} host_values;
+
+extern const ablate_option dataset_keys[], model_keys[], train_keys[];
+extern const ablate_option group_keys[];    /* of [optimizer.GROUP] */
+extern const ablate_option schedule_keys[]; /* what follows "schedule." there */
+extern const ablate_option trick_keys[];
+
+/* Whether the row's text is a duration. */
+bool host_key_is_duration(const ablate_option *option);
+
+/* The keys that every plugin of the kind has besides its own options; NULL for back ends. */
+const ablate_option *host_keys_of(ablate_kind kind);
+
+#endif

@@ -1,0 +1,134 @@
+#include "config/recipe.h"
+
+#include "base/memory.h"
+#include "config/host_keys.h"
+#include "plugins/option.h"
+
+#include <string.h>
+
+typedef struct reader {
+    const registry *plugins;
+    const json_t *config;
+    host_values values;
+    json_t *texts; /* keeps the presets in `values` alive */
+    ablate_error *error;
+} reader;
+
+static bool read_keys(reader *from, const ablate_option *table, const char *prefix) {
+    return options_fill(&from->values, from->texts, table, from->config, prefix, from->error) ==
+           ABLATE_OK;
+}
+
+/* Takes `prefix`, and reads the host's keys under it. `name` points into the reader's values. */
+static bool read_part(recipe_part *part, reader *from, ablate_kind kind, char *prefix,
+                      const char *const *name) {
+    part->prefix = prefix;
+    return read_keys(from, host_keys_of(kind), prefix) &&
+           registry_require(&part->plugin, from->plugins, kind, *name, from->error) == ABLATE_OK;
+}
+
+static bool read_group(recipe_group *group, reader *from) {
+    const host_values *values = &from->values;
+    if (!read_part(&group->optimizer, from, ABLATE_KIND_OPTIMIZER,
+                   string_printf("optimizer.%s.", group->name), &values->name) ||
+        !read_part(&group->schedule, from, ABLATE_KIND_SCHEDULE,
+                   string_printf("optimizer.%s.schedule.", group->name), &values->schedule)) {
+        return false;
+    }
+    group->lr = values->lr;
+    group->start = values->start;
+    group->floor = values->floor;
+    return duration_parse(&group->warmup, values->warmup, from->error) == ABLATE_OK &&
+           duration_parse(&group->until, values->until, from->error) == ABLATE_OK &&
+           duration_parse(&group->freeze_after, values->freeze_after, from->error) == ABLATE_OK;
+}
+
+static bool read_length(recipe *self, reader *from) {
+    const host_values *values = &from->values;
+    if (!read_keys(from, train_keys, "train.")) {
+        return false;
+    }
+    if ((values->steps > 0) == (values->epochs > 0)) {
+        (void)ablate_fail(from->error, ABLATE_BAD_INPUT, "give either train.epochs or train.steps");
+        return false;
+    }
+    self->batch_size = values->batch_size;
+    self->length = values->steps ? (duration){DURATION_STEPS, (double)values->steps}
+                                 : (duration){DURATION_EPOCHS, values->epochs};
+    return true;
+}
+
+static int compare_tricks(const void *left, const void *right) {
+    const plugin *a = ((const recipe_part *)left)->plugin;
+    const plugin *b = ((const recipe_part *)right)->plugin;
+    if (a->hooks.trick.priority != b->hooks.trick.priority) {
+        return a->hooks.trick.priority < b->hooks.trick.priority ? -1 : 1;
+    }
+    return strcmp(a->entry.name, b->entry.name);
+}
+
+static bool read_tricks(recipe *self, reader *from) {
+    const char *key = NULL;
+    const json_t *value = NULL;
+    bool found = true;
+    json_object_foreach((json_t *)from->config, key, value) {
+        const char *rest = string_after(key, "trick.");
+        if (found && rest && string_ends_with(rest, ".enabled") && json_is_true(value)) {
+            char *name = string_slice(rest, strcspn(rest, "."));
+            found = read_part(ARRAY_PUSH(self->tricks, self->trick_count), from, ABLATE_KIND_TRICK,
+                              string_printf("trick.%s.", name), (const char *const *)&name);
+            free(name);
+        }
+    }
+    if (found && self->tricks) {
+        qsort(self->tricks, self->trick_count, sizeof *self->tricks, compare_tricks);
+    }
+    return found;
+}
+
+static bool read_recipe(recipe *self, reader *from) {
+    const host_values *values = &from->values;
+    if (!read_part(&self->dataset, from, ABLATE_KIND_DATASET, string_copy("dataset."),
+                   &values->name) ||
+        !read_part(&self->model, from, ABLATE_KIND_MODEL, string_copy("model."), &values->name)) {
+        return false;
+    }
+    self->train_limit = values->train_limit;
+    self->test_limit = values->test_limit;
+    self->validation = values->validation;
+    for (const char *const *name = self->model.plugin->hooks.model.groups; *name; name++) {
+        recipe_group *group = ARRAY_PUSH(self->groups, self->group_count);
+        group->name = *name;
+        if (!read_group(group, from)) {
+            return false;
+        }
+    }
+    return read_length(self, from) && read_tricks(self, from);
+}
+
+ablate_status recipe_read(recipe *self, const registry *plugins, const json_t *config,
+                          ablate_error *error) {
+    *self = (recipe){0};
+    reader from = {.plugins = plugins, .config = config, .texts = json_object(), .error = error};
+    const bool read = read_recipe(self, &from);
+    json_decref(from.texts);
+    if (!read) {
+        recipe_free(self);
+    }
+    return read ? ABLATE_OK : ABLATE_BAD_INPUT;
+}
+
+void recipe_free(recipe *self) {
+    free(self->dataset.prefix);
+    free(self->model.prefix);
+    for (size_t i = 0; i < self->group_count; i++) {
+        free(self->groups[i].optimizer.prefix);
+        free(self->groups[i].schedule.prefix);
+    }
+    for (size_t i = 0; i < self->trick_count; i++) {
+        free(self->tricks[i].prefix);
+    }
+    free(self->groups);
+    free(self->tricks);
+    *self = (recipe){0};
+}
