@@ -94,6 +94,13 @@ struct ablate_trial {
     (trial)->ops->combine((trial)->device, out, (const ablate_term[]){__VA_ARGS__},                \
                           (int)(sizeof((ablate_term[]){__VA_ARGS__}) / sizeof(ablate_term)))
 
+/* For the setup of a plugin that works on images alone. */
+static inline ablate_status ablate_need_images(const ablate_trial *trial, ablate_error *error) {
+    return trial->data->kind == ABLATE_DATA_IMAGES
+               ? ABLATE_OK
+               : ablate_fail(error, ABLATE_BAD_INPUT, "it needs a data set of images");
+}
+
 static inline void ablate_upload(const ablate_trial *trial, ablate_tensor to, const void *host) {
     trial->backend->upload(trial->device, to.data, host, ablate_tensor_bytes(to));
 }

@@ -1,0 +1,58 @@
+/* SGD with Nesterov's momentum (Sutskever et al., "On the importance of initialization and momentum
+ * in deep learning", 2013), in PyTorch's form:
+ *
+ *     g += lambda w;   m = momentum m + g;   w -= lr (g + momentum m)
+ *
+ * lambda is decay x batch size / peak rate. So at the peak the weights shrink by `decay` for each
+ * example seen, whatever the rate and the batch size (Jordan, arXiv 2404.00498). */
+#include <ablate/optimizer.h>
+
+typedef struct sgd {
+    double momentum, decay;
+    bool nesterov;
+    ablate_tensor velocity;
+} sgd;
+
+static const ablate_option options[] = {
+    {ABLATE_OPTION(sgd, momentum, REAL), .preset = "0.85", .min = 0, .max = 1,
+     .help = "The share of the velocity that each step keeps"},
+    {ABLATE_OPTION(sgd, nesterov, BOOL), .preset = "true",
+     .help = "Step along gradient + momentum x velocity; otherwise along the velocity"},
+    {ABLATE_OPTION(sgd, decay, REAL), .preset = "0", .min = 0, .max = 1,
+     .help = "Weight decay per example at the peak rate; it is multiplied by the batch size"},
+    {0},
+};
+
+static ablate_status setup(void *state, ablate_trial *trial, const ablate_group *group,
+                           ablate_error *error) {
+    (void)error;
+    sgd *self = state;
+    self->velocity = trial->host->state(trial, "velocity", group->weights);
+    return ABLATE_OK;
+}
+
+static void update(void *state, ablate_trial *trial, const ablate_group *group) {
+    const sgd *self = state;
+    const ablate_tensor w = group->weights;
+    const ablate_tensor g = group->grads;
+    const ablate_tensor m = self->velocity;
+    const double lr = group->lr;
+    const double lambda = group->peak_lr > 0 ? self->decay * trial->batch_size / group->peak_lr : 0;
+
+    ABLATE_COMBINE(trial, m, {self->momentum, m}, {1, g}, {lambda, w});
+    if (self->nesterov) {
+        ABLATE_COMBINE(trial, w, {1 - lr * lambda, w}, {-lr, g}, {-lr * self->momentum, m});
+    } else {
+        ABLATE_COMBINE(trial, w, {1, w}, {-lr, m});
+    }
+}
+
+static const ablate_optimizer hooks = {.setup = setup, .update = update};
+
+ABLATE_EXPORT const ablate_plugin ablate_entry = {
+    ABLATE_OPTIMIZER(hooks),
+    .name = "sgd",
+    .summary = "Stochastic gradient descent with momentum and weight decay",
+    .options = options,
+    .state_size = sizeof(sgd),
+};

@@ -1,0 +1,62 @@
+/* Lookahead: Zhang et al., "Lookahead Optimizer: k steps forward, 1 step back", arXiv 1907.08610,
+ * with the growing decay of Jordan's arXiv 2404.00498. It covers the model's statistics too. */
+#include <ablate/trick.h>
+
+typedef struct lookahead {
+    int64_t every;
+    double decay, power;
+    ablate_tensor slow;
+} lookahead;
+
+static const ablate_option options[] = {
+    {ABLATE_OPTION(lookahead, every, INT), .preset = "5", .min = 1, .max = 1e9,
+     .help = "Steps between two updates of the slow weights"},
+    {ABLATE_OPTION(lookahead, decay, REAL), .preset = "0.7737809375", .min = 0, .max = 1,
+     .help = "The share that the slow weights keep at the end of training (0.95^5)"},
+    {ABLATE_OPTION(lookahead, power, REAL), .preset = "3", .min = 0, .max = 100,
+     .help = "After step t of T they keep decay (t/T)^power; 0 makes that constant"},
+    {0},
+};
+
+static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error) {
+    (void)error;
+    lookahead *self = state;
+    self->slow = trial->host->state(trial, "slow", trial->weights);
+    return ABLATE_OK;
+}
+
+static void remember_weights(void *state, ablate_trial *trial) {
+    const lookahead *self = state;
+    ABLATE_COMBINE(trial, self->slow, {1, trial->weights});
+}
+
+static void adopt_slow_weights(void *state, ablate_trial *trial) {
+    const lookahead *self = state;
+    ABLATE_COMBINE(trial, trial->weights, {1, self->slow});
+}
+
+static void after_update(void *state, ablate_trial *trial) {
+    const lookahead *self = state;
+    const int64_t done = trial->step + 1;
+    if (done % self->every == 0) {
+        const double keep = self->decay * pow((double)done / (double)trial->steps, self->power);
+        ABLATE_COMBINE(trial, self->slow, {keep, self->slow}, {1 - keep, trial->weights});
+        adopt_slow_weights(state, trial);
+    }
+}
+
+static const ablate_trick hooks = {
+    .priority = 100, /* after the tricks that change the first weights */
+    .setup = setup,
+    .after_init = remember_weights,
+    .after_update = after_update,
+    .after_training = adopt_slow_weights,
+};
+
+ABLATE_EXPORT const ablate_plugin ablate_entry = {
+    ABLATE_TRICK(hooks),
+    .name = "lookahead",
+    .summary = "Every few steps, pulls the weights back to a slow average of themselves",
+    .options = options,
+    .state_size = sizeof(lookahead),
+};
