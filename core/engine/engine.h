@@ -41,7 +41,7 @@ typedef struct engine_result {
 } engine_result;
 
 typedef struct engine_job {
-    /* One training serves them all, so their `engine_training_key`s must be equal. */
+    /* One training serves them all, so they may differ only in prediction-only tricks. */
     const json_t *const *configs;
     size_t config_count;
     uint64_t seed;
@@ -56,9 +56,6 @@ ablate_status engine_train(engine *self, const engine_job *job, engine_result *r
                            ablate_error *error);
 
 /* The rest need no engine and touch no device. A returned `char *` is the caller's to free. */
-
-/* Equal for configurations that differ only in tricks that act at prediction only. */
-char *engine_training_key(struct registry *plugins, const json_t *config);
 
 /* ABLATE_DATA, else ablate/ in the XDG cache. */
 char *engine_data_folder(void);

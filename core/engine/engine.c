@@ -1,0 +1,242 @@
+#include "engine/engine.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "engine/training.h"
+
+#include <pthread.h>
+
+enum { KEPT_DATASETS = 4 };
+
+struct engine {
+    registry *plugins;
+    char *data_folder;
+    device device;
+    pool pool;
+    dataset datasets[KEPT_DATASETS];
+    size_t dataset_loads; /* so far; when all places are taken, the oldest gives way */
+    strings metric_names;
+};
+
+static ablate_status instantiate_dataset(plugin_instance *source, const registry *plugins,
+                                         const json_t *config, ablate_error *error) {
+    recipe plan;
+    ablate_status status = recipe_read(&plan, plugins, config, error);
+    if (status == ABLATE_OK) {
+        status =
+            plugin_instantiate(source, plan.dataset.plugin, config, plan.dataset.prefix, error);
+    }
+    recipe_free(&plan);
+    return status;
+}
+
+typedef struct early_read {
+    dataset *data;
+    const char *folder;
+    ablate_status status;
+} early_read;
+
+/* A failure is left for the first trial on this data to find again, and report. */
+static void *read_early(void *argument) {
+    early_read *task = argument;
+    ablate_error ignored;
+    task->status = dataset_read(task->data, task->folder, &ignored);
+    return NULL;
+}
+
+/* Starting a GPU and reading a data set each take some tenths of a second, so they overlap. */
+static ablate_status start(engine *self, const device_spec *spec, const json_t *first,
+                           ablate_error *error) {
+    early_read task = {&self->datasets[0], self->data_folder, ABLATE_FAILED};
+    pthread_t thread = {0};
+    const bool reading =
+        first &&
+        instantiate_dataset(&task.data->source, self->plugins, first, error) == ABLATE_OK &&
+        pthread_create(&thread, NULL, read_early, &task) == 0;
+    const ablate_status status = device_open(&self->device, self->plugins, spec, error);
+    if (reading) {
+        pthread_join(thread, NULL);
+    }
+    if (task.status == ABLATE_OK) {
+        self->dataset_loads = 1;
+    } else {
+        dataset_free(task.data);
+    }
+    return status;
+}
+
+ablate_status engine_open(engine **self, registry *plugins, const device_spec *spec,
+                          const json_t *first, ablate_error *error) {
+    engine *opened = memory_new(1, sizeof *opened);
+    opened->plugins = plugins;
+    opened->data_folder = engine_data_folder();
+    opened->pool.device = &opened->device;
+    const ablate_status status = start(opened, spec, first, error);
+    if (status != ABLATE_OK) {
+        engine_close(opened);
+        opened = NULL;
+    }
+    *self = opened;
+    return status;
+}
+
+void engine_close(engine *self) {
+    if (!self) {
+        return;
+    }
+    for (size_t i = 0; i < KEPT_DATASETS; i++) {
+        dataset_free(&self->datasets[i]);
+    }
+    pool_empty(&self->pool);
+    device_close(&self->device);
+    strings_free(&self->metric_names);
+    free(self->data_folder);
+    free(self);
+}
+
+const device *engine_device(const engine *self) {
+    return &self->device;
+}
+
+/* Finds the recipe's data among those that are kept, or else reads it. */
+static ablate_status find_dataset(dataset **found, engine *self, const recipe *plan,
+                                  const json_t *config, ablate_error *error) {
+    plugin_instance source;
+    ablate_status status =
+        plugin_instantiate(&source, plan->dataset.plugin, config, plan->dataset.prefix, error);
+    for (size_t i = 0; i < KEPT_DATASETS && status == ABLATE_OK; i++) {
+        const plugin_instance *kept = &self->datasets[i].source;
+        if (kept->plugin == source.plugin && json_equal(kept->options, source.options)) {
+            plugin_instance_destroy(&source);
+            *found = &self->datasets[i];
+            return ABLATE_OK;
+        }
+    }
+    dataset fresh = {.source = source};
+    if (status == ABLATE_OK) {
+        status = dataset_read(&fresh, self->data_folder, error);
+    }
+    if (status != ABLATE_OK) {
+        dataset_free(&fresh);
+        return status;
+    }
+    *found = &self->datasets[self->dataset_loads++ % KEPT_DATASETS];
+    dataset_free(*found);
+    **found = fresh;
+    return ABLATE_OK;
+}
+
+static void prepare(engine *self, training *run, recipe *recipes) {
+    const engine_job *job = run->job;
+    for (size_t i = 0; i < job->config_count && run->status == ABLATE_OK; i++) {
+        run->status = recipe_read(&recipes[i], self->plugins, job->configs[i], &run->error);
+    }
+    dataset *data = NULL;
+    if (run->status == ABLATE_OK) {
+        run->status = find_dataset(&data, self, recipes, job->configs[0], &run->error);
+    }
+    if (run->status == ABLATE_OK && !data->memory) {
+        run->status = dataset_upload(data, &self->device, &run->error);
+    }
+    if (run->status == ABLATE_OK) {
+        pool_rewind(&self->pool);
+        training_setup(run, data, recipes);
+    }
+}
+
+static void wait_for_device(training *run) {
+    const device *target = run->pool->device;
+    ablate_error error;
+    if (target->backend->wait(target->handle, &error) != ABLATE_OK) {
+        training_fail(run, ABLATE_FAILED, error.message);
+    }
+}
+
+/* Each variant is charged the whole training and its own evaluation, as if it had run alone. */
+static void train(training *run) {
+    const double start = clock_seconds();
+    training_run(run);
+    wait_for_device(run);
+    if (run->status == ABLATE_OK) {
+        training_read_losses(run);
+    }
+    const double trained_s = clock_seconds() - start;
+
+    for (size_t i = 0; i < run->job->config_count && run->status == ABLATE_OK; i++) {
+        const bool sound = run->results[i].status == TRIAL_OK;
+        training_record(run, i, "train_s", trained_s + (sound ? training_evaluate(run, i) : 0));
+        wait_for_device(run);
+    }
+    const ablate_device_info *info = run->trial.backend->info(run->trial.device);
+    training_record(run, ALL_VARIANTS, "steps", (double)run->trial.steps);
+    training_record(run, ALL_VARIANTS, "peak_memory_mib", (double)info->peak_bytes / 0x1p20);
+}
+
+static ablate_status run_job(engine *self, const engine_job *job, engine_result *results,
+                             bool set_up_only, ablate_error *error) {
+    strings_free(&self->metric_names);
+    for (size_t i = 0; i < job->config_count; i++) {
+        results[i] = (engine_result){.status = TRIAL_OK};
+    }
+    recipe *recipes = memory_new(job->config_count, sizeof *recipes);
+    training run = {
+        .job = job, .results = results, .metric_names = &self->metric_names, .pool = &self->pool};
+    prepare(self, &run, recipes);
+    wait_for_device(&run);
+    if (run.status == ABLATE_OK && !set_up_only) {
+        train(&run);
+    }
+    training_free(&run);
+    for (size_t i = 0; i < job->config_count; i++) {
+        recipe_free(&recipes[i]);
+    }
+    free(recipes);
+    if (run.status != ABLATE_OK) {
+        pool_empty(&self->pool); /* so that a setting too large leaves room for the others */
+        *error = run.error;
+    }
+    return run.status;
+}
+
+ablate_status engine_preflight(engine *self, const json_t *config, ablate_error *error) {
+    const engine_job job = {.configs = &config, .config_count = 1};
+    engine_result result;
+    return run_job(self, &job, &result, true, error);
+}
+
+ablate_status engine_train(engine *self, const engine_job *job, engine_result *results,
+                           ablate_error *error) {
+    return run_job(self, job, results, false, error);
+}
+
+char *engine_data_folder(void) {
+    const char *chosen = getenv("ABLATE_DATA");
+    if (chosen && chosen[0]) {
+        return string_copy(chosen);
+    }
+    /* The XDG specification has relative paths ignored. */
+    const char *cache = getenv("XDG_CACHE_HOME");
+    if (cache && cache[0] == '/') {
+        return path_join(cache, "ablate");
+    }
+    const char *home = getenv("HOME");
+    return path_join(home && home[0] ? home : ".", ".cache/ablate");
+}
+
+static void add_path(void *paths, const char *path) {
+    strings_add(paths, path);
+}
+
+ablate_status engine_data_files(strings *paths, registry *plugins, const json_t *config,
+                                ablate_error *error) {
+    plugin_instance source = {0};
+    const ablate_status status = instantiate_dataset(&source, plugins, config, error);
+    if (status == ABLATE_OK && source.plugin->hooks.dataset.files) {
+        char *folder = engine_data_folder();
+        source.plugin->hooks.dataset.files(source.state, folder, add_path, paths);
+        free(folder);
+    }
+    plugin_instance_destroy(&source);
+    return status;
+}

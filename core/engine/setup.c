@@ -1,0 +1,189 @@
+/* Builds a training from its recipes: sizes, plugins, memory. */
+#include "engine/training.h"
+
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_STEPS = 100 * 1000 * 1000 };
+
+static ablate_status measure(training *self, const dataset *data, const recipe *plan,
+                             ablate_error *error) {
+    ablate_trial *trial = &self->trial;
+    const data_cut *cut = &self->data;
+    const ablate_status status = dataset_cut(&self->data, data, plan->train_limit, plan->test_limit,
+                                             plan->validation, error);
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    if (plan->batch_size > cut->train.count) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "train.batch_size is %" PRId64 ", but there are only %" PRId64
+                           " training examples",
+                           plan->batch_size, cut->train.count);
+    }
+    trial->data = &data->shape;
+    trial->train_images = &cut->train.images;
+    trial->train_count = cut->train.count;
+    trial->test_count =
+        cut->test.count > cut->validation.count ? cut->test.count : cut->validation.count;
+    trial->batch_size = (int32_t)plan->batch_size;
+    trial->steps_per_epoch = cut->train.count / plan->batch_size;
+    trial->steps = duration_steps(plan->length, trial->steps_per_epoch, 0);
+    if (trial->steps < 1 || trial->steps > MAX_STEPS) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "the training would have %" PRId64 " steps; it needs 1 to %d",
+                           trial->steps, MAX_STEPS);
+    }
+    return ABLATE_OK;
+}
+
+static part hire(training *self, const recipe_part *source, const json_t *config) {
+    part hired = {.variant = ALL_VARIANTS};
+    if (self->status == ABLATE_OK) {
+        self->status = plugin_instantiate(&hired.instance, source->plugin, config, source->prefix,
+                                          &self->error);
+    }
+    return hired;
+}
+
+static void hire_groups(training *self, const recipe *plan, const json_t *config) {
+    const ablate_trial *trial = &self->trial;
+    self->groups = memory_new(plan->group_count, sizeof *self->groups);
+    self->group_count = plan->group_count;
+    for (size_t i = 0; i < plan->group_count; i++) {
+        const recipe_group *source = &plan->groups[i];
+        group *hired = &self->groups[i];
+        hired->shown = (ablate_group){.name = source->name, .peak_lr = source->lr};
+        hired->optimizer = hire(self, &source->optimizer, config);
+        hired->optimizer.group = source->name;
+        hired->schedule = hire(self, &source->schedule, config);
+        hired->rate =
+            rate_of(source, &hired->schedule.instance, trial->steps_per_epoch, trial->steps);
+        hired->freeze_step =
+            duration_steps(source->freeze_after, trial->steps_per_epoch, trial->steps);
+    }
+}
+
+static int by_hook_order(const void *a, const void *b) {
+    const part *first = a;
+    const part *second = b;
+    if (trick_hooks(first)->priority != trick_hooks(second)->priority) {
+        return trick_hooks(first)->priority < trick_hooks(second)->priority ? -1 : 1;
+    }
+    const int order =
+        strcmp(first->instance.plugin->entry.name, second->instance.plugin->entry.name);
+    return order ? order : (first->variant > second->variant) - (first->variant < second->variant);
+}
+
+/* The tricks that train come from the first recipe; each variant adds those that only predict. */
+static void hire_tricks(training *self, const recipe *recipes) {
+    for (size_t variant = 0; variant < self->job->config_count; variant++) {
+        for (size_t i = 0; i < recipes[variant].trick_count; i++) {
+            const recipe_part *source = &recipes[variant].tricks[i];
+            const bool own = source->plugin->hooks.trick.prediction_only;
+            if (own || variant == 0) {
+                part hired = hire(self, source, self->job->configs[variant]);
+                hired.variant = own ? variant : ALL_VARIANTS;
+                *ARRAY_PUSH(self->tricks, self->trick_count) = hired;
+            }
+        }
+    }
+    if (self->status == ABLATE_OK && self->tricks) {
+        qsort(self->tricks, self->trick_count, sizeof *self->tricks, by_hook_order);
+    }
+}
+
+typedef ablate_status (*setup_hook)(void *state, ablate_trial *trial, ablate_error *error);
+
+static void set_up(training *self, const part *callee, setup_hook hook) {
+    if (hook && self->status == ABLATE_OK) {
+        ablate_error error = {"its setup failed"};
+        self->active = callee;
+        self->variant = callee->variant;
+        training_fail(self, hook(callee->instance.state, &self->trial, &error), error.message);
+        self->active = NULL;
+        self->variant = ALL_VARIANTS;
+    }
+}
+
+static void set_up_optimizer(training *self, const group *trained) {
+    if (trained->shown.param_count > 0 && self->status == ABLATE_OK) {
+        ablate_error error = {"its setup failed"};
+        self->active = &trained->optimizer;
+        const ablate_status status = optimizer_hooks(trained)->setup(
+            trained->optimizer.instance.state, &self->trial, &trained->shown, &error);
+        training_fail(self, status, error.message);
+        self->active = NULL;
+    }
+}
+
+static bool needs_inputs(const training *self) {
+    bool needed = model_hooks(self)->needs_inputs;
+    for (size_t i = 0; i < self->trick_count; i++) {
+        needed = needed || trick_hooks(&self->tricks[i])->on_inputs;
+    }
+    return needed;
+}
+
+static void set_up_all(training *self) {
+    ablate_trial *trial = &self->trial;
+    self->phase = PHASE_MODEL_SETUP;
+    set_up(self, &self->model, model_hooks(self)->setup);
+    self->phase = PHASE_SETUP;
+    params_place(self);
+    for (size_t i = 0; i < self->group_count; i++) {
+        set_up_optimizer(self, &self->groups[i]);
+    }
+    for (size_t i = 0; i < self->trick_count; i++) {
+        set_up(self, &self->tricks[i], trick_hooks(&self->tricks[i])->setup);
+    }
+    image_feed_setup(&self->feed, trial, needs_inputs(self));
+    self->losses = trial->host->scratch(trial, "losses", ABLATE_SHAPE(trial->batch_size));
+    self->loss_sums = trial->host->state(trial, "loss_sums", ABLATE_SHAPE(trial->steps));
+    self->logits = trial->host->scratch(trial, "logits",
+                                        ABLATE_SHAPE(trial->test_count, trial->data->classes));
+    self->phase = PHASE_RUN;
+}
+
+void training_setup(training *self, const dataset *data, const recipe *recipes) {
+    const device *target = self->pool->device;
+    self->variant = ALL_VARIANTS;
+    self->trial = (ablate_trial){
+        .host = training_host(),
+        .backend = target->backend,
+        .device = target->handle,
+        .ops =
+            target->backend->family(target->handle, ABLATE_TENSOR_OPS, ABLATE_TENSOR_OPS_REVISION),
+        .replicas = 1,
+    };
+    self->status = self->trial.ops ? measure(self, data, recipes, &self->error)
+                                   : ablate_fail(&self->error, ABLATE_BAD_INPUT,
+                                                 "the back end has no tensor ops");
+    if (self->status != ABLATE_OK) {
+        return;
+    }
+    self->model = hire(self, &recipes->model, self->job->configs[0]);
+    hire_groups(self, recipes, self->job->configs[0]);
+    hire_tricks(self, recipes);
+    if (self->status == ABLATE_OK) {
+        set_up_all(self);
+    }
+}
+
+void training_free(training *self) {
+    for (size_t i = 0; i < self->trick_count; i++) {
+        plugin_instance_destroy(&self->tricks[i].instance);
+    }
+    for (size_t i = 0; i < self->group_count; i++) {
+        plugin_instance_destroy(&self->groups[i].optimizer.instance);
+        plugin_instance_destroy(&self->groups[i].schedule.instance);
+    }
+    plugin_instance_destroy(&self->model.instance);
+    image_feed_free(&self->feed);
+    params_free(self);
+    free(self->tricks);
+    free(self->groups);
+    free(self->states);
+}

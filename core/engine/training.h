@@ -1,0 +1,126 @@
+/* The host's side of one training, private to the engine. It is built anew for each seed, from the
+ * pool, so nothing carries over. A *variant* is one of the configurations that share it. */
+#ifndef ABLATE_ENGINE_TRAINING_H
+#define ABLATE_ENGINE_TRAINING_H
+
+#include "engine/data.h"
+#include "engine/engine.h"
+#include "engine/image_feed.h"
+#include "engine/pool.h"
+#include "engine/rate.h"
+
+#define ALL_VARIANTS SIZE_MAX
+
+/* A plugin at work. */
+typedef struct part {
+    plugin_instance instance;
+    size_t variant; /* the one that a prediction-only trick belongs to; else ALL_VARIANTS */
+    const char *group;
+} part;
+
+typedef struct group {
+    ablate_group shown;
+    ablate_param **params;
+    part optimizer, schedule;
+    rate rate;
+    int64_t freeze_step;
+} group;
+
+typedef enum training_phase {
+    PHASE_MODEL_SETUP,
+    PHASE_SETUP,
+    PHASE_RUN,
+} training_phase;
+
+typedef struct training {
+    ablate_trial trial; /* first, so that the host's services find the rest */
+    const engine_job *job;
+    engine_result *results; /* one for each variant */
+    strings *metric_names;  /* owns those that plugins give */
+    pool *pool;
+
+    training_phase phase;
+    const part *active; /* whose callback is running, if any */
+    size_t variant;     /* the one being set up or evaluated; else ALL_VARIANTS */
+    ablate_status status;
+    ablate_error error;
+
+    data_cut data;
+    image_feed feed;
+    part model;
+    group *groups;
+    size_t group_count;
+    part *tricks; /* in the order of their hooks */
+    size_t trick_count;
+    ablate_param **params;
+    size_t param_count;
+    ablate_tensor *states; /* zeroed before the seed */
+    size_t state_count;
+
+    ablate_tensor losses;    /* [batch_size] */
+    ablate_tensor loss_sums; /* [steps] */
+    ablate_tensor logits;    /* [test_count][classes] */
+} training;
+
+static inline const ablate_trick *trick_hooks(const part *trick) {
+    return &trick->instance.plugin->hooks.trick;
+}
+
+static inline const ablate_optimizer *optimizer_hooks(const group *self) {
+    return &self->optimizer.instance.plugin->hooks.optimizer;
+}
+
+static inline const ablate_model *model_hooks(const training *self) {
+    return &self->model.instance.plugin->hooks.model;
+}
+
+/* Calls `hook(state, trial, ...)` of a part, unless it has no such hook or the training has failed.
+ * The arguments start with the trial. */
+#define TRAINING_CALL(self, callee, hook, ...)                                                     \
+    do {                                                                                           \
+        if ((hook) && (self)->status == ABLATE_OK) {                                               \
+            const part *caller = (self)->active;                                                   \
+            (self)->active = (callee);                                                             \
+            (hook)((callee)->instance.state, __VA_ARGS__);                                         \
+            (self)->active = caller;                                                               \
+        }                                                                                          \
+    } while (0)
+
+typedef void (*group_hook)(void *state, ablate_trial *trial, const ablate_group *group);
+
+/* The same for an optimizer, which is idle if its group is empty. */
+static inline void group_call(training *self, const group *callee, group_hook hook) {
+    if (callee->shown.param_count > 0) {
+        TRAINING_CALL(self, &callee->optimizer, hook, &self->trial, &callee->shown);
+    }
+}
+
+/* host.c */
+const ablate_host *training_host(void);
+/* Keeps the first failure, under the name of the active plugin. ABLATE_OK changes nothing. */
+void training_fail(training *self, ablate_status status, const char *message);
+/* Adds or replaces a metric of one variant, or of all. `name` is not copied. */
+void training_record(training *self, size_t variant, const char *name, double value);
+
+/* params.c */
+const ablate_param *params_declare(training *self, const char *name, ablate_role role,
+                                   const char *group_name, ablate_tensor shape);
+/* Gives the declared parameters their memory, and shows them to the trial and the groups. */
+void params_place(training *self);
+void params_free(training *self);
+
+/* setup.c. The fields up to `pool` are given; `recipes` has one for each of the job's
+ * configurations. Failures are left in `status`, here and below. */
+void training_setup(training *self, const dataset *data, const recipe *recipes);
+void training_free(training *self);
+
+/* steps.c. Takes a training from its first weights to its last. */
+void training_run(training *self);
+/* Waits for the device. Records train_loss, or marks all variants as diverged. */
+void training_read_losses(training *self);
+
+/* evaluate.c. Records a variant's scores, or marks it as diverged. Returns the seconds that it
+ * took to bring the predictions to the host. */
+double training_evaluate(training *self, size_t variant);
+
+#endif
