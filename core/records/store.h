@@ -27,7 +27,7 @@ const trial_record *records_at(const records_store *store, size_t index);
 /* NULL if the trial has not been run. */
 const trial_record *records_find(const records_store *store, const char *identity, uint64_t seed);
 
-/* The stored plans, newest first, as a borrowed array. */
+/* The stored plans, newest first, as a borrowed array. See records/stored_plan.h. */
 const json_t *records_plans(const records_store *store);
 /* The newest of those read from `folder`, or NULL. */
 const json_t *records_newest_plan(const records_store *store, const char *folder);

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "records/line.h"
+#include "records/stored_plan.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -128,12 +129,14 @@ static int add_to_text(const char *bytes, size_t count, void *content) {
 
 ablate_status records_store_plan(records_writer *writer, json_t *plan, ablate_error *error) {
     json_t *stored = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
+    json_t *compact = stored_plan_compact(plan);
     text content = {0};
-    (void)json_dump_callback(plan, add_to_text, &content, JSON_COMPACT);
+    (void)json_dump_callback(compact, add_to_text, &content, JSON_COMPACT);
     const hash digest = hash_bytes(content.data, content.length);
     text_clear(&content);
     (void)json_object_set_new(stored, "stored_at", json_real(seconds_since_1970()));
-    (void)json_object_update_missing(stored, plan);
+    (void)json_object_update_missing(stored, compact);
+    json_decref(compact);
     (void)json_dump_callback(stored, add_to_text, &content, JSON_INDENT(1));
     text_add_char(&content, '\n');
 
