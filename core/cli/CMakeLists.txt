@@ -6,7 +6,7 @@ add_executable(ablate main.c ${commands})
 target_compile_definitions(ablate PRIVATE ABLATE_VERSION="${PROJECT_VERSION}")
 set_target_properties(ablate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(ablate PRIVATE
-  # ablate_bench
+  ablate_bench
 
   ablate_cli
 

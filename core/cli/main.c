@@ -18,7 +18,7 @@ static const cli_command *const commands[] = {
 
     /* &plugins_command, */
 
-    /* &bench_command, */
+    &bench_command,
 
     NULL,
 };
