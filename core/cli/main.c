@@ -51,7 +51,7 @@ static const cli_command *find_command(const char *name, ablate_error *error) {
 }
 
 static int execute(const char *name, cli_words words, bool help_only) {
-    ablate_error error;
+    ablate_error error = {0};
     const cli_command *command = find_command(name, &error);
     if (!command)
         return cli_finish(ABLATE_BAD_INPUT, &error);
