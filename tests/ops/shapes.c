@@ -167,7 +167,8 @@ op_cases cases_up_to(case_size size) {
         op_case whitening = op_case_of_layer(&(network_shape){5000, 32, 1, {64}}, 0);
         whitening.inner = 2;
         op_cases_add(&cases, OP_PATCH_MOMENTS, whitening);
-        add_network(&cases, (network_shape){2000, 32, 3, {64, 256, 256}}, ALL_LAYERS, 061);
+        add_network(&cases, (network_shape){500, 32, 3, {64, 256, 256}}, 0, 007);
+        add_network(&cases, (network_shape){2000, 32, 3, {64, 256, 256}}, ALL_LAYERS, 060);
         add_network(&cases, (network_shape){1024, 32, 3, {128, 384, 512}}, 062, 040);
     }
     return cases;

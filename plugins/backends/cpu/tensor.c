@@ -137,23 +137,29 @@ static void fill_strided(ablate_device *device, ablate_tensor out, int64_t first
     }
 }
 
-static void fill_uniform(ablate_device *device, ablate_tensor out, ablate_key key, float low,
-                         float high) {
-    (void)device;
-    float *elements = out.data;
-    const int64_t count = ablate_tensor_count(out);
-    for (int64_t i = 0; i < count; i++) {
-        elements[i] = low + (high - low) * ablate_random_uniform(key, (uint64_t)i);
+typedef struct random_job {
+    float *out;
+    ablate_key key;
+    float (*draw)(ablate_key key, uint64_t i);
+    float shift, scale;
+} random_job;
+
+static void draw_part(const void *argument, const cpu_part *part) {
+    const random_job job = *(const random_job *)argument;
+    for (int64_t i = part->first; i < part->end; i++) {
+        job.out[i] = job.shift + job.scale * job.draw(job.key, (uint64_t)i);
     }
 }
 
+static void fill_uniform(ablate_device *device, ablate_tensor out, ablate_key key, float low,
+                         float high) {
+    const random_job job = {out.data, key, ablate_random_uniform, low, high - low};
+    cpu_for(device, (cpu_loop){draw_part, &job, ablate_tensor_count(out), CPU_GRAIN});
+}
+
 static void fill_normal(ablate_device *device, ablate_tensor out, ablate_key key, float deviation) {
-    (void)device;
-    float *elements = out.data;
-    const int64_t count = ablate_tensor_count(out);
-    for (int64_t i = 0; i < count; i++) {
-        elements[i] = deviation * ablate_random_normal(key, (uint64_t)i);
-    }
+    const random_job job = {out.data, key, ablate_random_normal, 0, deviation};
+    cpu_for(device, (cpu_loop){draw_part, &job, ablate_tensor_count(out), CPU_GRAIN});
 }
 
 static void take_rows(ablate_device *device, ablate_tensor out, ablate_tensor x,
