@@ -14,5 +14,5 @@ target_link_libraries(ablate PRIVATE
 
   # ablate_run
 
-  # ablate_tables
+  ablate_tables
 )

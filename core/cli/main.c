@@ -13,8 +13,8 @@ static const cli_command *const commands[] = {
 
     /* &check_command, */
 
-    /* &table_command, */
-    /* &export_command, */
+    &table_command,
+    &export_command,
 
     /* &plugins_command, */
 

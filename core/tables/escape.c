@@ -7,21 +7,33 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Between letters an underscore is no emphasis, and train_s reads better unescaped. */
-static bool is_inner_underscore(const char *start, const char *at) {
-    return *at == '_' && at > start && isalnum((unsigned char)at[-1]) &&
-           isalnum((unsigned char)at[1]);
+/* Whether a mark that can be markup is none here, so that train_s, <0.001 and [-0.2, +0.1] stay as
+ * easy to read as they are. A link needs something after its closing bracket. */
+static bool is_harmless(const char *start, const char *at) {
+    const unsigned char next = (unsigned char)at[1];
+    switch (*at) {
+    case '_':
+        return at > start && isalnum((unsigned char)at[-1]) && isalnum(next);
+    case '<':
+        return isdigit(next);
+    case '[':
+        return isdigit(next) || next == '-' || next == '+';
+    case ']':
+        return !next;
+    default:
+        return false;
+    }
 }
 
 char *escape_markdown(const char *string) {
     char *safe = terminal_safe(string);
     text escaped = {0};
     for (const char *at = safe; *at; at++) {
-        if (*at == '<') {
+        if (*at == '<' && !is_harmless(safe, at)) {
             text_add(&escaped, "&lt;");
             continue;
         }
-        if (strchr("\\`*_[]>|&~$#", *at) && !is_inner_underscore(safe, at)) {
+        if (strchr("\\`*_[]>|&~$#", *at) && !is_harmless(safe, at)) {
             text_add_char(&escaped, '\\');
         }
         text_add_char(&escaped, *at);

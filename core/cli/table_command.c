@@ -1,0 +1,103 @@
+#include "base/number.h"
+#include "cli/commands.h"
+#include "tables/print.h"
+#include "tables/sources.h"
+
+typedef struct table_options {
+    cli_words metrics;
+    const char *baseline, *target, *device;
+    int format, part, goal, decimal;
+    bool older;
+} table_options;
+
+/* In the order of `metric_goal`. */
+static const char *const goals[] = {"auto", "min", "max", NULL};
+static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
+static const char decimal_marks[] = {0, '.', ','};
+
+static const cli_flag flags[] = {
+    {CLI_FLAG("metric", table_options, metrics, WORDS), .value = "NAME[,NAME]",
+     .help = "what to tabulate, in place of the headline; a table for each"},
+    {CLI_FLAG("baseline", table_options, baseline, TEXT), .value = "NAME",
+     .help = "the setting, or the arm of a sweep, to compare with"},
+    {CLI_FLAG("format", table_options, format, CHOICE), .choices = grid_format_names,
+     .preset = "text", .help = "how to write the tables"},
+    {CLI_FLAG("part", table_options, part, CHOICE), .choices = table_part_names, .preset = "all",
+     .help = "one table only; CSV holds one, by default the settings"},
+    {CLI_FLAG("goal", table_options, goal, CHOICE), .choices = goals, .preset = "auto",
+     .help = "whether the first metric should be low or high"},
+    {CLI_FLAG("target", table_options, target, TEXT), .value = "NUMBER",
+     .help = "test whether each mean of the first metric is better than this"},
+    {CLI_FLAG("device", table_options, device, TEXT), .value = "TYPE",
+     .help = "whose times to compare, where several types of device were used"},
+    {CLI_FLAG("older", table_options, older, SWITCH),
+     .help = "also show earlier versions of the experiment, as NAME@IDENTITY"},
+    {CLI_FLAG("decimal", table_options, decimal, CHOICE), .choices = decimal_names,
+     .preset = "auto", .help = "a CSV's decimal mark, where 1,234 could be either"},
+    {0},
+};
+
+/* A comma separates names, unless it is part of one. */
+static strings list_metrics(const study *subject, cli_words given) {
+    strings metrics = {0};
+    for (size_t i = 0; i < given.count; i++) {
+        const bool whole = strings_contain(&subject->metric_names, given.items[i]);
+        strings names = string_split(given.items[i], whole ? "" : ",");
+        for (size_t j = 0; j < names.count; j++) {
+            strings_add(&metrics, names.items[j]);
+        }
+        strings_free(&names);
+    }
+    return metrics;
+}
+
+static ablate_status print_study(study *subject, const table_options *options,
+                                 ablate_error *error) {
+    double target = 0;
+    if (options->target && !number_parse_real(options->target, &target)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--target: '%s' is not a number such as 94.5",
+                           options->target);
+    }
+    if (options->baseline && study_set_baseline(subject, options->baseline, error)) {
+        return ABLATE_BAD_INPUT;
+    }
+    print_request request = {.format = (grid_format)options->format,
+                             .part = (table_part)options->part,
+                             .metrics = list_metrics(subject, options->metrics),
+                             .goal = (metric_goal)options->goal,
+                             .target = options->target ? &target : NULL,
+                             .device = options->device};
+    const ablate_status status = print_tables(stdout, subject, &request, error);
+    strings_free(&request.metrics);
+    return status;
+}
+
+static int run(const void *parsed, cli_words operands) {
+    const table_options *options = parsed;
+    const sources_request request = {.paths = operands.items,
+                                     .path_count = operands.count,
+                                     .older = options->older,
+                                     .decimal_mark = decimal_marks[options->decimal]};
+    ablate_error error;
+    sources read;
+    ablate_status status = sources_read(&read, &request, &error);
+    if (!status) {
+        sources_report_omissions(stderr, &read);
+        status = print_study(read.study, options, &error);
+    }
+    sources_free(&read);
+    return cli_finish(status, &error);
+}
+
+const cli_command table_command = {
+    .name = "table",
+    .summary = "Print the tables of run folders, or of a CSV with setting, seed and metrics",
+    .operands = "SOURCE...",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .flags = flags,
+    .options_size = sizeof(table_options),
+    .example = "ablate table runs/demo --metric accuracy,loss --format latex\n"
+               "ablate table results.csv --baseline sgd",
+    .run = run,
+};

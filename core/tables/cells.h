@@ -1,0 +1,29 @@
+/* Statistics as people read them, and the cells that hold them. What is undefined is blank. */
+#ifndef ABLATE_TABLES_CELLS_H
+#define ABLATE_TABLES_CELLS_H
+
+#include "base/number.h"
+#include "tables/findings.h"
+#include "tables/grid.h"
+
+/* Decimals that give the typical one of `errors` two digits, and the smallest at least one.
+ * Without any positive error, `magnitude` gets four. Reorders `errors`. */
+int decimals_for(double *errors, size_t count, double magnitude);
+int decimals_of_rows(const finding_list *list);
+
+number_text show_value(double value, int decimals);
+/* With its sign. */
+number_text show_difference(double value, int decimals);
+
+void cell_count(grid *table, size_t count);
+void cell_value(grid *table, double value, int decimals);
+void cell_p(grid *table, double p);
+
+/* Four columns: the estimate under `heading`, its standard error, its interval and Holm's p. */
+void columns_of_estimate(grid *table, const char *heading);
+void cells_of_estimate(grid *table, stats_estimate estimate, double p_holm, int decimals);
+
+/* "accuracy (%), higher is better", for the caller to free. */
+char *describe_metric(metric measure);
+
+#endif

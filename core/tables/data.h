@@ -1,0 +1,18 @@
+/* Findings for programs: JSON, and CSV with the same fields. See docs/formats.md. */
+#ifndef ABLATE_TABLES_DATA_H
+#define ABLATE_TABLES_DATA_H
+
+#include "tables/findings.h"
+
+#include <stdio.h>
+
+/* Significant digits: all that a double keeps of a decimal number, so 0.12 stays 0.12. */
+#define DATA_DIGITS 15
+
+/* A new object. Each table in it is an array of flat rows. */
+json_t *data_of_findings(const findings *found);
+
+/* Prints the array `table` of each object in `all` as one CSV, with the metric as a last column. */
+void data_print_csv(FILE *out, const json_t *all, const char *table);
+
+#endif

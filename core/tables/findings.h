@@ -1,0 +1,50 @@
+/* All that the tables say about one metric of a study, before any formatting. */
+#ifndef ABLATE_TABLES_FINDINGS_H
+#define ABLATE_TABLES_FINDINGS_H
+
+#include "tables/effects.h"
+#include "tables/selection.h"
+
+typedef struct finding {
+    const study_setting *setting;
+    const sample *sample;
+    comparison comparison;
+    standing standing; /* zero in the fresh stage */
+    double p_target;   /* one-sided, that the mean is on the goal's side of the target */
+} finding;
+
+/* The rows of one stage, in the order in which they are shown. */
+typedef struct finding_list {
+    analysis analysis;
+    finding *rows;
+    size_t count;
+} finding_list;
+
+typedef struct findings {
+    const study *study;
+    metric metric;
+    metric by;     /* picks the winners */
+    double target; /* NaN: none */
+    finding_list main;
+    finding_list fresh; /* the finalists, if the design has any */
+    effect_list effects;
+    rule_outcome *rule; /* or NULL */
+} findings;
+
+findings findings_new(const study *subject, metric measure, double target);
+void findings_free(findings *self);
+
+/* The fresh row of `arm` at its best point, or as it came. NULL if there is none. */
+const finding *findings_of_arm(const findings *self, const char *arm, bool untuned);
+
+typedef struct timing {
+    double seconds; /* NaN without any */
+    bool shared;    /* no trial had the device to itself, so these are times of shared ones */
+} timing;
+
+/* The metric that holds the trials' times, or NULL. */
+const char *timing_metric(const study *subject);
+/* The median over the ok trials that ran on one type of device. */
+timing timing_median(trial_list trials, const char *time_metric, const char *device);
+
+#endif

@@ -1,0 +1,34 @@
+/* Prints the tables of a study. */
+#ifndef ABLATE_TABLES_PRINT_H
+#define ABLATE_TABLES_PRINT_H
+
+#include "tables/grid.h"
+#include "tables/metric.h"
+
+typedef enum table_part {
+    PART_ALL, /* in a CSV, which holds one table: the settings */
+    PART_SETTINGS,
+    PART_MATRIX,
+    PART_EFFECTS,
+    PART_SELECTION,
+    PART_FRESH,
+} table_part;
+
+/* In the order above, ending with NULL. */
+extern const char *const table_part_names[];
+
+/* With zeros, the plan's own choices. */
+typedef struct print_request {
+    grid_format format;
+    table_part part; /* JSON always has them all */
+    strings metrics;
+    metric_goal goal;     /* of the first metric */
+    const double *target; /* for the first metric */
+    const char *device;   /* for metrics that depend on it; any part of its name */
+} print_request;
+
+/* Bad input is refused before anything is printed. */
+ablate_status print_tables(FILE *out, const study *subject, const print_request *request,
+                           ablate_error *error);
+
+#endif

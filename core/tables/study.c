@@ -1,0 +1,393 @@
+#include "tables/study.h"
+
+#include "base/memory.h"
+#include "base/suggest.h"
+
+#include <string.h>
+
+static int by_seed(const void *left, const void *right) {
+    const uint64_t a = *(const uint64_t *)left;
+    const uint64_t b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static int by_seed_of_trial(const void *left, const void *right) {
+    return by_seed(&(*(const trial_record *const *)left)->seed,
+                   &(*(const trial_record *const *)right)->seed);
+}
+
+/* Takes over `items`, and drops the repeats. */
+static seed_set sort_seeds(uint64_t *items, size_t count) {
+    qsort(items, count, sizeof *items, by_seed);
+    seed_set set = {.items = items};
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || items[i] != items[set.count - 1]) {
+            items[set.count++] = items[i];
+        }
+    }
+    return set;
+}
+
+static seed_set read_seeds(const json_t *object, const char *name) {
+    const json_t *array = json_object_get(object, name);
+    const size_t count = json_array_size(array);
+    uint64_t *items = memory_new(count, sizeof *items);
+    for (size_t i = 0; i < count; i++) {
+        items[i] = (uint64_t)json_integer_value(json_array_get(array, i));
+    }
+    return sort_seeds(items, count);
+}
+
+static bool has_seed(seed_set set, uint64_t seed) {
+    return bsearch(&seed, set.items, set.count, sizeof seed, by_seed) != NULL;
+}
+
+static seed_set planned_seeds(const study *self, const study_setting *setting) {
+    return setting->own_seeds.count ? setting->own_seeds : self->seeds;
+}
+
+/* Numbers names as they come. `numbers` is a JSON object that serves as a hash map. */
+static size_t number_of(json_t *numbers, const char *name) {
+    const size_t next = json_object_size(numbers);
+    const json_t *known = json_object_get(numbers, name);
+    if (!known) {
+        (void)json_object_set_new_nocheck(numbers, name, json_integer((json_int_t)next));
+    }
+    return known ? (size_t)json_integer_value(known) : next;
+}
+
+static size_t look_up(const json_t *numbers, const char *name) {
+    const json_t *known = name ? json_object_get(numbers, name) : NULL;
+    return known ? (size_t)json_integer_value(known) : NO_SETTING;
+}
+
+static json_t *index_by_name(const study *self) {
+    json_t *indices = json_object();
+    for (size_t i = 0; i < self->setting_count; i++) {
+        (void)json_object_set_new_nocheck(indices, self->settings[i].name,
+                                          json_integer((json_int_t)i));
+    }
+    return indices;
+}
+
+static const char *text_or_empty(const json_t *object, const char *name) {
+    const char *string = member_text(object, name);
+    return string ? string : "";
+}
+
+/* In a sweep alone, names leave the arm out. */
+static const char *after_arm(const char *name, const char *arm) {
+    const char *rest = string_after(name, arm);
+    return rest && *rest == ' ' ? rest + 1 : name;
+}
+
+static void read_settings(study *self) {
+    const json_t *entries = json_object_get(self->plan, "settings");
+    self->setting_count = json_array_size(entries);
+    self->settings = memory_new(self->setting_count, sizeof *self->settings);
+    json_t *contests = json_object();
+    for (size_t i = 0; i < self->setting_count; i++) {
+        const json_t *entry = json_array_get(entries, i);
+        const json_t *point = json_object_get(entry, "point");
+        const char *name = text_or_empty(entry, "name");
+        const char *arm = text_or_empty(entry, "arm");
+        self->settings[i] = (study_setting){
+            .name = name,
+            .arm = arm,
+            .point_name = json_array_size(point) ? after_arm(name, arm) : "",
+            .entry = entry,
+            .point = json_array_size(point) ? point : NULL,
+            .contest = number_of(contests, self->reference ? arm : ""),
+            .untuned = json_is_true(json_object_get(entry, "untuned")),
+            .foreign = json_is_true(json_object_get(entry, "foreign")),
+            .own_seeds = read_seeds(entry, "seeds"),
+        };
+    }
+    self->contest_count = json_object_size(contests);
+    json_decref(contests);
+
+    json_t *indices = index_by_name(self);
+    for (size_t i = 0; i < self->setting_count; i++) {
+        const size_t versus = look_up(indices, member_text(self->settings[i].entry, "versus"));
+        self->settings[i].versus = versus == i ? NO_SETTING : versus;
+    }
+    json_decref(indices);
+}
+
+/* Every seed that was ever run counts, unless the design gives seeds a role. */
+static bool seeds_have_roles(const study *self) {
+    bool roles = self->fresh_seeds.count > 0;
+    for (size_t i = 0; i < self->setting_count; i++) {
+        roles |= self->settings[i].own_seeds.count > 0;
+    }
+    return roles;
+}
+
+static void add_trial(trial_list *list, const trial_record *trial) {
+    *ARRAY_PUSH(list->items, list->count) = trial;
+}
+
+static void take_trials(const study *self, study_setting *setting, trial_list trials,
+                        bool planned_only) {
+    for (size_t i = 0; i < trials.count; i++) {
+        const uint64_t seed = trials.items[i]->seed;
+        if (has_seed(self->fresh_seeds, seed)) {
+            add_trial(&setting->trials[STAGE_FRESH], trials.items[i]);
+        } else if (!setting->untuned &&
+                   (!planned_only || has_seed(planned_seeds(self, setting), seed) ||
+                    has_seed(self->extra_seeds, seed))) {
+            add_trial(&setting->trials[STAGE_MAIN], trials.items[i]);
+        }
+    }
+}
+
+/* The store's trials, in a list for each of the numbered identities. */
+static trial_list *group_trials(study *self, const json_t *identities, const records_store *store) {
+    trial_list *groups = memory_new(json_object_size(identities), sizeof *groups);
+    for (size_t i = 0; i < records_count(store); i++) {
+        const trial_record *trial = records_at(store, i);
+        const size_t group = look_up(identities, trial->identity);
+        if (group == NO_SETTING) {
+            self->other_trials++;
+        } else {
+            add_trial(&groups[group], trial);
+        }
+    }
+    for (size_t i = 0; i < json_object_size(identities); i++) {
+        if (groups[i].items) {
+            qsort((void *)groups[i].items, groups[i].count, sizeof(const trial_record *),
+                  by_seed_of_trial);
+        }
+    }
+    return groups;
+}
+
+/* A plan that was made up for a CSV marks fresh trials by an identity of their own. */
+static void join_trials(study *self, const records_store *store) {
+    json_t *identities = json_object();
+    for (size_t i = 0; i < self->setting_count; i++) {
+        (void)number_of(identities, text_or_empty(self->settings[i].entry, "identity"));
+        (void)number_of(identities, text_or_empty(self->settings[i].entry, "fresh_identity"));
+    }
+    trial_list *groups = group_trials(self, identities, store);
+    const bool planned_only = seeds_have_roles(self);
+    for (size_t i = 0; i < self->setting_count; i++) {
+        study_setting *setting = &self->settings[i];
+        const size_t own = number_of(identities, text_or_empty(setting->entry, "identity"));
+        const size_t fresh = look_up(identities, member_text(setting->entry, "fresh_identity"));
+        take_trials(self, setting, groups[own], planned_only && !setting->foreign);
+        for (size_t j = 0; fresh != NO_SETTING && j < groups[fresh].count; j++) {
+            add_trial(&setting->trials[STAGE_FRESH], groups[fresh].items[j]);
+        }
+    }
+    for (size_t i = 0; i < json_object_size(identities); i++) {
+        free((void *)groups[i].items);
+    }
+    free(groups);
+    json_decref(identities);
+}
+
+static void list_metrics(study *self, json_t *seen, trial_list trials) {
+    for (size_t i = 0; i < trials.count; i++) {
+        for (size_t j = 0; j < trials.items[i]->metric_count; j++) {
+            const char *name = trials.items[i]->metrics[j].name;
+            if (number_of(seen, name) == self->metric_names.count) {
+                strings_add(&self->metric_names, name);
+            }
+        }
+    }
+}
+
+static void count_devices(json_t *counts, trial_list trials) {
+    for (size_t i = 0; i < trials.count; i++) {
+        const char *device = trial_device(trials.items[i]);
+        if (trials.items[i]->status != TRIAL_OK) {
+            continue;
+        }
+        json_t *count = json_object_get(counts, device);
+        if (json_integer_set(count, json_integer_value(count) + 1) != 0) {
+            (void)json_object_set_new_nocheck(counts, device, json_integer(1));
+        }
+    }
+}
+
+static int by_use(const void *left, const void *right, void *counts) {
+    const char *a = *(const char *const *)left;
+    const char *b = *(const char *const *)right;
+    const json_int_t of_a = json_integer_value(json_object_get(counts, a));
+    const json_int_t of_b = json_integer_value(json_object_get(counts, b));
+    return of_a != of_b ? (of_a < of_b) - (of_a > of_b) : strcmp(a, b);
+}
+
+static strings list_devices(const study *self) {
+    json_t *counts = json_object();
+    for (size_t i = 0; i < self->setting_count; i++) {
+        count_devices(counts, self->settings[i].trials[STAGE_MAIN]);
+        count_devices(counts, self->settings[i].trials[STAGE_FRESH]);
+    }
+    strings devices = {0};
+    const char *device = NULL;
+    json_t *count = NULL;
+    json_object_foreach(counts, device, count) {
+        strings_add(&devices, device);
+    }
+    if (devices.items) {
+        qsort_r((void *)devices.items, devices.count, sizeof(char *), by_use, counts);
+    }
+    json_decref(counts);
+    return devices;
+}
+
+study *study_new(const json_t *plan, const records_store *store) {
+    study *self = memory_new(1, sizeof *self);
+    const json_t *sweep = json_object_get(plan, "sweep");
+    self->plan = plan;
+    self->axes = json_object_get(sweep, "axes");
+    self->select = json_object_get(plan, "select");
+    self->reference = member_text(plan, "reference");
+    self->random_search = json_is_true(json_object_get(sweep, "random"));
+    self->retuned = json_is_true(json_object_get(self->select, "retune"));
+    self->has_baseline = self->reference != NULL;
+    self->seeds = read_seeds(plan, "seeds");
+    self->extra_seeds = read_seeds(plan, "extra_seeds");
+    self->fresh_seeds = read_seeds(plan, "fresh_seeds");
+    read_settings(self);
+    join_trials(self, store);
+
+    json_t *seen = json_object();
+    for (size_t i = 0; i < self->setting_count; i++) {
+        list_metrics(self, seen, self->settings[i].trials[STAGE_MAIN]);
+        list_metrics(self, seen, self->settings[i].trials[STAGE_FRESH]);
+    }
+    json_decref(seen);
+    self->devices = list_devices(self);
+    return self;
+}
+
+void study_free(study *self) {
+    if (!self) {
+        return;
+    }
+    for (size_t i = 0; i < self->setting_count; i++) {
+        free(self->settings[i].own_seeds.items);
+        free((void *)self->settings[i].trials[STAGE_MAIN].items);
+        free((void *)self->settings[i].trials[STAGE_FRESH].items);
+    }
+    free(self->settings);
+    free(self->seeds.items);
+    free(self->extra_seeds.items);
+    free(self->fresh_seeds.items);
+    strings_free(&self->metric_names);
+    strings_free(&self->devices);
+    free(self);
+}
+
+static void keep_in_set(seed_set *set, seed_set kept) {
+    size_t count = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        if (has_seed(kept, set->items[i])) {
+            set->items[count++] = set->items[i];
+        }
+    }
+    set->count = count;
+}
+
+void study_keep_seeds(study *self, const uint64_t *seeds, size_t count, bool keep_own) {
+    uint64_t *copy = memory_new(count, sizeof *copy);
+    for (size_t i = 0; i < count; i++) {
+        copy[i] = seeds[i];
+    }
+    const seed_set kept = sort_seeds(copy, count);
+    for (size_t i = 0; i < self->setting_count; i++) {
+        study_setting *setting = &self->settings[i];
+        trial_list *list = &setting->trials[STAGE_MAIN];
+        size_t left = 0;
+        for (size_t j = 0; j < list->count; j++) {
+            const uint64_t seed = list->items[j]->seed;
+            if (has_seed(kept, seed) || (keep_own && has_seed(setting->own_seeds, seed))) {
+                list->items[left++] = list->items[j];
+            }
+        }
+        list->count = left;
+    }
+    keep_in_set(&self->seeds, kept);
+    free(copy);
+}
+
+/* The same point in another arm. */
+static size_t counterpart(const study_setting *setting, const char *arm, const json_t *indices) {
+    char *name = string_printf("%s%s%s", arm, setting->point ? " " : "", setting->point_name);
+    const size_t found = look_up(indices, name);
+    free(name);
+    return found;
+}
+
+static ablate_status no_such_baseline(const study *self, const char *name, ablate_error *error) {
+    strings names = {0};
+    for (size_t i = 0; i < self->setting_count; i++) {
+        strings_add(&names, self->settings[i].name);
+    }
+    char *hint = suggest_hint(name, &names);
+    (void)ablate_fail(error, ABLATE_BAD_INPUT, "--baseline: there is no setting '%s'%s", name,
+                      hint);
+    free(hint);
+    strings_free(&names);
+    return ABLATE_BAD_INPUT;
+}
+
+ablate_status study_set_baseline(study *self, const char *name, ablate_error *error) {
+    bool names_arm = false;
+    for (size_t i = 0; self->reference && i < self->setting_count; i++) {
+        names_arm |= self->settings[i].point && string_equal(self->settings[i].arm, name);
+    }
+    json_t *indices = index_by_name(self);
+    const size_t named = look_up(indices, name);
+    const bool known = names_arm || named != NO_SETTING;
+    for (size_t i = 0; known && i < self->setting_count; i++) {
+        const size_t versus = names_arm ? counterpart(&self->settings[i], name, indices) : named;
+        self->settings[i].versus = versus == i ? NO_SETTING : versus;
+    }
+    json_decref(indices);
+    self->has_baseline |= known;
+    return known ? ABLATE_OK : no_such_baseline(self, name, error);
+}
+
+static bool trials_share_a_seed(trial_list a, trial_list b) {
+    size_t i = 0;
+    size_t j = 0;
+    while (i < a.count && j < b.count && a.items[i]->seed != b.items[j]->seed) {
+        *(a.items[i]->seed < b.items[j]->seed ? &i : &j) += 1;
+    }
+    return i < a.count && j < b.count;
+}
+
+bool study_pairs(const study *self, const study_setting *a, const study_setting *b) {
+    const seed_set of_a = planned_seeds(self, a);
+    const seed_set of_b = planned_seeds(self, b);
+    if (of_a.count == 0 || of_b.count == 0 || a->foreign || b->foreign) {
+        return trials_share_a_seed(a->trials[STAGE_MAIN], b->trials[STAGE_MAIN]);
+    }
+    for (size_t i = 0; i < of_a.count; i++) {
+        if (has_seed(of_b, of_a.items[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+size_t study_pending_trials(const study *self) {
+    size_t pending = 0;
+    for (size_t i = 0; i < self->setting_count; i++) {
+        const study_setting *setting = &self->settings[i];
+        if (setting->untuned || setting->foreign) {
+            continue;
+        }
+        const seed_set planned = planned_seeds(self, setting);
+        const trial_list trials = setting->trials[STAGE_MAIN];
+        pending += planned.count;
+        for (size_t j = 0; j < trials.count; j++) {
+            pending -= has_seed(planned, trials.items[j]->seed);
+        }
+    }
+    return pending;
+}

@@ -1,0 +1,77 @@
+/* A plan joined with its trials: what every table is made from. A study borrows from both. */
+#ifndef ABLATE_TABLES_STUDY_H
+#define ABLATE_TABLES_STUDY_H
+
+#include "base/text.h"
+#include "records/store.h"
+
+#define NO_SETTING SIZE_MAX
+
+/* Winners are chosen on the main seeds, and measured again on fresh ones. */
+typedef enum study_stage { STAGE_MAIN, STAGE_FRESH, STAGE_COUNT } study_stage;
+
+/* Sorted. */
+typedef struct seed_set {
+    uint64_t *items;
+    size_t count;
+} seed_set;
+
+/* Sorted by seed, so that no result depends on the order of the files. */
+typedef struct trial_list {
+    const trial_record **items;
+    size_t count;
+} trial_list;
+
+typedef struct study_setting {
+    const char *name, *arm;
+    const char *point_name; /* the part of its name that gives the sweep point, or "" */
+    const json_t *entry;    /* in the plan */
+    const json_t *point;    /* NULL outside the sweep */
+    size_t versus;          /* the setting that it is compared with */
+    size_t contest;         /* settings with the same number compete to be the best */
+    bool untuned;
+    bool foreign;       /* it comes from another plan, whose seeds are not known here */
+    seed_set own_seeds; /* empty: it has the study's */
+    trial_list trials[STAGE_COUNT];
+} study_setting;
+
+typedef struct study {
+    const json_t *plan;
+    const json_t *axes, *select; /* parts of the plan, or NULL */
+    const char *reference;       /* the plan's reference arm, or NULL */
+    bool random_search, retuned;
+    bool has_baseline; /* if not, settings are compared with the best */
+    seed_set seeds, extra_seeds, fresh_seeds;
+
+    study_setting *settings;
+    size_t setting_count, contest_count;
+    strings metric_names; /* of its trials, in the order of first sight */
+    strings devices;      /* the types of its ok trials, the most used first */
+    size_t other_trials;  /* in the store, but of no setting here */
+} study;
+
+/* Takes any JSON, and passes over what it cannot use. */
+study *study_new(const json_t *plan, const records_store *store);
+void study_free(study *self);
+
+/* Drops the trials of other seeds from the main stage. Own seeds stay if `keep_own`. */
+void study_keep_seeds(study *self, const uint64_t *seeds, size_t count, bool keep_own);
+/* Compares with this setting, or with the same point of this arm, in place of the plan's choice. */
+ablate_status study_set_baseline(study *self, const char *name, ablate_error *error);
+
+/* Whether the two have main seeds in common by design, however many of them have ended. */
+bool study_pairs(const study *self, const study_setting *a, const study_setting *b);
+/* How many of the planned main trials have no record. */
+size_t study_pending_trials(const study *self);
+
+/* "" if it is not known. */
+static inline const char *trial_device(const trial_record *trial) {
+    return trial->device ? trial->device : "";
+}
+
+/* A string member of a plan's object, or NULL. */
+static inline const char *member_text(const json_t *object, const char *name) {
+    return json_string_value(json_object_get(object, name));
+}
+
+#endif

@@ -1,0 +1,205 @@
+#include "base/memory.h"
+#include "tables/cells.h"
+#include "tables/views.h"
+
+#include <math.h>
+
+#define MOST_SEEDS_WORTH_NAMING 1e5
+
+/* Which of the optional columns a table has. */
+typedef struct columns {
+    int decimals;
+    bool failures, comparisons, broken_pairs, remarks;
+    const char *time_metric; /* NULL: no times */
+    int time_decimals;
+    timing *times; /* for each row, on each device */
+    bool shared_times;
+} columns;
+
+static void add_remark(text *remarks, const char *remark) {
+    text_printf(remarks, "%s%s", remarks->length ? ", " : "", remark);
+}
+
+static void remark_on_comparison(text *remarks, const finding *row, bool against_best) {
+    const comparison *compared = &row->comparison;
+    if (compared->identical) {
+        add_remark(remarks, "identical");
+    } else if (comparison_unresolved(compared)) {
+        if (!(against_best && row->standing.tie)) {
+            add_remark(remarks, "unresolved");
+        }
+        const double needed = compared->seeds_needed;
+        if (needed <= MOST_SEEDS_WORTH_NAMING) {
+            text_printf(remarks, ": ~%.0f seeds", needed < 1000 ? needed : number_round(needed, 2));
+        }
+    } else if (!isnan(compared->difference.value) && isnan(compared->difference.p)) {
+        add_remark(remarks, isnan(compared->difference.se) ? "one seed" : "no variance");
+    }
+}
+
+static char *remarks_on(const findings *found, const finding *row) {
+    text remarks = {0};
+    if (row->standing.best) {
+        add_remark(&remarks, row->standing.edge ? "best, edge" : "best");
+    }
+    if (row->standing.tie) {
+        add_remark(&remarks, "tie");
+    }
+    remark_on_comparison(&remarks, row, !found->study->has_baseline);
+    return text_take(&remarks);
+}
+
+static void measure_times(columns *shown, const finding_list *list) {
+    const strings *devices = &list->analysis.study->devices;
+    shown->times = memory_new(list->count * devices->count, sizeof(timing));
+    double shortest = INFINITY;
+    for (size_t i = 0; i < list->count * devices->count; i++) {
+        const study_setting *setting = list->rows[i / devices->count].setting;
+        shown->times[i] = timing_median(setting->trials[list->analysis.stage], shown->time_metric,
+                                        devices->items[i % devices->count]);
+        shown->shared_times |= shown->times[i].shared;
+        shortest = fmin(shortest, shown->times[i].seconds);
+    }
+    /* Three digits, and no finer than milliseconds. */
+    shown->time_decimals = (int)fmin(fmax(decimals_for(NULL, 0, shortest) - 1, 0), 3);
+}
+
+static columns choose_columns(const findings *found, const finding_list *list) {
+    columns shown = {.decimals = decimals_of_rows(list),
+                     .time_metric = timing_metric(found->study)};
+    for (size_t i = 0; i < list->count; i++) {
+        const finding *row = &list->rows[i];
+        const bool compared = row->comparison.versus != NO_SETTING;
+        char *remarks = remarks_on(found, row);
+        shown.failures |= row->sample->failed > 0;
+        shown.comparisons |= compared;
+        shown.broken_pairs |= compared && row->comparison.paired &&
+                              row->comparison.pair_count < row->sample->summary.n;
+        shown.remarks |= *remarks != '\0';
+        free(remarks);
+    }
+    if (shown.time_metric) {
+        measure_times(&shown, list);
+    }
+    return shown;
+}
+
+static void add_headings(grid *table, const findings *found, const columns *shown) {
+    grid_column(table, "setting", GRID_LEFT);
+    grid_column(table, "n", GRID_RIGHT);
+    if (shown->failures) {
+        grid_column(table, "failed", GRID_RIGHT);
+    }
+    grid_column(table, "mean", GRID_RIGHT);
+    grid_column(table, "sd", GRID_RIGHT);
+    if (shown->broken_pairs) {
+        grid_column(table, "pairs", GRID_RIGHT);
+    }
+    if (shown->comparisons) {
+        columns_of_estimate(table, "diff");
+    }
+    if (!isnan(found->target)) {
+        grid_column(table, "p target", GRID_RIGHT);
+    }
+    const size_t devices = shown->time_metric ? found->study->devices.count : 0;
+    for (size_t i = 0; i < devices; i++) {
+        char *numbered = string_printf("%s (%zu)", shown->time_metric, i + 1);
+        grid_column(table, devices > 1 ? numbered : shown->time_metric, GRID_RIGHT);
+        free(numbered);
+    }
+    if (shown->remarks) {
+        grid_column(table, "", GRID_LEFT);
+    }
+}
+
+static void add_times(grid *table, const columns *shown, const timing *times, size_t count) {
+    const char *unmarked = shown->shared_times ? " " : "";
+    for (size_t i = 0; i < count; i++) {
+        grid_number(table, times[i].seconds, "%s%s",
+                    show_value(times[i].seconds, shown->time_decimals).string,
+                    times[i].shared ? "*" : unmarked);
+    }
+}
+
+static void add_row(grid *table, const findings *found, const columns *shown, const finding *row,
+                    size_t index) {
+    grid_name(table, row->setting->name);
+    cell_count(table, row->sample->summary.n);
+    if (shown->failures) {
+        cell_count(table, row->sample->failed);
+    }
+    cell_value(table, row->sample->summary.mean, shown->decimals);
+    if (row->standing.best) {
+        grid_emphasize(table);
+    }
+    cell_value(table, row->sample->summary.sd, shown->decimals);
+    if (shown->broken_pairs) {
+        cell_value(table, row->comparison.paired ? (double)row->comparison.pair_count : NAN, 0);
+    }
+    if (shown->comparisons) {
+        cells_of_estimate(table, row->comparison.difference, row->comparison.p_holm,
+                          shown->decimals);
+    }
+    if (!isnan(found->target)) {
+        cell_p(table, row->p_target);
+    }
+    if (shown->time_metric) {
+        const size_t devices = found->study->devices.count;
+        add_times(table, shown, &shown->times[index * devices], devices);
+    }
+    if (shown->remarks) {
+        char *remarks = remarks_on(found, row);
+        grid_text(table, "%s", remarks);
+        free(remarks);
+    }
+}
+
+static char *title_of(const findings *found, const finding_list *list) {
+    const char *name = member_text(found->study->plan, "name");
+    char *described = describe_metric(found->metric);
+    char *title = NULL;
+    if (list->analysis.stage == STAGE_FRESH) {
+        title = string_printf("On fresh seeds: %s", described);
+    } else {
+        title = string_printf("%s%s%s", name ? name : "", name ? ": " : "", described);
+    }
+    free(described);
+    return title;
+}
+
+static void note_times(grid *table, const strings *devices, const columns *shown) {
+    text where = {0};
+    for (size_t i = 0; i < devices->count; i++) {
+        const char *device = devices->items[i];
+        if (devices->count > 1) {
+            text_printf(&where, "%s(%zu) %s", i ? ", " : " on ", i + 1,
+                        *device ? device : "an unknown device");
+        } else if (*device) {
+            text_printf(&where, " on %s", device);
+        }
+    }
+    grid_note(table, "%s: median seconds%s.%s", shown->time_metric, text_string(&where),
+              shown->shared_times ? " * Taken while trials shared the device." : "");
+    text_free(&where);
+}
+
+grid *view_settings(const findings *found, const finding_list *list) {
+    char *title = title_of(found, list);
+    grid *table = grid_new(title);
+    free(title);
+    const columns shown = choose_columns(found, list);
+    add_headings(table, found, &shown);
+    for (size_t i = 0; i < list->count; i++) {
+        add_row(table, found, &shown, &list->rows[i], i);
+    }
+    strings notes = view_notes(found, list);
+    for (size_t i = 0; i < notes.count; i++) {
+        grid_note(table, "%s", notes.items[i]);
+    }
+    strings_free(&notes);
+    if (shown.time_metric && found->study->devices.count > 0) {
+        note_times(table, &found->study->devices, &shown);
+    }
+    free(shown.times);
+    return table;
+}

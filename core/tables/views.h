@@ -1,0 +1,24 @@
+/* Findings as grids for people. The caller frees each grid. */
+#ifndef ABLATE_TABLES_VIEWS_H
+#define ABLATE_TABLES_VIEWS_H
+
+#include "tables/findings.h"
+#include "tables/grid.h"
+
+/* A row for each setting of `list`, which is `found->main` or `found->fresh`. */
+grid *view_settings(const findings *found, const finding_list *list);
+/* The footnotes of such a table. */
+strings view_notes(const findings *found, const finding_list *list);
+/* Those among them that tell of failed and missing trials. */
+void view_failure_notes(strings *notes, const finding_list *list);
+
+/* These return NULL where the design has no such table. */
+
+/* The means of a two-key grid, in the arm whose contest has that number. */
+grid *view_matrix(const findings *found, size_t contest);
+grid *view_effects(const findings *found);
+grid *view_selection(const findings *found);
+/* Each arm at its own best point beside the arm as it came, both on fresh seeds. */
+grid *view_retuned(const findings *found);
+
+#endif
