@@ -56,7 +56,7 @@ static void add_figures(grid *table, double seconds, double flop, double bytes, 
     grid_number(table, seconds * 1e6, "%.1f", seconds * 1e6);
     add_rate(table, flop / 1e12, seconds, flop / seconds < 1e13 ? 3 : 0);
     add_rate(table, bytes / 1e9, seconds, bytes / seconds < 1e11 ? 1 : 0);
-    grid_number(table, 100 * seconds / whole, "%.1f", 100 * seconds / whole);
+    grid_number(table, 100 * seconds / whole, "%.1f%%", 100 * seconds / whole);
 }
 
 static void add_layer(grid *table, const op_case *item) {
@@ -130,10 +130,10 @@ static grid *new_table(const op_device *ops, const network_shape *shape, int rep
     grid_column(table, "pass", GRID_LEFT);
     grid_column(table, "op", GRID_LEFT);
     grid_column(table, "layer", GRID_LEFT);
-    grid_column(table, "µs", GRID_RIGHT);
+    grid_column(table, "microseconds", GRID_RIGHT);
     grid_column(table, "TFLOP/s", GRID_RIGHT);
     grid_column(table, "GB/s", GRID_RIGHT);
-    grid_column(table, "share %", GRID_RIGHT);
+    grid_column(table, "share", GRID_RIGHT);
     grid_note(table, "Medians of %d, each from a cold cache, on random images.", repeats);
     grid_note(table, "TFLOP/s counts convolutions, without padding taps and dropped outputs.");
     grid_note(table, "Shares are of the pass's ops one by one; together, deferred ops overlap.");

@@ -11,3 +11,16 @@ add_dependencies(test_op_harness backends_cpu)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 ablate_add_test(gpu_ops test_gpu_ops.c LINK test_op_harness ablate_cli)
+if(TARGET backends_cuda)
+  add_dependencies(test_gpu_ops backends_cuda)
+endif()
+
+add_library(test_cpu_support STATIC cpu_test.c plain_network.c)
+target_link_libraries(test_cpu_support PUBLIC test_op_harness test_support)
+foreach(name cpu_convnet cpu_device cpu_image cpu_tensor op_comparison)
+  ablate_add_test(${name} test_${name}.c LINK test_cpu_support)
+endforeach()
+target_link_libraries(test_cpu_device PRIVATE -Wl,--no-as-needed PkgConfig::GSL ${CMAKE_DL_LIBS})
+
+ablate_add_test(bench test_bench.c LINK ablate_bench test_support PkgConfig::JANSSON)
+add_dependencies(test_bench ablate backends_cpu)

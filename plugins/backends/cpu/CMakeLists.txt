@@ -5,5 +5,6 @@ target_link_libraries(backends_cpu PRIVATE PkgConfig::OPENBLAS Threads::Threads)
 # These let the compiler vectorise plain loops, and change no result.
 target_compile_options(backends_cpu PRIVATE
   $<$<CONFIG:Release>:-O3> -fno-math-errno -fno-trapping-math -ffp-contract=off)
-target_link_options(backends_cpu PRIVATE
+# With every symbol bound at once, a test can see which BLAS each one came from.
+target_link_options(backends_cpu PRIVATE LINKER:-z,now LINKER:-z,relro
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
