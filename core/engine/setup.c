@@ -109,7 +109,8 @@ static void set_up(training *self, const part *callee, setup_hook hook) {
 }
 
 static void set_up_optimizer(training *self, const group *trained) {
-    if (trained->shown.param_count > 0 && self->status == ABLATE_OK) {
+    if (optimizer_hooks(trained)->setup && trained->shown.param_count > 0 &&
+        self->status == ABLATE_OK) {
         ablate_error error = {"its setup failed"};
         self->active = &trained->optimizer;
         const ablate_status status = optimizer_hooks(trained)->setup(
@@ -117,6 +118,22 @@ static void set_up_optimizer(training *self, const group *trained) {
         training_fail(self, status, error.message);
         self->active = NULL;
     }
+}
+
+static bool acts_on_training(const ablate_trick *hooks) {
+    return hooks->after_init || hooks->on_views || hooks->on_inputs || hooks->on_targets ||
+           hooks->before_update || hooks->after_update || hooks->after_training;
+}
+
+static void set_up_trick(training *self, const part *trick) {
+    const ablate_trick *hooks = trick_hooks(trick);
+    /* It would act on the training that other settings share. */
+    if (hooks->prediction_only && acts_on_training(hooks)) {
+        self->active = trick;
+        training_fail(self, ABLATE_BAD_INPUT, "it is prediction_only, but has hooks for training");
+        self->active = NULL;
+    }
+    set_up(self, trick, hooks->setup);
 }
 
 static bool needs_inputs(const training *self) {
@@ -137,7 +154,7 @@ static void set_up_all(training *self) {
         set_up_optimizer(self, &self->groups[i]);
     }
     for (size_t i = 0; i < self->trick_count; i++) {
-        set_up(self, &self->tricks[i], trick_hooks(&self->tricks[i])->setup);
+        set_up_trick(self, &self->tricks[i]);
     }
     image_feed_setup(&self->feed, trial, needs_inputs(self));
     self->losses = trial->host->scratch(trial, "losses", ABLATE_SHAPE(trial->batch_size));

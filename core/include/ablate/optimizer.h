@@ -17,6 +17,7 @@ typedef struct ablate_group {
 } ablate_group;
 
 typedef struct ablate_optimizer {
+    /* Optional. */
     ablate_status (*setup)(void *state, ablate_trial *trial, const ablate_group *group,
                            ablate_error *error);
     /* Optional. For each seed, after the tricks' `after_init`. */

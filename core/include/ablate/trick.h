@@ -37,7 +37,8 @@ typedef struct ablate_trick {
     /* Around each evaluation, which may also come between steps. */
     void (*enter_eval)(void *state, ablate_trial *trial);
     void (*leave_eval)(void *state, ablate_trial *trial);
-    /* Fills `logits` [count][classes], calling `next` as often as it likes. */
+    /* Fills `logits` [count][classes], calling `next` as often as it likes. `count` is at most
+     * `trial->test_count`. */
     void (*predict)(void *state, ablate_trial *trial, ablate_tensor logits,
                     const ablate_view *views, int64_t count, const ablate_predictor *next);
 } ablate_trick;

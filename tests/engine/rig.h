@@ -1,0 +1,59 @@
+/* An engine for tests: the shipped plugins, a small made-up data set, and tricks of the test's own.
+ */
+#ifndef ABLATE_TESTS_RIG_H
+#define ABLATE_TESTS_RIG_H
+
+#include "base/memory.h"
+#include "engine/engine.h"
+#include "plugins/registry.h"
+#include "support/support.h"
+
+/* Unlike cmocka's own comparison, this works in doubles and fails on NaN. */
+#define assert_near(value, expected, tolerance)                                                    \
+    check_near(value, expected, tolerance, __FILE__, __LINE__)
+void check_near(double value, double expected, double tolerance, const char *file, int line);
+
+/* The data set `stripes`: each class has noisy stripes of its own period. */
+enum { STRIPES_TRAIN = 96, STRIPES_TEST = 20 };
+#define STRIPES_MEAN 0.45F
+#define STRIPES_DEVIATION 0.25F
+/* The test images follow the training images. */
+int32_t stripes_label(int64_t image, int64_t classes);
+
+typedef struct rig {
+    const char *device_name;
+    registry *plugins;
+    engine *engine;
+    json_t *config;
+    uint64_t seed;
+} rig;
+
+/* Runs the tests on the CPU, and again on CUDA if there is a GPU. Each test's state is a new rig.
+ * Returns the exit status. */
+int rig_run_tests(const struct CMUnitTest *tests, size_t count);
+bool rig_on_cpu(const rig *self);
+/* The plugins of the build tree that this program lies in. */
+registry *rig_registry(void);
+/* A rig's first configuration: airbench with widths 8 16 on 12 x 12 x 3 stripes of 3 classes; 6
+ * steps of 16; Muon for the filters and SGD for the rest; no tricks. */
+json_t *rig_config(void);
+void rig_reopen(rig *self, const char *device_name);
+
+/* Changes keys, written as JSON members with single quotes: "'train.steps': 3". */
+__attribute__((format(printf, 2, 3))) void rig_set(rig *self, const char *format, ...);
+/* Adds a trick and turns it on. In its hooks, `context_of(state)` is `context`. */
+void rig_add_trick(rig *self, const char *name, const ablate_trick *hooks, void *context);
+void *context_of(const void *state);
+
+ablate_status rig_try(rig *self, engine_result *result, ablate_error *error);
+/* These fail the test unless the engine, in turn, succeeds; or refuses with these words. */
+engine_result rig_train(rig *self);
+void rig_assert_refused(rig *self, ablate_status status, const char *words);
+
+/* NaN if there is none. */
+double metric_of(const engine_result *result, const char *name);
+/* A copy on the host, for the caller to free. */
+void *fetch(const ablate_trial *trial, ablate_tensor tensor);
+const ablate_param *param_of(const ablate_trial *trial, const char *name);
+
+#endif

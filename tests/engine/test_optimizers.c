@@ -1,0 +1,239 @@
+/* Optimizers and schedules, fed with made-up gradients, against their formulas in doubles. */
+#include "rig.h"
+
+#include <string.h>
+
+/* The subject is layer 2's filters: 4 rows of 3 x 3 x 4. */
+enum { ROWS = 4, COLUMNS = 36, SIZE = ROWS * COLUMNS, STEPS = 10, BATCH = 16 };
+
+typedef struct history {
+    bool unit_grads;
+    double weights[STEPS + 1][SIZE]; /* before each step, and after the last */
+    double grads[STEPS][SIZE];
+} history;
+
+static void copy_out(double *to, const ablate_trial *trial, ablate_tensor from) {
+    float *values = fetch(trial, from);
+    for (int i = 0; i < SIZE; i++) {
+        to[i] = values[i];
+    }
+    free(values);
+}
+
+static void feed(void *state, ablate_trial *trial) {
+    history *seen = context_of(state);
+    const ablate_param *subject = param_of(trial, "layer2.filters");
+    if (seen->unit_grads) {
+        ABLATE_COMBINE(trial, subject->grad, {1});
+    } else {
+        trial->ops->fill_normal(trial->device, subject->grad, (ablate_key)trial->step, 0.5F);
+    }
+    copy_out(seen->grads[trial->step], trial, subject->grad);
+    copy_out(seen->weights[trial->step], trial, subject->value);
+}
+
+static void finish(void *state, ablate_trial *trial) {
+    history *seen = context_of(state);
+    copy_out(seen->weights[STEPS], trial, param_of(trial, "layer2.filters")->value);
+}
+
+static void watch(rig *self, history *seen) {
+    rig_add_trick(self, "feeder", &(ablate_trick){.before_update = feed, .after_training = finish},
+                  seen);
+    rig_set(self, "'model.widths': [%d], 'train.steps': %d", ROWS, STEPS);
+}
+
+static void assert_step(const history *seen, int step, const double *expected, double tolerance) {
+    for (int i = 0; i < SIZE; i++) {
+        assert_near(seen->weights[step + 1][i], expected[i], tolerance);
+    }
+}
+
+static void sgd_follows_its_formula(void **state) {
+    rig *self = *state;
+    history seen = {0};
+    watch(self, &seen);
+    for (int nesterov = 0; nesterov < 2; nesterov++) {
+        rig_set(self,
+                "'optimizer.filters.name': 'sgd', 'optimizer.filters.lr': 0.05,"
+                "'optimizer.filters.momentum': 0.7, 'optimizer.filters.decay': 0.002,"
+                "'optimizer.filters.schedule': 'linear', 'optimizer.filters.nesterov': %s",
+                nesterov ? "true" : "false");
+        rig_train(self);
+        double m[SIZE] = {0};
+        double w[SIZE];
+        memcpy(w, seen.weights[0], sizeof w);
+        for (int step = 0; step < STEPS; step++) {
+            for (int i = 0; i < SIZE; i++) {
+                const double g = seen.grads[step][i] + 0.002 * BATCH / 0.05 * w[i];
+                m[i] = 0.7 * m[i] + g;
+                w[i] -= 0.05 * (1 - step / 10.0) * (nesterov ? g + 0.7 * m[i] : m[i]);
+            }
+            assert_step(&seen, step, w, 1e-6);
+        }
+    }
+}
+
+static void adamw_follows_its_formula(void **state) {
+    rig *self = *state;
+    history seen = {0};
+    watch(self, &seen);
+    rig_set(self, "'optimizer.filters.name': 'adamw', 'optimizer.filters.lr': 0.05,"
+                  "'optimizer.filters.beta1': 0.8, 'optimizer.filters.beta2': 0.95,"
+                  "'optimizer.filters.epsilon': 0.1, 'optimizer.filters.weight_decay': 0.3");
+    rig_train(self);
+    double m[SIZE] = {0};
+    double v[SIZE] = {0};
+    double w[SIZE];
+    memcpy(w, seen.weights[0], sizeof w);
+    for (int step = 0; step < STEPS; step++) {
+        for (int i = 0; i < SIZE; i++) {
+            const double g = seen.grads[step][i];
+            m[i] = 0.8 * m[i] + 0.2 * g;
+            v[i] = 0.95 * v[i] + 0.05 * g * g;
+            const double mean = m[i] / (1 - pow(0.8, step + 1));
+            const double square = v[i] / (1 - pow(0.95, step + 1));
+            w[i] -= 0.05 * (mean / (sqrt(square) + 0.1) + 0.3 * w[i]);
+        }
+        assert_step(&seen, step, w, 2e-6);
+    }
+}
+
+static void set_norm(double *x, double norm) {
+    double squares = 0;
+    for (int i = 0; i < SIZE; i++) {
+        squares += x[i] * x[i];
+    }
+    for (int i = 0; i < SIZE; i++) {
+        x[i] *= norm / sqrt(squares);
+    }
+}
+
+/* out = x x' y */
+static void apply_gram(double *out, const double *x, const double *y) {
+    memset(out, 0, SIZE * sizeof *out);
+    for (int pair = 0; pair < ROWS * ROWS; pair++) {
+        const int row = pair / ROWS * COLUMNS;
+        const int other = pair % ROWS * COLUMNS;
+        double dot = 0;
+        for (int k = 0; k < COLUMNS; k++) {
+            dot += x[row + k] * x[other + k];
+        }
+        for (int k = 0; k < COLUMNS; k++) {
+            out[row + k] += dot * y[other + k];
+        }
+    }
+}
+
+typedef struct matrix_case {
+    const char *settings;
+    double momentum, weight_decay;
+    bool rescale;
+    int iterations; /* 0: normalized SGD */
+    double abc[3];
+} matrix_case;
+
+static void reshape(double *x, const matrix_case *rule) {
+    set_norm(x, rule->iterations ? 1 : sqrt(ROWS));
+    for (int k = 0; k < rule->iterations; k++) {
+        double cube[SIZE];
+        double fifth[SIZE];
+        apply_gram(cube, x, x);
+        apply_gram(fifth, x, cube);
+        for (int i = 0; i < SIZE; i++) {
+            x[i] = rule->abc[0] * x[i] + rule->abc[1] * cube[i] + rule->abc[2] * fifth[i];
+        }
+    }
+}
+
+static void check_matrix_steps(const history *seen, const matrix_case *rule, double tolerance) {
+    double m[SIZE] = {0};
+    for (int step = 0; step < STEPS; step++) {
+        double x[SIZE];
+        double w[SIZE];
+        for (int i = 0; i < SIZE; i++) {
+            m[i] = rule->momentum * m[i] + seen->grads[step][i];
+            x[i] = seen->grads[step][i] + rule->momentum * m[i];
+            w[i] = seen->weights[step][i];
+        }
+        reshape(x, rule);
+        if (rule->rescale) {
+            set_norm(w, sqrt(ROWS));
+        }
+        for (int i = 0; i < SIZE; i++) {
+            w[i] -= 0.2 * (x[i] + rule->weight_decay * w[i]);
+        }
+        assert_step(seen, step, w, tolerance);
+    }
+}
+
+static void muon_and_normalized_sgd_follow_their_formulas(void **state) {
+    rig *self = *state;
+    history seen = {0};
+    watch(self, &seen);
+    const matrix_case cases[] = {
+        {"'optimizer.filters.name': 'normalized_sgd'", 0.6, 0, true, 0, {0}},
+        {"'optimizer.filters.name': 'muon'", 0.6, 0, true, 3, {3.4445, -4.775, 2.0315}},
+        {"'optimizer.filters.momentum': 0.9, 'optimizer.filters.weight_decay': 0.5,"
+         "'optimizer.filters.rescale': false, 'optimizer.filters.iterations': 2,"
+         "'optimizer.filters.coefficients': [2.0, -1.5, 0.5]",
+         0.9,
+         0.5,
+         false,
+         2,
+         {2, -1.5, 0.5}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        rig_set(self, "%s", cases[i].settings);
+        rig_train(self);
+        /* A GPU iterates in bf16. A typical step is 0.03. */
+        check_matrix_steps(&seen, &cases[i],
+                           rig_on_cpu(self) || !cases[i].iterations ? 5e-6 : 5e-3);
+    }
+}
+
+/* With gradients of 1 and no momentum, each step's change is its rate. An epoch is 6 steps. */
+static void schedules_give_these_rates(void **state) {
+    rig *self = *state;
+    history seen = {.unit_grads = true};
+    watch(self, &seen);
+    rig_set(self, "'optimizer.filters.name': 'sgd', 'optimizer.filters.lr': 0.5,"
+                  "'optimizer.filters.momentum': 0.0");
+    const struct {
+        const char *name, *warmup, *until, *freeze_after;
+        double start, floor;
+        double rates[STEPS];
+    } cases[] = {
+        {"constant", "0", "100%", "never", 0, 0, {1, 1, 1, 1, 1, 1, 1, 1, 1, 1}},
+        {"constant", "2 steps", "8 steps", "never", 0, .1, {0, .5, 1, 1, 1, 1, 1, 1, .1, .1}},
+        {"linear", "0", "100%", "never", 0, 0, {1, .9, .8, .7, .6, .5, .4, .3, .2, .1}},
+        {"linear", "23%", "100%", "never", .2, .2, {.2, .6, 1, .9, .8, .7, .6, .5, .4, .3}},
+        {"linear", "0", "20 steps", "1 epochs", 0, 0, {1, .95, .9, .85, .8, .75, 0, 0, 0, 0}},
+        {"cosine", "0", "1 epochs", "never", 0, 0, {1, .933013, .75, .5, .25, .066987, 0, 0, 0, 0}},
+        {"trapezoid", "2 steps", "100%", "never", 0, 0, {0, .5, 1, 1, 1, 1, 1, .75, .5, .25}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        rig_set(self,
+                "'optimizer.filters.schedule': '%s', 'optimizer.filters.schedule.warmup': '%s',"
+                "'optimizer.filters.schedule.until': '%s', 'optimizer.filters.freeze_after': '%s',"
+                "'optimizer.filters.schedule.start': %f, 'optimizer.filters.schedule.floor': %f,"
+                "'optimizer.filters.schedule.cooldown': 0.5",
+                cases[i].name, cases[i].warmup, cases[i].until, cases[i].freeze_after,
+                cases[i].start, cases[i].floor);
+        rig_train(self);
+        for (int step = 0; step < STEPS; step++) {
+            assert_near(seen.weights[step][0] - seen.weights[step + 1][0],
+                        0.5 * cases[i].rates[step], 2e-6);
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sgd_follows_its_formula),
+        cmocka_unit_test(adamw_follows_its_formula),
+        cmocka_unit_test(muon_and_normalized_sgd_follow_their_formulas),
+        cmocka_unit_test(schedules_give_these_rates),
+    };
+    return rig_run_tests(tests, COUNT_OF(tests));
+}
