@@ -12,6 +12,7 @@
 #ifndef ABLATE_PLAN_PLAN_H
 #define ABLATE_PLAN_PLAN_H
 
+#include "plan/seeds.h"
 #include "plugins/registry.h"
 
 #include <jansson.h>
@@ -19,15 +20,8 @@
 enum {
     PLAN_FORMAT_VERSION = 1,
     PLAN_MOST_SETTINGS = 10000,
-    PLAN_MOST_SEEDS = 100000,
     PLAN_MOST_TRIALS = 1000000,
 };
-
-/* In the order written, without repeats, each at most INT64_MAX. */
-typedef struct seed_list {
-    uint64_t *items;
-    size_t count;
-} seed_list;
 
 /* An outside program as the trainer. */
 typedef struct plan_command {
@@ -64,6 +58,7 @@ typedef struct plan {
     size_t setting_count;
     seed_list seeds, extra_seeds, fresh_seeds; /* no seed is in two of them */
     double target_se;                          /* 0: none */
+    size_t max_seeds; /* with `target_se`: of `seeds` and `extra_seeds` together */
     json_t *rules;    /* the fields of the JSON form from "metric" to "select" */
     strings warnings; /* for standard error, through `terminal_safe` */
 } plan;

@@ -1,0 +1,140 @@
+/* inih tells keys from values. It has a short line buffer, cuts section names, takes indented lines
+ * for continuations and reports neither empty sections nor line numbers, so it gets its lines
+ * from a reader that deals with those, and that keeps each whole line for the value. */
+#include "config/ini_file.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "config/syntax.h"
+
+#include <ini.h>
+#include <string.h>
+
+typedef struct reader {
+    ini_file *file;
+    char *rest; /* of the file */
+    int lines_read;
+    text line;
+    place at;
+    bool unclaimed; /* inih has the line, and has not yet found a key in it */
+    ablate_status status;
+    ablate_error *error;
+} reader;
+
+static char *next_physical_line(reader *self) {
+    self->lines_read++;
+    char *line = string_trim(strsep(&self->rest, "\n"));
+    syntax_cut_comment(line);
+    return string_trim(line);
+}
+
+/* Joins lines that end in a space and a backslash. */
+static void read_line(reader *self) {
+    text_clear(&self->line);
+    self->at.line = self->lines_read + 1;
+    text_add(&self->line, next_physical_line(self));
+    while (self->rest && self->line.length >= 2 &&
+           string_equal(self->line.data + self->line.length - 2, " \\")) {
+        self->line.length--;
+        text_add(&self->line, next_physical_line(self));
+    }
+}
+
+static ablate_status open_section(reader *self) {
+    char *line = self->line.data;
+    if (!string_ends_with(line, "]")) {
+        return refuse(self->error, self->at, "%s: '%.80s'",
+                      strchr(line, ']') ? "text after the section's ']'" : "missing ']'", line);
+    }
+    line[self->line.length - 1] = '\0';
+    char *tail = line + 1;
+    const char *head = string_trim(strsep(&tail, "."));
+    ini_section *section = ARRAY_PUSH(self->file->sections, self->file->count);
+    section->name = tail ? string_printf("%s.%s", head, string_trim(tail)) : string_copy(head);
+    section->at = self->at;
+    if (strlen(section->name) > INI_LONGEST_NAME) {
+        return refuse(self->error, self->at, "the section's name is over the limit of %d bytes",
+                      INI_LONGEST_NAME);
+    }
+    return ABLATE_OK;
+}
+
+static ablate_status refuse_line(const reader *self) {
+    const char *line = self->line.data;
+    if (strpbrk(line, "=:") && strcspn(line, "=:") > INI_LONGEST_NAME) {
+        return refuse(self->error, self->at, "the key is over the limit of %d bytes",
+                      INI_LONGEST_NAME);
+    }
+    return refuse(self->error, self->at,
+                  "expected 'key = value' or '[section]', not '%.80s' (to continue a line, end it "
+                  "with ' \\')",
+                  line);
+}
+
+static char *feed_line(char *buffer, int size, void *stream) {
+    reader *self = stream;
+    if (self->unclaimed) {
+        self->status = refuse_line(self);
+    }
+    while (self->status == ABLATE_OK && self->rest) {
+        read_line(self);
+        const char *line = text_string(&self->line);
+        if (syntax_has_control_character(line)) {
+            self->status = refuse(self->error, self->at, "a control character in '%.80s'", line);
+        } else if (*line == '[') {
+            self->status = open_section(self);
+        } else if (*line) {
+            self->unclaimed = true;
+            (void)snprintf(buffer, (size_t)size, "%.*s", INI_LONGEST_NAME + 1, line);
+            return buffer;
+        }
+    }
+    return NULL;
+}
+
+static ablate_status add_key(reader *self, const char *key) {
+    char *value = string_trim(self->line.data + strcspn(self->line.data, "=:") + 1);
+    if (!self->file->count) {
+        return refuse(self->error, self->at, "'%s' comes before any [section]", key);
+    }
+    if (!*value) {
+        return refuse(self->error, self->at, "'%s' has no value", key);
+    }
+    layer *keys = &self->file->sections[self->file->count - 1].keys;
+    return layer_add(keys, key, value, self->at, self->error);
+}
+
+static int take_key(void *user, const char *section, const char *name, const char *cut_value) {
+    (void)section;
+    (void)cut_value;
+    reader *self = user;
+    char *key = string_lower(string_trim(string_copy(name)));
+    if (*key) {
+        self->unclaimed = false;
+        self->status = add_key(self, key);
+    }
+    free(key);
+    return 1;
+}
+
+ablate_status ini_file_read(ini_file *self, const char *path, ablate_error *error) {
+    *self = (ini_file){0};
+    text content = {0};
+    reader from = {.file = self, .at.file = path, .error = error};
+    from.status = file_read_text(&content, path, INI_MOST_BYTES, error);
+    from.rest = content.data;
+    /* The reader sees every fault itself, and knows its true line. */
+    (void)ini_parse_stream(feed_line, &from, take_key, &from);
+    text_free(&from.line);
+    text_free(&content);
+    return from.status;
+}
+
+void ini_file_free(ini_file *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        free(self->sections[i].name);
+        layer_free(&self->sections[i].keys);
+    }
+    free(self->sections);
+    *self = (ini_file){0};
+}

@@ -1,0 +1,100 @@
+#include "plan/axes.h"
+
+#include "base/memory.h"
+#include "config/syntax.h"
+#include "plan/command.h"
+#include "plugins/option.h"
+
+json_t *axes_new(const sweep *grid) {
+    json_t *list = json_array();
+    for (const axis *line = grid->axes; line && line < grid->axes + grid->axis_count; line++) {
+        json_t *keys = json_array();
+        for (size_t k = 0; k < line->keys.count; k++) {
+            (void)json_array_append_new(keys, json_string(line->keys.items[k]));
+        }
+        char *name = strings_join(&line->keys, " & ");
+        (void)json_array_append_new(list, json_pack("{s:s, s:o, s:[], s:[], s:b, s:b}", "name", name,
+                                                    "keys", keys, "values", "labels", "ordered",
+                                                    true, "log", line->log));
+        free(name);
+    }
+    return json_pack("{s:b, s:o}", "random", grid->random, "axes", list);
+}
+
+/* A name has a value's usual spelling, except where the user's matters: a command gets the text as
+ * it is, and a resolved path would tie the name to one machine. */
+static char *label_of(const char *key, const char *written, const json_t *value) {
+    if (string_after(key, "command.")) {
+        return command_value_text(&(assignment){.value = (char *)written});
+    }
+    const bool path = json_is_string(value) && json_string_value(value)[0] == '/';
+    return path ? syntax_unquote(written) : option_value_text(value);
+}
+
+static json_t *place_on_axis(text *name, text *label, const axis *line, size_t position,
+                             const json_t *values) {
+    json_t *together = json_array();
+    for (size_t k = 0; k < line->keys.count; k++) {
+        const char *key = line->keys.items[k];
+        json_t *value = json_object_get(values, key);
+        char *spelling = label_of(key, line->values[k].items[position], value);
+        text_printf(name, "%s%s=%s", name->length ? " " : "", key, spelling);
+        text_printf(label, "%s%s", k ? " & " : "", spelling);
+        (void)json_array_append(together, value);
+        free(spelling);
+    }
+    json_t *coordinate = json_incref(line->keys.count > 1 ? together : json_array_get(together, 0));
+    json_decref(together);
+    return coordinate;
+}
+
+json_t *axes_place(json_t *axes, text *name, const sweep *grid, size_t point, const json_t *values) {
+    json_t *coordinates = json_array();
+    for (size_t a = 0; a < grid->axis_count; a++) {
+        const axis *line = &grid->axes[a];
+        json_t *described = json_array_get(json_object_get(axes, "axes"), a);
+        json_t *known = json_object_get(described, "values");
+        const size_t position = sweep_position(grid, a, point);
+        text label = {0};
+        json_t *coordinate = place_on_axis(name, &label, line, position, values);
+        if (!grid->random && position == json_array_size(known)) {
+            (void)json_array_append(known, coordinate);
+            (void)json_array_append_new(json_object_get(described, "labels"),
+                                        json_string(text_string(&label)));
+        }
+        if (!json_is_number(json_object_get(values, line->keys.items[0]))) {
+            (void)json_object_set_new(described, "ordered", json_false());
+        }
+        (void)json_array_append_new(coordinates, coordinate);
+        text_free(&label);
+    }
+    return coordinates;
+}
+
+static ablate_status check_axis(const json_t *described, const axis *line, ablate_error *error) {
+    const json_t *values = json_object_get(described, "values");
+    json_t *seen = json_object();
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < json_array_size(values) && status == ABLATE_OK; i++) {
+        const json_t *value = json_array_get(values, i);
+        char *spelling = json_is_array(value) ? json_dumps(value, JSON_COMPACT)
+                                              : option_value_text(value);
+        if (json_object_get(seen, spelling)) {
+            const json_t *label = json_array_get(json_object_get(described, "labels"), i);
+            status = refuse(error, line->at, "%s: duplicate value %.80s", line->keys.items[0],
+                            json_string_value(label));
+        }
+        (void)json_object_set_new(seen, spelling, json_true());
+        free(spelling);
+    }
+    json_decref(seen);
+    return status;
+}
+
+ablate_status axes_check(const json_t *axes, const sweep *grid, ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    for (size_t a = 0; a < grid->axis_count && status == ABLATE_OK; a++) {
+        status = check_axis(json_array_get(json_object_get(axes, "axes"), a), &grid->axes[a], error);
+    }
+    return status;
+}

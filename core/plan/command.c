@@ -1,0 +1,289 @@
+#include "plan/command.h"
+
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/suggest.h"
+#include "config/syntax.h"
+#include "plugins/option.h"
+
+#include <string.h>
+
+#define PREFIX "command."
+/* Stands for the seed in a word. No value holds a control character. */
+#define SEED_MARK '\x01'
+
+enum { COMMAND_LONGEST_LINE = 100000 };
+
+static const char NAME_CHARACTERS[] =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789-.";
+
+static bool is_reserved(const char *name) {
+    return string_equal(name, "run") || string_equal(name, "depends") ||
+           string_equal(name, "timeout");
+}
+
+/* The length of the key's name at `at`, or 0. */
+static size_t name_length(const char *at) {
+    return strchr("0123456789-.", *at) ? 0 : strspn(at, NAME_CHARACTERS);
+}
+
+/* A command's keys have no declared type, so the text tells. Quotes keep it as text, unless the
+ * typed value would be spelled the same. */
+static json_t *typed_value(const assignment *item) {
+    char *written = syntax_unquote(item->value);
+    int64_t whole = 0;
+    double real = 0;
+    bool truth = false;
+    json_t *value = NULL;
+    if (number_parse_int(written, &whole)) {
+        value = json_integer(whole);
+    } else if (number_parse_real(written, &real)) {
+        value = json_real(real);
+    } else if (number_parse_bool(written, &truth)) {
+        value = json_boolean(truth);
+    }
+    char *spelling = option_value_text(value);
+    if (!value || (!string_equal(written, item->value) && !string_equal(written, spelling))) {
+        json_decref(value);
+        value = json_string(written);
+    }
+    free(spelling);
+    free(written);
+    return value;
+}
+
+char *command_value_text(const assignment *item) {
+    json_t *value = typed_value(item);
+    char *spelling = json_is_boolean(value) ? option_value_text(value) : syntax_unquote(item->value);
+    json_decref(value);
+    return spelling;
+}
+
+typedef struct filler {
+    const layer *draft;
+    const assignment *run;
+    strings used; /* full keys */
+    ablate_error *error;
+} filler;
+
+static strings placeholder_names(const layer *draft, bool declared_only) {
+    strings names = {0};
+    for (size_t i = 0; i < draft->count; i++) {
+        const char *name = string_after(draft->items[i].key, PREFIX);
+        if (name && !is_reserved(name) && (draft->items[i].declared || !declared_only)) {
+            strings_add(&names, name);
+        }
+    }
+    return names;
+}
+
+static ablate_status refuse_placeholder(const filler *self, const char *name) {
+    strings names = placeholder_names(self->draft, false);
+    strings_add(&names, "seed");
+    char *hint = suggest_hint(name, &names);
+    (void)refuse(self->error, self->run->at,
+                 "command.run: the placeholder {%.80s} has no key in [command] (write {{%.80s}} for "
+                 "the text itself)%s",
+                 name, name, hint);
+    free(hint);
+    strings_free(&names);
+    return ABLATE_BAD_INPUT;
+}
+
+/* `${HOME}` is left to whatever program understands it. */
+static ablate_status add_placeholder(text *word, filler *self, const char *name, bool after_dollar) {
+    char *key = string_lower(string_printf(PREFIX "%s", name));
+    const assignment *item = layer_find(self->draft, key);
+    ablate_status status = ABLATE_OK;
+    if (string_equal(key, PREFIX "seed")) {
+        text_add_char(word, SEED_MARK);
+    } else if (item && !is_reserved(key + strlen(PREFIX))) {
+        char *value = command_value_text(item);
+        text_add(word, value);
+        free(value);
+    } else if (after_dollar) {
+        text_printf(word, "{%s}", name);
+    } else {
+        status = refuse_placeholder(self, name);
+    }
+    if (!strings_contain(&self->used, key)) {
+        strings_add(&self->used, key);
+    }
+    free(key);
+    return status;
+}
+
+/* Only a name in braces is a placeholder, so JSON in a command line needs no escapes. */
+static ablate_status fill_word(text *word, filler *self, const char *pattern) {
+    ablate_status status = ABLATE_OK;
+    for (const char *at = pattern; *at && status == ABLATE_OK;) {
+        const size_t length = *at == '{' ? name_length(at + 1) : 0;
+        const size_t doubled = string_after(at, "{{") ? name_length(at + 2) : 0;
+        if (doubled && string_after(at + 2 + doubled, "}}")) {
+            text_add_bytes(word, at + 1, doubled + 2);
+            at += doubled + 4;
+        } else if (length && at[1 + length] == '}') {
+            char *name = string_slice(at + 1, length);
+            status = add_placeholder(word, self, name, at > pattern && at[-1] == '$');
+            free(name);
+            at += length + 2;
+        } else {
+            text_add_char(word, *at++);
+        }
+        if (word->length > COMMAND_LONGEST_LINE) {
+            status = refuse(self->error, self->run->at, "command.run is over the limit of %d bytes",
+                            COMMAND_LONGEST_LINE);
+        }
+    }
+    return status;
+}
+
+static ablate_status fill_words(plan_setting *setting, filler *self) {
+    char *line = syntax_unquote(self->run->value);
+    strings patterns = {0};
+    ablate_status status = ABLATE_OK;
+    if (!syntax_words(&patterns, line)) {
+        status = refuse(self->error, self->run->at, "command.run has a quote that is not closed");
+    } else if (!patterns.count || !*patterns.items[0]) {
+        status = refuse(self->error, self->run->at, "command.run names no program");
+    }
+    json_t *stored = json_array();
+    text filled = {0};
+    for (size_t i = 0; i < patterns.count && status == ABLATE_OK; i++) {
+        const size_t start = filled.length;
+        status = fill_word(&filled, self, patterns.items[i]);
+        strings_add(&setting->command->words, text_string(&filled) + start);
+        (void)json_array_append_new(stored, json_string(patterns.items[i]));
+    }
+    (void)json_object_set_new(setting->config, PREFIX "run", json_string(line));
+    (void)json_object_set_new(setting->definition, PREFIX "run", stored);
+    text_free(&filled);
+    strings_free(&patterns);
+    free(line);
+    return status;
+}
+
+static ablate_status check_key(const assignment *item, const char *name, const filler *self) {
+    if (string_equal(name, "seed")) {
+        return refuse(self->error, item->at,
+                      "command.seed cannot be set: {seed} comes from 'seeds' in [experiment]");
+    }
+    if (!*name || name[name_length(name)]) {
+        return refuse(self->error, item->at,
+                      "'%s': a command's key starts with a letter, and has only letters, digits, "
+                      "'_', '-' and '.'",
+                      item->key);
+    }
+    if (has_decimal_comma(item->value)) {
+        return refuse(self->error, item->at,
+                      "%s: '%.80s' seems to have a decimal comma; write decimals with a point "
+                      "(0.24), or put text in quotes",
+                      item->key, item->value);
+    }
+    if (item->declared || strings_contain(&self->used, item->key)) {
+        return ABLATE_OK;
+    }
+    strings names = placeholder_names(self->draft, true);
+    strings_add(&names, "run");
+    strings_add(&names, "depends");
+    strings_add(&names, "timeout");
+    const char *nearest = suggest_nearest(name, &names);
+    char *hint = nearest ? string_printf("; did you mean '" PREFIX "%s'?", nearest)
+                         : suggest_hint(name, &names);
+    (void)refuse(self->error, item->at, "unknown key '%s'%s", item->key, hint);
+    free(hint);
+    strings_free(&names);
+    return ABLATE_BAD_INPUT;
+}
+
+static void add_value(plan_setting *setting, const assignment *item) {
+    json_t *value = typed_value(item);
+    char *passed = command_value_text(item);
+    char *usual = option_value_text(value);
+    (void)json_object_set(setting->config, item->key, value);
+    /* The program gets the text, and to it 1.10 may not be 1.1. */
+    (void)json_object_set_new(setting->definition, item->key,
+                              string_equal(passed, usual) ? json_incref(value) : json_string(passed));
+    free(usual);
+    free(passed);
+    json_decref(value);
+}
+
+static void add_depends(plan_setting *setting, const char *value) {
+    /* One pair of quotes may hold a whole list, or one path with spaces. */
+    strings globs = strchr(value, ',') ? syntax_list(value, ", \t") : syntax_split(value, " \t");
+    for (size_t i = 0; i < globs.count; i++) {
+        strings_adopt(&setting->command->depends, syntax_unquote(globs.items[i]));
+    }
+    strings_free(&globs);
+}
+
+static ablate_status add_key(plan_setting *setting, strings *unused, const assignment *item,
+                             const filler *self) {
+    const char *name = string_after(item->key, PREFIX);
+    if (!name) {
+        return item->droppable || string_after(item->key, "experiment.")
+                   ? ABLATE_OK
+                   : refuse(self->error, item->at,
+                            "'%.190s' would have no effect: with a [command], every key is "
+                            "command.NAME",
+                            item->key);
+    }
+    if (string_equal(name, "depends")) {
+        add_depends(setting, item->value);
+    }
+    const bool used = strings_contain(&self->used, item->key);
+    if (item == self->run || (item->droppable && !used && !is_reserved(name))) {
+        return ABLATE_OK;
+    }
+    add_value(setting, item);
+    if (is_reserved(name)) {
+        (void)json_object_del(setting->definition, item->key);
+        return ABLATE_OK;
+    }
+    if (!used) {
+        strings_add(unused, item->key);
+    }
+    return check_key(item, name, self);
+}
+
+ablate_status command_resolve(plan_setting *setting, strings *unused, const layer *draft,
+                              ablate_error *error) {
+    filler self = {.draft = draft, .run = layer_find(draft, PREFIX "run"), .error = error};
+    setting->command = memory_new(1, sizeof *setting->command);
+    setting->config = json_object();
+    setting->definition = json_object();
+    ablate_status status = fill_words(setting, &self);
+    for (size_t i = 0; i < draft->count && status == ABLATE_OK; i++) {
+        status = add_key(setting, unused, &draft->items[i], &self);
+    }
+    if (!strings_contain(&self.used, PREFIX "seed")) {
+        strings_add(unused, PREFIX "seed");
+    }
+    strings_free(&self.used);
+    return status;
+}
+
+void command_free(plan_command *command) {
+    if (command) {
+        strings_free(&command->words);
+        strings_free(&command->depends);
+        free(command);
+    }
+}
+
+strings plan_command_words(const plan_command *command, uint64_t seed) {
+    strings words = {0};
+    for (size_t i = 0; i < command->words.count; i++) {
+        text word = {0};
+        for (const char *at = command->words.items[i]; *at; at++) {
+            if (*at == SEED_MARK) {
+                text_printf(&word, "%llu", (unsigned long long)seed);
+            } else {
+                text_add_char(&word, *at);
+            }
+        }
+        strings_adopt(&words, text_take(&word));
+    }
+    return words;
+}

@@ -1,0 +1,21 @@
+/* [experiment] and [select]: which seeds run, and how results are judged. */
+#ifndef ABLATE_PLAN_RULES_H
+#define ABLATE_PLAN_RULES_H
+
+#include "config/experiment_file.h"
+#include "plan/plan.h"
+
+/* Sets the plan's `seeds`, `target_se` and `rules`. `seeds_flag` may be NULL. */
+ablate_status rules_read(plan *self, const experiment_file *file, const char *seeds_flag,
+                         ablate_error *error);
+
+bool rules_retune(const plan *self);
+
+/* Sets a setting's `seeds` and `timeout_s`. `own` is a named setting's keys, or NULL. */
+ablate_status rules_apply(plan_setting *setting, const plan *self, const experiment_file *file,
+                          const layer *draft, const layer *own, ablate_error *error);
+
+/* Once the settings are known: checks the rules against them, and picks the later stages' seeds. */
+ablate_status rules_finish(plan *self, const experiment_file *file, ablate_error *error);
+
+#endif

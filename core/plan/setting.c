@@ -1,0 +1,88 @@
+#include "plan/setting.h"
+
+#include "base/memory.h"
+#include "config/resolve.h"
+#include "plan/command.h"
+
+static bool belongs_to_off_trick(const json_t *values, const char *key) {
+    char *trick = key_trick_name(key);
+    char *toggle = trick ? string_printf("trick.%s.enabled", trick) : NULL;
+    const bool off = toggle && !json_is_true(json_object_get(values, toggle));
+    free(toggle);
+    free(trick);
+    return off;
+}
+
+ablate_status setting_resolve(plan_setting *self, resolution *found, const layer *draft,
+                              const experiment_file *file, ablate_error *error) {
+    if (layer_find(draft, "command.run")) {
+        const ablate_status status = command_resolve(self, &found->unused, draft, error);
+        found->values = json_incref(self->config);
+        return status;
+    }
+    found->values = json_object();
+    self->config = json_object();
+    self->definition = json_object();
+    const ablate_status status = resolve_recipe(found->values, draft, file->plugins, file->at, error);
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(found->values, key, value) {
+        const bool off = belongs_to_off_trick(found->values, key);
+        if (!off || key_is_trick_switch(key)) {
+            (void)json_object_set_nocheck(self->config, key, value);
+        }
+        if (!off) {
+            (void)json_object_set_nocheck(self->definition, key, value);
+        }
+    }
+    return status;
+}
+
+void resolution_free(resolution *found) {
+    json_decref(found->values);
+    strings_free(&found->unused);
+}
+
+char *setting_training_key(const plan_setting *self, const registry *plugins) {
+    json_t *training = json_object();
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(self->definition, key, value) {
+        char *name = key_trick_name(key);
+        const plugin *trick = name ? registry_find(plugins, ABLATE_KIND_TRICK, name) : NULL;
+        if (!trick || !trick->hooks.trick.prediction_only) {
+            (void)json_object_set_nocheck(training, key, value);
+        }
+        free(name);
+    }
+    char *dumped = json_dumps(training, JSON_COMPACT | JSON_SORT_KEYS);
+    json_decref(training);
+    return dumped;
+}
+
+void setting_note_differences(plan_setting *self, const plan_setting *other) {
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(self->definition, key, value) {
+        if (!json_equal(value, json_object_get(other->definition, key))) {
+            (void)json_object_set(self->changes, key, json_object_get(self->config, key));
+        }
+    }
+    json_object_foreach(other->definition, key, value) {
+        if (key_is_trick_switch(key) && !json_object_get(self->definition, key)) {
+            (void)json_object_set_new(self->changes, key, json_false());
+        }
+    }
+}
+
+void setting_free(plan_setting *self) {
+    free(self->name);
+    free(self->arm);
+    json_decref(self->config);
+    json_decref(self->definition);
+    json_decref(self->changes);
+    json_decref(self->point);
+    json_decref(self->toggled);
+    command_free(self->command);
+    seeds_free(&self->seeds);
+}

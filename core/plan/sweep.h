@@ -1,0 +1,31 @@
+/* [sweep]: a grid or a random search, as values that are still text. */
+#ifndef ABLATE_PLAN_SWEEP_H
+#define ABLATE_PLAN_SWEEP_H
+
+#include "config/experiment_file.h"
+
+/* One line of the section: a key, or several that move together. */
+typedef struct axis {
+    strings keys;
+    strings *values; /* a list for each key, all of one length */
+    place at;
+    bool log;
+} axis;
+
+typedef struct sweep {
+    axis *axes;
+    size_t axis_count;
+    size_t point_count; /* 1 without axes */
+    bool random;
+} sweep;
+
+/* Free the result whatever the outcome. */
+ablate_status sweep_read(sweep *self, const experiment_file *file, ablate_error *error);
+void sweep_free(sweep *self);
+
+/* Which of the axis's values the point takes. In a grid, the last axis moves fastest. */
+size_t sweep_position(const sweep *self, size_t axis_index, size_t point);
+/* Adds the point's keys to the empty layer. */
+ablate_status sweep_point(layer *keys, const sweep *self, size_t point, ablate_error *error);
+
+#endif
