@@ -136,8 +136,8 @@ static strings folders_for_parent(const assignment *extends) {
     static const char *const shipped[] = {"experiments", "../share/ablate/experiments",
                                           "../experiments"};
     strings folders = {0};
-    strings_adopt(&folders, strchr(extends->at.file, '/') ? path_folder(extends->at.file)
-                                                          : string_copy(""));
+    strings_adopt(&folders,
+                  strchr(extends->at.file, '/') ? path_folder(extends->at.file) : string_copy(""));
     char *program = path_of_program();
     char *home = path_folder(program);
     for (size_t i = 0; i < COUNT_OF(shipped) && folders.count == 1; i++) {
@@ -260,7 +260,8 @@ static ablate_status add_override(experiment_file *self, const char *written, ab
     char *value = string_trim(string_copy(written + key_length + (written[key_length] != '\0')));
     ablate_status status = ABLATE_OK;
     if (!*key || !*value) {
-        status = refuse(error, at, "expected KEY=VALUE, as in train.epochs=4, not '%.80s'", written);
+        status =
+            refuse(error, at, "expected KEY=VALUE, as in train.epochs=4, not '%.80s'", written);
     } else if (syntax_has_control_character(written)) {
         status = refuse(error, at, "a control character in '%.80s'", written);
     } else if (role_of(key) == ROLE_SETTING) {

@@ -11,7 +11,7 @@ typedef struct experiment_file {
     place at;
     const registry *plugins;
     layer own, overrides;
-    layer base;            /* the parents, `own` and `overrides`, stacked */
+    layer base; /* the parents, `own` and `overrides`, stacked */
     bool has_parent;
     layer design;          /* [ablation], [sweep] and [select], by full keys */
     ini_section *settings; /* named without "setting." */

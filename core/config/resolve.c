@@ -75,7 +75,8 @@ static ablate_status check_key_in_scope(const resolver *self, const assignment *
     const char *nearest = suggest_nearest(item->key + strlen(within->prefix), &names);
     const bool judged = !within->kind || within->plugin ||
                         (!within->chosen && nearest && string_equal(nearest, "name"));
-    const ablate_status status = judged ? refuse_key(self, item, within->prefix, &names) : ABLATE_OK;
+    const ablate_status status =
+        judged ? refuse_key(self, item, within->prefix, &names) : ABLATE_OK;
     strings_free(&names);
     return status;
 }
@@ -264,9 +265,9 @@ static ablate_status check_schedule(const resolver *self, const scope *within) {
         const char *key = warmup.unit == DURATION_NEVER ? warmup_key : until_key;
         status = refuse(self->error, place_of(self, key), "%s cannot be 'never'", key);
     } else if ((warmup.unit == until.unit || until.amount == 0) && warmup.amount > until.amount) {
-        status = refuse(self->error, place_of(self, warmup_key),
-                        "%s (%s) ends after schedule.until (%s)", warmup_key, warmup_text,
-                        until_text);
+        status =
+            refuse(self->error, place_of(self, warmup_key),
+                   "%s (%s) ends after schedule.until (%s)", warmup_key, warmup_text, until_text);
     }
     free(until_key);
     free(warmup_key);

@@ -45,9 +45,10 @@ static ablate_status read_trick_factor(factor *self, const experiment_file *file
     const plugin *trick = NULL;
     ablate_status status = ABLATE_OK;
     if (of_command) {
-        status = refuse(error, self->at, "a [command] has no tricks such as '%.80s'; %s '%.90s'%s",
-                        self->name, meant_key ? "did you mean" : "ablate its keys by full names like",
-                        key, meant_key ? "?" : "");
+        status =
+            refuse(error, self->at, "a [command] has no tricks such as '%.80s'; %s '%.90s'%s",
+                   self->name, meant_key ? "did you mean" : "ablate its keys by full names like",
+                   key, meant_key ? "?" : "");
     } else if (registry_require(&trick, file->plugins, ABLATE_KIND_TRICK, self->name, error) !=
                ABLATE_OK) {
         status = refuse(error, self->at, "%s", error->message);
@@ -94,10 +95,11 @@ static ablate_status read_key_factor(factor *self, const experiment_file *file,
         return refuse_unknown_factor(self, file, error);
     }
     if ((option && option->type != ABLATE_OPTION_BOOL) || !read_truth(&self->on, value)) {
-        return refuse(error, self->at,
-                      "'%.190s' is not a boolean (true or false), so it cannot be turned on or off; "
-                      "vary it in [sweep] or in a [setting.NAME]",
-                      self->key);
+        return refuse(
+            error, self->at,
+            "'%.190s' is not a boolean (true or false), so it cannot be turned on or off; "
+            "vary it in [sweep] or in a [setting.NAME]",
+            self->key);
     }
     self->numeric = strpbrk(value, "01") != NULL;
     return ABLATE_OK;
@@ -299,8 +301,9 @@ static ablate_status note_setting_key(strings *varied, const assignment *item, c
     char *name = key_trick_name(item->key);
     ablate_status status = ABLATE_OK;
     if (!item->implied && registry_find(plugins, ABLATE_KIND_TRICK, name)) {
-        status = refuse(error, item->at, "'%s' is already %s in the recipe that this setting changes",
-                        name, turn_on ? "on" : "off");
+        status =
+            refuse(error, item->at, "'%s' is already %s in the recipe that this setting changes",
+                   name, turn_on ? "on" : "off");
     }
     free(name);
     return status;

@@ -20,10 +20,10 @@ typedef struct factor {
 typedef struct arm {
     char *name;
     place at;
-    layer switches;           /* the value of each factor */
-    const layer *keys;        /* a named setting's, or NULL */
-    json_t *toggled;          /* the names of the factors that differ from the first arm */
-    size_t versus;            /* an earlier arm, or NO_ARM */
+    layer switches;    /* the value of each factor */
+    const layer *keys; /* a named setting's, or NULL */
+    json_t *toggled;   /* the names of the factors that differ from the first arm */
+    size_t versus;     /* an earlier arm, or NO_ARM */
 } arm;
 
 typedef struct arms {

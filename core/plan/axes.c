@@ -13,9 +13,9 @@ json_t *axes_new(const sweep *grid) {
             (void)json_array_append_new(keys, json_string(line->keys.items[k]));
         }
         char *name = strings_join(&line->keys, " & ");
-        (void)json_array_append_new(list, json_pack("{s:s, s:o, s:[], s:[], s:b, s:b}", "name", name,
-                                                    "keys", keys, "values", "labels", "ordered",
-                                                    true, "log", line->log));
+        (void)json_array_append_new(list, json_pack("{s:s, s:o, s:[], s:[], s:b, s:b}", "name",
+                                                    name, "keys", keys, "values", "labels",
+                                                    "ordered", true, "log", line->log));
         free(name);
     }
     return json_pack("{s:b, s:o}", "random", grid->random, "axes", list);
@@ -48,7 +48,8 @@ static json_t *place_on_axis(text *name, text *label, const axis *line, size_t p
     return coordinate;
 }
 
-json_t *axes_place(json_t *axes, text *name, const sweep *grid, size_t point, const json_t *values) {
+json_t *axes_place(json_t *axes, text *name, const sweep *grid, size_t point,
+                   const json_t *values) {
     json_t *coordinates = json_array();
     for (size_t a = 0; a < grid->axis_count; a++) {
         const axis *line = &grid->axes[a];
@@ -77,8 +78,8 @@ static ablate_status check_axis(const json_t *described, const axis *line, ablat
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < json_array_size(values) && status == ABLATE_OK; i++) {
         const json_t *value = json_array_get(values, i);
-        char *spelling = json_is_array(value) ? json_dumps(value, JSON_COMPACT)
-                                              : option_value_text(value);
+        char *spelling =
+            json_is_array(value) ? json_dumps(value, JSON_COMPACT) : option_value_text(value);
         if (json_object_get(seen, spelling)) {
             const json_t *label = json_array_get(json_object_get(described, "labels"), i);
             status = refuse(error, line->at, "%s: duplicate value %.80s", line->keys.items[0],
@@ -94,7 +95,8 @@ static ablate_status check_axis(const json_t *described, const axis *line, ablat
 ablate_status axes_check(const json_t *axes, const sweep *grid, ablate_error *error) {
     ablate_status status = ABLATE_OK;
     for (size_t a = 0; a < grid->axis_count && status == ABLATE_OK; a++) {
-        status = check_axis(json_array_get(json_object_get(axes, "axes"), a), &grid->axes[a], error);
+        status =
+            check_axis(json_array_get(json_object_get(axes, "axes"), a), &grid->axes[a], error);
     }
     return status;
 }

@@ -54,7 +54,8 @@ static json_t *typed_value(const assignment *item) {
 
 char *command_value_text(const assignment *item) {
     json_t *value = typed_value(item);
-    char *spelling = json_is_boolean(value) ? option_value_text(value) : syntax_unquote(item->value);
+    char *spelling =
+        json_is_boolean(value) ? option_value_text(value) : syntax_unquote(item->value);
     json_decref(value);
     return spelling;
 }
@@ -81,17 +82,19 @@ static ablate_status refuse_placeholder(const filler *self, const char *name) {
     strings names = placeholder_names(self->draft, false);
     strings_add(&names, "seed");
     char *hint = suggest_hint(name, &names);
-    (void)refuse(self->error, self->run->at,
-                 "command.run: the placeholder {%.80s} has no key in [command] (write {{%.80s}} for "
-                 "the text itself)%s",
-                 name, name, hint);
+    (void)refuse(
+        self->error, self->run->at,
+        "command.run: the placeholder {%.80s} has no key in [command] (write {{%.80s}} for "
+        "the text itself)%s",
+        name, name, hint);
     free(hint);
     strings_free(&names);
     return ABLATE_BAD_INPUT;
 }
 
 /* `${HOME}` is left to whatever program understands it. */
-static ablate_status add_placeholder(text *word, filler *self, const char *name, bool after_dollar) {
+static ablate_status add_placeholder(text *word, filler *self, const char *name,
+                                     bool after_dollar) {
     char *key = string_lower(string_printf(PREFIX "%s", name));
     const assignment *item = layer_find(self->draft, key);
     ablate_status status = ABLATE_OK;
@@ -203,7 +206,8 @@ static void add_value(plan_setting *setting, const assignment *item) {
     (void)json_object_set(setting->config, item->key, value);
     /* The program gets the text, and to it 1.10 may not be 1.1. */
     (void)json_object_set_new(setting->definition, item->key,
-                              string_equal(passed, usual) ? json_incref(value) : json_string(passed));
+                              string_equal(passed, usual) ? json_incref(value)
+                                                          : json_string(passed));
     free(usual);
     free(passed);
     json_decref(value);

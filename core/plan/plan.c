@@ -66,12 +66,12 @@ static json_t *setting_to_json(const plan_setting *setting, const plan *self) {
 }
 
 json_t *plan_to_json(const plan *self) {
-    json_t *whole = json_pack(
-        "{s:i, s:o, s:o, s:o, s:o, s:o, s:o?}", "plan_version", PLAN_FORMAT_VERSION, "name",
-        path_to_json(self->name), "path", path_to_json(self->path), "seeds",
-        seeds_to_json(&self->seeds), "extra_seeds", seeds_to_json(&self->extra_seeds), "fresh_seeds",
-        seeds_to_json(&self->fresh_seeds), "target_se",
-        self->target_se > 0 ? json_real(self->target_se) : NULL);
+    json_t *whole =
+        json_pack("{s:i, s:o, s:o, s:o, s:o, s:o, s:o?}", "plan_version", PLAN_FORMAT_VERSION,
+                  "name", path_to_json(self->name), "path", path_to_json(self->path), "seeds",
+                  seeds_to_json(&self->seeds), "extra_seeds", seeds_to_json(&self->extra_seeds),
+                  "fresh_seeds", seeds_to_json(&self->fresh_seeds), "target_se",
+                  self->target_se > 0 ? json_real(self->target_se) : NULL);
     (void)json_object_update(whole, self->rules);
     json_t *settings = json_array();
     for (size_t i = 0; i < self->setting_count; i++) {

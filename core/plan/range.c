@@ -68,7 +68,8 @@ ablate_status range_parse(range *self, const char *written, bool intervals, abla
                            written);
     }
     if (self->log && (self->from <= 0 || self->to <= 0)) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "both ends of '%.80s' must be above 0", written);
+        return ablate_fail(error, ABLATE_BAD_INPUT, "both ends of '%.80s' must be above 0",
+                           written);
     }
     return ABLATE_OK;
 }
@@ -109,7 +110,8 @@ double range_point(const range *self, int64_t index) {
     /* Points such as 1024 and 0.0625 are exact, and stay so. */
     const double exact = number_round(value, 6);
     const double next = between(self, (double)(index + 1) / (self->count - 1));
-    return fabs(exact - value) <= 1e-12 * value ? exact : round_to_resolve(value, fabs(next - value));
+    return fabs(exact - value) <= 1e-12 * value ? exact
+                                                : round_to_resolve(value, fabs(next - value));
 }
 
 double range_draw(const range *self, double share, bool whole) {

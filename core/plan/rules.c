@@ -41,8 +41,8 @@ static const ablate_option select_keys[] = {
 
 /* What the built-in trainer reports; plugins may add to it. */
 static const char *const usual_metrics[] = {
-    "accuracy", "error",      "loss",    "val_accuracy", "val_error",       "val_loss",
-    "train_s",  "train_loss", "steps",   "targets_per_s", "peak_memory_mib",
+    "accuracy", "error",      "loss",  "val_accuracy",  "val_error",       "val_loss",
+    "train_s",  "train_loss", "steps", "targets_per_s", "peak_memory_mib",
 };
 
 static const assignment *find_rule(const experiment_file *file, const char *key) {
@@ -76,7 +76,8 @@ static const char *text_at(const json_t *object, const char *key) {
 /* "error <= 2.44" */
 static ablate_status read_requirement(json_t *rule, const char *written,
                                       const experiment_file *file, ablate_error *error) {
-    static const char *const relations[][2] = {{"<=", "<="}, {">=", ">="}, {"≤", "<="}, {"≥", ">="}};
+    static const char *const relations[][2] = {
+        {"<=", "<="}, {">=", ">="}, {"≤", "<="}, {"≥", ">="}};
     for (size_t i = 0; i < COUNT_OF(relations); i++) {
         const char *sign = strstr(written, relations[i][0]);
         const char *after = sign ? sign + strlen(relations[i][0]) : "";
@@ -137,8 +138,8 @@ static ablate_status read_judging(plan *self, const json_t *values, const experi
                                   ablate_error *error) {
     const char *metric = text_at(values, "experiment.metric");
     json_t *select =
-        json_pack("{s:o, s:O, s:n}", "by", metric_name(file, text_at(values, "select.by")), "retune",
-                  json_object_get(values, "select.retune"), "rule");
+        json_pack("{s:o, s:O, s:n}", "by", metric_name(file, text_at(values, "select.by")),
+                  "retune", json_object_get(values, "select.retune"), "rule");
     self->rules = json_pack("{s:o, s:O?, s:O?, s:o}", "metric",
                             metric_name(file, metric || uses_command(file) ? metric : "accuracy"),
                             "goal", json_object_get(values, "experiment.goal"), "target",
@@ -174,8 +175,9 @@ ablate_status rules_read(plan *self, const experiment_file *file, const char *se
         return status;
     }
     const assignment *seeds = find_rule(file, "experiment.seeds");
-    return seeds && !seeds_flag ? seeds_parse(&self->seeds, NULL, seeds, error)
-                                : seeds_parse_flag(&self->seeds, seeds_flag ? seeds_flag : "5", error);
+    return seeds && !seeds_flag
+               ? seeds_parse(&self->seeds, NULL, seeds, error)
+               : seeds_parse_flag(&self->seeds, seeds_flag ? seeds_flag : "5", error);
 }
 
 bool rules_retune(const plan *self) {
@@ -188,9 +190,9 @@ static ablate_status parse_timeout(double *seconds, const assignment *item, abla
     static const struct {
         const char *word;
         double seconds;
-    } units[] = {{"", 1},        {"s", 1},        {"sec", 1},  {"second", 1},  {"seconds", 1},
-                 {"ms", 1e-3},   {"m", 60},       {"min", 60}, {"minute", 60}, {"minutes", 60},
-                 {"h", 3600},    {"hour", 3600},  {"hours", 3600}};
+    } units[] = {{"", 1},      {"s", 1},       {"sec", 1},     {"second", 1},  {"seconds", 1},
+                 {"ms", 1e-3}, {"m", 60},      {"min", 60},    {"minute", 60}, {"minutes", 60},
+                 {"h", 3600},  {"hour", 3600}, {"hours", 3600}};
     char *written = syntax_unquote(item->value);
     double amount = 0;
     const char *word = number_parse_start(written, &amount);
@@ -200,8 +202,9 @@ static ablate_status parse_timeout(double *seconds, const assignment *item, abla
     }
     free(written);
     if (*seconds < 0 || *seconds > 1e9) {
-        return refuse(error, item->at, "%s: expected a time such as 90 s, 10 min or 2 h, not '%.80s'",
-                      item->key, item->value);
+        return refuse(error, item->at,
+                      "%s: expected a time such as 90 s, 10 min or 2 h, not '%.80s'", item->key,
+                      item->value);
     }
     return ABLATE_OK;
 }
@@ -249,7 +252,8 @@ ablate_status rules_apply(plan_setting *setting, const plan *self, const experim
 
 /* The whole plan */
 
-static ablate_status check_metric_name(plan *self, const char *name, place at, ablate_error *error) {
+static ablate_status check_metric_name(plan *self, const char *name, place at,
+                                       ablate_error *error) {
     strings usual = {0};
     for (size_t i = 0; i < COUNT_OF(usual_metrics); i++) {
         strings_add(&usual, usual_metrics[i]);
@@ -298,8 +302,9 @@ static ablate_status check_cost(plan *self, json_t *rule, place at, ablate_error
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < self->setting_count && status == ABLATE_OK; i++) {
         if (!json_is_number(json_object_get(self->settings[i].config, key))) {
-            status = refuse(error, at, "select.cheapest: setting '%.190s' has no number at '%.190s'",
-                            self->settings[i].name, key);
+            status =
+                refuse(error, at, "select.cheapest: setting '%.190s' has no number at '%.190s'",
+                       self->settings[i].name, key);
         }
     }
     free(key);
@@ -316,7 +321,8 @@ static ablate_status check_metrics(plan *self, const experiment_file *file, abla
         status = check_metric(self, text_at(select, "by"), place_of(file, by_key), error);
     }
     if (status == ABLATE_OK && json_is_object(rule)) {
-        status = check_metric(self, text_at(rule, "metric"), place_of(file, "select.require"), error);
+        status =
+            check_metric(self, text_at(rule, "metric"), place_of(file, "select.require"), error);
     }
     if (status == ABLATE_OK && json_is_object(rule)) {
         status = check_cost(self, rule, place_of(file, "select.cheapest"), error);
@@ -338,14 +344,16 @@ static ablate_status pick_fresh_seeds(plan *self, const seed_list *used, const a
     for (size_t i = 0; i < self->fresh_seeds.count; i++) {
         if (seeds_contain(used, self->fresh_seeds.items[i])) {
             return refuse(error, confirm->at,
-                          "select.confirm: seed %" PRIu64 " is not fresh: it helps to pick the winner",
+                          "select.confirm: seed %" PRIu64
+                          " is not fresh: it helps to pick the winner",
                           self->fresh_seeds.items[i]);
         }
     }
     return ABLATE_OK;
 }
 
-static ablate_status pick_later_seeds(plan *self, const experiment_file *file, ablate_error *error) {
+static ablate_status pick_later_seeds(plan *self, const experiment_file *file,
+                                      ablate_error *error) {
     const assignment *confirm = find_rule(file, "select.confirm");
     const bool confirming = confirm || rules_retune(self);
     if (!confirming && self->target_se == 0) {

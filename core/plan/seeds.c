@@ -61,8 +61,9 @@ static ablate_status refuse_repeats(const seed_list *seeds, const assignment *it
     ablate_status status = ABLATE_OK;
     for (size_t i = 1; i < sorted.count && status == ABLATE_OK; i++) {
         if (sorted.items[i] == sorted.items[i - 1]) {
-            status = refuse(error, item->at, "%s: duplicate seed %" PRIu64 ", which would count twice",
-                            item->key, sorted.items[i]);
+            status =
+                refuse(error, item->at, "%s: duplicate seed %" PRIu64 ", which would count twice",
+                       item->key, sorted.items[i]);
         }
     }
     seeds_free(&sorted);
@@ -104,7 +105,7 @@ void seeds_append(seed_list *seeds, const seed_list *more) {
 
 bool seeds_equal(const seed_list *a, const seed_list *b) {
     return a->count == b->count &&
- (!a->count || memcmp(a->items, b->items, a->count * sizeof *a->items) == 0);
+           (!a->count || memcmp(a->items, b->items, a->count * sizeof *a->items) == 0);
 }
 
 static int compare_seeds(const void *left, const void *right) {
@@ -120,7 +121,8 @@ void seeds_sort(seed_list *seeds) {
 }
 
 bool seeds_contain(const seed_list *sorted, uint64_t seed) {
-    return sorted->items && bsearch(&seed, sorted->items, sorted->count, sizeof seed, compare_seeds);
+    return sorted->items &&
+           bsearch(&seed, sorted->items, sorted->count, sizeof seed, compare_seeds);
 }
 
 seed_list seeds_unused(const seed_list *sorted, uint64_t first, size_t count) {

@@ -23,7 +23,8 @@ ablate_status setting_resolve(plan_setting *self, resolution *found, const layer
     found->values = json_object();
     self->config = json_object();
     self->definition = json_object();
-    const ablate_status status = resolve_recipe(found->values, draft, file->plugins, file->at, error);
+    const ablate_status status =
+        resolve_recipe(found->values, draft, file->plugins, file->at, error);
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(found->values, key, value) {

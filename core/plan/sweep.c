@@ -55,9 +55,11 @@ static bool in_doubt(const char *list, bool whole) {
         while (start > list && is_digit(start[-1])) {
             start--;
         }
-        const bool fraction = start > list && start[-1] == '.' && !(start > list + 1 && start[-2] == '.');
+        const bool fraction =
+            start > list && start[-1] == '.' && !(start > list + 1 && start[-2] == '.');
         const char *after = comma + 1 + strspn(comma + 1, "0123456789");
-        if (start == comma || after == comma + 1 || fraction || (*after == '.' && after[1] != '.')) {
+        if (start == comma || after == comma + 1 || fraction ||
+            (*after == '.' && after[1] != '.')) {
             continue;
         }
         const bool below_one = !whole && comma == start + 1 && *start == '0';
@@ -87,8 +89,8 @@ static ablate_status expand(strings *values, axis *line, const char *part, bool 
     line->log = line->log || span.log;
     for (int64_t i = 0; i < (int64_t)span.count; i++) {
         const double value = range_point(&span, i);
-        const bool spaced = span.step == 0 && span.from == floor(span.from) &&
-                            span.to == floor(span.to);
+        const bool spaced =
+            span.step == 0 && span.from == floor(span.from) && span.to == floor(span.to);
         add_number(values, whole && spaced ? round(value) : value);
     }
     if (span.count == 0) {
@@ -111,8 +113,9 @@ static ablate_status add_item(axis *line, const char *item, const bool *whole, b
         status = expand(&line->values[k], line, parts.items[parts.count > 1 ? k : 0], whole[k],
                         random, error);
         if (status == ABLATE_OK && line->values[k].count != line->values[0].count) {
-            status = refuse(error, line->at,
-                            "keys that move together need equally many values, unlike '%.80s'", item);
+            status =
+                refuse(error, line->at,
+                       "keys that move together need equally many values, unlike '%.80s'", item);
         }
     }
     strings_free(&parts);
@@ -284,10 +287,11 @@ static ablate_status read_own_keys(json_t *values, const experiment_file *file,
     for (size_t i = 0; i < own.count && status == ABLATE_OK; i++) {
         const char *key = string_after(own.items[i].key, "sweep.");
         if (key && !option_find(sweep_keys, key)) {
-            status = refuse(error, own.items[i].at,
-                            "unknown key '%s' in [sweep]: give a full name, such as train.epochs or "
-                            "command.%s, or else samples or sample_seed",
-                            key, key);
+            status =
+                refuse(error, own.items[i].at,
+                       "unknown key '%s' in [sweep]: give a full name, such as train.epochs or "
+                       "command.%s, or else samples or sample_seed",
+                       key, key);
         }
     }
     if (status == ABLATE_OK) {
@@ -303,9 +307,9 @@ ablate_status sweep_read(sweep *self, const experiment_file *file, ablate_error 
     const assignment *samples = layer_find(&file->design, "sweep.samples");
     const assignment *seeded = layer_find(&file->design, "sweep.sample_seed");
     const json_int_t seed = json_integer_value(json_object_get(values, "sweep.sample_seed"));
-    *self = (sweep){
-        .random = samples != NULL,
-        .point_count = (size_t)json_integer_value(json_object_get(values, "sweep.samples"))};
+    *self = (sweep){.random = samples != NULL,
+                    .point_count =
+                        (size_t)json_integer_value(json_object_get(values, "sweep.samples"))};
     json_decref(values);
     if (status == ABLATE_OK && seeded && !samples) {
         status = refuse(error, seeded->at, "sample_seed needs 'samples = N'");
