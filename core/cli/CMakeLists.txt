@@ -10,7 +10,7 @@ target_link_libraries(ablate PRIVATE
 
   ablate_cli
 
-  # ablate_plan
+  ablate_plan
 
   # ablate_run
 

@@ -11,12 +11,12 @@ static const cli_command *const commands[] = {
     /* &run_command, */
     /* &trial_command, */
 
-    /* &check_command, */
+    &check_command,
 
     &table_command,
     &export_command,
 
-    /* &plugins_command, */
+    &plugins_command,
 
     &bench_command,
 

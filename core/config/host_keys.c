@@ -8,48 +8,48 @@
 static const char *const duration_mark[] = {NULL};
 
 const ablate_option dataset_keys[] = {
-    {KEY(name, TEXT), .help = "the data set"},
+    {KEY(name, TEXT), .help = "The data set"},
     {KEY(train_limit, INT), .preset = "0", .max = INFINITY,
-     .help = "use only the first so many training examples; 0: all"},
+     .help = "Use only the first so many training examples; 0: all"},
     {KEY(test_limit, INT), .preset = "0", .max = INFINITY,
-     .help = "use only the first so many test examples; 0: all"},
+     .help = "Use only the first so many test examples; 0: all"},
     {KEY(validation, INT), .preset = "0", .max = INFINITY,
-     .help = "training examples held out for the val_ metrics"},
+     .help = "Training examples held out for the val_ metrics"},
     {0},
 };
 
 const ablate_option model_keys[] = {
-    {KEY(name, TEXT), .help = "the model"},
+    {KEY(name, TEXT), .help = "The model"},
     {0},
 };
 
 const ablate_option train_keys[] = {
-    {KEY(epochs, REAL), .preset = "", .max = 1e6, .help = "passes over the training examples"},
-    {KEY(steps, INT), .preset = "", .min = 1, .max = 1e12, .help = "updates, in place of epochs"},
-    {KEY(batch_size, INT), .min = 1, .max = 1 << 24, .help = "examples in a step"},
+    {KEY(epochs, REAL), .preset = "", .max = 1e6, .help = "Passes over the training examples"},
+    {KEY(steps, INT), .preset = "", .min = 1, .max = 1e12, .help = "Updates, in place of epochs"},
+    {KEY(batch_size, INT), .min = 1, .max = 1 << 24, .help = "Examples in a step"},
     {0},
 };
 
 const ablate_option group_keys[] = {
-    {KEY(name, TEXT), .help = "the optimizer"},
-    {KEY(lr, REAL), .max = INFINITY, .help = "the peak learning rate"},
-    {KEY(schedule, TEXT), .preset = "constant", .help = "the shape of the rate's decay"},
+    {KEY(name, TEXT), .help = "The optimizer"},
+    {KEY(lr, REAL), .max = INFINITY, .help = "The peak learning rate"},
+    {KEY(schedule, TEXT), .preset = "constant", .help = "The shape of the rate's decay"},
     {KEY(freeze_after, TEXT), .preset = "never", .choices = duration_mark,
-     .help = "when the group stops training"},
+     .help = "When the group stops training"},
     {0},
 };
 
 const ablate_option schedule_keys[] = {
     {KEY(warmup, TEXT), .preset = "0", .choices = duration_mark,
-     .help = "how long the rate rises to its peak"},
-    {KEY(start, REAL), .preset = "0", .max = 1, .help = "the share of lr where the warm-up starts"},
-    {KEY(floor, REAL), .preset = "0", .max = 1, .help = "the share of lr where the decay ends"},
-    {KEY(until, TEXT), .preset = "100%", .choices = duration_mark, .help = "when the decay ends"},
+     .help = "How long the rate rises to its peak"},
+    {KEY(start, REAL), .preset = "0", .max = 1, .help = "The share of lr where the warm-up starts"},
+    {KEY(floor, REAL), .preset = "0", .max = 1, .help = "The share of lr where the decay ends"},
+    {KEY(until, TEXT), .preset = "100%", .choices = duration_mark, .help = "When the decay ends"},
     {0},
 };
 
 const ablate_option trick_keys[] = {
-    {KEY(enabled, BOOL), .preset = "false", .help = "a section or an option also turns it on"},
+    {KEY(enabled, BOOL), .preset = "false", .help = "A section or an option also turns it on"},
     {0},
 };
 

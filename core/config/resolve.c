@@ -158,9 +158,8 @@ static ablate_status parse_assignment(json_t **value, const ablate_option *optio
 
 static ablate_status refuse_missing(const resolver *self, const char *prefix,
                                     const ablate_option *option) {
-    return refuse(self->error, self->file, "%s%s is missing: give '%s' (%s) under [%.*s]", prefix,
-                  option->name, option->name, option->help ? option->help : "no default",
-                  (int)strlen(prefix) - 1, prefix);
+    return refuse(self->error, self->file, "%s%s is missing: add '%s = ...' under [%.*s]", prefix,
+                  option->name, option->name, (int)strlen(prefix) - 1, prefix);
 }
 
 static ablate_status add_values(const resolver *self, const ablate_option *table,

@@ -1,3 +1,3 @@
 add_library(ablate_plan STATIC
-  arms.c axes.c command.c load.c plan.c range.c rules.c seeds.c setting.c sweep.c)
+  arms.c axes.c command.c describe.c load.c plan.c range.c rules.c seeds.c setting.c sweep.c)
 target_link_libraries(ablate_plan PUBLIC ablate_config)

@@ -1,0 +1,118 @@
+#include "base/memory.h"
+#include "cli/commands.h"
+#include "plan/describe.h"
+#include "plugins/option.h"
+#include "tables/grid.h"
+
+typedef struct check_options {
+    const char *seeds;
+    cli_words overrides;
+    const char *setting;
+    int format;
+} check_options;
+
+static const cli_flag check_flags[] = {
+    {CLI_FLAG("seeds", check_options, seeds, TEXT), .value = "SEEDS",
+     .help = "a count (50), a range (301..306) or a list, in place of the file's"},
+    {CLI_FLAG("set", check_options, overrides, WORDS), .value = "KEY=VALUE",
+     .help = "overrides a key of the file; may be repeated"},
+    {CLI_FLAG("setting", check_options, setting, TEXT), .value = "NAME",
+     .help = "prints that setting's whole configuration, defaults included"},
+    {CLI_FLAG("format", check_options, format, CHOICE), .preset = "text",
+     .choices = grid_format_names, .help = "how to print the plan"},
+    {0},
+};
+
+/* Takes `cell`. */
+static void add_cell(grid *table, char *cell) {
+    grid_text(table, "%s", cell);
+    free(cell);
+}
+
+static grid *plan_table(const plan *checked, size_t most_changes) {
+    grid *table = grid_new(checked->name);
+    grid_column(table, "setting", GRID_LEFT);
+    grid_column(table, "seeds", GRID_RIGHT);
+    grid_column(table, "compared with", GRID_LEFT);
+    grid_column(table, "changes", GRID_LEFT);
+    for (size_t i = 0; i < checked->setting_count; i++) {
+        const plan_setting *setting = &checked->settings[i];
+        grid_name(table, setting->name);
+        grid_number(table, (double)setting->seeds.count, "%zu", setting->seeds.count);
+        grid_name(table, setting->versus ? setting->versus : "");
+        add_cell(table, describe_changes(setting, most_changes));
+    }
+    strings notes = describe_plan(checked);
+    for (size_t i = 0; i < notes.count; i++) {
+        grid_note(table, "%s", notes.items[i]);
+    }
+    strings_free(&notes);
+    return table;
+}
+
+static grid *config_table(const plan_setting *setting) {
+    grid *table = grid_new(setting->name);
+    grid_column(table, "key", GRID_LEFT);
+    grid_column(table, "value", GRID_LEFT);
+    const char *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach(setting->config, key, value) {
+        grid_name(table, key);
+        add_cell(table, option_value_text(value));
+    }
+    return table;
+}
+
+static ablate_status print_plan(const plan *checked, const check_options *options,
+                                ablate_error *error) {
+    const plan_setting *setting = NULL;
+    if (options->setting && plan_find_setting(&setting, checked, options->setting, error)) {
+        return ABLATE_BAD_INPUT;
+    }
+    if (options->format == GRID_JSON) {
+        json_t *whole = setting ? json_incref(setting->config) : plan_to_json(checked);
+        describe_json(stdout, whole);
+        json_decref(whole);
+        return ABLATE_OK;
+    }
+    const size_t most_changes = options->format == GRID_CSV ? SIZE_MAX : 3;
+    grid *table = setting ? config_table(setting) : plan_table(checked, most_changes);
+    grid_print(stdout, table, (grid_format)options->format);
+    grid_free(table);
+    return ABLATE_OK;
+}
+
+static int check(const void *untyped, cli_words operands) {
+    const check_options *options = untyped;
+    const plan_request request = {.path = operands.items[0],
+                                  .seeds = options->seeds,
+                                  .overrides = options->overrides.items,
+                                  .override_count = options->overrides.count};
+    ablate_error error = {0};
+    registry *plugins = NULL;
+    plan *checked = NULL;
+    ablate_status status = registry_open(&plugins, &error);
+    if (status == ABLATE_OK) {
+        status = plan_load(&checked, &request, plugins, &error);
+    }
+    if (status == ABLATE_OK) {
+        describe_warnings(stderr, checked);
+        status = print_plan(checked, options, &error);
+    }
+    plan_free(checked);
+    registry_close(plugins);
+    return cli_finish(status, &error);
+}
+
+const cli_command check_command = {
+    .name = "check",
+    .summary = "Validates an experiment file and prints its plan; needs no GPU and no data",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = check_flags,
+    .options_size = sizeof(check_options),
+    .example = "ablate check experiments/airbench-ablation.ini --seeds 10 --set train.epochs=4\n"
+               "ablate check experiments/lookahead.ini --setting baseline",
+    .run = check,
+};

@@ -1,0 +1,145 @@
+#include "plan/describe.h"
+
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/terminal.h"
+#include "plan/rules.h"
+#include "plugins/option.h"
+
+#include <string.h>
+
+static const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static const char *text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static number_text number_at(const json_t *object, const char *key) {
+    return number_print(json_number_value(json_object_get(object, key)));
+}
+
+static char *describe_size(const plan *self) {
+    size_t trials = 0;
+    size_t trainings = 0;
+    for (size_t i = 0; i < self->setting_count; i++) {
+        const plan_setting *setting = &self->settings[i];
+        const bool shares = setting->training != i &&
+                            seeds_equal(&setting->seeds, &self->settings[setting->training].seeds);
+        trials += setting->seeds.count;
+        trainings += shares ? 0 : setting->seeds.count;
+    }
+    char *seeds = seeds_text(&self->seeds);
+    text line = {0};
+    text_printf(&line, "%zu setting%s, %zu seed%s (%s): %zu trial%s", self->setting_count,
+                plural(self->setting_count), self->seeds.count, plural(self->seeds.count), seeds,
+                trials, plural(trials));
+    if (trainings < trials) {
+        text_printf(&line, " from %zu training%s", trainings, plural(trainings));
+    }
+    text_add(&line, ".");
+    free(seeds);
+    return text_take(&line);
+}
+
+static char *describe_metric(const json_t *rules) {
+    const char *goal = text_at(rules, "goal");
+    text line = {0};
+    text_printf(&line, "Metric: %s",
+                text_at(rules, "metric") ? text_at(rules, "metric") : "as the command reports");
+    if (goal) {
+        text_printf(&line, ", %s is better", string_equal(goal, "min") ? "lower" : "higher");
+    }
+    if (json_is_number(json_object_get(rules, "target"))) {
+        text_printf(&line, ", tested against the target %s", number_at(rules, "target").string);
+    }
+    text_add(&line, ".");
+    return text_take(&line);
+}
+
+static char *describe_rule(const json_t *rule) {
+    const bool below = string_equal(text_at(rule, "relation"), "<=");
+    return string_printf("Selects the least %s with %s %s %s %s %s.", text_at(rule, "cheapest"),
+                         text_at(rule, "metric"), text_at(rule, "relation"),
+                         number_at(rule, "bound").string, below ? "-" : "+",
+                         number_at(rule, "margin").string);
+}
+
+static char *describe_confirmation(const plan *self, const char *by) {
+    char *seeds = seeds_text(&self->fresh_seeds);
+    char *line =
+        string_printf("%s%s%s then runs on %zu fresh seed%s (%s).",
+                      rules_retune(self) ? "Each arm, untuned and at its best point" : "The winner",
+                      by ? " by " : "", by ? by : "", self->fresh_seeds.count,
+                      plural(self->fresh_seeds.count), seeds);
+    free(seeds);
+    return line;
+}
+
+strings describe_plan(const plan *self) {
+    const json_t *select = json_object_get(self->rules, "select");
+    strings lines = {0};
+    strings_adopt(&lines, describe_size(self));
+    strings_adopt(&lines, describe_metric(self->rules));
+    if (self->extra_seeds.count) {
+        strings_adopt(&lines, string_printf("Seeds are added, up to %zu, until each difference's "
+                                            "standard error is at most %s.",
+                                            self->max_seeds, number_print(self->target_se).string));
+    }
+    if (json_is_object(json_object_get(select, "rule"))) {
+        strings_adopt(&lines, describe_rule(json_object_get(select, "rule")));
+    }
+    if (self->fresh_seeds.count) {
+        strings_adopt(&lines, describe_confirmation(self, text_at(select, "by")));
+    }
+    return lines;
+}
+
+char *describe_changes(const plan_setting *setting, size_t most) {
+    text list = {0};
+    size_t count = 0;
+    const char *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach(setting->changes, key, value) {
+        char *spelling = option_value_text(value);
+        char *start = string_printf("%s=", key);
+        if ((!setting->point || !strstr(setting->name, start)) && count++ < most) {
+            text_printf(&list, "%s%s%s", list.length ? ", " : "", start, spelling);
+        }
+        free(start);
+        free(spelling);
+    }
+    if (count > most) {
+        text_printf(&list, " and %zu more", count - most);
+    }
+    return text_take(&list);
+}
+
+void describe_warnings(FILE *out, const plan *self) {
+    for (size_t i = 0; i < self->warnings.count; i++) {
+        char *safe = terminal_safe(self->warnings.items[i]);
+        (void)fprintf(out, "ablate: warning: %s\n", safe);
+        free(safe);
+    }
+}
+
+static bool fits_in_digits(const json_t *value, int digits) {
+    bool fits = !json_is_real(value) ||
+                number_round(json_real_value(value), digits) == json_real_value(value);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        fits = fits && fits_in_digits(json_array_get(value, i), digits);
+    }
+    const char *key = NULL;
+    const json_t *member = NULL;
+    json_object_foreach((json_t *)value, key, member) {
+        fits = fits && fits_in_digits(member, digits);
+    }
+    return fits;
+}
+
+void describe_json(FILE *out, const json_t *value) {
+    const unsigned digits = fits_in_digits(value, 15) ? 15 : 17;
+    (void)json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(digits));
+    (void)fputc('\n', out);
+}
