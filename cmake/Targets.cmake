@@ -3,12 +3,17 @@ add_library(ablate_api INTERFACE)
 target_include_directories(ablate_api INTERFACE ${PROJECT_SOURCE_DIR}/core/include)
 target_link_libraries(ablate_api INTERFACE m)
 
+# The program and the shipped plugins, without the tests.
+add_custom_target(product)
+add_dependencies(product ablate)
+
 # ablate_add_plugin(FOLDER NAME SOURCE...) builds plugins/FOLDER/NAME.so as target FOLDER_NAME.
 function(ablate_add_plugin folder name)
   add_library(${folder}_${name} MODULE ${ARGN})
   target_link_libraries(${folder}_${name} PRIVATE ablate_api)
   set_target_properties(${folder}_${name} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins/${folder})
+  add_dependencies(product ${folder}_${name})
 endfunction()
 
 # ablate_add_test(NAME SOURCE... [LINK LIBRARY...]) builds a cmocka program and registers it.

@@ -7,6 +7,7 @@
 
 /* The Fortran name, because GSL brings a slow cblas_sgemm into the program, and the loader would
  * bind that name to it rather than to OpenBLAS. */
+// NOLINTNEXTLINE(readability-identifier-naming)
 void sgemm_(const char *transpose_a, const char *transpose_b, const blasint *m, const blasint *n,
             const blasint *k, const float *alpha, const float *a, const blasint *a_stride,
             const float *b, const blasint *b_stride, const float *beta, float *c,
