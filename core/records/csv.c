@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define NO_BREAK_SPACE "\u00a0"
+
 static bool starts_formula(const char *string) {
     const char first = string[strspn(string, " ")];
     return first && strchr("=+-@\t\r\n", first);
@@ -23,7 +25,7 @@ static bool may_be_guarded(const char *string) {
 static void write_cell(FILE *out, const char *string, bool guarded) {
     const size_t length = strlen(string);
     const bool quoted = strpbrk(string, ",;\"\t\r\n") || *string == '#' || *string == ' ' ||
-                        (length > 0 && string[length - 1] == ' ');
+                        strstr(string, NO_BREAK_SPACE) || (length > 0 && string[length - 1] == ' ');
     text cell = {0};
     text_add(&cell, quoted ? "\"" : "");
     text_add(&cell, guarded ? "'" : "");
@@ -70,6 +72,21 @@ static void read_quoted(csv_reader *reader) {
     reader->at = *at ? at + 1 : at;
 }
 
+/* Pasted text brings no-break spaces, which would split one name into two that look the same. */
+static void read_bare(csv_reader *reader) {
+    const char *end =
+        reader->at + strcspn(reader->at, (const char[]){reader->delimiter, '\n', '\0'});
+    const size_t size = strlen(NO_BREAK_SPACE);
+    const char *space = NULL;
+    while ((space = memmem(reader->at, (size_t)(end - reader->at), NO_BREAK_SPACE, size))) {
+        text_add_bytes(&reader->cells, reader->at, (size_t)(space - reader->at));
+        text_add_char(&reader->cells, ' ');
+        reader->at = space + size;
+    }
+    text_add_bytes(&reader->cells, reader->at, (size_t)(end - reader->at));
+    reader->at = end;
+}
+
 static void read_cell(csv_reader *reader) {
     const size_t start = reader->cells.length;
     *ARRAY_PUSH(reader->starts, reader->cell_count) = start;
@@ -77,9 +94,7 @@ static void read_cell(csv_reader *reader) {
     if (*reader->at == '"' && !(reader->looks_like_comment && reader->delimiter != ';')) {
         read_quoted(reader);
     }
-    const size_t length = strcspn(reader->at, (const char[]){reader->delimiter, '\n', '\0'});
-    text_add_bytes(&reader->cells, reader->at, length);
-    reader->at += length;
+    read_bare(reader);
     text_add_char(&reader->cells, '\0');
     (void)string_trim(reader->cells.data + start);
 }
@@ -92,7 +107,8 @@ bool csv_next_row(csv_reader *reader) {
     reader->cell_count = 0;
     reader->row_line = reader->line;
     skip_blanks(reader);
-    reader->looks_like_comment = *reader->at == '#' || *reader->at == ';';
+    reader->looks_like_comment =
+        *reader->at == '#' || *reader->at == ';' || string_after(reader->at, "```");
     read_cell(reader);
     while (*reader->at == reader->delimiter) {
         reader->at++;

@@ -21,7 +21,7 @@ typedef struct csv_reader {
 
     /* The row last read. */
     size_t row_line;
-    bool looks_like_comment; /* it starts with an unquoted # or ; */
+    bool looks_like_comment; /* it starts with an unquoted #, ; or a Markdown fence */
     bool unclosed_quote;
     size_t cell_count;
     size_t *starts;

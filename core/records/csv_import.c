@@ -48,6 +48,8 @@ typedef struct import {
     size_t column_of[COLUMN_ROLE_COUNT]; /* SIZE_MAX where there is none */
     char decimal_mark;                   /* as the user gave it */
     mark_counts marks;
+    bool any_ok, ends_with_total;
+    size_t totals, last_line;
     uint64_t unpaired_seeds; /* the first seed for a file without any */
     trial_metric *metrics;
     records_store *store;
@@ -161,23 +163,16 @@ static ablate_status read_columns(import *self) {
     return ABLATE_OK;
 }
 
-/* Under "Setting", capitals are a style. Under "setting", they belong to a name such as mAP. */
+/* Under "Setting", capitals and spaces are a style. Under "setting", they belong to the name: mAP.
+ */
 static void fold_styled_names(import *self) {
     if (!string_equal(csv_cell(&self->rows, self->column_of[COLUMN_SETTING]), "setting")) {
         for (size_t i = 0; i < self->column_count; i++) {
-            (void)string_lower(self->columns[i].name);
+            for (char *at = string_lower(self->columns[i].name); *at; at++) {
+                *at = (char)(*at == ' ' ? '_' : *at);
+            }
         }
     }
-}
-
-/* Joined files repeat the header. */
-static bool repeats_header(const import *self) {
-    size_t same = 0;
-    while (same < self->column_count &&
-           string_equal_fold(csv_unguard(csv_cell(&self->rows, same)), self->columns[same].name)) {
-        same++;
-    }
-    return same == self->column_count;
 }
 
 static bool has_a_number(const import *self) {
@@ -188,6 +183,12 @@ static bool has_a_number(const import *self) {
         }
     }
     return false;
+}
+
+/* Joined files repeat the header. */
+static bool repeats_header(const import *self) {
+    return string_equal_fold(cell_of(self, COLUMN_SETTING), role_names[COLUMN_SETTING]) &&
+           !has_a_number(self);
 }
 
 static ablate_status check_row(const import *self, bool *holds_trial) {
@@ -238,6 +239,13 @@ static ablate_status for_each_trial(import *self, ablate_status (*visit)(import 
 }
 
 static ablate_status survey_row(import *self) {
+    const char *setting = cell_of(self, COLUMN_SETTING);
+    self->ends_with_total =
+        string_equal_fold(setting, "total") || string_equal_fold(setting, "average");
+    self->totals += self->ends_with_total;
+    self->last_line = self->rows.row_line;
+    const char *status = cell_of(self, COLUMN_STATUS);
+    self->any_ok |= !*status || string_equal_fold(status, trial_status_name(TRIAL_OK));
     for (size_t i = 0; i < self->column_count; i++) {
         column *entry = &self->columns[i];
         if (entry->may_be_metric) {
@@ -379,11 +387,23 @@ static ablate_status read_rows(import *self) {
     if (for_each_trial(self, survey_row)) {
         return ABLATE_BAD_INPUT;
     }
+    self->rows.row_line = self->last_line;
+    if (self->ends_with_total && self->totals == 1) {
+        return refuse(self, "the last row looks like a summary, not a trial; delete or rename it");
+    }
+    bool any_metric = false;
     for (size_t i = 0; i < self->column_count; i++) {
         if (is_metric(&self->columns[i])) {
+            any_metric = true;
             self->marks.points += self->columns[i].marks.points;
             self->marks.commas += self->columns[i].marks.commas;
         }
+    }
+    if (self->any_ok && !any_metric) {
+        return ablate_fail(
+            self->error, ABLATE_BAD_INPUT,
+            "%s: no column holds a metric, which is a plain number such as 94.1 in each row",
+            self->name);
     }
     return for_each_trial(self, add_row);
 }

@@ -132,14 +132,16 @@ static void infer_sweep(json_t *plan, json_t *settings) {
                               json_pack("{s:o, s:b}", "axes", axes, "random", scattered));
 }
 
+/* In this spelling, or else in other letter case. */
 static const char *find_arm(const json_t *settings, const char *name) {
+    const char *found = NULL;
     for (size_t i = 0; i < json_array_size(settings); i++) {
         const char *arm = member_text(json_array_get(settings, i), "arm");
-        if (string_equal_fold(arm, name)) {
-            return arm;
+        if (string_equal(arm, name) || (!found && string_equal_fold(arm, name))) {
+            found = arm;
         }
     }
-    return NULL;
+    return found;
 }
 
 static void infer_reference(json_t *plan, json_t *settings) {
