@@ -46,11 +46,15 @@ static bool find_in(char path[PATH_MAX], const char *folder, const char *place, 
 
 static void find_file(char path[PATH_MAX], const idx_source *source, const char *folder,
                       const char *name) {
-    const char *const *place = source->folders;
-    while (*place && !find_in(path, folder, *place, file_names[0][IMAGES])) {
-        place++;
+    const char *place = source->folders[0];
+    for (size_t i = 0; !find_in(path, folder, place, file_names[0][IMAGES]); i++) {
+        place = source->folders[i + 1];
+        if (!place) {
+            place = source->folders[0]; /* where a message should send the user */
+            break;
+        }
     }
-    find_in(path, folder, *place ? *place : source->folders[0], name);
+    find_in(path, folder, place, name);
 }
 
 static ablate_status fail_reading(const idx_file *self, gzFile stream, ablate_error *error) {

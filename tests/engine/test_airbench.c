@@ -50,6 +50,7 @@ static void attach(rig *self, probe *seen) {
 static void forget(probe *seen) {
     free(seen->weights);
     free(seen->grads);
+    seen->weights = seen->grads = NULL;
 }
 
 static double norm_of(const float *x, int64_t count) {
@@ -105,6 +106,7 @@ static void check_slope(rig *self, probe *seen, int32_t k) {
 
 static void compare_with_cpu(rig *self, probe *seen) {
     probe found = *seen;
+    seen->weights = seen->grads = NULL;
     rig_reopen(self, "cpu");
     rig_train(self);
     for (int32_t k = 0; k < seen->param_count; k++) {

@@ -56,16 +56,16 @@ static void translate_draws_every_shift_evenly_and_by_itself(void **state) {
     watch_views(self, &seen);
     rig_set(self, "'trick.translate.enabled': true");
     rig_train(self);
-    int counts[5][5] = {0};
+    int counts[25] = {0};
     for (int i = 0; i < EPOCHS * STRIPES_TRAIN; i++) {
         const ablate_view *view = &seen[i / STRIPES_TRAIN][i % STRIPES_TRAIN];
         assert_true(abs(view->shift_y) <= 2 && abs(view->shift_x) <= 2);
-        counts[view->shift_y + 2][view->shift_x + 2]++;
+        counts[5 * (view->shift_y + 2) + view->shift_x + 2]++;
     }
     const double expected = EPOCHS * STRIPES_TRAIN / 25.0;
     double chi_square = 0;
     for (int i = 0; i < 25; i++) {
-        chi_square += pow(counts[i / 5][i % 5] - expected, 2) / expected;
+        chi_square += pow(counts[i] - expected, 2) / expected;
     }
     assert_true(chi_square < 51.2); /* p = 0.001 */
 
