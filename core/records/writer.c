@@ -23,6 +23,7 @@ struct records_writer {
     char *path;   /* of the trials */
     int file;     /* -1 until the first trial, so that an idle run leaves no file */
     off_t length; /* of the whole lines */
+    off_t synced_length;
     double synced_at;
 };
 
@@ -163,9 +164,15 @@ static ablate_status append_line(records_writer *writer, const text *line, ablat
         return ftruncate(writer->file, writer->length) == 0 ? status : ABLATE_FAILED;
     }
     writer->length += (off_t)line->length;
-    if (clock_seconds() - writer->synced_at < SECONDS_BETWEEN_SYNCS) {
+    return ABLATE_OK;
+}
+
+ablate_status records_sync(records_writer *writer, ablate_error *error) {
+    if (writer->synced_length == writer->length ||
+        clock_seconds() - writer->synced_at < SECONDS_BETWEEN_SYNCS) {
         return ABLATE_OK;
     }
+    writer->synced_length = writer->length;
     writer->synced_at = clock_seconds();
     return sync_file(writer->file) ? ABLATE_OK : cannot_write(error, writer->path);
 }

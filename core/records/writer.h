@@ -31,6 +31,10 @@ ablate_status records_store_plan(records_writer *writer, json_t *plan, ablate_er
 ablate_status records_append(records_writer *writer, const trial_record *trial, json_t *facts,
                              ablate_error *error);
 
+/* Flushes new lines to the disk, at most every few seconds. Call it often, at times when waiting
+ * for the disk holds nothing up. */
+ablate_status records_sync(records_writer *writer, ablate_error *error);
+
 /* Flushes to the disk, and frees `writer` whatever the outcome. Accepts NULL. */
 ablate_status records_writer_close(records_writer *writer, ablate_error *error);
 
