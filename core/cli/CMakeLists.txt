@@ -1,5 +1,5 @@
-add_library(ablate_cli STATIC command.c flags.c)
-target_link_libraries(ablate_cli PUBLIC ablate_base)
+add_library(ablate_cli STATIC command.c experiment.c flags.c)
+target_link_libraries(ablate_cli PUBLIC ablate_base ablate_plan)
 
 file(GLOB commands CONFIGURE_DEPENDS *_command.c)
 add_executable(ablate main.c ${commands})
@@ -7,12 +7,8 @@ target_compile_definitions(ablate PRIVATE ABLATE_VERSION="${PROJECT_VERSION}")
 set_target_properties(ablate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(ablate PRIVATE
   ablate_bench
-
   ablate_cli
-
   ablate_plan
-
-  # ablate_run
-
+  ablate_run
   ablate_tables
 )

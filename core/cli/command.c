@@ -6,8 +6,9 @@
 #include <stdlib.h>
 
 int cli_finish(ablate_status status, const ablate_error *error) {
-    if (status == ABLATE_OK)
+    if (status == ABLATE_OK) {
         return CLI_EXIT_DONE;
+    }
     /* A message may quote the user's text, and may have several lines. */
     (void)fputs("ablate: ", stderr);
     strings lines = string_split(error->message, "\n");

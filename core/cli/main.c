@@ -8,41 +8,36 @@
 
 /* In the order of the help. */
 static const cli_command *const commands[] = {
-    /* &run_command, */
-    /* &trial_command, */
-
-    &check_command,
-
-    &table_command,
-    &export_command,
-
-    &plugins_command,
-
-    &bench_command,
-
-    NULL,
+    &run_command,    &trial_command,   &worker_command, &check_command, &table_command,
+    &export_command, &plugins_command, &bench_command,  NULL,
 };
 
 static void print_overview(FILE *out) {
     (void)fputs("ablate tells what each training trick is worth.\n\n"
                 "Usage: ablate COMMAND [ARGUMENT...]\n\nCommands:\n",
                 out);
-    for (size_t i = 0; commands[i]; i++)
-        if (commands[i]->summary)
+    for (size_t i = 0; commands[i]; i++) {
+        if (commands[i]->summary) {
             (void)fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+        }
+    }
     (void)fputs("\n'ablate COMMAND --help' lists a command's flags; 'ablate --version' prints the "
                 "version.\n\nExample:\n  ablate run experiments/demo.ini\n",
                 out);
 }
 
 static const cli_command *find_command(const char *name, ablate_error *error) {
-    for (size_t i = 0; commands[i]; i++)
-        if (strcmp(commands[i]->name, name) == 0)
+    for (size_t i = 0; commands[i]; i++) {
+        if (strcmp(commands[i]->name, name) == 0) {
             return commands[i];
+        }
+    }
     strings names = {0};
-    for (size_t i = 0; commands[i]; i++)
-        if (commands[i]->summary)
+    for (size_t i = 0; commands[i]; i++) {
+        if (commands[i]->summary) {
             strings_add(&names, commands[i]->name);
+        }
+    }
     char *hint = suggest_hint(name, &names);
     ablate_fail(error, ABLATE_BAD_INPUT, "there is no command '%s'%s", name, hint);
     free(hint);
@@ -53,15 +48,17 @@ static const cli_command *find_command(const char *name, ablate_error *error) {
 static int execute(const char *name, cli_words words, bool help_only) {
     ablate_error error = {0};
     const cli_command *command = find_command(name, &error);
-    if (!command)
+    if (!command) {
         return cli_finish(ABLATE_BAD_INPUT, &error);
+    }
     cli_parsed parsed = {.wants_help = true};
     ablate_status status = help_only ? ABLATE_OK : cli_parse(&parsed, command, words, &error);
     int exit_status = cli_finish(status, &error);
-    if (parsed.wants_help)
+    if (parsed.wants_help) {
         cli_print_help(stdout, command);
-    else if (status == ABLATE_OK)
+    } else if (status == ABLATE_OK) {
         exit_status = command->run(parsed.options, parsed.operands);
+    }
     cli_parsed_free(&parsed, command);
     return exit_status;
 }
@@ -89,8 +86,9 @@ int main(int argc, char **argv) {
     int exit_status = dispatch(argc > 0 ? (size_t)argc - 1 : 0, (const char **)argv + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         (void)fprintf(stderr, "ablate: cannot write the output: %s\n", strerror(errno));
-        if (exit_status == CLI_EXIT_DONE)
+        if (exit_status == CLI_EXIT_DONE) {
             exit_status = CLI_EXIT_FAILED;
+        }
     }
     return exit_status;
 }

@@ -1,0 +1,19 @@
+/* The first step of every command that takes an experiment file. */
+#ifndef ABLATE_CLI_EXPERIMENT_H
+#define ABLATE_CLI_EXPERIMENT_H
+
+#include "cli/command.h"
+#include "plan/plan.h"
+
+typedef struct cli_experiment {
+    registry *plugins;
+    plan *experiment;
+} cli_experiment;
+
+/* Loads the plugins and the plan, and prints the plan's warnings. `seeds` and `overrides` come from
+ * --seeds and --set. `self` must be freed whatever the outcome. */
+ablate_status cli_experiment_load(cli_experiment *self, const char *path, const char *seeds,
+                                  cli_words overrides, ablate_error *error);
+void cli_experiment_free(cli_experiment *self);
+
+#endif

@@ -1,0 +1,120 @@
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "cli/commands.h"
+#include "cli/experiment.h"
+#include "run/run.h"
+#include "tables/tables.h"
+
+typedef struct run_options {
+    const char *out, *seeds, *device, *kernels, *shard;
+    cli_words overrides;
+    int64_t jobs;
+    bool retry_failed;
+    int format;
+} run_options;
+
+static const cli_flag flags[] = {
+    {CLI_FLAG("out", run_options, out, TEXT), .value = "DIR",
+     .help = "The run folder (default: runs/NAME, after the file)"},
+    {CLI_FLAG("seeds", run_options, seeds, TEXT), .value = "SEEDS",
+     .help = "A count, a range such as 301..306, or a list, in place of the file's"},
+    {CLI_FLAG("set", run_options, overrides, WORDS), .value = "KEY=VALUE",
+     .help = "Override a key by its full name; may be repeated"},
+    {CLI_FLAG("device", run_options, device, TEXT), .value = "LIST", .preset = "auto",
+     .help = "auto, cpu, cuda, or GPUs such as cuda:0,cuda:1"},
+    {CLI_FLAG("jobs", run_options, jobs, INT), .value = "N", .min = 1, .max = SLOTS_MOST,
+     .help = "Trials at a time, over all devices (default: one on each)"},
+    {CLI_FLAG("shard", run_options, shard, TEXT), .value = "I/N",
+     .help = "Run only part I of N of the trials, with I from 0"},
+    {CLI_FLAG("retry-failed", run_options, retry_failed, SWITCH),
+     .help = "Run trials that crashed, timed out or diverged once more"},
+    {CLI_FLAG("kernels", run_options, kernels, TEXT), .value = "NAME",
+     .help = "Force one of the back end's kernel paths (default: the fastest)"},
+    {CLI_FLAG("format", run_options, format, CHOICE), .preset = "text",
+     .choices = grid_format_names, .help = "How to print the tables"},
+    {0},
+};
+
+static ablate_status parse_shard(shard *part, const char *written, ablate_error *error) {
+    *part = (shard){0, 1};
+    if (!written) {
+        return ABLATE_OK;
+    }
+    strings numbers = string_split(written, "/");
+    int64_t index = 0;
+    int64_t count = 0;
+    bool valid = numbers.count == 2 && number_parse_int(numbers.items[0], &index) &&
+                 number_parse_int(numbers.items[1], &count) && index >= 0 && index < count;
+    strings_free(&numbers);
+    if (!valid) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "--shard takes I/N with I from 0 to N - 1, such as 0/4, not '%s'",
+                           written);
+    }
+    *part = (shard){(size_t)index, (size_t)count};
+    return ABLATE_OK;
+}
+
+static int run_and_print(const run_request *request, grid_format format) {
+    run_result result;
+    ablate_error error;
+    ablate_status status = run_plan(&result, request, &error);
+    if (status == ABLATE_OK && !result.signal &&
+        tables_print_plan(stdout, result.store, result.stored, format, &error) != ABLATE_OK) {
+        status = ABLATE_FAILED;
+    }
+    int exit_status = cli_finish(status, &error);
+    if (result.signal) {
+        exit_status = CLI_EXIT_SIGNAL + result.signal;
+    } else if (status == ABLATE_OK && result.broken) {
+        exit_status = CLI_EXIT_FAILED;
+    }
+    run_result_free(&result);
+    return exit_status;
+}
+
+static int run(const void *given, cli_words operands) {
+    const run_options *options = given;
+    slot_list slots = {0};
+    run_request request = {.slots = &slots,
+                           .kernels = options->kernels,
+                           .retry_failed = options->retry_failed,
+                           .started_at = clock_seconds()};
+    cli_experiment loaded = {0};
+    ablate_error error;
+    ablate_status status = parse_shard(&request.part, options->shard, &error);
+    if (status == ABLATE_OK) {
+        status = cli_experiment_load(&loaded, operands.items[0], options->seeds, options->overrides,
+                                     &error);
+    }
+    if (status == ABLATE_OK) {
+        status = slots_deal(&slots, options->device, (size_t)options->jobs, loaded.plugins, &error);
+    }
+    int exit_status = cli_finish(status, &error);
+    if (status == ABLATE_OK) {
+        char *usual_folder = path_join("runs", loaded.experiment->name);
+        request.experiment = loaded.experiment;
+        request.plugins = loaded.plugins;
+        request.folder = options->out ? options->out : usual_folder;
+        exit_status = run_and_print(&request, (grid_format)options->format);
+        free(usual_folder);
+    }
+    slots_free(&slots);
+    cli_experiment_free(&loaded);
+    return exit_status;
+}
+
+const cli_command run_command = {
+    .name = "run",
+    .summary = "Run an experiment's missing trials, then print its tables",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = flags,
+    .options_size = sizeof(run_options),
+    .example = "ablate run experiments/demo.ini\n"
+               "ablate run experiments/lookahead.ini --seeds 100 --device cuda:0,cuda:1",
+    .run = run,
+};

@@ -1,0 +1,115 @@
+#include "base/number.h"
+#include "cli/commands.h"
+#include "cli/experiment.h"
+#include "run/outcome.h"
+#include "run/single.h"
+#include "tables/grid.h"
+
+#include <stdlib.h>
+
+typedef struct trial_options {
+    const char *setting, *seed, *device, *kernels;
+    cli_words overrides;
+    int format;
+} trial_options;
+
+static const cli_flag flags[] = {
+    {CLI_FLAG("setting", trial_options, setting, TEXT), .value = "NAME",
+     .help = "One of those that 'ablate check' lists (default: the first)"},
+    {CLI_FLAG("seed", trial_options, seed, TEXT), .value = "N",
+     .help = "Any seed (default: the setting's first)"},
+    {CLI_FLAG("set", trial_options, overrides, WORDS), .value = "KEY=VALUE",
+     .help = "Override a key by its full name; may be repeated"},
+    {CLI_FLAG("device", trial_options, device, TEXT), .value = "NAME", .preset = "auto",
+     .help = "auto, cpu, cuda or cuda:N"},
+    {CLI_FLAG("kernels", trial_options, kernels, TEXT), .value = "NAME",
+     .help = "Force one of the back end's kernel paths (default: the fastest)"},
+    {CLI_FLAG("format", trial_options, format, CHOICE), .preset = "text",
+     .choices = grid_format_names, .help = "How to print the metrics"},
+    {0},
+};
+
+static ablate_status choose_trial(single_request *request, const trial_options *options,
+                                  ablate_error *error) {
+    const plan *experiment = request->experiment;
+    request->setting = &experiment->settings[0];
+    if (options->setting &&
+        plan_find_setting(&request->setting, experiment, options->setting, error) != ABLATE_OK) {
+        return ABLATE_BAD_INPUT;
+    }
+    const seed_list *seeds = &request->setting->seeds;
+    int64_t seed = seeds->count ? (int64_t)seeds->items[0] : 0;
+    if (options->seed && (!number_parse_int(options->seed, &seed) || seed < 0)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--seed takes a whole number from 0, not '%s'",
+                           options->seed);
+    }
+    request->seed = (uint64_t)seed;
+    return ABLATE_OK;
+}
+
+static void print_outcome(const single_request *request, json_t *outcome, grid_format format) {
+    grid *table = grid_new(NULL);
+    json_t *metrics = json_object_get(outcome, "metrics");
+    const char *name = NULL;
+    json_t *value = NULL;
+    grid_column(table, "setting", GRID_LEFT);
+    grid_column(table, "seed", GRID_RIGHT);
+    grid_column(table, "status", GRID_LEFT);
+    json_object_foreach(metrics, name, value) grid_column(table, name, GRID_RIGHT);
+    grid_name(table, request->setting->name);
+    grid_number(table, (double)request->seed, "%llu", (unsigned long long)request->seed);
+    grid_text(table, "%s", trial_status_name(outcome_status(outcome)));
+    json_object_foreach(metrics, name, value) {
+        grid_number(table, json_number_value(value), "%.6g", json_number_value(value));
+    }
+    grid_print(stdout, table, format);
+    grid_free(table);
+}
+
+static int run(const void *given, cli_words operands) {
+    const trial_options *options = given;
+    cli_experiment loaded;
+    slot_list slots = {0};
+    json_t *outcome = NULL;
+    ablate_error error;
+    ablate_status status =
+        cli_experiment_load(&loaded, operands.items[0], NULL, options->overrides, &error);
+    single_request request = {
+        .experiment = loaded.experiment, .plugins = loaded.plugins, .kernels = options->kernels};
+    if (status == ABLATE_OK) {
+        status = choose_trial(&request, options, &error);
+    }
+    if (status == ABLATE_OK) {
+        status = slots_deal(&slots, options->device, 1, loaded.plugins, &error);
+    }
+    request.place = slots.items;
+    if (status == ABLATE_OK) {
+        status = single_run(&outcome, &request, &error);
+    }
+    if (status == ABLATE_OK) {
+        print_outcome(&request, outcome, (grid_format)options->format);
+        if (outcome_status(outcome) == TRIAL_CRASHED) {
+            status =
+                ablate_fail(&error, ABLATE_FAILED, "the trial crashed: %s", outcome_cause(outcome));
+        } else if (outcome_cause(outcome)) {
+            fprintf(stderr, "The trial diverged: %s\n", outcome_cause(outcome));
+        }
+    }
+    json_decref(outcome);
+    slots_free(&slots);
+    cli_experiment_free(&loaded);
+    return cli_finish(status, &error);
+}
+
+const cli_command trial_command = {
+    .name = "trial",
+    .summary = "Run one trial in this process, with live loss; nothing is recorded",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = flags,
+    .options_size = sizeof(trial_options),
+    .example = "ablate trial experiments/demo.ini --seed 3\n"
+               "gdb --args ablate trial experiments/airbench-ablation.ini --setting no-tta",
+    .run = run,
+};

@@ -1,0 +1,229 @@
+#include "run/crew_internal.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "run/outcome.h"
+#include "run/processes.h"
+
+#include <math.h>
+#include <string.h>
+
+/* A scheduler signals all of a job's processes, in any order. A trial that dies of that has not
+ * crashed, so the runner gives its own signal this long to arrive. */
+static const double signal_lag_s = 0.5;
+
+static const plan_setting *setting_of(const crew *self, const crew_work *work, size_t trial) {
+    return &self->context.experiment->settings[queue_trial(work->trials, trial)->setting];
+}
+
+static json_t *array_of(const strings *list) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        json_array_append_new(array, json_string(list->items[i]));
+    }
+    return array;
+}
+
+static json_t *request_program(const crew *self, size_t index, const plan_command *command,
+                               uint64_t seed) {
+    strings words = plan_command_words(command, seed);
+    json_t *request =
+        json_pack("{s:s, s:o, s:o, s:O?}", "do", "run", "words", array_of(&words), "environment",
+                  array_of(&self->context.slots->items[index].environment), "headline",
+                  json_object_get(self->context.experiment->rules, "metric"));
+    strings_free(&words);
+    return request;
+}
+
+static json_t *request_training(const crew *self, const crew_work *work, const job *shared,
+                                uint64_t seed) {
+    json_t *configs = json_array();
+    for (size_t i = 0; i < shared->count; i++) {
+        json_array_append(configs, setting_of(self, work, shared->trials[i])->config);
+    }
+    return json_pack("{s:s, s:o, s:I}", "do", "train", "configs", configs, "seed",
+                     (json_int_t)seed);
+}
+
+/* The tightest: if a shared training overruns it, each setting is tried alone under its own. */
+static double time_limit(const crew *self, const crew_work *work, const job *shared) {
+    double limit_s = 0;
+    for (size_t i = 0; i < shared->count; i++) {
+        double own = setting_of(self, work, shared->trials[i])->timeout_s;
+        if (own > 0 && (limit_s == 0 || own < limit_s)) {
+            limit_s = own;
+        }
+    }
+    return limit_s;
+}
+
+static void send_job(crew *self, const crew_work *work, size_t index) {
+    lane *idle = &self->lanes[index];
+    const ordered_trial *first = queue_trial(work->trials, idle->current.trials[0]);
+    const plan_setting *setting = &self->context.experiment->settings[first->setting];
+    json_t *request = setting->command ? request_program(self, index, setting->command, first->seed)
+                                       : request_training(self, work, &idle->current, first->seed);
+    free(idle->log);
+    idle->log = ledger_name_log(work->book, setting->name, work->identities[first->setting].hex,
+                                first->seed);
+    json_object_set_new(request, "log", json_string(idle->log));
+    idle->state = LANE_WORKING;
+    idle->limit_s = time_limit(self, work, &idle->current);
+    idle->sent_at = clock_seconds();
+    workers_send(self->workers, index, request, idle->limit_s);
+}
+
+static ablate_status feed_idle_lanes(crew *self, const crew_work *work, ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < self->context.slots->count && status == ABLATE_OK; i++) {
+        if (self->lanes[i].state != LANE_IDLE || crew_signal(self)) {
+            continue;
+        }
+        status = queue_take(work->trials, &self->lanes[i].current, work->locks, error);
+        if (self->lanes[i].current.count == 0) {
+            break;
+        }
+        send_job(self, work, i);
+    }
+    return status;
+}
+
+static void announce(const crew *self, const crew_work *work, const trial_record *record,
+                     const char *log) {
+    text line = {0};
+    text_printf(&line, "%s, seed %llu: ", record->setting, (unsigned long long)record->seed);
+    if (record->status == TRIAL_OK) {
+        const char *name =
+            json_string_value(json_object_get(self->context.experiment->rules, "metric"));
+        const trial_metric *headline = name ? trial_metric_find(record, name) : NULL;
+        headline = headline ? headline : &record->metrics[0];
+        text_printf(&line, "%s %.5g in %.2f s", headline->name, headline->value,
+                    trial_metric_value(record, QUEUE_WALL_METRIC));
+    } else {
+        text_printf(&line, "%s: %s", trial_status_name(record->status),
+                    record->cause ? record->cause : "no cause was given");
+        char *path = log ? path_join(self->context.run_folder, log) : NULL;
+        if (path) {
+            text_printf(&line, " (log: %s)", path);
+        }
+        free(path);
+    }
+    progress *display = self->context.display;
+    display->done = display->total - queue_remaining(work->trials);
+    progress_trial(display, line.data, record->status != TRIAL_OK);
+    text_free(&line);
+}
+
+static ablate_status record_job(crew *self, const crew_work *work, size_t index,
+                                const json_t *outcomes, double wall_s, ablate_error *error) {
+    const lane *done = &self->lanes[index];
+    const char *log = ledger_keep_log(work->book, done->log) ? done->log : NULL;
+    ablate_status status = crew_check_sources(self, SOURCE_READ_BY_TRIALS, error);
+    for (size_t i = 0; i < done->current.count && status == ABLATE_OK; i++) {
+        size_t trial = done->current.trials[i];
+        const ordered_trial *which = queue_trial(work->trials, trial);
+        ledger_entry entry = {.setting = setting_of(self, work, trial),
+                              .identity = work->identities[which->setting].hex,
+                              .seed = which->seed,
+                              .outcome = json_array_get(outcomes, i),
+                              .place = &self->context.slots->items[index],
+                              .opened = done->opened,
+                              .log = log,
+                              .wall_s = wall_s};
+        trial_record record;
+        status = ledger_append(work->book, &entry, &record, error);
+        if (status != ABLATE_OK) {
+            break;
+        }
+        self->trials_run++;
+        queue_settle(work->trials, trial, &record);
+        announce(self, work, &record, log);
+    }
+    return status;
+}
+
+/* The outcome of a job whose worker did not see it through. */
+static json_t *describe_loss(const lane *lost, const worker_event *event) {
+    ablate_error failure;
+    char *cause = NULL;
+    if (event->kind == EVENT_TIMEOUT) {
+        cause = string_printf("no result within %s s", number_print(lost->limit_s).string);
+    } else if (event->kind == EVENT_DEATH) {
+        cause = process_describe_end(event->wait_status);
+    } else if (crew_reply_status(event->reply, &failure) != ABLATE_OK) {
+        cause = string_copy(failure.message);
+    }
+    if (!cause) {
+        return NULL;
+    }
+    json_t *outcome =
+        outcome_failed(event->kind == EVENT_TIMEOUT ? TRIAL_TIMEOUT : TRIAL_CRASHED, cause);
+    free(cause);
+    return json_pack("[o]", outcome);
+}
+
+static bool was_interrupted(crew *self, const worker_event *event) {
+    bool stopped = event->kind == EVENT_DEATH
+                       ? process_was_stopped(event->wait_status)
+                       : json_is_true(json_object_get(event->reply, "stopped"));
+    return workers_signal(self->workers, stopped ? signal_lag_s : 0) != 0;
+}
+
+static ablate_status on_job_end(crew *self, const crew_work *work, const worker_event *event,
+                                ablate_error *error) {
+    lane *done = &self->lanes[event->worker];
+    double wall_s = clock_seconds() - done->sent_at;
+    json_t *loss = describe_loss(done, event);
+    const json_t *outcomes = loss ? loss : json_object_get(event->reply, "outcomes");
+    int log_errno = (int)json_integer_value(json_object_get(event->reply, "log_errno"));
+    /* A crash is not held against a trial if the cause may lie elsewhere: in a signal, in a full
+     * disk, or in another setting of the same job. The trial then stays to be run. */
+    bool crashed = outcome_status(json_array_get(outcomes, 0)) == TRIAL_CRASHED;
+    bool excused = (crashed && (log_errno || was_interrupted(self, event))) ||
+                   json_array_size(outcomes) != done->current.count;
+
+    ablate_status status =
+        excused ? ABLATE_OK : record_job(self, work, event->worker, outcomes, wall_s, error);
+    queue_return(work->trials, &done->current, work->locks);
+    done->state = LANE_IDLE;
+    if (status == ABLATE_OK && log_errno) {
+        status = ablate_fail(error, ABLATE_FAILED, "%s/%s: cannot save the log: %s",
+                             self->context.run_folder, done->log, strerror(log_errno));
+    }
+    if (status == ABLATE_OK && loss) {
+        status = crew_restart(self, event->worker, error);
+    }
+    json_decref(loss);
+    return status;
+}
+
+ablate_status crew_drain(crew *self, const crew_work *work, ablate_error *error) {
+    progress *display = self->context.display;
+    progress_begin(display, queue_remaining(work->trials));
+    bool told_of_waiting = false;
+    ablate_status status = feed_idle_lanes(self, work, error);
+    while (status == ABLATE_OK && queue_remaining(work->trials) > 0) {
+        if (!told_of_waiting && crew_count(self, LANE_WORKING) == 0 &&
+            crew_count(self, LANE_IDLE) > 0 && !crew_signal(self)) {
+            progress_say(display, "Waiting for trials that another run on this folder has taken.");
+            told_of_waiting = true;
+        }
+        display->done = display->total - queue_remaining(work->trials);
+        worker_event event = {0};
+        status = ledger_sync(work->book, error);
+        if (status == ABLATE_OK) {
+            status = crew_next_event(self, &event, error);
+        }
+        if (status == ABLATE_OK && event.kind != EVENT_QUIET) {
+            status = on_job_end(self, work, &event, error);
+        }
+        json_decref(event.reply);
+        if (status == ABLATE_OK) {
+            status = feed_idle_lanes(self, work, error);
+        }
+    }
+    progress_begin(display, 0);
+    return status;
+}

@@ -1,0 +1,221 @@
+#include "run/identity.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/terminal.h"
+#include "config/recipe.h"
+#include "engine/engine.h"
+#include "run/globs.h"
+#include "run/program.h"
+
+#include <string.h>
+
+/* What is gathered for one setting. */
+typedef struct gathering {
+    const plan *experiment;
+    registry *plugins;
+    fingerprints *files;
+    json_t *expansions; /* pattern of `depends` -> {path: null}, kept between settings */
+    json_t *definition;
+    json_t *used; /* label -> hash */
+} gathering;
+
+static void use_file(gathering *self, const char *kind, const char *name, const char *path,
+                     source_use use) {
+    char *label = string_printf("%s %s", kind, name);
+    char *safe = terminal_safe(label);
+    json_object_set_new(self->used, safe,
+                        json_string(fingerprints_hash(self->files, path, use).hex));
+    free(safe);
+    free(label);
+}
+
+/* Uses the plugin's file, and puts the content of files that its options name in their place. */
+static void use_plugin(gathering *self, recipe_part part) {
+    const ablate_plugin *entry = &part.plugin->entry;
+    use_file(self, plugin_kind_name(entry->kind), entry->name, part.plugin->path,
+             SOURCE_READ_AT_START);
+    for (const ablate_option *option = entry->options; option->name; option++) {
+        if (option->type != ABLATE_OPTION_PATH) {
+            continue;
+        }
+        char *key = string_printf("%s%s", part.prefix, option->name);
+        const char *path = json_string_value(json_object_get(self->definition, key));
+        if (path && file_is_regular(path)) {
+            const char *slash = strrchr(path, '/');
+            use_file(self, "file", slash ? slash + 1 : path, path, SOURCE_READ_BY_TRIALS);
+            hash content = fingerprints_hash(self->files, path, SOURCE_READ_BY_TRIALS);
+            json_object_set_new(self->definition, key, json_string(content.hex));
+        }
+        free(key);
+    }
+}
+
+/* A missing data file is left for the data set's own plugin to explain. */
+static ablate_status use_data(gathering *self, const json_t *config, ablate_error *error) {
+    strings paths = {0};
+    ablate_status status = engine_data_files(&paths, self->plugins, config, error);
+    char *folder = engine_data_folder();
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *inner = string_after(paths.items[i], folder);
+        const char *name = inner ? inner + strspn(inner, "/") : paths.items[i];
+        use_file(self, "data", name, paths.items[i], SOURCE_READ_BY_TRIALS);
+    }
+    free(folder);
+    strings_free(&paths);
+    return status;
+}
+
+static ablate_status gather_built_in(gathering *self, const json_t *config, ablate_error *error) {
+    recipe parts;
+    ablate_status status = recipe_read(&parts, self->plugins, config, error);
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    use_file(self, "program", "ablate", "/proc/self/exe", SOURCE_READ_AT_START);
+    use_plugin(self, parts.dataset);
+    use_plugin(self, parts.model);
+    for (size_t i = 0; i < parts.group_count; i++) {
+        use_plugin(self, parts.groups[i].optimizer);
+        use_plugin(self, parts.groups[i].schedule);
+    }
+    for (size_t i = 0; i < parts.trick_count; i++) {
+        use_plugin(self, parts.tricks[i]);
+    }
+    recipe_free(&parts);
+    return use_data(self, config, error);
+}
+
+static void use_if_file(gathering *self, const plan_command *command, const char *name) {
+    char *path = path_join(self->experiment->folder, name);
+    if (file_is_regular(path) && !globs_exclude(&command->depends, name)) {
+        use_file(self, "file", name, path, SOURCE_READ_BY_TRIALS);
+    }
+    free(path);
+}
+
+/* A word with the seed in it mostly names a trial's output, and cannot identify a setting. */
+static ablate_status use_words(gathering *self, const plan_command *command, ablate_error *error) {
+    strings words = plan_command_words(command, 0);
+    strings others = plan_command_words(command, 1);
+    for (size_t i = 1; i < words.count; i++) {
+        if (!string_equal(words.items[i], others.items[i])) {
+            continue;
+        }
+        use_if_file(self, command, words.items[i]);
+        const char *equals = strchr(words.items[i], '=');
+        if (equals) {
+            use_if_file(self, command, equals + 1);
+        }
+    }
+    const char *name = words.items[0];
+    char *program = NULL;
+    ablate_status status = program_locate(&program, name, self->experiment, error);
+    if (program && !globs_exclude(&command->depends, name)) {
+        use_file(self, "program", name, program, SOURCE_READ_BY_TRIALS);
+    }
+    free(program);
+    strings_free(&others);
+    strings_free(&words);
+    return status;
+}
+
+static json_t *expand(gathering *self, const char *pattern) {
+    json_t *names = json_object_get(self->expansions, pattern);
+    if (names) {
+        return names;
+    }
+    names = json_object();
+    strings found = globs_expand(pattern, self->experiment->folder);
+    for (size_t i = 0; i < found.count; i++) {
+        json_object_set_new_nocheck(names, found.items[i], json_null());
+    }
+    strings_free(&found);
+    json_object_set_new_nocheck(self->expansions, pattern, names);
+    return names;
+}
+
+static ablate_status gather_command(gathering *self, const plan_command *command,
+                                    ablate_error *error) {
+    for (size_t i = 0; i < command->depends.count; i++) {
+        const char *pattern = command->depends.items[i];
+        if (pattern[0] == '!') {
+            continue;
+        }
+        json_t *names = expand(self, pattern);
+        if (json_object_size(names) == 0) {
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "%s: command.depends: no file matches '%s' (paths start at this "
+                               "file's folder)",
+                               self->experiment->path, pattern);
+        }
+        const char *name = NULL;
+        json_t *unused = NULL;
+        json_object_foreach(names, name, unused) use_if_file(self, command, name);
+    }
+    return use_words(self, command, error);
+}
+
+/* Frees `value`. */
+static hash digest_of(json_t *value) {
+    char *dumped = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+    hash digest = hash_bytes(dumped, strlen(dumped));
+    free(dumped);
+    json_decref(value);
+    return digest;
+}
+
+ablate_status identities_begin(identities *self, const plan *experiment, registry *plugins,
+                               fingerprints *files, ablate_error *error) {
+    *self = (identities){.digests = memory_new(experiment->setting_count, sizeof(hash)),
+                         .sources = json_object()};
+    gathering gathered = {experiment, plugins, files, .expansions = json_object()};
+    ablate_status status = ABLATE_OK;
+    bool needs_backend = false;
+    for (size_t i = 0; i < experiment->setting_count && status == ABLATE_OK; i++) {
+        const plan_setting *setting = &experiment->settings[i];
+        gathered.definition = json_copy(setting->definition);
+        gathered.used = json_object();
+        status = setting->command ? gather_command(&gathered, setting->command, error)
+                                  : gather_built_in(&gathered, setting->config, error);
+        needs_backend = needs_backend || !setting->command;
+        json_object_update(self->sources, gathered.used);
+        self->digests[i] = digest_of(json_pack("[o, o]", gathered.definition, gathered.used));
+    }
+    json_decref(gathered.expansions);
+
+    /* Whichever the worker loads must be hashed by then, or a rebuild could slip in between. */
+    strings backends = registry_names(plugins, ABLATE_KIND_BACKEND);
+    for (size_t i = 0; i < backends.count && needs_backend; i++) {
+        fingerprints_hash(files, registry_backend_path(plugins, backends.items[i]),
+                          SOURCE_READ_AT_START);
+    }
+    strings_free(&backends);
+    return status;
+}
+
+void identities_finish(identities *self, const plan *experiment, const registry *plugins,
+                       fingerprints *files, const char *backend, const char *kernels) {
+    if (!backend) {
+        return;
+    }
+    const char *path = registry_backend_path(plugins, backend);
+    gathering gathered = {.files = files, .used = json_object()};
+    use_file(&gathered, "backend", backend, path ? path : "", SOURCE_READ_AT_START);
+    if (kernels) {
+        json_object_set_new(gathered.used, "--kernels", json_string(kernels));
+    }
+    json_object_update(self->sources, gathered.used);
+    for (size_t i = 0; i < experiment->setting_count; i++) {
+        if (!experiment->settings[i].command) {
+            self->digests[i] = digest_of(json_pack("[s, O]", self->digests[i].hex, gathered.used));
+        }
+    }
+    json_decref(gathered.used);
+}
+
+void identities_free(identities *self) {
+    free(self->digests);
+    json_decref(self->sources);
+    *self = (identities){0};
+}

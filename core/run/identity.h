@@ -1,0 +1,28 @@
+/* A setting's identity: a digest of its definition and of the content of every file that decides
+ * its results. Neither the setting's name nor the place of any file is part of it, so a renamed
+ * setting or a moved project keeps its results. */
+#ifndef ABLATE_RUN_IDENTITY_H
+#define ABLATE_RUN_IDENTITY_H
+
+#include "plan/plan.h"
+#include "run/fingerprints.h"
+
+typedef struct identities {
+    hash *digests; /* one for each setting */
+    /* {"trick tta": hash, "file train.py": hash, ...} over all settings. It is stored with the
+     * plan, so that a later run can say what changed. */
+    json_t *sources;
+} identities;
+
+/* The first half, which reads the files and so can overlap a worker's start. A command whose
+ * program is missing, or whose `depends` matches nothing, is ABLATE_BAD_INPUT. */
+ablate_status identities_begin(identities *self, const plan *experiment, registry *plugins,
+                               fingerprints *files, ablate_error *error);
+/* The second, once a worker has said which back end serves the built-in trainer, if any does.
+ * `kernels` is the path that the user forced, or NULL. */
+void identities_finish(identities *self, const plan *experiment, const registry *plugins,
+                       fingerprints *files, const char *backend, const char *kernels);
+/* Accepts a zeroed struct. */
+void identities_free(identities *self);
+
+#endif

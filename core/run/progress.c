@@ -1,0 +1,107 @@
+#include "run/progress.h"
+
+#include "base/clock.h"
+#include "base/terminal.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { BAR_WIDTH = 24, USUAL_COLUMNS = 80 };
+static const double redraw_s = 0.1;
+
+progress progress_on(FILE *out) {
+    const char *terminal = getenv("TERM");
+    bool dumb = terminal && string_equal(terminal, "dumb");
+    return (progress){.out = out, .has_bar = isatty(fileno(out)) && !dumb};
+}
+
+void progress_begin(progress *self, size_t total) {
+    progress_hide(self);
+    *self = (progress){
+        .out = self->out, .has_bar = self->has_bar, .total = total, .started_at = clock_seconds()};
+}
+
+static void add_time_left(text *line, const progress *self) {
+    if (self->expected_end == 0 || self->done >= self->total) {
+        return;
+    }
+    long seconds = lround(fmax(1, self->expected_end - clock_seconds()));
+    if (seconds >= 3600) {
+        text_printf(line, ", %ld:%02ld:%02ld left", seconds / 3600, seconds / 60 % 60,
+                    seconds % 60);
+    } else {
+        text_printf(line, ", %ld:%02ld left", seconds / 60, seconds % 60);
+    }
+}
+
+/* A line that wraps cannot be erased. No character has more columns than bytes. */
+static void fit_to_terminal(text *line, FILE *out) {
+    struct winsize size = {0};
+    bool known = ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+    size_t length = (known ? size.ws_col : USUAL_COLUMNS) - 1U;
+    if (line->length <= length) {
+        return;
+    }
+    while (length > 0 && ((unsigned char)line->data[length] & 0xc0U) == 0x80U) {
+        length--;
+    }
+    line->length = length;
+    line->data[length] = '\0';
+}
+
+void progress_tick(progress *self) {
+    if (!self->has_bar || self->total == 0 || clock_seconds() - self->drawn_at < redraw_s) {
+        return;
+    }
+    self->drawn_at = clock_seconds();
+    text line = {0};
+    text_add_char(&line, '[');
+    for (size_t i = 0; i < BAR_WIDTH; i++) {
+        text_add_char(&line, i < self->done * BAR_WIDTH / self->total ? '#' : '-');
+    }
+    text_printf(&line, "] %zu/%zu", self->done, self->total);
+    add_time_left(&line, self);
+    char *latest = terminal_safe(self->latest);
+    text_printf(&line, "  %s", latest);
+    free(latest);
+    fit_to_terminal(&line, self->out);
+    fprintf(self->out, "\r%s\x1b[K", line.data);
+    text_free(&line);
+}
+
+void progress_hide(progress *self) {
+    if (self->drawn_at > 0) {
+        fputs("\r\x1b[K", self->out);
+    }
+    self->drawn_at = 0;
+}
+
+void progress_trial(progress *self, const char *description, bool lasting) {
+    double elapsed = clock_seconds() - self->started_at;
+    self->expected_end = self->started_at + (elapsed * (double)self->total / (double)self->done);
+    snprintf(self->latest, sizeof self->latest, "%s", description);
+    if (self->has_bar && !lasting) {
+        return;
+    }
+    text line = {0};
+    text_printf(&line, "[%zu/%zu", self->done, self->total);
+    add_time_left(&line, self);
+    progress_say(self, "%s] %s", line.data, description);
+    text_free(&line);
+}
+
+void progress_say(progress *self, const char *format, ...) {
+    text line = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&line, format, arguments);
+    va_end(arguments);
+    char *safe = terminal_safe(text_string(&line));
+    progress_hide(self);
+    fprintf(self->out, "%s\n", safe);
+    free(safe);
+    text_free(&line);
+}

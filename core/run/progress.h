@@ -1,0 +1,32 @@
+/* What a run tells its user: a bar with the time left on a terminal, and plain lines elsewhere. */
+#ifndef ABLATE_RUN_PROGRESS_H
+#define ABLATE_RUN_PROGRESS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+
+typedef struct progress {
+    FILE *out;
+    bool has_bar;
+    size_t done, total; /* trials; the owner keeps them up to date */
+    double started_at;
+    double expected_end; /* 0: unknown */
+    double drawn_at;     /* 0: the bar is not on the screen */
+    char latest[120];
+} progress;
+
+progress progress_on(FILE *out);
+/* Starts counting anew. */
+void progress_begin(progress *self, size_t total);
+/* Reports the trial that was last counted. With a bar, only a `lasting` one gets its own line. */
+void progress_trial(progress *self, const char *description, bool lasting);
+/* Redraws the bar, if it is due. */
+void progress_tick(progress *self);
+/* Takes the bar off the screen, until the next tick. */
+void progress_hide(progress *self);
+
+/* One line, which may hold users' text. */
+__attribute__((format(printf, 2, 3))) void progress_say(progress *self, const char *format, ...);
+
+#endif

@@ -1,0 +1,266 @@
+#include "run/run.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "run/changes.h"
+#include "run/crew.h"
+#include "run/identity.h"
+#include "run/stages.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+enum { MOST_REASONS_SHOWN = 12 };
+
+typedef struct runner {
+    const run_request *request;
+    run_result *result;
+    progress display;
+    fingerprints *files;
+    identities known;
+    crew *workers;
+    crew_work work;
+    queue_tally tally; /* over the finished stages */
+} runner;
+
+static const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static json_t *plan_with_identities(const plan *experiment, const identities *known) {
+    json_t *stored = plan_to_json(experiment);
+    const json_t *settings = json_object_get(stored, "settings");
+    for (size_t i = 0; i < experiment->setting_count; i++) {
+        json_object_set_new(json_array_get(settings, i), "identity",
+                            json_string(known->digests[i].hex));
+    }
+    json_object_set(stored, "sources", known->sources);
+    return stored;
+}
+
+/* The workers start first: files are hashed and records read while the devices open. */
+static ablate_status start(runner *self, ablate_error *error) {
+    const run_request *request = self->request;
+    if (access(request->folder, F_OK) == 0 && !file_is_folder(request->folder)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "%s: the run folder is a file; name another "
+                           "with --out",
+                           request->folder);
+    }
+    crew_context context = {request->experiment, request->slots, request->kernels,
+                            request->folder,     self->files,    &self->display};
+    ablate_status status = crew_start(&self->workers, &context, error);
+    if (status == ABLATE_OK) {
+        status = identities_begin(&self->known, request->experiment, request->plugins, self->files,
+                                  error);
+    }
+    if (status == ABLATE_OK) {
+        status = records_read_folder(self->result->store, request->folder, error);
+    }
+    if (status == ABLATE_OK) {
+        status = crew_await_devices(self->workers, error);
+    }
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    identities_finish(&self->known, request->experiment, request->plugins, self->files,
+                      crew_device_fact(self->workers, "backend"), request->kernels);
+    self->result->stored = plan_with_identities(request->experiment, &self->known);
+    self->work.identities = self->known.digests;
+    self->work.trials =
+        queue_new(&(queue_context){request->experiment, self->known.digests, self->result->store,
+                                   request->folder, request->retry_failed});
+    return crew_preflight(self->workers, error);
+}
+
+static void tell_changes(runner *self) {
+    const json_t *before = records_newest_plan(self->result->store, self->request->folder);
+    plan_changes changes = changes_between(before, self->result->stored);
+    if (changes.settings) {
+        progress_say(&self->display,
+                     "%zu setting%s changed since the last run. Earlier results stay in the "
+                     "folder, but do not count for the new version:",
+                     changes.settings, plural(changes.settings));
+    }
+    for (size_t i = 0; i < changes.reasons.count && i < MOST_REASONS_SHOWN; i++) {
+        progress_say(&self->display, "  %s", changes.reasons.items[i]);
+    }
+    if (changes.reasons.count > MOST_REASONS_SHOWN) {
+        progress_say(&self->display, "  and %zu more", changes.reasons.count - MOST_REASONS_SHOWN);
+    }
+    strings_free(&changes.reasons);
+}
+
+static ablate_status open_folder(runner *self, ablate_error *error) {
+    tell_changes(self);
+    ablate_status status = ledger_open(&self->work.book, self->request->folder,
+                                       self->result->stored, self->request->started_at, error);
+    if (status == ABLATE_OK) {
+        self->work.locks = claims_open(self->request->folder);
+    }
+    return status;
+}
+
+static void tell_stage(runner *self, const stage *current) {
+    size_t trials = queue_remaining(self->work.trials);
+    text line = {0};
+    text_printf(&line, "Running %zu trial%s", trials, plural(trials));
+    const char *device_name = crew_device_fact(self->workers, "device");
+    if (current->kind == STAGE_EXTRA_SEEDS) {
+        text_printf(&line, " on more seeds, to reach a standard error of %s",
+                    number_print(self->request->experiment->target_se).string);
+    } else if (current->kind == STAGE_FRESH_SEEDS) {
+        text_printf(&line, " of %zu chosen setting%s on fresh seeds", current->settings,
+                    plural(current->settings));
+    } else if (device_name) {
+        text_printf(&line, " on %s (kernels: %s)", device_name,
+                    crew_device_fact(self->workers, "kernels"));
+    }
+    if (self->request->slots->count > 1) {
+        text_printf(&line, ", %zu at a time", self->request->slots->count);
+    }
+    if (trials) {
+        progress_say(&self->display, "%s.", line.data);
+    }
+    text_free(&line);
+}
+
+/* Only the first stage is divided among shards. The others depend on all of its results, so they
+ * fall to whichever run finds it complete. */
+static ablate_status run_stage(runner *self, const stage *current, ablate_error *error) {
+    shard whole = {0, 1};
+    queue_fill(self->work.trials, current->seeds,
+               current->kind == STAGE_SEEDS ? self->request->part : whole);
+    tell_stage(self, current);
+    ablate_status status = crew_drain(self->workers, &self->work, error);
+    if (status == ABLATE_OK) {
+        status = records_read_folder(self->result->store, self->request->folder, error);
+    }
+    queue_tally tally = queue_count(self->work.trials);
+    self->tally.present += tally.present;
+    self->tally.broken += tally.broken;
+    self->tally.given_up += tally.given_up;
+    self->tally.missing = tally.missing;
+    return status;
+}
+
+static ablate_status run_stages(runner *self, ablate_error *error) {
+    const plan *experiment = self->request->experiment;
+    stage current = stage_first(experiment);
+    ablate_status status = ABLATE_OK;
+    while (status == ABLATE_OK && current.kind != STAGE_END) {
+        status = run_stage(self, &current, error);
+        if (status != ABLATE_OK || self->tally.missing > 0) {
+            break;
+        }
+        status =
+            stage_advance(&current, experiment, self->result->stored, self->result->store, error);
+    }
+    if (status == ABLATE_OK && self->tally.missing > 0 &&
+        (experiment->target_se > 0 || experiment->fresh_seeds.count > 0)) {
+        progress_say(&self->display,
+                     "The next stage needs %zu trial%s of other shards. The last shard to finish "
+                     "in this folder runs it; or merge the folders and run again.",
+                     self->tally.missing, plural(self->tally.missing));
+    }
+    if (current.capped) {
+        progress_say(&self->display,
+                     "The seeds ran out before every standard error was down to %s.",
+                     number_print(experiment->target_se).string);
+    }
+    stage_free(&current);
+    return status;
+}
+
+/* A file that a command writes, and also names, would make the next run start afresh. */
+static void warn_of_new_files(runner *self) {
+    const run_request *request = self->request;
+    identities later;
+    ablate_error ignored;
+    (void)identities_begin(&later, request->experiment, request->plugins, self->files, &ignored);
+    const char *label = NULL;
+    json_t *unused = NULL;
+    size_t shown = 0;
+    json_object_foreach(later.sources, label, unused) {
+        const char *name = string_after(label, "file ");
+        if (name && !json_object_get(self->known.sources, label) && shown++ < MOST_REASONS_SHOWN) {
+            progress_say(
+                &self->display,
+                "ablate: warning: %s appeared during the run, and the next run will count that "
+                "as a change. If it is an output, add !%s to command.depends.",
+                name, name);
+        }
+    }
+    identities_free(&later);
+}
+
+static void tell_summary(runner *self, size_t ran) {
+    const run_request *request = self->request;
+    const plan *experiment = request->experiment;
+    for (size_t i = 0; i < experiment->setting_count && self->tally.given_up; i++) {
+        if (queue_has_given_up(self->work.trials, i)) {
+            progress_say(&self->display, "Stopped %s early: it crashed at once, %d times in a row.",
+                         experiment->settings[i].name, QUEUE_CRASHES_TO_GIVE_UP);
+        }
+    }
+    if (self->tally.broken) {
+        progress_say(&self->display,
+                     "%zu trial%s crashed or timed out; --retry-failed runs failures again.",
+                     self->tally.broken, plural(self->tally.broken));
+    }
+    size_t present = self->tally.present;
+    if (ran == 0) {
+        progress_say(&self->display, "Nothing to run: %s has %zu trial%s already.", request->folder,
+                     present, plural(present));
+        return;
+    }
+    progress_say(&self->display, "Ran %zu trial%s in %.1f s; %s now has %zu.", ran, plural(ran),
+                 clock_seconds() - request->started_at, request->folder, present);
+    warn_of_new_files(self);
+}
+
+ablate_status run_plan(run_result *result, const run_request *request, ablate_error *error) {
+    *result = (run_result){.store = records_store_new()};
+    runner self = {request, result, progress_on(stderr), fingerprints_new()};
+    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
+    ablate_status status = start(&self, error);
+    if (status == ABLATE_OK) {
+        status = open_folder(&self, error);
+    }
+    if (status == ABLATE_OK) {
+        status = run_stages(&self, error);
+    }
+
+    size_t ran = crew_trials_run(self.workers);
+    result->signal = crew_signal(self.workers);
+    result->broken = self.tally.broken;
+    crew_free(self.workers);
+    claims_close(self.work.locks);
+    if (result->signal) {
+        status = ABLATE_OK;
+    } else if (status == ABLATE_BAD_INPUT && ran > 0) {
+        status = ABLATE_FAILED;
+    }
+    ablate_error second;
+    ablate_status closed = ledger_close(self.work.book, status == ABLATE_OK ? error : &second);
+    status = status == ABLATE_OK ? closed : status;
+
+    if (result->signal) {
+        progress_say(&self.display, "Interrupted after %zu trial%s; run again to continue.", ran,
+                     plural(ran));
+    } else if (status == ABLATE_OK) {
+        tell_summary(&self, ran);
+    }
+    queue_free(self.work.trials);
+    identities_free(&self.known);
+    fingerprints_free(self.files);
+    return status;
+}
+
+void run_result_free(run_result *result) {
+    records_store_free(result->store);
+    json_decref(result->stored);
+    *result = (run_result){0};
+}

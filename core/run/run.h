@@ -1,0 +1,31 @@
+/* Runs what a folder lacks of a plan. Progress and messages go to standard error. */
+#ifndef ABLATE_RUN_RUN_H
+#define ABLATE_RUN_RUN_H
+
+#include "run/queue.h"
+#include "run/slots.h"
+
+typedef struct run_request {
+    const plan *experiment;
+    registry *plugins;
+    const char *folder;
+    const slot_list *slots;
+    const char *kernels; /* forces a kernel path, or NULL */
+    shard part;
+    bool retry_failed;
+    double started_at; /* of the process, by `clock_seconds` */
+} run_request;
+
+typedef struct run_result {
+    records_store *store; /* the folder's trials */
+    json_t *stored;       /* the plan as stored, with identities */
+    size_t broken;        /* its trials that stand as crashed or timed out */
+    int signal;           /* what interrupted the run, or 0 */
+} run_result;
+
+/* ABLATE_BAD_INPUT means that nothing was run or written. An interruption is ABLATE_OK. No process
+ * is left when it returns, and `result` must be freed whatever the outcome. */
+ablate_status run_plan(run_result *result, const run_request *request, ablate_error *error);
+void run_result_free(run_result *result);
+
+#endif

@@ -1,0 +1,84 @@
+#include "run/stages.h"
+
+#include "base/memory.h"
+#include "tables/tables.h"
+
+#include <string.h>
+
+/* Each batch adds this share of the seeds so far: few looks at the data, and little overshoot. */
+enum { BATCH_DIVISOR = 8 };
+
+stage stage_first(const plan *experiment) {
+    stage first = {.seeds = memory_new(experiment->setting_count, sizeof(seed_list))};
+    for (size_t i = 0; i < experiment->setting_count; i++) {
+        first.seeds[i] = experiment->settings[i].seeds;
+        first.settings += first.seeds[i].count > 0;
+    }
+    return first;
+}
+
+void stage_free(stage *self) {
+    free(self->seeds);
+    self->seeds = NULL;
+}
+
+static void assign(stage *self, const plan *experiment, const bool *chosen, seed_list seeds) {
+    self->settings = 0;
+    for (size_t i = 0; i < experiment->setting_count; i++) {
+        self->seeds[i] = chosen[i] ? seeds : (seed_list){0};
+        self->settings += self->seeds[i].count > 0;
+    }
+}
+
+static ablate_status choose_extra(stage *self, const plan *experiment, const json_t *stored,
+                                  const records_store *store, ablate_error *error) {
+    const seed_list *own = &experiment->seeds;
+    const seed_list *extra = &experiment->extra_seeds;
+    size_t count = own->count + self->extra_used;
+    uint64_t *so_far = memory_new(count, sizeof *so_far);
+    for (size_t i = 0; i < count; i++) {
+        so_far[i] = i < own->count ? own->items[i] : extra->items[i - own->count];
+    }
+    bool *wanted = memory_new(experiment->setting_count, sizeof *wanted);
+    ablate_status status =
+        tables_find_imprecise(wanted, store, stored, so_far, count, experiment->target_se, error);
+
+    size_t batch = count > BATCH_DIVISOR ? count / BATCH_DIVISOR : 1;
+    size_t left = extra->count - self->extra_used;
+    seed_list seeds = {left ? extra->items + self->extra_used : NULL, batch < left ? batch : left};
+    assign(self, experiment, wanted, seeds);
+    self->extra_used += seeds.count;
+    self->capped = left == 0 && memchr(wanted, true, experiment->setting_count);
+    free(wanted);
+    free(so_far);
+    return status;
+}
+
+static ablate_status choose_finalists(stage *self, const plan *experiment, const json_t *stored,
+                                      const records_store *store, ablate_error *error) {
+    bool *chosen = memory_new(experiment->setting_count, sizeof *chosen);
+    ablate_status status = tables_choose_finalists(chosen, store, stored, error);
+    for (size_t i = 0; i < experiment->setting_count; i++) {
+        chosen[i] = chosen[i] || experiment->settings[i].untuned;
+    }
+    assign(self, experiment, chosen, experiment->fresh_seeds);
+    free(chosen);
+    return status;
+}
+
+ablate_status stage_advance(stage *self, const plan *experiment, const json_t *stored,
+                            const records_store *store, ablate_error *error) {
+    if (self->kind <= STAGE_EXTRA_SEEDS && experiment->target_se > 0) {
+        self->kind = STAGE_EXTRA_SEEDS;
+        ablate_status status = choose_extra(self, experiment, stored, store, error);
+        if (status != ABLATE_OK || self->settings > 0) {
+            return status;
+        }
+    }
+    if (self->kind < STAGE_FRESH_SEEDS && experiment->fresh_seeds.count > 0) {
+        self->kind = STAGE_FRESH_SEEDS;
+        return choose_finalists(self, experiment, stored, store, error);
+    }
+    self->kind = STAGE_END;
+    return ABLATE_OK;
+}

@@ -1,0 +1,194 @@
+#include "run/worker.h"
+
+#include "base/decode.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/terminal.h"
+#include "plugins/registry.h"
+#include "run/channel.h"
+#include "run/outcome.h"
+#include "run/program.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct worker {
+    const worker_options *options;
+    registry *plugins;
+    engine *trainer;
+} worker;
+
+static const char *text_field(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static strings strings_field(const json_t *object, const char *key) {
+    strings list = {0};
+    const json_t *array = json_object_get(object, key);
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        strings_add(&list, json_string_value(json_array_get(array, i)));
+    }
+    return list;
+}
+
+static ablate_status open_device(worker *self, const json_t *request, json_t *reply,
+                                 ablate_error *error) {
+    const json_t *first = json_object_get(request, "first");
+    if (!json_is_object(first)) {
+        return ABLATE_OK;
+    }
+    const worker_options *options = self->options;
+    device_spec spec = {options->device, options->kernels, (int32_t)options->threads};
+    ablate_status status = registry_open(&self->plugins, error);
+    if (status == ABLATE_OK) {
+        status = engine_open(&self->trainer, self->plugins, &spec, first, error);
+    }
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    const device *opened = engine_device(self->trainer);
+    const ablate_device_info *info = opened->backend->info(opened->handle);
+    json_object_set_new(reply, "backend", json_string(opened->backend_name));
+    json_object_set_new(reply, "device", json_string(info->name));
+    json_object_set_new(reply, "kernels", json_string(info->kernels));
+    return ABLATE_OK;
+}
+
+/* What plugins print while they train goes to the trial's log. */
+static ablate_status train_logged(worker *self, const engine_job *job, engine_result *results,
+                                  int log, ablate_error *error) {
+    int usual = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    (void)dup2(log, STDOUT_FILENO);
+    (void)dup2(log, STDERR_FILENO);
+    ablate_status status = engine_train(self->trainer, job, results, error);
+    (void)fflush(stdout);
+    if (usual >= 0) {
+        (void)dup2(usual, STDOUT_FILENO);
+        (void)dup2(usual, STDERR_FILENO);
+        (void)close(usual);
+    }
+    return status;
+}
+
+static ablate_status train(worker *self, const json_t *request, json_t *reply, int log,
+                           ablate_error *error) {
+    const json_t *given = json_object_get(request, "configs");
+    size_t count = json_array_size(given);
+    const json_t **configs = (const json_t **)memory_new(count, sizeof(json_t *));
+    for (size_t i = 0; i < count; i++) {
+        configs[i] = json_array_get(given, i);
+    }
+    engine_job job = {.configs = configs,
+                      .config_count = count,
+                      .seed = (uint64_t)json_integer_value(json_object_get(request, "seed"))};
+    engine_result *results = memory_new(count, sizeof *results);
+    ablate_status status = train_logged(self, &job, results, log, error);
+    json_t *outcomes = json_array();
+    for (size_t i = 0; i < count && status == ABLATE_OK; i++) {
+        json_array_append_new(outcomes, outcome_of_training(&results[i]));
+    }
+    json_object_set_new(reply, "outcomes", outcomes);
+    free(results);
+    free((void *)configs);
+    return status;
+}
+
+static void run_program(const worker *self, const json_t *request, json_t *reply, int log) {
+    strings words = strings_field(request, "words");
+    strings environment = strings_field(request, "environment");
+    /* If the runner is killed now, this process must live to clear up. */
+    (void)prctl(PR_SET_PDEATHSIG, 0);
+    program_result result =
+        program_run(&(program_request){.words = &words,
+                                       .folder = self->options->program_folder,
+                                       .environment = &environment,
+                                       .headline = text_field(request, "headline"),
+                                       .log = log,
+                                       .lifeline = WORKER_SOCKET});
+    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+    json_object_set_new(reply, "outcomes", json_pack("[o]", result.outcome));
+    json_object_set_new(reply, "stopped", json_boolean(result.stopped));
+    json_object_set_new(reply, "log_errno", json_integer(result.log_errno));
+    strings_free(&environment);
+    strings_free(&words);
+}
+
+static ablate_status run_trial(worker *self, const json_t *request, json_t *reply,
+                               ablate_error *error) {
+    char *path = path_join(self->options->run_folder, text_field(request, "log"));
+    int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    ablate_status status = ABLATE_OK;
+    if (log < 0) {
+        json_object_set_new(reply, "log_errno", json_integer(errno));
+    } else if (json_object_get(request, "words")) {
+        run_program(self, request, reply, log);
+    } else {
+        status = train(self, request, reply, log, error);
+    }
+    if (log >= 0) {
+        (void)close(log);
+    }
+    free(path);
+    return status;
+}
+
+static json_t *answer(worker *self, const json_t *request) {
+    json_t *reply = json_object();
+    const char *verb = text_field(request, "do");
+    ablate_error error;
+    ablate_status status = ABLATE_OK;
+    if (!verb) {
+        status = ablate_fail(&error, ABLATE_FAILED, "the worker got a request that it cannot read");
+    } else if (string_equal(verb, "open")) {
+        status = open_device(self, request, reply, &error);
+    } else if (string_equal(verb, "prepare")) {
+        status = engine_preflight(self->trainer, json_object_get(request, "config"), &error);
+    } else {
+        status = run_trial(self, request, reply, &error);
+    }
+    json_object_set_new(reply, "status", json_integer(status));
+    if (status != ABLATE_OK) {
+        char *safe = terminal_safe(error.message);
+        json_object_set_new(reply, "error",
+                            json_string(utf8_valid(error.message) ? error.message : safe));
+        free(safe);
+    }
+    return reply;
+}
+
+static bool runner_has_gone(void) {
+    return poll(&(struct pollfd){WORKER_SOCKET, POLLRDHUP}, 1, 0) > 0;
+}
+
+ablate_status worker_serve(const worker_options *options, ablate_error *error) {
+    struct stat facts;
+    if (fstat(WORKER_SOCKET, &facts) != 0 || !S_ISSOCK(facts.st_mode)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "workers are started by 'ablate run'");
+    }
+    (void)fcntl(WORKER_SOCKET, F_SETFD, FD_CLOEXEC);
+    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* Under another name it survives `pkill -9 ablate`, and can end an outside program. */
+    (void)prctl(PR_SET_NAME, "trial-worker");
+    /* A plugin's last words must reach the log before it crashes. */
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    program_prepare_process();
+
+    worker self = {.options = options};
+    channel runner = {.socket = WORKER_SOCKET};
+    while (channel_read(&runner) && !runner_has_gone()) {
+        json_t *request = channel_take(&runner);
+        if (request) {
+            channel_send(&runner, answer(&self, request));
+        }
+        json_decref(request);
+    }
+    channel_close(&runner);
+    engine_close(self.trainer);
+    registry_close(self.plugins);
+    return ABLATE_OK;
+}

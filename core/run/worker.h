@@ -1,0 +1,28 @@
+/* A worker process: it keeps a device and its data, and answers the runner's requests one by one.
+ *
+ *   request                                                    reply, besides "status" and "error"
+ *   {"do": "open", "first": config or null}                    "backend", "device", "kernels"
+ *   {"do": "prepare", "config"}
+ *   {"do": "train", "configs", "seed", "log"}                  "outcomes", "log_errno"
+ *   {"do": "run", "words", "environment", "headline", "log"}   the same, and "stopped"
+ *
+ * "status" is an `ablate_status`. Without "first" no device is opened, and only "run" may follow.
+ * The worker ends when the runner hangs up or dies. */
+#ifndef ABLATE_RUN_WORKER_H
+#define ABLATE_RUN_WORKER_H
+
+#include <ablate/plugin.h>
+
+/* The descriptor on which a worker finds its socket. */
+enum { WORKER_SOCKET = 3 };
+
+typedef struct worker_options {
+    const char *device, *kernels;
+    int64_t threads;
+    const char *run_folder;     /* a request's "log" starts here */
+    const char *program_folder; /* where outside programs start */
+} worker_options;
+
+ablate_status worker_serve(const worker_options *options, ablate_error *error);
+
+#endif

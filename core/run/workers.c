@@ -1,0 +1,225 @@
+#include "run/workers.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "run/channel.h"
+#include "run/processes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { QUIET_MS = 50 };
+
+/* For a worker that was told to end: to close its device, or to end an outside program. */
+static const double farewell_s = 15;
+
+typedef struct member {
+    pid_t pid; /* 0: not running */
+    channel link;
+    bool deaf;       /* busy in the engine, where it would not notice a hang-up */
+    double deadline; /* 0: none */
+} member;
+
+struct worker_set {
+    member *members;
+    size_t count;
+    struct pollfd *watches; /* one for each member, then the signals' */
+    sigset_t usual_mask;
+    int signals; /* a signalfd, or -1 */
+    int caught;
+};
+
+worker_set *workers_new(size_t count) {
+    worker_set *self = memory_new(1, sizeof *self);
+    *self = (worker_set){.members = memory_new(count, sizeof(member)),
+                         .count = count,
+                         .watches = memory_new(count + 1, sizeof(struct pollfd)),
+                         .signals = -1};
+    (void)signal(SIGCHLD, SIG_DFL); /* if it is ignored, the cause of a death is lost */
+    (void)sigprocmask(SIG_BLOCK, NULL, &self->usual_mask);
+    return self;
+}
+
+void workers_catch_signals(worker_set *self) {
+    sigset_t caught;
+    sigemptyset(&caught);
+    sigaddset(&caught, SIGINT);
+    sigaddset(&caught, SIGTERM);
+    struct sigaction hangup;
+    bool under_nohup = sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN;
+    if (!under_nohup) {
+        sigaddset(&caught, SIGHUP);
+    }
+    self->signals = signalfd(-1, &caught, SFD_CLOEXEC);
+    if (self->signals >= 0) {
+        (void)sigprocmask(SIG_BLOCK, &caught, NULL);
+    }
+}
+
+int workers_signal(worker_set *self, double wait_s) {
+    struct signalfd_siginfo info;
+    if (!self->caught &&
+        poll(&(struct pollfd){self->signals, POLLIN}, 1, (int)(wait_s * 1e3)) > 0 &&
+        read(self->signals, &info, sizeof info) == sizeof info) {
+        self->caught = (int)info.ssi_signo;
+    }
+    return self->caught;
+}
+
+static strings worker_arguments(const worker_options *options) {
+    strings words = {0};
+    strings_add(&words, "ablate");
+    strings_add(&words, "worker");
+    strings_adopt(&words, string_printf("--device=%s", options->device));
+    if (options->kernels) {
+        strings_adopt(&words, string_printf("--kernels=%s", options->kernels));
+    }
+    strings_adopt(&words, string_printf("--threads=%d", (int)options->threads));
+    strings_adopt(&words, string_printf("--run-folder=%s", options->run_folder));
+    strings_adopt(&words, string_printf("--program-folder=%s", options->program_folder));
+    return words;
+}
+
+/* Returns 0, or an errno. */
+static int spawn(pid_t *pid, const worker_options *options, int socket, const sigset_t *mask) {
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, socket, WORKER_SOCKET);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    /* Standard output is for tables alone. */
+    posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, mask);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    strings words = worker_arguments(options);
+    int failure = posix_spawn(pid, "/proc/self/exe", &files, &attributes, words.items, environ);
+    strings_free(&words);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return failure;
+}
+
+ablate_status workers_start(worker_set *self, size_t worker, const worker_options *options,
+                            ablate_error *error) {
+    workers_stop(self, worker);
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0) {
+        return ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(errno));
+    }
+    pid_t pid = 0;
+    int failure = spawn(&pid, options, sockets[1], &self->usual_mask);
+    (void)close(sockets[1]);
+    if (failure) {
+        (void)close(sockets[0]);
+        return ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(failure));
+    }
+    self->members[worker] = (member){.pid = pid, .link = {.socket = sockets[0]}};
+    return ABLATE_OK;
+}
+
+void workers_send(worker_set *self, size_t worker, json_t *request, double limit_s) {
+    member *addressee = &self->members[worker];
+    addressee->deaf = !json_object_get(request, "words");
+    addressee->deadline = limit_s > 0 ? clock_seconds() + limit_s : 0;
+    channel_send(&addressee->link, request);
+}
+
+static void dismiss(member *self) {
+    channel_close(&self->link);
+    if (self->deaf) {
+        (void)kill(self->pid, SIGKILL);
+    }
+}
+
+/* Returns the wait status. */
+static int reap(member *self) {
+    if (!process_ends_within(self->pid, farewell_s)) {
+        (void)kill(self->pid, SIGKILL);
+        process_ends_within(self->pid, farewell_s);
+    }
+    /* Until the worker is reaped, no other session can have its number. */
+    processes_kill_session(self->pid);
+    int wait_status = SIGKILL;
+    (void)waitpid(self->pid, &wait_status, WNOHANG);
+    *self = (member){0};
+    return wait_status;
+}
+
+void workers_stop(worker_set *self, size_t worker) {
+    if (!self->members[worker].pid) {
+        return;
+    }
+    dismiss(&self->members[worker]);
+    reap(&self->members[worker]);
+}
+
+void workers_free(worker_set *self) {
+    if (!self) {
+        return;
+    }
+    for (size_t i = 0; i < self->count; i++) {
+        if (self->members[i].pid) {
+            dismiss(&self->members[i]);
+        }
+    }
+    for (size_t i = 0; i < self->count; i++) {
+        if (self->members[i].pid) {
+            reap(&self->members[i]);
+        }
+    }
+    if (self->signals >= 0) {
+        (void)close(self->signals);
+    }
+    (void)sigprocmask(SIG_SETMASK, &self->usual_mask, NULL);
+    free(self->watches);
+    free(self->members);
+    free(self);
+}
+
+static worker_event hear(worker_set *self, size_t worker) {
+    member *speaker = &self->members[worker];
+    if (!channel_read(&speaker->link)) {
+        channel_close(&speaker->link);
+        return (worker_event){.kind = EVENT_DEATH, .worker = worker, .wait_status = reap(speaker)};
+    }
+    json_t *reply = channel_take(&speaker->link);
+    if (!reply) {
+        return (worker_event){.kind = EVENT_QUIET};
+    }
+    speaker->deaf = false;
+    speaker->deadline = 0;
+    return (worker_event){.kind = EVENT_REPLY, .worker = worker, .reply = reply};
+}
+
+worker_event workers_wait(worker_set *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        const member *watched = &self->members[i];
+        self->watches[i] = (struct pollfd){watched->pid ? watched->link.socket : -1, POLLIN};
+    }
+    self->watches[self->count] = (struct pollfd){self->signals, POLLIN};
+    (void)poll(self->watches, self->count + 1, self->caught ? 0 : QUIET_MS);
+    for (size_t i = 0; i < self->count; i++) {
+        if (self->watches[i].revents) {
+            return hear(self, i);
+        }
+    }
+    if (workers_signal(self, 0)) {
+        return (worker_event){.kind = EVENT_SIGNAL};
+    }
+    for (size_t i = 0; i < self->count; i++) {
+        if (self->members[i].deadline > 0 && clock_seconds() > self->members[i].deadline) {
+            workers_stop(self, i);
+            return (worker_event){.kind = EVENT_TIMEOUT, .worker = i};
+        }
+    }
+    return (worker_event){.kind = EVENT_QUIET};
+}
