@@ -1,0 +1,29 @@
+add_executable(mock_trainer mock_trainer.c)
+target_link_libraries(mock_trainer PRIVATE m)
+if(ABLATE_SANITIZE)
+  # It is started some thousand times, and is not what is under test.
+  target_compile_options(mock_trainer PRIVATE -fno-sanitize=all)
+  target_link_options(mock_trainer PRIVATE -fno-sanitize=all)
+endif()
+
+foreach(name fault late_fault)
+  add_library(${name}_trick MODULE fault_trick.c)
+  target_link_libraries(${name}_trick PRIVATE ablate_api)
+endforeach()
+target_compile_definitions(late_fault_trick PRIVATE AT_PREDICTION)
+
+add_library(run_fixture STATIC fixture.c)
+target_link_libraries(run_fixture PUBLIC test_support PkgConfig::JANSSON)
+target_compile_definitions(run_fixture PUBLIC
+  MOCK_TRAINER="$<TARGET_FILE:mock_trainer>"
+  FAULT_PLUGIN="$<TARGET_FILE:fault_trick>"
+  LATE_FAULT_PLUGIN="$<TARGET_FILE:late_fault_trick>")
+add_dependencies(run_fixture ablate mock_trainer fault_trick late_fault_trick
+  backends_cpu datasets_mnist models_airbench optimizers_sgd schedules_constant
+  tricks_flip tricks_tta)
+
+foreach(name built_in command designs identity recovery)
+  ablate_add_test(run_${name} test_${name}.c LINK run_fixture)
+endforeach()
+ablate_add_test(run_flags test_flags.c LINK run_fixture ablate_cli)
+ablate_add_test(run_order test_order.c LINK test_support ablate_run)

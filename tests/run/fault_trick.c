@@ -1,0 +1,87 @@
+/* A trick that goes wrong on request. With AT_PREDICTION it is one that acts at prediction only. */
+#include <ablate/trick.h>
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+typedef enum mode { NONE, CRASH, HANG, NOT_A_NUMBER, FAIL, REFUSE, CRASH_IN_SETUP } mode;
+
+typedef struct fault {
+    int mode;
+    int64_t seed;
+    const char *file;
+} fault;
+
+static const ablate_option options[] = {
+    {ABLATE_OPTION(fault, mode, CHOICE), .preset = "none", .help = "What goes wrong",
+     .choices = (const char *const[]){"none", "crash", "hang", "nan", "fail", "refuse",
+                                      "crash_in_setup", NULL}},
+    {ABLATE_OPTION(fault, seed, INT), .preset = "1", .help = "On which seed"},
+    {ABLATE_OPTION(fault, file, PATH), .preset = "/dev/null", .help = "A file that it could read"},
+    {0},
+};
+
+static _Noreturn void crash(void) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    puts("last words");
+    abort();
+}
+
+static void note(const char *path) {
+    FILE *file = fopen(path, "ae");
+    if (file) {
+        fprintf(file, "%d\n", (int)getpid());
+        fclose(file);
+    }
+}
+
+static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error) {
+    (void)trial;
+    const fault *self = state;
+    if (self->mode == CRASH_IN_SETUP) {
+        crash();
+    }
+    if (self->mode == REFUSE) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "this shape does not suit the trick");
+    }
+    return ABLATE_OK;
+}
+
+static void strike(void *state, ablate_trial *trial) {
+    const fault *self = state;
+#ifndef AT_PREDICTION
+    note("trainings");
+#endif
+    mode due = trial->seed == (uint64_t)self->seed ? (mode)self->mode : NONE;
+    if (due == CRASH) {
+        crash();
+    }
+    if (due == HANG) {
+        note("pids");
+        sleep(120);
+    }
+    if (due == NOT_A_NUMBER) {
+        ABLATE_COMBINE(trial, trial->weights, {NAN, trial->weights});
+    }
+    if (due == FAIL) {
+        trial->host->fail(trial, "the device is gone");
+    }
+}
+
+#ifdef AT_PREDICTION
+#define NAME "late_fault"
+static const ablate_trick hooks = {.prediction_only = true, .setup = setup, .enter_eval = strike};
+#else
+#define NAME "fault"
+static const ablate_trick hooks = {.setup = setup, .after_init = strike};
+#endif
+
+ABLATE_EXPORT const ablate_plugin ablate_entry = {
+    ABLATE_TRICK(hooks),
+    .name = NAME,
+    .summary = "Goes wrong on request",
+    .options = options,
+    .state_size = sizeof(fault),
+};
