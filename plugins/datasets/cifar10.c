@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 enum {
@@ -129,10 +130,20 @@ static ablate_status read_files(const cifar10 *self, const char *folder, ablate_
     return status;
 }
 
+/* With small pages, the page faults would cost more than the reading. */
+static void *allocate_huge(size_t bytes) {
+    void *memory = NULL;
+    if (posix_memalign(&memory, 2U << 20U, bytes) != 0) {
+        return NULL;
+    }
+    (void)madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
 static ablate_status load(void *state, const char *folder, ablate_data *data, ablate_error *error) {
     cifar10 *self = state;
     const size_t count = (size_t)FILES * FILE_RECORDS;
-    self->pixels = malloc(count * IMAGE_BYTES);
+    self->pixels = allocate_huge(count * IMAGE_BYTES);
     self->labels = malloc(count * sizeof *self->labels);
     if (!self->pixels || !self->labels) {
         return ablate_fail(error, ABLATE_FAILED, "out of memory");
