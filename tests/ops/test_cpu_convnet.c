@@ -280,6 +280,19 @@ static void network_of_many_blocks(void **state) {
         build(*state, (ablate_map_shape){5, 40, 36, 1}, (int32_t[]){3, 12, 2, 3}, ABLATE_GELU), 1);
 }
 
+/* With maps of ones, a tap's gradient counts the pixels at which it is not on the padding. */
+static void a_sum_of_more_blocks_than_tasks_misses_none(void **state) {
+    fixture *on = *state;
+    ablate_conv_layer layer = {.size = sizeof layer, .in = {300, 31, 29, 1}, .channels = 1};
+    layer.input = layer.conv_grad = fixture_random_map(on, layer.in, (spread){0, 1, 1});
+    layer.filter_grad = new_floats(on, 9);
+    on->ops.convnet.filter_backward(on->ops.handle, &layer);
+    for (int tap = 0; tap < 9; tap++) {
+        const int pixels = 300 * (30 + (tap / 3 == 1)) * (28 + (tap % 3 == 1));
+        assert_near(layer.filter_grad[tap], pixels, 0);
+    }
+}
+
 static void the_first_of_equal_maxima_wins(void **state) {
     fixture *on = *state;
     twin self = build(on, (ablate_map_shape){1, 5, 11, 1}, (int32_t[]){1, 1, 1, 1}, ABLATE_GELU);
@@ -356,6 +369,7 @@ int main(void) {
         cpu_test(gelu_network_with_dropped_rows),
         cpu_test(silu_network_down_to_one_pixel),
         cpu_test(network_of_many_blocks),
+        cpu_test(a_sum_of_more_blocks_than_tasks_misses_none),
         cpu_test(the_first_of_equal_maxima_wins),
         cpu_test(activations_are_accurate_and_keep_nan),
     };

@@ -10,8 +10,10 @@ static const char *library_of(const void *address) {
     return dladdr(address, &info) && info.dli_fname ? info.dli_fname : "";
 }
 
-/* Looks through the addresses that the loader has written into the back end. */
-static int list_bound_libraries(struct dl_phdr_info *object, size_t size, void *names) {
+/* Looks through the addresses that the loader has written into the back end, and so reads
+ * between its constants. */
+__attribute__((no_sanitize("address"))) static int list_bound_libraries(struct dl_phdr_info *object,
+                                                                        size_t size, void *names) {
     (void)size;
     for (int i = 0; string_ends_with(object->dlpi_name, "/cpu.so") && i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
