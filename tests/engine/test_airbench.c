@@ -128,6 +128,9 @@ static void gradients_are_right_on_awkward_shapes(void **state) {
     rig *self = *state;
     probe seen = {0};
     attach(self, &seen);
+    if (!rig_on_cpu(self)) {
+        rig_set(self, "'train.batch_size': 75"); /* so that no single maximum counts for much */
+    }
     const struct {
         int height, width, channels, classes;
         const char *widths, *activation;

@@ -37,14 +37,16 @@ STEPS_PER_EPOCH = 2
 TEST_COUNT = 40
 
 # Errors are |ablate - PyTorch| / |PyTorch|, the worst of any tensor and step. With 16-bit
-# activations, a max-pool picks another pixel now and then, which moves gradients by some percent.
+# activations a maximum changes hands now and then, which moves gradients by a tenth: rounding
+# PyTorch's own activations does as much. Left to run, Muon magnifies even fp32's rounding to 3%.
 TOLERANCES = {
     "whitening": {"cpu": 1e-3, "cuda": 1e-2},
-    "gradients": {"cpu": 2e-2, "cuda": 0.2},
+    "gradients": {"cpu": 2e-2, "cuda": 0.25},
     "statistics": {"cpu": 1e-3, "cuda": 2e-2},
     "updates": {"cpu": 1e-3, "cuda": 5e-2},
     "logits": {"cpu": 1e-4, "cuda": 1e-2},
-    "free logits": {"cpu": 5e-2, "cuda": 0.2},
+    "free, sgd": {"cpu": 5e-3, "cuda": 5e-2},
+    "free, muon": {"cpu": 0.15, "cuda": 0.3},
 }
 
 
@@ -171,18 +173,20 @@ def replay(
 
     logits = trace.floats("logits", STEPS).view(TEST_COUNT, 10)
     yield "logits", error(logits, predict(recipe, before, test)), "with tta"
-    yield "free logits", error(logits, predict(recipe, free.weights, test)), "with tta"
+    kind = "free, muon" if recipe.muon else "free, sgd"
+    yield kind, error(logits, predict(recipe, free.weights, test)), "logits with tta"
 
 
 def report(results: list[tuple[str, float, str]], backend: str) -> bool:
     agreed = True
-    for kind, tolerances in TOLERANCES.items():
+    for kind in dict.fromkeys(name for name, _, _ in results):
+        tolerance = TOLERANCES[kind][backend]
         errors = [(value, place) for name, value, place in results if name == kind]
         # NaN is not below any tolerance.
-        failures = [entry for entry in errors if not entry[0] <= tolerances[backend]]
+        failures = [entry for entry in errors if not entry[0] <= tolerance]
         worst, place = max(failures or errors)
         verdict = "FAILED" if failures else "ok"
-        print(f"  {kind:<12} {worst:8.1e}  of {tolerances[backend]:.0e}  {verdict:<7}{place}")
+        print(f"  {kind:<12} {worst:8.1e}  of {tolerance:<6g}  {verdict:<7}{place}")
         agreed = agreed and not failures
     return agreed
 

@@ -102,8 +102,13 @@ def predict(recipe: Recipe, weights: Weights, images: Tensor) -> Tensor:
     return torch.stack(parts).sum(0)
 
 
+def norm(x: Tensor) -> float:
+    """In fp32, the norm of a large layer is good to only five digits."""
+    return float(x.double().norm())
+
+
 def orthogonalise(direction: Tensor) -> Tensor:
-    x = direction.flatten(1) / (direction.norm() + 1e-7)
+    x = direction.flatten(1) / (norm(direction) + 1e-7)
     for _ in range(3):
         gram = x @ x.T
         x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
@@ -165,7 +170,7 @@ class Learner:
         for name, velocity in self.velocities.items():
             weights = self.weights[name].data
             velocity.copy_(0.6 * velocity + grads[name])
-            weights *= math.sqrt(weights.shape[0]) / weights.norm()
+            weights *= math.sqrt(weights.shape[0]) / norm(weights)
             weights -= rate * orthogonalise(grads[name] + 0.6 * velocity)
 
     def look_back(self, done: int) -> None:
