@@ -61,8 +61,7 @@ static void add_figures(grid *table, double seconds, double flop, double bytes, 
 
 static void add_layer(grid *table, const op_case *item) {
     const ablate_conv_layer *layer = &item->layer;
-    if (item->op < OP_STEM_FORWARD || item->op == OP_HEAD_FORWARD || item->op == OP_HEAD_INFER ||
-        item->op == OP_HEAD_BACKWARD || item->op == OP_STEM_FORWARD) {
+    if (op_case_useful_flop(item) == 0 && item->op != OP_ACTIVATE && item->op != OP_NORM_BACKWARD) {
         grid_blank(table);
         return;
     }
@@ -135,6 +134,7 @@ static grid *new_table(const op_device *ops, const network_shape *shape, int rep
     grid_column(table, "GB/s", GRID_RIGHT);
     grid_column(table, "share", GRID_RIGHT);
     grid_note(table, "Medians of %d, each from a cold cache, on random images.", repeats);
+    grid_note(table, "A layer is given as input channels > output channels @ input side.");
     grid_note(table, "TFLOP/s counts convolutions, without padding taps and dropped outputs.");
     grid_note(table, "Shares are of the pass's ops one by one; together, deferred ops overlap.");
     grid_note(table, "Tricks and the optimizers' element-wise updates are left out.");

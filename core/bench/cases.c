@@ -91,9 +91,12 @@ void op_cases_add_step(op_cases *self, const network_shape *shape) {
     for (int depth = last; depth >= 0; depth--) {
         const op_case layer = op_case_of_layer(shape, depth);
         op_cases_add(self, OP_NORM_BACKWARD, layer);
-        op_cases_add(self, depth > 0 ? OP_INPUT_BACKWARD : OP_STEM_BACKWARD, layer);
+        if (depth > 0) {
+            op_cases_add(self, OP_INPUT_BACKWARD, layer);
+        }
         op_cases_add(self, OP_FILTER_BACKWARD, layer);
     }
+    op_cases_add(self, OP_STEM_BACKWARD, op_case_of_layer(shape, 0));
     op_cases_add(self, OP_RESCALE, case_of_filters(shape));
     op_cases_add(self, OP_ORTHOGONALIZE, case_of_filters(shape));
     op_cases_add(self, OP_PACK, case_of_filters(shape));
