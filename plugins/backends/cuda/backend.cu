@@ -1,0 +1,186 @@
+// The plugin's entry: finding a GPU, choosing its kernel path, and the table of services.
+#include "families.cuh"
+
+#include <cstring>
+#include <new>
+
+namespace {
+
+constexpr const char *path_names[] = {"general", "ampere", "hopper"};
+
+// Enough for every op of a network some 1000 channels wide, so that a step allocates nothing.
+constexpr size_t main_scratch_bytes = size_t{64} << 20;
+constexpr size_t side_scratch_bytes = size_t{96} << 20;
+
+ablate_status find_gpu(int *ordinal, const char *id, ablate_error *error) {
+    int count = 0;
+    const cudaError_t result = cudaGetDeviceCount(&count);
+    if (result != cudaSuccess || count == 0) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "no usable NVIDIA GPU (%s); check nvidia-smi, or use --device cpu",
+                           cudaGetErrorString(result == cudaSuccess ? cudaErrorNoDevice : result));
+    }
+    char *end = nullptr;
+    const long number = id != nullptr ? strtol(id, &end, 10) : 0;
+    if (number < 0 || number >= count || (id != nullptr && (end == id || *end != '\0'))) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "there is no GPU cuda:%s; the visible ones are cuda:0 to cuda:%d", id,
+                           count - 1);
+    }
+    *ordinal = static_cast<int>(number);
+    return ABLATE_OK;
+}
+
+ablate_status choose_path(ablate_device *device, const char *wanted, ablate_error *error) {
+    const cudaDeviceProp &gpu = device->properties;
+    const int capability = 10 * gpu.major + gpu.minor;
+    const bool available[] = {capability >= 75, capability >= 80, capability == 90};
+    for (int path = 2; path >= 0; path--) {
+        if (available[path] && (wanted == nullptr || strcmp(wanted, path_names[path]) == 0)) {
+            device->path = static_cast<KernelPath>(path);
+            device->info.kernels = path_names[path];
+            return ABLATE_OK;
+        }
+    }
+    return ablate_fail(error, ABLATE_BAD_INPUT,
+                       "%s (sm_%d) cannot run the kernels '%s'; there are general (from sm_75), "
+                       "ampere (from sm_80) and hopper (sm_90)",
+                       gpu.name, capability, wanted != nullptr ? wanted : path_names[0]);
+}
+
+void open_queues(ablate_device *device) {
+    const char *doing = "creating streams";
+    int low = 0;
+    int high = 0;
+    check(device, cudaDeviceGetStreamPriorityRange(&low, &high), doing);
+    check(device, cudaStreamCreateWithPriority(&device->main.stream, cudaStreamNonBlocking, low),
+          doing);
+    check(device, cudaStreamCreateWithPriority(&device->side.stream, cudaStreamNonBlocking, high),
+          doing);
+    check(device, cudaEventCreateWithFlags(&device->handover, cudaEventDisableTiming), doing);
+    scratch(device, device->main, main_scratch_bytes);
+    scratch(device, device->side, side_scratch_bytes);
+}
+
+void close_device(ablate_device *device) {
+    if (device == nullptr) {
+        return;
+    }
+    if (device->main.stream != nullptr) {
+        (void)cudaDeviceSynchronize();
+        close_blas(device);
+        close_uploads(device);
+        (void)cudaEventDestroy(device->handover);
+        if (device->side.stream != device->main.stream)
+            (void)cudaStreamDestroy(device->side.stream);
+        (void)cudaStreamDestroy(device->main.stream);
+    }
+    for (const auto &allocation : device->allocations) {
+        (void)cudaFree(allocation.first);
+    }
+    delete device;
+}
+
+ablate_status report(const ablate_device *device, ablate_error *error) {
+    if (device->status != ABLATE_OK) {
+        *error = device->error;
+    }
+    return device->status;
+}
+
+ablate_status start_device(ablate_device *device, int ordinal, const char *kernels,
+                           ablate_error *error) {
+    if (!check(device, cudaGetDeviceProperties(&device->properties, ordinal), "starting")) {
+        return report(device, error);
+    }
+    device->info.name = device->properties.name;
+    if (const ablate_status status = choose_path(device, kernels, error); status != ABLATE_OK) {
+        return status;
+    }
+    if (const cudaError_t result = cudaSetDevice(ordinal); result != cudaSuccess) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "cannot use %s (%s); is it busy or full?",
+                           device->info.name, cudaGetErrorString(result));
+    }
+    open_queues(device);
+    open_uploads(device);
+    open_blas(device);
+    return report(device, error);
+}
+
+ablate_status open_device(ablate_device **opened, const ablate_device_request *request,
+                          ablate_error *error) {
+    *opened = nullptr;
+    int ordinal = 0;
+    ablate_status status = find_gpu(&ordinal, request->id, error);
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    auto *device = new ablate_device{};
+    status = start_device(device, ordinal, request->kernels, error);
+    if (status == ABLATE_OK) {
+        *opened = device;
+    } else {
+        close_device(device);
+    }
+    return status;
+}
+
+const ablate_device_info *info(ablate_device *device) {
+    return &device->info;
+}
+
+void zero(ablate_device *device, void *memory, size_t bytes) {
+    check(device, cudaMemsetAsync(memory, 0, bytes, device->main.stream), "zeroing memory");
+}
+
+ablate_status wait(ablate_device *device, ablate_error *error) {
+    join(device);
+    check(device, cudaStreamSynchronize(device->main.stream), "running kernels");
+    return report(device, error);
+}
+
+const void *family(ablate_device *, const char *name, uint32_t revision) {
+    const struct {
+        const char *name;
+        uint32_t revision;
+        const void *table;
+    } families[] = {
+        {ABLATE_TENSOR_OPS, ABLATE_TENSOR_OPS_REVISION, &tensor_ops},
+        {ABLATE_IMAGE_OPS, ABLATE_IMAGE_OPS_REVISION, &image_ops},
+        {ABLATE_CONVNET_OPS, ABLATE_CONVNET_OPS_REVISION, &convnet_ops},
+    };
+    for (const auto &entry : families) {
+        if (strcmp(name, entry.name) == 0 && revision <= entry.revision) {
+            return entry.table;
+        }
+    }
+    return nullptr;
+}
+
+void *cuda_stream(ablate_device *device) {
+    return device->main.stream;
+}
+
+const ablate_backend backend = {
+    .rank = 100,
+    .open = open_device,
+    .close = close_device,
+    .info = info,
+    .allocate = allocate_counted,
+    .release = release,
+    .upload = upload,
+    .download = download,
+    .zero = zero,
+    .wait = wait,
+    .time = time_work,
+    .family = family,
+    .cuda_stream = cuda_stream,
+};
+
+} // namespace
+
+ABLATE_EXPORT const ablate_plugin ablate_entry = {
+    ABLATE_BACKEND(backend),
+    .name = "cuda",
+    .summary = "NVIDIA GPUs from sm_75 on: fused tensor-core convolutions, and cuBLAS",
+};

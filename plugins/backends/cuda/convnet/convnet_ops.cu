@@ -1,0 +1,81 @@
+// The convnet family's table, and its convolutions as jobs for a kernel path.
+#include "convnet/passes.cuh"
+#include "families.cuh"
+
+namespace {
+
+int run(ablate_device *device, const Convolution &job) {
+    if (job.out.elements() == 0) {
+        return 0;
+    }
+    return device->path == KernelPath::hopper ? hopper::convolve(device, job)
+                                              : mma::convolve(device, job);
+}
+
+void convolve(ablate_device *device, const ablate_conv_layer *layer) {
+    const Convolution job = {
+        .in = Map(layer->input, layer->in),
+        .filters = forward_filters(*layer),
+        .out = output_map(*layer, layer->raw),
+        .epilogue = Epilogue::train,
+        .pool = layer->pool,
+        .choices = static_cast<uint16_t *>(layer->choices),
+        .sums = partial_sums(device, layer->channels),
+    };
+    finish_moments(device, *layer, job.sums, run(device, job));
+}
+
+void infer(ablate_device *device, const ablate_conv_layer *layer) {
+    const Convolution job = {
+        .in = Map(layer->input, layer->in),
+        .filters = forward_filters(*layer),
+        .out = output_map(*layer, layer->output),
+        .epilogue = Epilogue::infer,
+        .pool = layer->pool,
+        .norm = LayerNorm::of(*layer, false),
+    };
+    run(device, job);
+}
+
+void input_backward(ablate_device *device, const ablate_conv_layer *layer,
+                    const ablate_conv_layer *previous) {
+    const Convolution job = {
+        .in = conv_grad_map(*layer),
+        .filters = backward_filters(*layer),
+        .out = Map(previous->normed_grad, layer->in),
+        .epilogue = Epilogue::backward,
+        .norm = LayerNorm::of(*previous, true),
+        .raw = static_cast<const half *>(previous->raw),
+        .sums = partial_sums(device, previous->channels),
+    };
+    finish_grad_means(device, *previous, job.sums, run(device, job));
+}
+
+void filter_backward(ablate_device *device, const ablate_conv_layer *layer) {
+    filter_gradient(device, fork(device), layer->filter_grad, Map(layer->input, layer->in),
+                    conv_grad_map(*layer));
+}
+
+} // namespace
+
+const ablate_convnet_ops convnet_ops = {
+    .map_bytes = map_bytes,
+    .choices_bytes = choices_bytes,
+    .packed_bytes = packed_bytes,
+    .map_import = map_import,
+    .map_export = map_export,
+    .choices_import = choices_import,
+    .choices_export = choices_export,
+    .pack = pack,
+    .stem_forward = stem_forward,
+    .convolve = convolve,
+    .activate = activate,
+    .infer = infer,
+    .head_forward = head_forward,
+    .head_backward = head_backward,
+    .norm_backward = norm_backward,
+    .input_backward = input_backward,
+    .filter_backward = filter_backward,
+    .stem_backward = stem_backward,
+    .join = join,
+};

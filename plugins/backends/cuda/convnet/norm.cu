@@ -1,0 +1,249 @@
+// The two passes that batch statistics force on a layer, and the sums that they start from.
+//
+// Memory bounds both passes. A thread takes 4 channels of an octet of images, with all its loads in
+// flight at once. The grid walks the images from the last to the first: the convolution before has
+// left its last images in L2, and the one after starts with the first.
+#include "convnet/passes.cuh"
+#include "reduce.cuh"
+
+namespace {
+
+constexpr int finish_channels = 8;
+constexpr int finish_threads = 512;
+
+struct Totals {
+    double plain, weighted;
+};
+
+// A block adds up the slots of 8 channels. Its first 8 threads get the totals.
+__device__ Totals add_slots(const PartialSums &sums, int slots) {
+    constexpr int columns = 2 * finish_channels;
+    __shared__ double warp_totals[finish_threads / 32][columns];
+    const int column = threadIdx.x % columns;
+    const int channel = blockIdx.x * finish_channels + column % finish_channels;
+    double total = 0;
+#pragma unroll 9
+    for (int slot = threadIdx.x / columns; slot < slots; slot += finish_threads / columns) {
+        total += *sums.at(slot, column / finish_channels, channel);
+    }
+    warp_totals[threadIdx.x / 32][column] = total + __shfl_xor_sync(whole_warp, total, columns);
+    __syncthreads();
+    Totals totals = {};
+    for (int warp = 0; warp < finish_threads / 32 && threadIdx.x < finish_channels; warp++) {
+        totals.plain += warp_totals[warp][column];
+        totals.weighted += warp_totals[warp][finish_channels + column];
+    }
+    return totals;
+}
+
+__global__ void sums_to_moments(ablate_conv_layer layer, PartialSums sums, int slots,
+                                double count) {
+    await_inputs();
+    const Totals totals = add_slots(sums, slots);
+    const int c = blockIdx.x * finish_channels + threadIdx.x;
+    if (threadIdx.x >= finish_channels || c >= layer.channels) {
+        return;
+    }
+    const double mean = totals.plain / count;
+    const double difference = totals.weighted / count - mean * mean;
+    const float variance = difference < 0 ? 0 : difference;
+    layer.moments[c] = mean;
+    layer.moments[layer.channels + c] = 1 / sqrtf(variance + layer.epsilon);
+    const float batch[2] = {static_cast<float>(mean),
+                            variance * static_cast<float>(count / fmax(count - 1, 1.0))};
+    for (int which = 0; which < 2; which++) {
+        float &running = layer.running[which * layer.channels + c];
+        running = layer.keep * running + (1 - layer.keep) * batch[which];
+    }
+}
+
+__global__ void sums_to_grad_means(ablate_conv_layer layer, PartialSums sums, int slots,
+                                   double count) {
+    await_inputs();
+    const Totals totals = add_slots(sums, slots);
+    const int c = blockIdx.x * finish_channels + threadIdx.x;
+    if (threadIdx.x < finish_channels && c < layer.channels) {
+        layer.bias_grad[c] = totals.plain;
+        layer.grad_means[c] = totals.plain / count;
+        layer.grad_means[layer.channels + c] = totals.weighted / count;
+    }
+}
+
+void finish(ablate_device *device, void (*kernel)(ablate_conv_layer, PartialSums, int, double),
+            const ablate_conv_layer &layer, const PartialSums &sums, int slots) {
+    const Map map = output_map(layer, nullptr);
+    launch(device, device->main, kernel,
+           {dim3(map.pitch / finish_channels), finish_threads, 0, 1, true}, layer, sums, slots,
+           static_cast<double>(map.pixels()) * map.batch);
+}
+
+constexpr int pass_threads = 128;
+
+Launch over_octets(const Map &map) {
+    return {dim3(map.pixels(), ceil_div(map.octets() * (map.pitch / 4), pass_threads)),
+            pass_threads};
+}
+
+struct Share {
+    int pixel, octet, channel;
+    int images; // of the octet; none for a thread past the end
+
+    __device__ explicit Share(const Map &map) : pixel(blockIdx.x) {
+        const unsigned item = (gridDim.y - 1 - blockIdx.y) * pass_threads + threadIdx.x;
+        octet = item / (map.pitch / 4U);
+        channel = item % (map.pitch / 4U) * 4;
+        images = map.batch - 8 * octet;
+    }
+
+    // The map is not read again soon, so it need not stay in L2.
+    __device__ void load(uint2 (&quads)[8], const Map &map) const {
+        const half *from = map.at(pixel, 8 * octet, channel);
+#pragma unroll
+        for (int k = 0; k < 8; k++) {
+            quads[k] = k < images ? __ldcs(reinterpret_cast<const uint2 *>(from + k * map.pitch))
+                                  : uint2{};
+        }
+    }
+};
+
+__device__ void unpack(float (&values)[4], uint2 quad) {
+    values[0] = __low2float(as_pair(quad.x));
+    values[1] = __high2float(as_pair(quad.x));
+    values[2] = __low2float(as_pair(quad.y));
+    values[3] = __high2float(as_pair(quad.y));
+}
+
+__device__ uint2 packed(const float (&values)[4]) {
+    return {as_bits(__floats2half2_rn(values[0], values[1])),
+            as_bits(__floats2half2_rn(values[2], values[3]))};
+}
+
+__global__ void __launch_bounds__(pass_threads)
+    normalise_and_activate(Map out, Map raw, LayerNorm norm) {
+    await_inputs();
+    const Share share(raw);
+    uint2 quads[8];
+    share.load(quads, raw);
+    ChannelNorm norms[4];
+    for (int c = 0; c < 4; c++) {
+        norms[c] = norm.channel(share.channel + c);
+    }
+    half *to = out.at(share.pixel, 8 * share.octet, share.channel);
+#pragma unroll
+    for (int k = 0; k < 8; k++) {
+        float values[4];
+        unpack(values, quads[k]);
+        for (int c = 0; c < 4; c++) {
+            values[c] = norm.activation.value(norms[c].biased(values[c]));
+        }
+        if (k < share.images) {
+            *reinterpret_cast<uint2 *>(to + k * out.pitch) = packed(values);
+        }
+    }
+}
+
+// gain (grad - mean(grad) - normed mean(grad normed)), as a linear function of grad and raw.
+struct ChannelGradient {
+    float by_grad = 0, by_raw = 0, constant = 0;
+
+    ChannelGradient() = default;
+    __device__ ChannelGradient(const float *moments, const float *means, int channels, int c) {
+        if (c < channels) {
+            by_grad = moments[channels + c];
+            by_raw = -by_grad * by_grad * means[channels + c];
+            constant = -by_grad * means[c] - by_raw * moments[c];
+        }
+    }
+};
+
+// Of two values, those whose choice for image k is `position`; zero for the others.
+__device__ uint32_t if_chosen(uint32_t pair, uint32_t choices, int k, uint32_t position) {
+    const uint32_t differs = (choices >> 2 * k) ^ (position * 0x00010001U);
+    return pair & (~(differs | differs >> 1) & 0x00010001U) * 0xffffU;
+}
+
+// At most 64 registers, so that two blocks fit beside a block of the filter gradient.
+template <bool pool>
+__global__ void __launch_bounds__(pass_threads, 8)
+    norm_gradient(Map out, Map grad, Map raw, const uint16_t *choices, const float *moments,
+                  const float *means) {
+    await_inputs();
+    const Share share(raw);
+    if (share.images <= 0) {
+        return;
+    }
+    uint2 grads[8];
+    uint2 raws[8];
+    share.load(grads, grad);
+    share.load(raws, raw);
+    uint2 chosen = {};
+    int first_pixel = share.pixel;
+    if (pool) {
+        chosen = *reinterpret_cast<const uint2 *>(
+            choices + raw.choice_index(share.pixel, share.octet, share.channel));
+        first_pixel = 2 * (share.pixel / raw.width * out.width + share.pixel % raw.width);
+    }
+    ChannelGradient rules[4];
+    for (int c = 0; c < 4; c++) {
+        rules[c] = ChannelGradient(moments, means, raw.channels, share.channel + c);
+    }
+#pragma unroll
+    for (int k = 0; k < 8; k++) {
+        float values[4];
+        float inputs[4];
+        unpack(values, grads[k]);
+        unpack(inputs, raws[k]);
+        for (int c = 0; c < 4; c++) {
+            values[c] = fmaf(rules[c].by_grad, values[c],
+                             fmaf(rules[c].by_raw, inputs[c], rules[c].constant));
+        }
+        grads[k] = packed(values);
+    }
+#pragma unroll
+    for (int position = 0; position < (pool ? 4 : 1); position++) {
+        half *to = out.at(first_pixel + position / 2 * out.width + position % 2, 8 * share.octet,
+                          share.channel);
+#pragma unroll
+        for (int k = 0; k < 8; k++) {
+            const uint2 quad = pool ? uint2{if_chosen(grads[k].x, chosen.x, k, position),
+                                            if_chosen(grads[k].y, chosen.y, k, position)}
+                                    : grads[k];
+            if (k < share.images) {
+                *reinterpret_cast<uint2 *>(to + k * out.pitch) = quad;
+            }
+        }
+    }
+}
+
+} // namespace
+
+PartialSums partial_sums(ablate_device *device, int channels) {
+    const int pitch = round_up(channels, 8);
+    const size_t bytes = sizeof(float) * PartialSums::most_slots * 2 * pitch;
+    return {static_cast<float *>(scratch(device, device->main, bytes)), pitch};
+}
+
+void finish_moments(ablate_device *device, const ablate_conv_layer &layer, const PartialSums &sums,
+                    int slots) {
+    finish(device, sums_to_moments, layer, sums, slots);
+}
+
+void finish_grad_means(ablate_device *device, const ablate_conv_layer &layer,
+                       const PartialSums &sums, int slots) {
+    finish(device, sums_to_grad_means, layer, sums, slots);
+}
+
+void activate(ablate_device *device, const ablate_conv_layer *layer) {
+    const Map raw = output_map(*layer, layer->raw);
+    launch(device, device->main, normalise_and_activate, over_octets(raw),
+           output_map(*layer, layer->output), raw, LayerNorm::of(*layer, true));
+}
+
+void norm_backward(ablate_device *device, const ablate_conv_layer *layer) {
+    const Map raw = output_map(*layer, layer->raw);
+    Launch shape = over_octets(raw);
+    shape.beside_large_blocks = true;
+    launch(device, device->main, layer->pool ? norm_gradient<true> : norm_gradient<false>, shape,
+           conv_grad_map(*layer), output_map(*layer, layer->normed_grad), raw,
+           static_cast<const uint16_t *>(layer->choices), layer->moments, layer->grad_means);
+}

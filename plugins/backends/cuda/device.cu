@@ -1,0 +1,128 @@
+// Failures, memory, queues and launches.
+#include "device.cuh"
+
+#include <algorithm>
+
+void fail(ablate_device *device, const char *doing, const char *cause) {
+    if (device->status == ABLATE_OK) {
+        device->status = ablate_fail(&device->error, ABLATE_FAILED, "%s, while %s: %s",
+                                     device->properties.name, doing, cause);
+    }
+}
+
+bool check(ablate_device *device, cudaError_t result, const char *doing) {
+    if (result != cudaSuccess) {
+        fail(device, doing, cudaGetErrorString(result));
+    }
+    return device->status == ABLATE_OK;
+}
+
+void *allocate(ablate_device *device, size_t bytes) {
+    void *memory = nullptr;
+    if (device->status == ABLATE_OK) {
+        device->status = allocate_counted(device, &memory, bytes, &device->error);
+    }
+    return memory;
+}
+
+ablate_status allocate_counted(ablate_device *device, void **memory, size_t bytes,
+                               ablate_error *error) {
+    const cudaError_t result = cudaMalloc(memory, std::max<size_t>(bytes, 1));
+    if (result == cudaErrorMemoryAllocation) {
+        (void)cudaGetLastError();
+        size_t free = 0;
+        size_t total = 0;
+        (void)cudaMemGetInfo(&free, &total);
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "too little GPU memory: %zu MiB more are needed, and %s has %zu of %zu "
+                           "MiB free; use a smaller batch or model, or free the GPU",
+                           ceil_div(bytes, 1 << 20), device->properties.name, free >> 20,
+                           total >> 20);
+    }
+    if (result != cudaSuccess) {
+        return ablate_fail(error, ABLATE_FAILED, "cannot allocate GPU memory: %s",
+                           cudaGetErrorString(result));
+    }
+    device->allocations[*memory] = bytes;
+    device->held_bytes += bytes;
+    device->info.peak_bytes = std::max<uint64_t>(device->info.peak_bytes, device->held_bytes);
+    return ABLATE_OK;
+}
+
+void release(ablate_device *device, void *memory) {
+    if (memory != nullptr) {
+        device->held_bytes -= device->allocations[memory];
+        device->allocations.erase(memory);
+        check(device, cudaFree(memory), "freeing memory");
+    }
+}
+
+void *scratch(ablate_device *device, Queue &queue, size_t bytes) {
+    if (bytes > queue.scratch_bytes) {
+        release(device, queue.scratch);
+        queue.scratch = allocate(device, bytes);
+        queue.scratch_bytes = bytes;
+    }
+    return queue.scratch;
+}
+
+static void hand_over(ablate_device *device, const Queue &from, const Queue &to) {
+    check(device, cudaEventRecord(device->handover, from.stream), "ordering streams");
+    check(device, cudaStreamWaitEvent(to.stream, device->handover), "ordering streams");
+}
+
+Queue &fork(ablate_device *device) {
+    if (!tune("T_FORK", 1)) {
+        device->side.stream = device->main.stream;
+        return device->side;
+    }
+    hand_over(device, device->main, device->side);
+    device->side_is_busy = true;
+    return device->side;
+}
+
+void join(ablate_device *device) {
+    if (device->side_is_busy) {
+        hand_over(device, device->side, device->main);
+        device->side_is_busy = false;
+    }
+}
+
+static void prepare_kernel(ablate_device *device, const void *kernel, const Launch &shape) {
+    if (shape.shared_bytes > 48 * 1024) {
+        check(device,
+              cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   static_cast<int>(shape.shared_bytes)),
+              "granting shared memory");
+    }
+    if (shape.beside_large_blocks && tune("T_CARVE", 1)) {
+        check(device,
+              cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                   cudaSharedmemCarveoutMaxShared),
+              "granting shared memory");
+    }
+}
+
+void launch_kernel(ablate_device *device, const Queue &queue, const void *kernel,
+                   const Launch &shape, void **arguments) {
+    if (device->status != ABLATE_OK || shape.grid.x == 0 || shape.grid.y == 0) {
+        return;
+    }
+    if (device->prepared_kernels.insert(kernel).second) {
+        prepare_kernel(device, kernel, shape);
+    }
+    cudaLaunchAttribute attributes[2] = {};
+    cudaLaunchConfig_t config = {shape.grid,   shape.block, shape.shared_bytes,
+                                 queue.stream, attributes,  0};
+    if (device->path == KernelPath::hopper && tune("T_PDL", 1)) {
+        cudaLaunchAttribute &early = attributes[config.numAttrs++];
+        early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        early.val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (shape.cluster > 1) {
+        cudaLaunchAttribute &cluster = attributes[config.numAttrs++];
+        cluster.id = cudaLaunchAttributeClusterDimension;
+        cluster.val.clusterDim = {shape.cluster, 1, 1};
+    }
+    check(device, cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
+}

@@ -1,0 +1,43 @@
+// The tables of the op families, and the ops that live apart from their table.
+#pragma once
+
+#include "device.cuh"
+
+#include <ablate/ops/convnet.h>
+#include <ablate/ops/image.h>
+#include <ablate/ops/tensor.h>
+
+extern const ablate_tensor_ops tensor_ops;
+extern const ablate_image_ops image_ops;
+extern const ablate_convnet_ops convnet_ops;
+
+// transfer.cu
+void open_uploads(ablate_device *device);
+void close_uploads(ablate_device *device);
+void upload(ablate_device *device, void *to, const void *host, size_t bytes);
+void download(ablate_device *device, void *host, const void *from, size_t bytes);
+
+// timing.cu
+double time_work(ablate_device *device, void (*work)(void *), void *argument, bool cold);
+
+// reduce.cu
+void sum(ablate_device *device, ablate_tensor out, ablate_tensor x);
+void norm(ablate_device *device, ablate_tensor out, ablate_tensor x);
+void rescale(ablate_device *device, const ablate_tensor *tensors, const float *norms, int count,
+             float epsilon);
+void cross_entropy(ablate_device *device, ablate_tensor losses, ablate_tensor grad,
+                   ablate_tensor logits, ablate_tensor targets, float scale);
+
+// matmul.cu
+void open_blas(ablate_device *device);
+void close_blas(ablate_device *device);
+void matmul(ablate_device *device, ablate_tensor out, ablate_tensor a, ablate_tensor b,
+            unsigned transpose, float alpha, float beta, ablate_precision precision);
+
+// orthogonalize.cu
+void orthogonalize(ablate_device *device, const ablate_tensor *tensors, int count,
+                   const float coefficients[3], int steps);
+
+inline float *floats(const ablate_tensor &tensor) {
+    return static_cast<float *>(tensor.data);
+}

@@ -1,0 +1,190 @@
+// The filter gradient on wgmma.
+//
+// A block sums 64 filters x 32 or 64 input channels x all nine taps over its split's strips,
+// walking down each. A stage holds one row of a strip: the gradient, and the input with a pixel
+// more on each side. One pixel's 16 images are the depth of a product, whose width spans the three
+// dx. Each of three warpgroups has one dy, and skips the rows that it would take from the padding.
+// So every value is loaded once for nine taps: 14 bytes per clock and SM. The tensor cores bound
+// wide layers, and memory the first.
+//
+// The block leaves a quarter of the registers free, for the memory-bound pass that runs beside it.
+// That is why it has no loader warp: its first thread loads, between products.
+#include "convnet/passes.cuh"
+#include "hopper/ptx.cuh"
+#include "hopper/tensor_map.cuh"
+#include "hopper/wgmma.cuh"
+
+namespace hopper {
+namespace {
+
+constexpr int images = FilterGradient::strip_images;
+constexpr int most_pixels = FilterGradient::most_strip_pixels;
+
+struct Plan {
+    CUtensorMap in, grad;
+    FilterGradient job;
+};
+
+template <int tile_in>
+struct SharedLayout {
+    static constexpr int grad_pixel_bytes = images * 2 * FilterGradient::tile_out;
+    static constexpr int input_pixel_bytes = images * 2 * tile_in;
+    static constexpr int stage_bytes =
+        most_pixels * grad_pixel_bytes + (most_pixels + 2) * input_pixel_bytes;
+    static constexpr int stages = 216 * 1024 / stage_bytes; // the rest is for blocks beside it
+    using Place = RingPlace<stages>;
+    static constexpr int bytes = stages * stage_bytes + Place::barrier_bytes;
+    static_assert(stage_bytes % 1024 == 0);
+
+    uint32_t base;
+
+    __device__ uint32_t grads(uint32_t stage) const {
+        return base + stage * stage_bytes;
+    }
+    __device__ uint32_t inputs(uint32_t stage) const {
+        return grads(stage) + most_pixels * grad_pixel_bytes;
+    }
+    __device__ Place first_place() const {
+        return {grads(stages)};
+    }
+};
+
+// Grid: input tiles x filter tiles x splits.
+template <int tile_in>
+struct Loader {
+    const Plan &plan;
+    SharedLayout<tile_in> shared;
+    typename SharedLayout<tile_in>::Place place = shared.first_place();
+    int strip = blockIdx.z;
+    int y = 0;
+
+    // Called by all threads, so that the place stays in uniform registers.
+    __device__ void load_next_row() {
+        const FilterGradient &job = plan.job;
+        if (threadIdx.x == 0 && strip < job.strips) {
+            const int left = strip % job.strips_across * job.strip_pixels;
+            const int image = strip / job.strips_across * images;
+            const int grad_pixels = y < job.grad.height ? job.strip_pixels : 0;
+            place.wait_until_empty();
+            place.full().arrive_expecting((job.strip_pixels + 2) * shared.input_pixel_bytes +
+                                          grad_pixels * shared.grad_pixel_bytes);
+            load_box(shared.inputs(place.stage), plan.in,
+                     {static_cast<int>(blockIdx.x) * tile_in, image, left - 1, y}, place.full());
+            if (grad_pixels > 0) {
+                load_box(shared.grads(place.stage), plan.grad,
+                         {static_cast<int>(blockIdx.y) * FilterGradient::tile_out, image, left, y},
+                         place.full());
+            }
+        }
+        __syncwarp();
+        place.advance();
+        if (++y == job.in.height) {
+            y = 0;
+            strip += job.splits;
+        }
+    }
+};
+
+// When row y arrives, dy = 0 pairs its gradient with the input above, dy = 1 with its own, and
+// dy = 2 pairs its input with the gradient above. So a stage is free two rows later.
+template <int tile_in>
+__device__ void multiply_strips(float (&sums)[3 * tile_in / 2], const Plan &plan,
+                                SharedLayout<tile_in> shared, int dy) {
+    const FilterGradient &job = plan.job;
+    Loader<tile_in> loader = {plan, shared};
+    for (int row = 0; row < shared.stages - 3; row++) {
+        loader.load_next_row();
+    }
+    pin(sums);
+    const int first_y = dy == 1 ? 0 : 1;
+    const int end_y = dy == 2 ? job.in.height : job.grad.height;
+    auto place = shared.first_place();
+    auto above = place;
+    auto finished = place;
+    int rows = 0;
+    for (int strip = blockIdx.z; strip < job.strips; strip += job.splits) {
+        const int pixels =
+            min(job.strip_pixels, job.grad.width - strip % job.strips_across * job.strip_pixels);
+#pragma unroll 1
+        for (int y = 0; y < job.in.height; y++, rows++) {
+            uint64_t grads =
+                describe_operand<128>(shared.grads(dy == 2 ? above.stage : place.stage));
+            uint64_t inputs = describe_operand<2 * tile_in>(
+                shared.inputs(dy == 0 ? above.stage : place.stage), shared.input_pixel_bytes);
+            const int count = y >= first_y && y < end_y ? pixels : 0;
+            place.wait_until_full();
+#pragma unroll 1
+            for (int x = 0; x < count; x++) {
+                begin_products();
+                multiply_transposed<3 * tile_in>(sums, grads, inputs);
+                commit_products();
+                grads += shared.grad_pixel_bytes / 16;
+                inputs += shared.input_pixel_bytes / 16;
+            }
+            loader.load_next_row();
+            if (count == 0) {
+                wait_for_products<0>();
+            }
+            wait_for_products<1>();
+            if (rows >= 2 && threadIdx.x % 32 == 0) {
+                finished.empty().arrive();
+            }
+            finished = above;
+            above = place;
+            place.advance();
+        }
+    }
+    wait_for_products<0>();
+    pin(sums);
+}
+
+template <int tile_in>
+__global__ void __maxnreg__(tile_in == 64 ? 128 : 80)
+    sum_strips(const __grid_constant__ Plan plan) {
+    extern __shared__ __align__(1024) char memory[];
+    const SharedLayout<tile_in> shared = {shared_address(memory)};
+    if (threadIdx.x == 0) {
+        prefetch(plan.in);
+        prefetch(plan.grad);
+        shared.first_place().init(3 * warpgroup_threads / 32);
+        Barrier::publish_inits();
+    }
+    __syncthreads();
+    await_previous_kernel(); // admitted early, the next one's blocks would take the free registers
+    const int dy = warpgroup_index();
+    float sums[3 * tile_in / 2] = {};
+    multiply_strips(sums, plan, shared, dy);
+
+    const int lane = threadIdx.x % 32;
+    float *first = plan.job.partial(blockIdx.z,
+                                    blockIdx.y * FilterGradient::tile_out +
+                                        threadIdx.x % warpgroup_threads / 32 * 16 + lane / 4,
+                                    3 * dy, blockIdx.x * tile_in + lane % 4 * 2);
+    const int pitch = plan.job.in_pitch();
+#pragma unroll
+    for (int i = 0; i < 3 * tile_in / 2; i += 2) {
+        const int column = i / 4 * 8;
+        const int filter = i % 4 * 4;
+        *reinterpret_cast<float2 *>(first + (9 * filter + column / tile_in) * pitch +
+                                    column % tile_in) = {sums[i], sums[i + 1]};
+    }
+}
+
+template <int tile_in>
+void run(ablate_device *device, const Queue &queue, const FilterGradient &job) {
+    const Plan plan = {
+        describe_map(device, job.in, {tile_in, images, job.strip_pixels + 2}),
+        describe_map(device, job.grad, {FilterGradient::tile_out, images, job.strip_pixels}), job};
+    launch(device, queue, sum_strips<tile_in>,
+           {dim3(job.in_tiles, job.out_tiles, job.splits), 3 * warpgroup_threads,
+            SharedLayout<tile_in>::bytes, 1, true},
+           plan);
+}
+
+} // namespace
+
+void filter_gradient(ablate_device *device, const Queue &queue, const FilterGradient &job) {
+    (job.tile_in == 32 ? run<32> : run<64>)(device, queue, job);
+}
+
+} // namespace hopper

@@ -1,0 +1,153 @@
+// Newton-Schulz iteration on many matrices at once.
+//
+// An iteration is three dependent products, too small to fill the GPU, so their number bounds the
+// time. Zero padding does not change the result: matrices of similar size are padded to one shape
+// and share each call of cuBLAS. Tall matrices are transposed, which keeps X X' small.
+#include "families.cuh"
+#include "matmul.cuh"
+#include "reduce.cuh"
+
+#include <cuda_bf16.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace {
+
+struct Matrix {
+    float *data;
+    int rows, columns; // rows <= columns
+    bool transposed;   // stored as [columns][rows]
+
+    __device__ float &at(int row, int column) const {
+        return data[transposed ? int64_t{column} * rows + row : int64_t{row} * columns + column];
+    }
+};
+
+struct Stack {
+    Matrix matrices[ArrayList::capacity];
+    int count;
+    int rows, columns; // padded
+};
+
+// Grid: padded rows x matrices.
+template <typename Element>
+__global__ void stack_normalised(Element *out, const __grid_constant__ Stack stack,
+                                 const float *square_sums) {
+    await_inputs();
+    const Matrix &matrix = stack.matrices[blockIdx.y];
+    const float factor = 1 / (norm_from_pieces(square_sums, blockIdx.y) + 1e-7F);
+    const int row = blockIdx.x;
+    out += (int64_t{blockIdx.y} * stack.rows + row) * stack.columns;
+#pragma unroll 4
+    for (int column = threadIdx.x; column < stack.columns; column += blockDim.x) {
+        const bool inside = row < matrix.rows && column < matrix.columns;
+        out[column] = Element(inside ? __ldcg(&matrix.at(row, column)) * factor : 0);
+    }
+}
+
+template <typename Element>
+__global__ void unstack(const __grid_constant__ Stack stack, const Element *in) {
+    await_inputs();
+    const Matrix &matrix = stack.matrices[blockIdx.y];
+    const int row = blockIdx.x;
+    in += (int64_t{blockIdx.y} * stack.rows + row) * stack.columns;
+#pragma unroll 4
+    for (int column = threadIdx.x; row < matrix.rows && column < matrix.columns;
+         column += blockDim.x) {
+        matrix.at(row, column) = float(in[column]);
+    }
+}
+
+template <typename Element>
+void iterate(ablate_device *device, const Stack &stack, cudaDataType element,
+             const float coefficients[3], int steps) {
+    const size_t wide = round_up(sizeof(Element) * stack.count * stack.rows * stack.columns, 256);
+    const size_t square = round_up(sizeof(Element) * stack.count * stack.rows * stack.rows, 256);
+    char *memory = static_cast<char *>(
+        scratch(device, device->main, 2 * wide + 2 * square + square_sums_bytes));
+    MatrixStack x = {memory, stack.rows, stack.columns};
+    MatrixStack next = {memory + wide, stack.rows, stack.columns};
+    const MatrixStack gram = {memory + 2 * wide, stack.rows, stack.rows};
+    const MatrixStack polynomial = {memory + 2 * wide + square, stack.rows, stack.rows};
+    auto *square_sums = reinterpret_cast<float *>(memory + 2 * wide + 2 * square);
+
+    ArrayList arrays = {.count = stack.count};
+    for (int i = 0; i < stack.count; i++) {
+        arrays.data[i] = stack.matrices[i].data;
+        arrays.length[i] = int64_t{stack.matrices[i].rows} * stack.matrices[i].columns;
+    }
+    sum_squares(device, square_sums, arrays);
+    const Launch by_rows = {dim3(stack.rows, stack.count), 256};
+    launch(device, device->main, stack_normalised<Element>, by_rows, static_cast<Element *>(x.data),
+           stack, square_sums);
+
+    const ProductKind kind = {element, CUBLAS_COMPUTE_32F, stack.count};
+    for (int step = 0; step < steps; step++) {
+        multiply(device, kind, gram, 1, x, {x.data, x.rows, x.columns, true}, 0, gram.data);
+        multiply(device, kind, polynomial, coefficients[2], gram, gram, coefficients[1], gram.data);
+        multiply(device, kind, next, 1, polynomial, x, coefficients[0], x.data);
+        std::swap(x, next);
+    }
+    launch(device, device->main, unstack<Element>, by_rows, stack,
+           static_cast<const Element *>(x.data));
+}
+
+double product_flops(int rows, int columns) {
+    return 2.0 * rows * rows * columns;
+}
+
+// The largest first.
+std::vector<Matrix> list_matrices(const ablate_tensor *tensors, int count) {
+    std::vector<Matrix> matrices;
+    for (int i = 0; i < count; i++) {
+        for (int64_t replica = 0; replica < tensors[i].shape[0]; replica++) {
+            const ablate_tensor x = ablate_tensor_at(tensors[i], replica);
+            const auto rows = static_cast<int>(x.shape[0]);
+            const auto columns = static_cast<int>(ablate_tensor_count(x) / rows);
+            matrices.push_back(
+                {floats(x), std::min(rows, columns), std::max(rows, columns), rows > columns});
+        }
+    }
+    std::stable_sort(matrices.begin(), matrices.end(), [](const Matrix &a, const Matrix &b) {
+        return product_flops(a.rows, a.columns) > product_flops(b.rows, b.columns);
+    });
+    return matrices;
+}
+
+// Takes matrices while padding them costs less than further calls would.
+Stack next_stack(const Matrix *matrices, size_t available) {
+    constexpr double flops_of_a_call = 3e9;
+    Stack stack = {};
+    for (size_t i = 0; i < available && stack.count < ArrayList::capacity; i++) {
+        const Matrix &matrix = matrices[i];
+        const int rows = std::max(stack.rows, round_up(matrix.rows, 8));
+        const int columns = std::max(stack.columns, round_up(matrix.columns, 8));
+        const double padding = (stack.count + 1) * product_flops(rows, columns) -
+                               stack.count * product_flops(stack.rows, stack.columns) -
+                               product_flops(matrix.rows, matrix.columns);
+        if (stack.count > 0 && padding > flops_of_a_call) {
+            break;
+        }
+        stack.matrices[stack.count++] = matrix;
+        stack.rows = rows;
+        stack.columns = columns;
+    }
+    return stack;
+}
+
+} // namespace
+
+void orthogonalize(ablate_device *device, const ablate_tensor *tensors, int count,
+                   const float coefficients[3], int steps) {
+    const std::vector<Matrix> matrices = list_matrices(tensors, count);
+    for (size_t first = 0; first < matrices.size();) {
+        const Stack stack = next_stack(&matrices[first], matrices.size() - first);
+        if (device->path == KernelPath::general) { // sm_75 has no bf16
+            iterate<float>(device, stack, CUDA_R_32F, coefficients, steps);
+        } else {
+            iterate<__nv_bfloat16>(device, stack, CUDA_R_16BF, coefficients, steps);
+        }
+        first += stack.count;
+    }
+}

@@ -1,0 +1,195 @@
+// The tensor family's table, and its element-wise ops: one pass each, bound by memory or, for the
+// sizes of a small network's weights, by the launch.
+#include "families.cuh"
+
+namespace {
+
+// An array, or one value that stands for it everywhere.
+struct Operand {
+    const float *data;
+    bool is_scalar;
+
+    __device__ float at(int64_t i) const {
+        return data[is_scalar ? 0 : i];
+    }
+};
+
+Operand operand(const ablate_tensor &x) {
+    return {floats(x), x.data != nullptr && ablate_tensor_count(x) == 1};
+}
+
+// Each thread takes four elements a block apart: coalesced at any alignment, with all four loads in
+// flight before the first store.
+constexpr int per_thread = 4;
+
+template <typename Rule>
+__global__ void assign_elements(float *out, int64_t count, const __grid_constant__ Rule rule) {
+    await_inputs();
+    const int64_t first = int64_t{blockIdx.x} * blockDim.x * per_thread + threadIdx.x;
+    float values[per_thread];
+#pragma unroll
+    for (int k = 0; k < per_thread; k++) {
+        values[k] = rule(min(first + k * blockDim.x, count - 1));
+    }
+#pragma unroll
+    for (int k = 0; k < per_thread; k++) {
+        if (first + k * blockDim.x < count) {
+            out[first + k * blockDim.x] = values[k];
+        }
+    }
+}
+
+template <typename Rule>
+void assign(ablate_device *device, const ablate_tensor &out, const Rule &rule) {
+    const int64_t count = ablate_tensor_count(out);
+    launch(device, device->main, assign_elements<Rule>, over_elements(ceil_div(count, per_thread)),
+           floats(out), count, rule);
+}
+
+struct Combination {
+    Operand x[ABLATE_MAX_TERMS];
+    float scale[ABLATE_MAX_TERMS];
+    int count;
+
+    __device__ float operator()(int64_t i) const {
+        float factors[ABLATE_MAX_TERMS];
+#pragma unroll
+        for (int term = 0; term < ABLATE_MAX_TERMS; term++) {
+            factors[term] = x[term].data != nullptr ? x[term].at(i) : 1;
+        }
+        float total = scale[0] * factors[0];
+#pragma unroll
+        for (int term = 1; term < ABLATE_MAX_TERMS; term++) {
+            total = term < count ? fmaf(scale[term], factors[term], total) : total;
+        }
+        return total;
+    }
+};
+
+void combine(ablate_device *device, ablate_tensor out, const ablate_term *terms, int count) {
+    Combination rule = {};
+    for (int term = 0; term < count && term < ABLATE_MAX_TERMS; term++) {
+        if (terms[term].scale != 0) {
+            rule.x[rule.count] = operand(terms[term].x);
+            rule.scale[rule.count++] = static_cast<float>(terms[term].scale);
+        }
+    }
+    assign(device, out, rule);
+}
+
+struct Mapping {
+    ablate_function function;
+    Operand first, second;
+    float c;
+
+    __device__ float operator()(int64_t i) const {
+        const float x = first.at(i);
+        const float y = function < ABLATE_SQRT ? second.at(i) : 0;
+        switch (function) {
+        case ABLATE_MULTIPLY:
+            return x * y;
+        case ABLATE_DIVIDE:
+            return x / (y + c);
+        case ABLATE_DIVIDE_BY_ROOT:
+            return x / (sqrtf(y) + c);
+        case ABLATE_MINIMUM:
+            return fminf(x, y);
+        case ABLATE_MAXIMUM:
+            return fmaxf(x, y);
+        case ABLATE_GREATER:
+            return x > y ? 1 : 0;
+        case ABLATE_SQRT:
+            return sqrtf(x);
+        case ABLATE_ABS:
+            return fabsf(x);
+        case ABLATE_SIGN:
+            return static_cast<float>((x > 0) - (x < 0));
+        case ABLATE_EXP:
+            return expf(x);
+        case ABLATE_LOG:
+            return logf(x);
+        case ABLATE_CLAMP:
+            return x < -c ? -c : x > c ? c : x;
+        case ABLATE_CLIP_FACTOR:
+            return fminf(1, c / (x + 1e-6F));
+        }
+        return NAN;
+    }
+};
+
+void map(ablate_device *device, ablate_tensor out, ablate_function function, ablate_tensor x,
+         ablate_tensor y, float c) {
+    assign(device, out, Mapping{function, operand(x), operand(y), c});
+}
+
+struct UniformDraws {
+    ablate_key key;
+    float low, high;
+
+    __device__ float operator()(int64_t i) const {
+        return low + __fmul_rn(high - low, ablate_random_uniform(key, i));
+    }
+};
+
+void fill_uniform(ablate_device *device, ablate_tensor out, ablate_key key, float low, float high) {
+    assign(device, out, UniformDraws{key, low, high});
+}
+
+struct NormalDraws {
+    ablate_key key;
+    float deviation;
+
+    __device__ float operator()(int64_t i) const {
+        return deviation * ablate_random_normal(key, i);
+    }
+};
+
+void fill_normal(ablate_device *device, ablate_tensor out, ablate_key key, float deviation) {
+    assign(device, out, NormalDraws{key, deviation});
+}
+
+struct TakenRows {
+    const float *x;
+    const int32_t *rows;
+    int64_t row_length;
+
+    __device__ float operator()(int64_t i) const {
+        return x[rows[i / row_length] * row_length + i % row_length];
+    }
+};
+
+void take_rows(ablate_device *device, ablate_tensor out, ablate_tensor x, ablate_tensor rows) {
+    assign(device, out,
+           TakenRows{floats(x), static_cast<const int32_t *>(rows.data),
+                     ablate_tensor_count(ablate_tensor_at(x, 0))});
+}
+
+__global__ void set_strided(float *out, int64_t stride, int64_t count, float value) {
+    await_inputs();
+    if (element_index() < count) {
+        out[element_index() * stride] = value;
+    }
+}
+
+void fill_strided(ablate_device *device, ablate_tensor out, int64_t first, int64_t stride,
+                  int64_t count, float value) {
+    launch(device, device->main, set_strided, over_elements(count), floats(out) + first, stride,
+           count, value);
+}
+
+} // namespace
+
+const ablate_tensor_ops tensor_ops = {
+    .combine = combine,
+    .map = map,
+    .fill_strided = fill_strided,
+    .fill_uniform = fill_uniform,
+    .fill_normal = fill_normal,
+    .take_rows = take_rows,
+    .sum = sum,
+    .norm = norm,
+    .rescale = rescale,
+    .orthogonalize = orthogonalize,
+    .matmul = matmul,
+    .cross_entropy = cross_entropy,
+};

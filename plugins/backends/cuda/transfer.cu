@@ -1,0 +1,79 @@
+// Copies between host and device.
+#include "families.cuh"
+
+#include <cstring>
+
+namespace {
+
+// A kernel, rather than the copy engine, which would stall the stream for several microseconds.
+// Its read across PCIe overlaps with the kernel ahead of it.
+template <typename Word>
+__global__ void fetch_from_host(Word *to, const Word *pinned, int64_t count) {
+    const int64_t i = element_index();
+    const Word word = i < count ? __ldcv(pinned + i) : Word{};
+    await_inputs();
+    if (i < count) {
+        to[i] = word;
+    }
+}
+
+template <typename Word>
+void fetch(ablate_device *device, void *to, const void *pinned, size_t bytes) {
+    const auto count = static_cast<int64_t>(bytes / sizeof(Word));
+    launch(device, device->main, fetch_from_host<Word>, over_elements(count),
+           static_cast<Word *>(to), static_cast<const Word *>(pinned), count);
+}
+
+char *reserve(ablate_device *device, size_t bytes) {
+    UploadRing &ring = device->uploads;
+    if (ring.used + bytes > UploadRing::segment_bytes) {
+        check(device, cudaEventRecord(ring.drained[ring.segment], device->main.stream),
+              "uploading");
+        ring.segment = (ring.segment + 1) % UploadRing::segments;
+        ring.used = 0;
+        check(device, cudaEventSynchronize(ring.drained[ring.segment]), "running kernels");
+    }
+    char *place = ring.memory + ring.segment * UploadRing::segment_bytes + ring.used;
+    ring.used += round_up(bytes, 256);
+    return place;
+}
+
+} // namespace
+
+void open_uploads(ablate_device *device) {
+    UploadRing &ring = device->uploads;
+    check(device, cudaMallocHost(&ring.memory, UploadRing::segments * UploadRing::segment_bytes),
+          "pinning host memory");
+    for (cudaEvent_t &event : ring.drained) {
+        check(device, cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating events");
+    }
+}
+
+void close_uploads(ablate_device *device) {
+    for (cudaEvent_t event : device->uploads.drained) {
+        (void)cudaEventDestroy(event);
+    }
+    (void)cudaFreeHost(device->uploads.memory);
+}
+
+void upload(ablate_device *device, void *to, const void *host, size_t bytes) {
+    if (bytes > UploadRing::segment_bytes) {
+        check(device, cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, device->main.stream),
+              "uploading");
+        check(device, cudaStreamSynchronize(device->main.stream), "uploading");
+        return;
+    }
+    const char *pinned = static_cast<char *>(memcpy(reserve(device, bytes), host, bytes));
+    if ((reinterpret_cast<uintptr_t>(to) | bytes) % sizeof(uint4) == 0) {
+        fetch<uint4>(device, to, pinned, bytes);
+    } else {
+        fetch<unsigned char>(device, to, pinned, bytes);
+    }
+}
+
+void download(ablate_device *device, void *host, const void *from, size_t bytes) {
+    join(device);
+    check(device, cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, device->main.stream),
+          "downloading");
+    check(device, cudaStreamSynchronize(device->main.stream), "running kernels");
+}
