@@ -63,7 +63,8 @@ static ablate_status add_section_keys(layer *keys, const char *prefix, const ini
     for (size_t i = 0; i < section->keys.count && status == ABLATE_OK; i++) {
         const assignment *item = &section->keys.items[i];
         char *key = string_printf("%s%s%s", prefix, *prefix ? "." : "", item->key);
-        const bool short_form = string_equal(key, "extends") || string_equal(key, "seeds");
+        const bool short_form = string_equal(key, "extends") || string_equal(key, "seeds") ||
+                                string_equal(key, "timeout");
         char *full = string_printf("%s%s", short_form ? "experiment." : "", key);
         status = layer_assign(keys, full, item->value, item->at, error);
         free(full);

@@ -59,22 +59,28 @@ static ablate_status open_section(reader *self) {
     return ABLATE_OK;
 }
 
-static ablate_status refuse_line(const reader *self) {
+/* inih gets the line up to its separator, which is all that is sure to fit its buffer. */
+static ablate_status copy_head(char *buffer, size_t size, reader *self) {
     const char *line = self->line.data;
-    if (strpbrk(line, "=:") && strcspn(line, "=:") > INI_LONGEST_NAME) {
-        return refuse(self->error, self->at, "the key is over the limit of %d bytes",
-                      INI_LONGEST_NAME);
-    }
-    return refuse(self->error, self->at,
-                  "expected 'key = value' or '[section]', not '%.80s' (to continue a line, end it "
-                  "with ' \\')",
-                  line);
+    const size_t length = strcspn(line, "=:");
+    char *key = string_trim(string_slice(line, length));
+    const bool too_long = line[length] && strlen(key) > INI_LONGEST_NAME;
+    (void)snprintf(buffer, size, "%.*s%.1s", INI_LONGEST_NAME, key, line + length);
+    free(key);
+    self->unclaimed = !too_long;
+    return too_long ? refuse(self->error, self->at, "the key is over the limit of %d bytes",
+                             INI_LONGEST_NAME)
+                    : ABLATE_OK;
 }
 
 static char *feed_line(char *buffer, int size, void *stream) {
     reader *self = stream;
     if (self->unclaimed) {
-        self->status = refuse_line(self);
+        self->status =
+            refuse(self->error, self->at,
+                   "expected 'key = value' or '[section]', not '%.80s' (to continue a line, end it "
+                   "with ' \\')",
+                   self->line.data);
     }
     while (self->status == ABLATE_OK && self->rest) {
         read_line(self);
@@ -84,9 +90,8 @@ static char *feed_line(char *buffer, int size, void *stream) {
         } else if (*line == '[') {
             self->status = open_section(self);
         } else if (*line) {
-            self->unclaimed = true;
-            (void)snprintf(buffer, (size_t)size, "%.*s", INI_LONGEST_NAME + 1, line);
-            return buffer;
+            self->status = copy_head(buffer, (size_t)size, self);
+            return self->status == ABLATE_OK ? buffer : NULL;
         }
     }
     return NULL;
@@ -104,9 +109,9 @@ static ablate_status add_key(reader *self, const char *key) {
     return layer_add(keys, key, value, self->at, self->error);
 }
 
-static int take_key(void *user, const char *section, const char *name, const char *cut_value) {
+static int take_key(void *user, const char *section, const char *name, const char *no_value) {
     (void)section;
-    (void)cut_value;
+    (void)no_value;
     reader *self = user;
     char *key = string_lower(string_trim(string_copy(name)));
     if (*key) {

@@ -12,7 +12,7 @@
 
 #include <string.h>
 
-enum { MOST_WARNINGS = 10 };
+enum { MOST_WARNINGS = 10, MOST_MEBIBYTES = 64 };
 
 typedef struct builder {
     plan *result;
@@ -21,7 +21,7 @@ typedef struct builder {
     sweep grid;
     json_t *axes;
     size_t per_arm; /* settings: the points, and perhaps an untuned one after them */
-    size_t trials;
+    size_t trials, bytes;
     json_t *trainings; /* {digest of a training key: its first setting} */
     ablate_error *error;
 } builder;
@@ -91,11 +91,23 @@ static void compare_setting(builder *self, plan_setting *setting, const arm *sou
     }
 }
 
-static ablate_status count_trials(builder *self, size_t more, place at) {
-    self->trials += more;
+/* The limits that only resolved settings can show: their own seeds, and long values many times. */
+static ablate_status check_totals(builder *self, const plan_setting *setting, const layer *draft,
+                                  place at) {
+    self->trials += setting->seeds.count;
+    for (size_t i = 0; i < draft->count; i++) {
+        self->bytes += strlen(draft->items[i].key) + strlen(draft->items[i].value);
+    }
+    for (size_t i = 0; setting->command && i < setting->command->words.count; i++) {
+        self->bytes += strlen(setting->command->words.items[i]);
+    }
     if (self->trials > PLAN_MOST_TRIALS) {
         return refuse(self->error, at, "the settings and seeds are over the limit of %d trials",
                       PLAN_MOST_TRIALS);
+    }
+    if (self->bytes > (size_t)MOST_MEBIBYTES << 20U) {
+        return refuse(self->error, at, "the settings' keys and values are over the limit of %d MiB",
+                      MOST_MEBIBYTES);
     }
     return ABLATE_OK;
 }
@@ -123,7 +135,7 @@ static ablate_status add_setting(builder *self, const arm *source, size_t point,
         if (strings_contain(&found.unused, "command.seed") && setting->seeds.count > 1) {
             warn(self, string_copy("'run' has no {seed}, so the command is not told its seed"));
         }
-        status = count_trials(self, setting->seeds.count, source->at);
+        status = check_totals(self, setting, draft, source->at);
     }
     resolution_free(&found);
     return status;

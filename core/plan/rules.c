@@ -174,6 +174,10 @@ ablate_status rules_read(plan *self, const experiment_file *file, const char *se
     if (status != ABLATE_OK) {
         return status;
     }
+    if (find_rule(file, "experiment.max_seeds") && !find_rule(file, "experiment.target_se")) {
+        return refuse(error, place_of(file, "experiment.max_seeds"),
+                      "max_seeds needs a target_se, which says when to add seeds");
+    }
     const assignment *seeds = find_rule(file, "experiment.seeds");
     return seeds && !seeds_flag
                ? seeds_parse(&self->seeds, NULL, seeds, error)
@@ -378,6 +382,13 @@ static ablate_status pick_later_seeds(plan *self, const experiment_file *file,
 
 ablate_status rules_finish(plan *self, const experiment_file *file, ablate_error *error) {
     const ablate_status status = check_metrics(self, file, error);
+    const char *by = text_at(json_object_get(self->rules, "select"), "by");
+    if (rules_retune(self) && !uses_command(file) && !string_after(by, "val_")) {
+        strings_adopt(&self->warnings,
+                      string_printf("retuning by %s looks at no validation data, so the tuned "
+                                    "results may flatter",
+                                    by));
+    }
     if (self->target_se > 0 && self->max_seeds <= self->seeds.count) {
         strings_adopt(&self->warnings,
                       string_printf("target_se can add no seeds: there are already %zu, and "

@@ -46,25 +46,30 @@ static bool is_digit(char character) {
     return character >= '0' && character <= '9';
 }
 
+/* Where the digits before the comma start, if it has digits on both sides and neither number has
+ * a decimal point; else NULL. */
+static const char *whole_part_before(const char *comma, const char *list) {
+    const char *start = comma;
+    while (start > list && is_digit(start[-1])) {
+        start--;
+    }
+    const char *end = comma + 1 + strspn(comma + 1, "0123456789");
+    const bool point_before =
+        start > list && start[-1] == '.' && (start == list + 1 || start[-2] != '.');
+    const bool point_after = end[0] == '.' && end[1] != '.';
+    return start < comma && end > comma + 1 && !point_before && !point_after ? start : NULL;
+}
+
 /* Whether a comma in the list may be a decimal comma. `1,2,4` is a list; `0,24`, `1,05` and
  * `1,5, 2,5` are in doubt. */
 static bool in_doubt(const char *list, bool whole) {
-    const bool single = strchr(list, ',') == strrchr(list, ',');
+    const bool spaced_elsewhere = strstr(list, ", ") != NULL;
+    const bool plain_list = strchr(list, ',') != strrchr(list, ',') && !strchr(list, ' ');
     for (const char *comma = strchr(list, ','); comma; comma = strchr(comma + 1, ',')) {
-        const char *start = comma;
-        while (start > list && is_digit(start[-1])) {
-            start--;
-        }
-        const bool fraction =
-            start > list && start[-1] == '.' && !(start > list + 1 && start[-2] == '.');
-        const char *after = comma + 1 + strspn(comma + 1, "0123456789");
-        if (start == comma || after == comma + 1 || fraction ||
-            (*after == '.' && after[1] != '.')) {
-            continue;
-        }
-        const bool below_one = !whole && comma == start + 1 && *start == '0';
-        if (strstr(list, ", ") || (comma[1] == '0' && is_digit(comma[2])) ||
-            (below_one && (single || strchr(list, ' ')))) {
+        const char *start = whole_part_before(comma, list);
+        const bool leading_zero = comma[1] == '0' && is_digit(comma[2]);
+        const bool below_one = start && start + 1 == comma && *start == '0';
+        if (start && (spaced_elsewhere || leading_zero || (below_one && !whole && !plain_list))) {
             return true;
         }
     }
@@ -82,7 +87,7 @@ static ablate_status expand(strings *values, axis *line, const char *part, bool 
     if (range_recognize(part) && range_parse(&span, part, random, error) != ABLATE_OK) {
         return refuse(error, line->at, "%s: %s", line->keys.items[0], error->message);
     }
-    if (span.count + (double)values->count > PLAN_MOST_SETTINGS) {
+    if (fmax(span.count, 1) + (double)values->count > PLAN_MOST_SETTINGS) {
         return refuse(error, line->at, "%s: the values are over the limit of %d settings",
                       line->keys.items[0], PLAN_MOST_SETTINGS);
     }

@@ -1,0 +1,1 @@
+ablate_add_test(base test_base.c LINK test_support)

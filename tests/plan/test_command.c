@@ -1,0 +1,88 @@
+/* [command]: words, placeholders and what decides a trial's identity. */
+#include "plan/fixture.h"
+
+/* The words for seed 7, separated by '|'. */
+static void expect_words(const plan_setting *setting, const char *expected) {
+    strings words = plan_command_words(setting->command, 7);
+    char *joined = strings_join(&words, "|");
+    assert_string_equal(joined, expected);
+    free(joined);
+    strings_free(&words);
+}
+
+static void a_value_stays_one_word_and_is_not_read_again(void **state) {
+    (void)state;
+    plan *made = plan_of("[command]\nrun = prog --note={Note} {seed}-{seed}\n"
+                         "note = \"it's {seed} ; $(rm x) 'y\" ; a comment\n");
+    expect_words(made->settings, "prog|--note=it's {seed} ; $(rm x) 'y|7-7");
+    plan_free(made);
+}
+
+static void quotes_and_braces_are_as_in_a_shell_and_in_json(void **state) {
+    (void)state;
+    plan *made = plan_of("[command]\nrun = sh -c 'echo {\"a\": {seed}} ; ${HOME} # {{print}}' \\\n"
+                         "    \"a \\\"b\\\"\" c\\ d '' # a comment\n");
+    expect_words(made->settings, "sh|-c|echo {\"a\": 7} ; ${HOME} # {print}|a \"b\"|c d|");
+    plan_free(made);
+}
+
+static void values_pass_as_written_but_for_truth_values(void **state) {
+    (void)state;
+    plan *made = plan_of("[command]\nrun = t {a} {b} {c} {d} {e}\n"
+                         "a = 1.10\nb = 007\nc = Yes\nd = 'off'\ne = 1\n"
+                         "[ablation]\noff = command.c, command.e\n[setting.s]\ncommand.a = 1.1\n");
+    expect_names(made, "baseline|no-command.c|no-command.e|s");
+    expect_words(&made->settings[0], "t|1.10|007|true|off|1");
+    expect_words(&made->settings[1], "t|1.10|007|false|off|1");
+    expect_words(&made->settings[2], "t|1.10|007|true|off|0");
+    expect_json(json_object_get(made->settings[0].config, "command.a"), "1.1");
+    assert_false(json_equal(made->settings[0].definition, made->settings[3].definition));
+    plan_free(made);
+}
+
+static void limits_and_spacing_do_not_change_the_definition(void **state) {
+    (void)state;
+    plan *plain = plan_of(COMMAND);
+    plan *made = plan_with(COMMAND "depends = *.py, \"my data/*\" !out\ntimeout = 2 min\n"
+                                   "[setting.slow]\ncommand.timeout = 1.5h\n",
+                           "command.run=train  --seed {seed} --lr '{lr}' --tta {tta}");
+    assert_true(json_equal(plain->settings[0].definition, made->settings[0].definition));
+    assert_true(plain->settings[0].timeout_s == 0);
+    assert_true(made->settings[0].timeout_s == 120 && made->settings[1].timeout_s == 5400);
+    char *depends = strings_join(&made->settings[0].command->depends, "|");
+    assert_string_equal(depends, "*.py|my data/*|!out");
+    free(depends);
+    plan_free(made);
+    plan_free(plain);
+}
+
+static void a_setting_may_bring_its_own_line_and_keys(void **state) {
+    (void)state;
+    plan *made =
+        plan_of(COMMAND "[setting.s]\ncommand.run = other {seed} {depth}\ncommand.depth = 3\n");
+    expect_words(&made->settings[1], "other|7|3");
+    plan_free(made);
+}
+
+static void what_cannot_matter_draws_a_warning(void **state) {
+    (void)state;
+    plan *made = plan_of("[command]\nrun = t\nlr = 1\n[setting.a]\ncommand.lr = 2\n[setting.b]\n");
+    char *warnings = strings_join(&made->warnings, "\n");
+    assert_contains(warnings, "'run' has no {seed}");
+    assert_contains(warnings, "command.lr is varied, but 'run' has no {lr}");
+    assert_contains(warnings, "setting 'b' is the same as 'baseline'");
+    free(warnings);
+    plan_free(made);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        PLAN_TEST(a_value_stays_one_word_and_is_not_read_again),
+        PLAN_TEST(quotes_and_braces_are_as_in_a_shell_and_in_json),
+        PLAN_TEST(values_pass_as_written_but_for_truth_values),
+        PLAN_TEST(limits_and_spacing_do_not_change_the_definition),
+        PLAN_TEST(a_setting_may_bring_its_own_line_and_keys),
+        PLAN_TEST(what_cannot_matter_draws_a_warning),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
