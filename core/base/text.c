@@ -31,15 +31,18 @@ void text_add_char(text *self, char character) {
 }
 
 void text_vprintf(text *self, const char *format, va_list arguments) {
+    char first_try[256];
     va_list again;
     va_copy(again, arguments);
-    const int length = vsnprintf(NULL, 0, format, again);
+    const int length = vsnprintf(first_try, sizeof first_try, format, again);
     va_end(again);
-    if (length >= 0) {
-        reserve(self, (size_t)length);
-        (void)vsnprintf(self->data + self->length, (size_t)length + 1, format, arguments);
-        self->length += (size_t)length;
+    if (length < (int)sizeof first_try) {
+        text_add_bytes(self, first_try, length > 0 ? (size_t)length : 0);
+        return;
     }
+    reserve(self, (size_t)length);
+    (void)vsnprintf(self->data + self->length, (size_t)length + 1, format, arguments);
+    self->length += (size_t)length;
 }
 
 void text_printf(text *self, const char *format, ...) {

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "cli/experiment.h"
 #include "plan/describe.h"
 #include "plugins/option.h"
 #include "tables/grid.h"
@@ -84,23 +85,14 @@ static ablate_status print_plan(const plan *checked, const check_options *option
 
 static int check(const void *untyped, cli_words operands) {
     const check_options *options = untyped;
-    const plan_request request = {.path = operands.items[0],
-                                  .seeds = options->seeds,
-                                  .overrides = options->overrides.items,
-                                  .override_count = options->overrides.count};
     ablate_error error = {0};
-    registry *plugins = NULL;
-    plan *checked = NULL;
-    ablate_status status = registry_open(&plugins, &error);
+    cli_experiment loaded;
+    ablate_status status =
+        cli_experiment_load(&loaded, operands.items[0], options->seeds, options->overrides, &error);
     if (status == ABLATE_OK) {
-        status = plan_load(&checked, &request, plugins, &error);
+        status = print_plan(loaded.experiment, options, &error);
     }
-    if (status == ABLATE_OK) {
-        describe_warnings(stderr, checked);
-        status = print_plan(checked, options, &error);
-    }
-    plan_free(checked);
-    registry_close(plugins);
+    cli_experiment_free(&loaded);
     return cli_finish(status, &error);
 }
 

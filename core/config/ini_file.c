@@ -21,9 +21,21 @@ typedef struct reader {
     ablate_error *error;
 } reader;
 
+/* Text that was copied from a web page or a PDF has them between its words. */
+static char *replace_no_break_spaces(char *line) {
+    char *to = line;
+    for (const char *from = line; *from; from++) {
+        const bool no_break = from[0] == '\xc2' && from[1] == '\xa0';
+        from += no_break;
+        *to++ = (char)(no_break ? ' ' : *from);
+    }
+    *to = '\0';
+    return line;
+}
+
 static char *next_physical_line(reader *self) {
     self->lines_read++;
-    char *line = string_trim(strsep(&self->rest, "\n"));
+    char *line = string_trim(replace_no_break_spaces(strsep(&self->rest, "\n")));
     syntax_cut_comment(line);
     return string_trim(line);
 }

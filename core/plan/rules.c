@@ -11,7 +11,8 @@
 #include <string.h>
 
 /* Far from the ordinary seeds, so that adding some of those leaves the fresh ones as they are. */
-enum { FIRST_FRESH_SEED = 1000000, DEFAULT_MOST_SEEDS = 200 };
+enum { FIRST_FRESH_SEED = 1000000 };
+enum { DEFAULT_MOST_SEEDS = 200, DEFAULT_TIMEOUT_S = 24 * 3600 };
 
 #define ROW(key, kind) .name = (key), .type = ABLATE_OPTION_##kind
 
@@ -232,6 +233,7 @@ ablate_status rules_apply(plan_setting *setting, const plan *self, const experim
     const layer none = {0};
     own = own ? own : &none;
     ablate_status status = check_own_keys(own, error);
+    setting->timeout_s = DEFAULT_TIMEOUT_S;
     /* The last of these wins, and all must be valid. */
     const assignment *limits[] = {
         layer_find(&file->base, "experiment.timeout"), layer_find(draft, "command.timeout"),

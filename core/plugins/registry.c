@@ -201,11 +201,12 @@ ablate_status registry_require(const plugin **found, const registry *self, ablat
     }
     strings names = registry_names(self, kind);
     char *hint = suggest_hint(name, &names);
+    const char *advice =
+        kind == ABLATE_KIND_BACKEND
+            ? " (this build has no other: the one for GPUs needs the CUDA toolkit when it is built)"
+            : " (plugins of your own go in a folder on ABLATE_PLUGIN_PATH)";
     (void)ablate_fail(error, ABLATE_BAD_INPUT, "unknown %s '%.80s'%s%s", plugin_kind_name(kind),
-                      name, hint,
-                      suggest_nearest(name, &names)
-                          ? ""
-                          : " (plugins of your own go in a folder on ABLATE_PLUGIN_PATH)");
+                      name, hint, suggest_nearest(name, &names) ? "" : advice);
     free(hint);
     strings_free(&names);
     return ABLATE_BAD_INPUT;

@@ -43,12 +43,14 @@ static void values_pass_as_written_but_for_truth_values(void **state) {
 static void limits_and_spacing_do_not_change_the_definition(void **state) {
     (void)state;
     plan *plain = plan_of(COMMAND);
-    plan *made = plan_with(COMMAND "depends = *.py, \"my data/*\" !out\ntimeout = 2 min\n"
-                                   "[setting.slow]\ncommand.timeout = 1.5h\n",
-                           "command.run=train  --seed {seed} --lr '{lr}' --tta {tta}");
+    plan *made = plan_with(
+        COMMAND "depends = *.py, \"my data/*\" !out\ntimeout = 2 min\n"
+                "[setting.slow]\ncommand.timeout = 1.5h\n[setting.free]\ntimeout = never\n",
+        "command.run=train  --seed {seed} --lr '{lr}' --tta {tta}");
     assert_true(json_equal(plain->settings[0].definition, made->settings[0].definition));
-    assert_true(plain->settings[0].timeout_s == 0);
+    assert_true(plain->settings[0].timeout_s == 24 * 3600);
     assert_true(made->settings[0].timeout_s == 120 && made->settings[1].timeout_s == 5400);
+    assert_true(made->settings[2].timeout_s == 0);
     char *depends = strings_join(&made->settings[0].command->depends, "|");
     assert_string_equal(depends, "*.py|my data/*|!out");
     free(depends);

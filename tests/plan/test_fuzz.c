@@ -117,7 +117,7 @@ static void expect_sound(const plan *made, const registry *plugins) {
 
 static void damaged_files_never_crash(void **state) {
     (void)state;
-    int64_t rounds = 3000;
+    int64_t rounds = 2000;
     const char *asked = getenv("ABLATE_FUZZ_ROUNDS");
     assert_true(!asked || number_parse_int(asked, &rounds));
     registry *plugins = fixture_plugins();

@@ -57,7 +57,7 @@ static void spacing_case_quotes_and_comments(void **state) {
         {"\n", "\r"},
         {"\n", "\n\n    "},
         {"\n", " \t\n\t"},
-        {"\n", "\u00a0\n\u00a0"},
+        {" ", "\u00a0"},
         {"\n", " ; it's a note\n"},
         {"\n", "\t# seeds = 9 \\\n"},
         {"\n", "\n  ; caf\xe9 = 1\n#[x]\n"},

@@ -15,8 +15,6 @@
 
 #include <cmocka.h>
 
-/* The macros are named like cmocka's. NOLINTBEGIN(readability-identifier-naming) */
-
 /* A test that runs inside a new, empty working directory, which is removed afterwards. Its state
  * is that folder's absolute path. */
 #define scratch_test(function)                                                                     \
@@ -58,7 +56,5 @@ void wait_until(bool (*condition)(void *argument), void *argument);
 #define assert_status(ended, expected) check_status(&(ended), expected, __FILE__, __LINE__)
 void check_contains(const char *whole, const char *part, bool expected, const char *file, int line);
 void check_status(const process *ended, int expected, const char *file, int line);
-
-/* NOLINTEND(readability-identifier-naming) */
 
 #endif
