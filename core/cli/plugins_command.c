@@ -50,8 +50,7 @@ static void add_options(grid *table, const plugin *source, const ablate_option *
     const bool of_schedule = source->entry.kind == ABLATE_KIND_SCHEDULE;
     for (const ablate_option *option = options; option && option->name; option++) {
         if (option->preset || !string_equal(option->name, "name")) {
-            char *takes = host_key_is_duration(option) ? string_copy("23%, 3 epochs or 109 steps")
-                                                       : option_describe(option);
+            char *takes = option_describe(option);
             grid_text(table, "%s%s", of_schedule ? "schedule." : "", option->name);
             grid_text(table, "%s", takes);
             grid_text(table, "%s", option->preset ? option->preset : "(required)");

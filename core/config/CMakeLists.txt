@@ -1,5 +1,5 @@
 add_library(ablate_config STATIC
-  duration.c experiment_file.c host_keys.c ini_file.c layer.c recipe.c resolve.c schema.c syntax.c)
+  experiment_file.c host_keys.c ini_file.c layer.c recipe.c resolve.c schema.c syntax.c)
 target_link_libraries(ablate_config PUBLIC ablate_plugins PRIVATE PkgConfig::INIH)
 
 # The program finds the shipped experiments from its own location, wherever the build tree is.

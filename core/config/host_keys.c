@@ -4,9 +4,6 @@
 
 #define KEY(field, kind) ABLATE_OPTION(host_values, field, kind)
 
-/* Marks the text rows that hold a duration. */
-static const char *const duration_mark[] = {NULL};
-
 const ablate_option dataset_keys[] = {
     {KEY(name, TEXT), .help = "The data set"},
     {KEY(train_limit, INT), .preset = "0", .max = INFINITY,
@@ -34,17 +31,15 @@ const ablate_option group_keys[] = {
     {KEY(name, TEXT), .help = "The optimizer"},
     {KEY(lr, REAL), .max = INFINITY, .help = "The peak learning rate"},
     {KEY(schedule, TEXT), .preset = "constant", .help = "The shape of the rate's decay"},
-    {KEY(freeze_after, TEXT), .preset = "never", .choices = duration_mark,
-     .help = "When the group stops training"},
+    {KEY(freeze_after, DURATION), .preset = "never", .help = "When the group stops training"},
     {0},
 };
 
 const ablate_option schedule_keys[] = {
-    {KEY(warmup, TEXT), .preset = "0", .choices = duration_mark,
-     .help = "How long the rate rises to its peak"},
+    {KEY(warmup, DURATION), .preset = "0", .help = "How long the rate rises to its peak"},
     {KEY(start, REAL), .preset = "0", .max = 1, .help = "The share of lr where the warm-up starts"},
     {KEY(floor, REAL), .preset = "0", .max = 1, .help = "The share of lr where the decay ends"},
-    {KEY(until, TEXT), .preset = "100%", .choices = duration_mark, .help = "When the decay ends"},
+    {KEY(until, DURATION), .preset = "100%", .help = "When the decay ends"},
     {0},
 };
 
@@ -52,10 +47,6 @@ const ablate_option trick_keys[] = {
     {KEY(enabled, BOOL), .preset = "false", .help = "A section or an option also turns it on"},
     {0},
 };
-
-bool host_key_is_duration(const ablate_option *option) {
-    return option->choices == duration_mark;
-}
 
 const ablate_option *host_keys_of(ablate_kind kind) {
     static const ablate_option *const tables[ABLATE_KIND_BACKEND + 1] = {

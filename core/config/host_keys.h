@@ -11,7 +11,8 @@ typedef struct host_values {
     double epochs;
     int64_t steps, batch_size;
     double lr, start, floor;
-    const char *schedule, *warmup, *until, *freeze_after;
+    const char *schedule;
+    ablate_duration warmup, until, freeze_after;
     bool enabled;
 } host_values;
 
@@ -19,9 +20,6 @@ extern const ablate_option dataset_keys[], model_keys[], train_keys[];
 extern const ablate_option group_keys[];    /* of [optimizer.GROUP] */
 extern const ablate_option schedule_keys[]; /* what follows "schedule." there */
 extern const ablate_option trick_keys[];
-
-/* Whether the row's text is a duration. */
-bool host_key_is_duration(const ablate_option *option);
 
 /* The keys that every plugin of the kind has besides its own options; NULL for back ends. */
 const ablate_option *host_keys_of(ablate_kind kind);

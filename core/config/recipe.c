@@ -38,9 +38,10 @@ static bool read_group(recipe_group *group, reader *from) {
     group->lr = values->lr;
     group->start = values->start;
     group->floor = values->floor;
-    return duration_parse(&group->warmup, values->warmup, from->error) == ABLATE_OK &&
-           duration_parse(&group->until, values->until, from->error) == ABLATE_OK &&
-           duration_parse(&group->freeze_after, values->freeze_after, from->error) == ABLATE_OK;
+    group->warmup = values->warmup;
+    group->until = values->until;
+    group->freeze_after = values->freeze_after;
+    return true;
 }
 
 static bool read_length(recipe *self, reader *from) {
@@ -53,8 +54,8 @@ static bool read_length(recipe *self, reader *from) {
         return false;
     }
     self->batch_size = values->batch_size;
-    self->length = values->steps ? (duration){DURATION_STEPS, (double)values->steps}
-                                 : (duration){DURATION_EPOCHS, values->epochs};
+    self->length = values->steps ? (ablate_duration){ABLATE_STEPS, (double)values->steps}
+                                 : (ablate_duration){ABLATE_EPOCHS, values->epochs};
     return true;
 }
 

@@ -7,7 +7,6 @@
 #ifndef ABLATE_CONFIG_RECIPE_H
 #define ABLATE_CONFIG_RECIPE_H
 
-#include "config/duration.h"
 #include "plugins/registry.h"
 
 #include <jansson.h>
@@ -23,14 +22,14 @@ typedef struct recipe_group {
     recipe_part optimizer, schedule;
     double lr;
     double start, floor; /* shares of `lr` */
-    duration warmup, until, freeze_after;
+    ablate_duration warmup, until, freeze_after;
 } recipe_group;
 
 typedef struct recipe {
     recipe_part dataset, model;
     int64_t train_limit, test_limit; /* 0: all */
     int64_t validation;              /* rows held out of the limited training set */
-    duration length;                 /* in steps or epochs */
+    ablate_duration length;          /* in steps or epochs */
     int64_t batch_size;
     recipe_group *groups; /* in the model's order */
     size_t group_count;

@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/suggest.h"
-#include "config/duration.h"
 #include "config/host_keys.h"
 #include "config/schema.h"
 #include "config/syntax.h"
+#include "plugins/duration.h"
 #include "plugins/instance.h"
 #include "plugins/option.h"
 
@@ -132,24 +132,11 @@ static ablate_status check_keys(const resolver *self) {
 
 /* Values */
 
-static ablate_status parse_duration(json_t **value, const char *written, ablate_error *error) {
-    duration span;
-    const ablate_status status = duration_parse(&span, written, error);
-    if (status == ABLATE_OK) {
-        char *spelling = duration_text(span);
-        *value = json_string(spelling);
-        free(spelling);
-    }
-    return status;
-}
-
 static ablate_status parse_assignment(json_t **value, const ablate_option *option,
                                       const assignment *item, ablate_error *error) {
     char *written = syntax_unquote(item->value);
     char *folder = path_folder(item->at.file); /* "." for a flag */
-    const ablate_status status = host_key_is_duration(option)
-                                     ? parse_duration(value, written, error)
-                                     : option_parse(value, option, written, folder, error);
+    const ablate_status status = option_parse(value, option, written, folder, error);
     free(folder);
     free(written);
     return status == ABLATE_OK ? status
@@ -255,13 +242,13 @@ static ablate_status check_schedule(const resolver *self, const scope *within) {
     char *until_key = string_printf("%suntil", within->prefix);
     const char *warmup_text = json_string_value(json_object_get(self->values, warmup_key));
     const char *until_text = json_string_value(json_object_get(self->values, until_key));
-    duration warmup;
-    duration until;
+    ablate_duration warmup;
+    ablate_duration until;
     (void)duration_parse(&warmup, warmup_text, self->error);
     (void)duration_parse(&until, until_text, self->error);
     ablate_status status = ABLATE_OK;
-    if (warmup.unit == DURATION_NEVER || until.unit == DURATION_NEVER) {
-        const char *key = warmup.unit == DURATION_NEVER ? warmup_key : until_key;
+    if (warmup.unit == ABLATE_NEVER || until.unit == ABLATE_NEVER) {
+        const char *key = warmup.unit == ABLATE_NEVER ? warmup_key : until_key;
         status = refuse(self->error, place_of(self, key), "%s cannot be 'never'", key);
     } else if ((warmup.unit == until.unit || until.amount == 0) && warmup.amount > until.amount) {
         status =

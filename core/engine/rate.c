@@ -5,8 +5,8 @@ rate rate_of(const recipe_group *group, const plugin_instance *schedule, int64_t
     return (rate){.schedule = schedule,
                   .start = group->start,
                   .floor = group->floor,
-                  .warmup = duration_steps(group->warmup, steps_per_epoch, steps),
-                  .until = duration_steps(group->until, steps_per_epoch, steps),
+                  .warmup = ablate_duration_steps(group->warmup, steps_per_epoch, steps),
+                  .until = ablate_duration_steps(group->until, steps_per_epoch, steps),
                   .steps_per_epoch = steps_per_epoch};
 }
 

@@ -30,7 +30,7 @@ static ablate_status measure(training *self, const dataset *data, const recipe *
         cut->test.count > cut->validation.count ? cut->test.count : cut->validation.count;
     trial->batch_size = (int32_t)plan->batch_size;
     trial->steps_per_epoch = cut->train.count / plan->batch_size;
-    trial->steps = duration_steps(plan->length, trial->steps_per_epoch, 0);
+    trial->steps = ablate_duration_steps(plan->length, trial->steps_per_epoch, 0);
     if (trial->steps < 1 || trial->steps > MAX_STEPS) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "the training would have %" PRId64 " steps; it needs 1 to %d",
@@ -62,7 +62,7 @@ static void hire_groups(training *self, const recipe *plan, const json_t *config
         hired->rate =
             rate_of(source, &hired->schedule.instance, trial->steps_per_epoch, trial->steps);
         hired->freeze_step =
-            duration_steps(source->freeze_after, trial->steps_per_epoch, trial->steps);
+            ablate_duration_steps(source->freeze_after, trial->steps_per_epoch, trial->steps);
     }
 }
 

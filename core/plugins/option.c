@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/suggest.h"
+#include "plugins/duration.h"
 
 #include <math.h>
 #include <string.h>
@@ -38,16 +39,26 @@ static bool is_list(const ablate_option *option) {
     return option->type == ABLATE_OPTION_INTS || option->type == ABLATE_OPTION_REALS;
 }
 
+static bool is_duration(const ablate_option *option) {
+    return option->type == ABLATE_OPTION_DURATION || option->type == ABLATE_OPTION_DURATIONS;
+}
+
 static bool is_whole(const ablate_option *option) {
     return option->type == ABLATE_OPTION_INT || option->type == ABLATE_OPTION_INTS;
 }
 
 size_t option_field_size(const ablate_option *option) {
     static const size_t sizes[] = {
-        [ABLATE_OPTION_BOOL] = sizeof(bool),        [ABLATE_OPTION_INT] = sizeof(int64_t),
-        [ABLATE_OPTION_REAL] = sizeof(double),      [ABLATE_OPTION_CHOICE] = sizeof(int),
-        [ABLATE_OPTION_TEXT] = sizeof(char *),      [ABLATE_OPTION_PATH] = sizeof(char *),
-        [ABLATE_OPTION_INTS] = sizeof(ablate_ints), [ABLATE_OPTION_REALS] = sizeof(ablate_reals),
+        [ABLATE_OPTION_BOOL] = sizeof(bool),
+        [ABLATE_OPTION_INT] = sizeof(int64_t),
+        [ABLATE_OPTION_REAL] = sizeof(double),
+        [ABLATE_OPTION_CHOICE] = sizeof(int),
+        [ABLATE_OPTION_TEXT] = sizeof(char *),
+        [ABLATE_OPTION_PATH] = sizeof(char *),
+        [ABLATE_OPTION_INTS] = sizeof(ablate_ints),
+        [ABLATE_OPTION_REALS] = sizeof(ablate_reals),
+        [ABLATE_OPTION_DURATION] = sizeof(ablate_duration),
+        [ABLATE_OPTION_DURATIONS] = sizeof(ablate_durations),
     };
     return (size_t)option->type < COUNT_OF(sizes) ? sizes[option->type] : 0;
 }
@@ -80,6 +91,9 @@ char *option_describe(const ablate_option *option) {
         }
     } else if (option_is_text(option)) {
         text_add(&words, option->type == ABLATE_OPTION_PATH ? "a path" : "text");
+    } else if (is_duration(option)) {
+        text_add(&words, option->type == ABLATE_OPTION_DURATION ? "23%, 3 epochs or 109 steps"
+                                                                : "a list such as 3 epochs 80%");
     } else {
         describe_numbers(&words, option);
     }
@@ -175,7 +189,24 @@ static json_t *parse_path(const char *written, const char *folder) {
     return value;
 }
 
-static json_t *parse_value(const ablate_option *option, const char *written, const char *folder) {
+static json_t *parse_durations(const ablate_option *option, const char *written,
+                               ablate_error *error) {
+    ablate_durations spans = {.count = 1};
+    const ablate_status status = option->type == ABLATE_OPTION_DURATION
+                                     ? duration_parse(spans.values, written, error)
+                                     : durations_parse(&spans, written, error);
+    if (status != ABLATE_OK) {
+        return NULL;
+    }
+    char *spelling = durations_text(spans.values, spans.count);
+    json_t *value = json_string(spelling);
+    free(spelling);
+    return value;
+}
+
+/* Only a duration leaves a message in `error`. */
+static json_t *parse_value(const ablate_option *option, const char *written, const char *folder,
+                           ablate_error *error) {
     bool truth = false;
     switch (option->type) {
     case ABLATE_OPTION_BOOL:
@@ -194,6 +225,9 @@ static json_t *parse_value(const ablate_option *option, const char *written, con
     case ABLATE_OPTION_INTS:
     case ABLATE_OPTION_REALS:
         return parse_list(option, written);
+    case ABLATE_OPTION_DURATION:
+    case ABLATE_OPTION_DURATIONS:
+        return parse_durations(option, written, error);
     }
     return NULL;
 }
@@ -226,9 +260,9 @@ static char *advise(const ablate_option *option, const char *written) {
 
 ablate_status option_parse(json_t **value, const ablate_option *option, const char *written,
                            const char *folder, ablate_error *error) {
-    *value = parse_value(option, written, folder);
-    if (*value) {
-        return ABLATE_OK;
+    *value = parse_value(option, written, folder, error);
+    if (*value || is_duration(option)) {
+        return *value ? ABLATE_OK : ABLATE_BAD_INPUT;
     }
     if (option_is_text(option)) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "'%.80s' does not give valid UTF-8", written);
@@ -243,7 +277,8 @@ ablate_status option_parse(json_t **value, const ablate_option *option, const ch
 }
 
 json_t *option_preset(const ablate_option *option) {
-    return option->preset ? parse_value(option, option->preset, NULL) : NULL;
+    ablate_error ignored;
+    return option->preset ? parse_value(option, option->preset, NULL, &ignored) : NULL;
 }
 
 static bool store_number(void *field, const ablate_option *option, const json_t *value) {
@@ -268,6 +303,13 @@ static bool store_list(void *field, const ablate_option *option, const json_t *v
     return stored;
 }
 
+static bool store_durations(void *field, const ablate_option *option, const char *written) {
+    ablate_error ignored;
+    return written && (option->type == ABLATE_OPTION_DURATION
+                           ? duration_parse(field, written, &ignored)
+                           : durations_parse(field, written, &ignored)) == ABLATE_OK;
+}
+
 static bool store(void *field, const ablate_option *option, const json_t *value) {
     if (option->type == ABLATE_OPTION_BOOL) {
         *(bool *)field = json_is_true(value);
@@ -280,6 +322,9 @@ static bool store(void *field, const ablate_option *option, const json_t *value)
     if (option_is_text(option)) {
         *(const char **)field = json_string_value(value);
         return json_is_string(value);
+    }
+    if (is_duration(option)) {
+        return store_durations(field, option, json_string_value(value));
     }
     return is_list(option) ? store_list(field, option, value) : store_number(field, option, value);
 }

@@ -7,6 +7,8 @@
 #ifndef ABLATE_PLUGIN_H
 #define ABLATE_PLUGIN_H
 
+#include <ablate/duration.h>
+
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -58,14 +60,16 @@ typedef struct ablate_reals {
 
 /* An option's type, and the C type of the field that receives it. */
 typedef enum ablate_option_type {
-    ABLATE_OPTION_BOOL = 1, /* bool */
-    ABLATE_OPTION_INT,      /* int64_t */
-    ABLATE_OPTION_REAL,     /* double */
-    ABLATE_OPTION_CHOICE,   /* int: the index into `choices` */
-    ABLATE_OPTION_TEXT,     /* const char *, which lives as long as the state */
-    ABLATE_OPTION_PATH,     /* as text; a relative path starts at the file that gave it */
-    ABLATE_OPTION_INTS,     /* ablate_ints */
-    ABLATE_OPTION_REALS,    /* ablate_reals */
+    ABLATE_OPTION_BOOL = 1,  /* bool */
+    ABLATE_OPTION_INT,       /* int64_t */
+    ABLATE_OPTION_REAL,      /* double */
+    ABLATE_OPTION_CHOICE,    /* int: the index into `choices` */
+    ABLATE_OPTION_TEXT,      /* const char *, which lives as long as the state */
+    ABLATE_OPTION_PATH,      /* as text; a relative path starts at the file that gave it */
+    ABLATE_OPTION_INTS,      /* ablate_ints */
+    ABLATE_OPTION_REALS,     /* ablate_reals */
+    ABLATE_OPTION_DURATION,  /* ablate_duration */
+    ABLATE_OPTION_DURATIONS, /* ablate_durations */
 } ablate_option_type;
 
 /* One row of a plugin's option table, which ends with `{0}`. Validation, defaults, help, sweeps

@@ -68,4 +68,11 @@ static inline ablate_tensor ablate_tensor_flat(ablate_tensor tensor) {
     return tensor;
 }
 
+/* The start of a buffer's memory with another shape, which must not need more of it. */
+static inline ablate_tensor ablate_tensor_reshape(ablate_tensor buffer, ablate_tensor shape) {
+    shape.data = buffer.data;
+    shape.dtype = buffer.dtype;
+    return shape;
+}
+
 #endif

@@ -94,6 +94,11 @@ struct ablate_trial {
     (trial)->ops->combine((trial)->device, out, (const ablate_term[]){__VA_ARGS__},                \
                           (int)(sizeof((ablate_term[]){__VA_ARGS__}) / sizeof(ablate_term)))
 
+/* How many of this trial's steps a duration covers. */
+static inline int64_t ablate_steps(const ablate_trial *trial, ablate_duration span) {
+    return ablate_duration_steps(span, trial->steps_per_epoch, trial->steps);
+}
+
 /* For the setup of a plugin that works on images alone. */
 static inline ablate_status ablate_need_images(const ablate_trial *trial, ablate_error *error) {
     return trial->data->kind == ABLATE_DATA_IMAGES
