@@ -14,6 +14,7 @@ struct registry {
     size_t count;
     strings files;                        /* all that were seen, so that none loads twice */
     strings backend_names, backend_paths; /* side by side */
+    strings unusable_names, unusable_reasons;
 };
 
 registry *registry_new(void) {
@@ -31,6 +32,8 @@ void registry_close(registry *self) {
     strings_free(&self->files);
     strings_free(&self->backend_names);
     strings_free(&self->backend_paths);
+    strings_free(&self->unusable_names);
+    strings_free(&self->unusable_reasons);
     free(self);
 }
 
@@ -72,11 +75,24 @@ ablate_status registry_add(registry *self, const ablate_plugin *entry, const cha
     return ABLATE_OK;
 }
 
-static ablate_status load_file(registry *self, const char *path, ablate_error *error) {
+/* The loader's words start with the file at fault. If that is a library which this machine lacks,
+ * and the plugin is not `needed` now, the refusal waits until someone asks for it. */
+static ablate_status refuse_file(registry *self, const char *path, bool needed,
+                                 ablate_error *error) {
+    const char *reason = dlerror();
+    (void)ablate_fail(error, ABLATE_BAD_INPUT, "cannot load the plugin %s: %s", path, reason);
+    if (needed || string_after(reason, path)) {
+        return ABLATE_BAD_INPUT;
+    }
+    strings_adopt(&self->unusable_names, path_stem(path));
+    strings_add(&self->unusable_reasons, error->message);
+    return ABLATE_OK;
+}
+
+static ablate_status load_file(registry *self, const char *path, bool needed, ablate_error *error) {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "cannot load the plugin %s: %s", path,
-                           dlerror());
+        return refuse_file(self, path, needed, error);
     }
     const ablate_plugin *entry = dlsym(library, ABLATE_ENTRY_SYMBOL);
     if (!entry) {
@@ -112,8 +128,8 @@ ablate_status registry_add_folder(registry *self, const char *folder, ablate_err
         char *path = path_absolute(joined);
         if (string_ends_with(joined, ".so") && !strings_contain(&self->files, path)) {
             strings_add(&self->files, path);
-            status =
-                on_demand ? note_backend(self, joined, path, error) : load_file(self, path, error);
+            status = on_demand ? note_backend(self, joined, path, error)
+                               : load_file(self, path, false, error);
         }
         free(path);
         free(joined);
@@ -199,6 +215,11 @@ ablate_status registry_require(const plugin **found, const registry *self, ablat
     if (*found) {
         return ABLATE_OK;
     }
+    for (size_t i = 0; i < self->unusable_names.count; i++) {
+        if (string_equal_fold(self->unusable_names.items[i], name)) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "%s", self->unusable_reasons.items[i]);
+        }
+    }
     strings names = registry_names(self, kind);
     char *hint = suggest_hint(name, &names);
     const char *advice =
@@ -210,6 +231,10 @@ ablate_status registry_require(const plugin **found, const registry *self, ablat
     free(hint);
     strings_free(&names);
     return ABLATE_BAD_INPUT;
+}
+
+const strings *registry_unusable(const registry *self) {
+    return &self->unusable_reasons;
 }
 
 const char *registry_backend_path(const registry *self, const char *name) {
@@ -228,7 +253,7 @@ ablate_status registry_load_backend(const plugin **backend, registry *self, cons
     if (!path || registry_find(self, ABLATE_KIND_BACKEND, name)) {
         return registry_require(backend, self, ABLATE_KIND_BACKEND, name, error);
     }
-    const ablate_status status = load_file(self, path, error);
+    const ablate_status status = load_file(self, path, true, error);
     *backend = registry_find(self, ABLATE_KIND_BACKEND, name);
     if (status == ABLATE_OK && !*backend) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "%s: holds no back end named '%s'", path, name);

@@ -31,7 +31,8 @@ typedef struct plugin {
 typedef struct registry registry;
 
 /* Loads all plugins but those in a folder named `backends`. A file that does not load, is for
- * another ABI or repeats a name within its kind is ABLATE_BAD_INPUT, and `*opened` is NULL. */
+ * another ABI or repeats a name within its kind is ABLATE_BAD_INPUT, and `*opened` is NULL. One
+ * that only lacks a library is left out, and `registry_require` of its file's name says why. */
 ablate_status registry_open(registry **opened, ablate_error *error);
 /* Accepts NULL. Destroy all instances first. */
 void registry_close(registry *self);
@@ -52,6 +53,8 @@ ablate_status registry_require(const plugin **found, const registry *self, ablat
                                const char *name, ablate_error *error);
 /* Sorted. For back ends this includes those not yet loaded. */
 strings registry_names(const registry *self, ablate_kind kind);
+/* A message for each plugin that was left out. */
+const strings *registry_unusable(const registry *self);
 
 /* Back ends load only on demand, from backends/NAME.so, because a GPU's libraries are slow to load
  * or missing, and a process that starts workers must not touch them. A failure is
