@@ -3,8 +3,10 @@
 #include "cli/flags.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* In the order of the help. */
 static const cli_command *const commands[] = {
@@ -82,7 +84,17 @@ static int dispatch(size_t count, const char **words) {
     return execute(words[help ? 1 : 0], (cli_words){words + 1, count - 1}, help);
 }
 
+/* Were one closed, the next file to be opened would receive what was meant for it. */
+static void reserve_standard_streams(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0) {
+            (void)open("/dev/null", O_RDONLY);
+        }
+    }
+}
+
 int main(int argc, char **argv) {
+    reserve_standard_streams();
     int exit_status = dispatch(argc > 0 ? (size_t)argc - 1 : 0, (const char **)argv + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         (void)fprintf(stderr, "ablate: cannot write the output: %s\n", strerror(errno));

@@ -34,12 +34,12 @@ static char *describe_source(const char *label, const json_t *before, const json
 /* Adds a reason for each key that differs. `reasons` is used as a set. */
 static void compare(json_t *reasons, json_t *before, json_t *now,
                     char *(*describe)(const char *, const json_t *, const json_t *)) {
-    json_t *both = json_object();
-    json_object_update(both, before);
-    json_object_update(both, now);
+    json_t *all_keys = json_object();
+    json_object_update(all_keys, before);
+    json_object_update(all_keys, now);
     const char *key = NULL;
     json_t *unused = NULL;
-    json_object_foreach(both, key, unused) {
+    json_object_foreach(all_keys, key, unused) {
         const json_t *old = json_object_get(before, key);
         const json_t *new = json_object_get(now, key);
         if (json_equal(old, new)) {
@@ -49,7 +49,7 @@ static void compare(json_t *reasons, json_t *before, json_t *now,
         json_object_set_new(reasons, reason, json_null());
         free(reason);
     }
-    json_decref(both);
+    json_decref(all_keys);
 }
 
 static json_t *settings_by_name(const json_t *stored) {

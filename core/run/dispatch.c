@@ -90,15 +90,22 @@ static ablate_status feed_idle_lanes(crew *self, const crew_work *work, ablate_e
     return status;
 }
 
+static const trial_metric *headline_of(const plan *experiment, const trial_record *record) {
+    const char *names[] = {json_string_value(json_object_get(experiment->rules, "metric")),
+                           "accuracy", "loss"};
+    const trial_metric *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(names) && !found; i++) {
+        found = names[i] ? trial_metric_find(record, names[i]) : NULL;
+    }
+    return found ? found : &record->metrics[0];
+}
+
 static void announce(const crew *self, const crew_work *work, const trial_record *record,
                      const char *log) {
     text line = {0};
     text_printf(&line, "%s, seed %llu: ", record->setting, (unsigned long long)record->seed);
     if (record->status == TRIAL_OK) {
-        const char *name =
-            json_string_value(json_object_get(self->context.experiment->rules, "metric"));
-        const trial_metric *headline = name ? trial_metric_find(record, name) : NULL;
-        headline = headline ? headline : &record->metrics[0];
+        const trial_metric *headline = headline_of(self->context.experiment, record);
         text_printf(&line, "%s %.5g in %.2f s", headline->name, headline->value,
                     trial_metric_value(record, QUEUE_WALL_METRIC));
     } else {
@@ -117,9 +124,9 @@ static void announce(const crew *self, const crew_work *work, const trial_record
 }
 
 static ablate_status record_job(crew *self, const crew_work *work, size_t index,
-                                const json_t *outcomes, double wall_s, ablate_error *error) {
+                                const json_t *outcomes, const char *log, double wall_s,
+                                ablate_error *error) {
     const lane *done = &self->lanes[index];
-    const char *log = ledger_keep_log(work->book, done->log) ? done->log : NULL;
     ablate_status status = crew_check_sources(self, SOURCE_READ_BY_TRIALS, error);
     for (size_t i = 0; i < done->current.count && status == ABLATE_OK; i++) {
         size_t trial = done->current.trials[i];
@@ -175,6 +182,7 @@ static ablate_status on_job_end(crew *self, const crew_work *work, const worker_
                                 ablate_error *error) {
     lane *done = &self->lanes[event->worker];
     double wall_s = clock_seconds() - done->sent_at;
+    const char *log = ledger_keep_log(work->book, done->log) ? done->log : NULL;
     json_t *loss = describe_loss(done, event);
     const json_t *outcomes = loss ? loss : json_object_get(event->reply, "outcomes");
     int log_errno = (int)json_integer_value(json_object_get(event->reply, "log_errno"));
@@ -185,7 +193,7 @@ static ablate_status on_job_end(crew *self, const crew_work *work, const worker_
                    json_array_size(outcomes) != done->current.count;
 
     ablate_status status =
-        excused ? ABLATE_OK : record_job(self, work, event->worker, outcomes, wall_s, error);
+        excused ? ABLATE_OK : record_job(self, work, event->worker, outcomes, log, wall_s, error);
     queue_return(work->trials, &done->current, work->locks);
     done->state = LANE_IDLE;
     if (status == ABLATE_OK && log_errno) {

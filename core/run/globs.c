@@ -31,15 +31,15 @@ static bool may_descend(const char *path) {
     return lstat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
-static void match(search *self, const char *path, size_t part);
+static void match(search *self, const char *prefix, size_t part);
 
-static void match_entries(search *self, const char *path, size_t part) {
+static void match_entries(search *self, const char *prefix, size_t part) {
     const char *pattern = part < self->parts.count ? self->parts.items[part] : NULL;
     bool any_depth = !pattern || string_equal(pattern, "**");
-    char *folder = path_join(self->folder, path);
+    char *folder = path_join(self->folder, prefix);
     strings names = file_list(folder);
     for (size_t i = 0; i < names.count; i++) {
-        char *entry = path_join(path, names.items[i]);
+        char *entry = path_join(prefix, names.items[i]);
         char *full = path_join(folder, names.items[i]);
         bool matches = any_depth ? may_descend(full) || (!pattern && file_is_regular(full))
                                  : fnmatch(pattern, names.items[i], 0) == 0;
@@ -53,23 +53,23 @@ static void match_entries(search *self, const char *path, size_t part) {
     free(folder);
 }
 
-/* `path` has matched the parts before `part`. */
-static void match(search *self, const char *path, size_t part) {
+/* `prefix` has matched the parts before `part`. */
+static void match(search *self, const char *prefix, size_t part) {
     const char *pattern = part < self->parts.count ? self->parts.items[part] : NULL;
     if (pattern && !strpbrk(pattern, "*?[")) {
-        char *entry = string_equal(pattern, ".") ? string_copy(path) : path_join(path, pattern);
+        char *entry = string_equal(pattern, ".") ? string_copy(prefix) : path_join(prefix, pattern);
         match(self, entry, part + 1);
         free(entry);
         return;
     }
-    char *full = path_join(self->folder, path);
+    char *full = path_join(self->folder, prefix);
     if (!pattern && file_is_regular(full)) {
-        strings_add(&self->found, path);
+        strings_add(&self->found, prefix);
     } else {
-        match_entries(self, path, part);
+        match_entries(self, prefix, part);
     }
     if (pattern && string_equal(pattern, "**") && part + 1 < self->parts.count) {
-        match(self, path, part + 1);
+        match(self, prefix, part + 1);
     }
     free(full);
 }

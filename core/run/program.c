@@ -1,5 +1,6 @@
 #include "run/program.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "run/outcome.h"
@@ -15,10 +16,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LONGEST_LINE = 1 << 24, LONGEST_CAUSE = 200, EXIT_NOT_STARTED = 127 };
+enum {
+    LONGEST_LINE = 1 << 24,
+    LONGEST_CAUSE = 200,
+    STRAGGLER_POLL_MS = 20,
+    EXIT_NOT_STARTED = 127
+};
 
 /* Between SIGTERM and SIGKILL: enough for a launcher to pass the signal on. */
 static const double grace_s = 0.5;
+/* How long output may go on after the program has ended. */
+static const double straggler_s = 1;
 
 typedef enum watched { WATCH_OUT, WATCH_ERR, WATCH_CHILD, WATCH_LIFELINE, WATCH_COUNT } watched;
 
@@ -142,14 +150,18 @@ static bool relay(running_program *self, watched output) {
     return true;
 }
 
+static void relay_ready(running_program *self) {
+    for (watched output = WATCH_OUT; output <= WATCH_ERR; output++) {
+        if (self->watches[output].revents) {
+            relay(self, output);
+        }
+    }
+}
+
 /* Until the program ends or the lifeline hangs up. */
 static void follow(running_program *self) {
     while (poll(self->watches, WATCH_COUNT, -1) >= 0 || errno == EINTR) {
-        for (watched output = WATCH_OUT; output <= WATCH_ERR; output++) {
-            if (self->watches[output].revents) {
-                relay(self, output);
-            }
-        }
+        relay_ready(self);
         struct signalfd_siginfo ignored;
         if (self->watches[WATCH_CHILD].revents &&
             read(self->watches[WATCH_CHILD].fd, &ignored, sizeof ignored) > 0 &&
@@ -164,11 +176,23 @@ static void follow(running_program *self) {
     }
 }
 
+/* The last lines may still be on their way through a helper such as `tee`. */
+static void await_end_of_output(running_program *self) {
+    double deadline = clock_seconds() + straggler_s;
+    while (self->watches[WATCH_OUT].fd >= 0 && clock_seconds() < deadline) {
+        (void)poll(self->watches, WATCH_ERR + 1, STRAGGLER_POLL_MS);
+        relay_ready(self);
+    }
+}
+
 /* Returns the program's wait status. */
 static int finish(running_program *self) {
     int wait_status = 0;
     (void)kill(self->pid, SIGKILL);
     (void)waitpid(self->pid, &wait_status, 0);
+    if (wait_status == 0) {
+        await_end_of_output(self);
+    }
     if (self->request->lifeline >= 0) {
         processes_kill_descendants();
     }

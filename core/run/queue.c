@@ -188,7 +188,6 @@ queue_tally queue_count(const queue *self) {
         if (self->order.items[i].shard != self->part.index) {
             continue;
         }
-        tally.present += record != NULL;
         tally.broken +=
             record && (record->status == TRIAL_CRASHED || record->status == TRIAL_TIMEOUT);
         tally.given_up += !record && given_up;

@@ -35,8 +35,7 @@ typedef struct job {
 } job;
 
 typedef struct queue_tally {
-    size_t present;  /* of this shard's trials, those on record */
-    size_t broken;   /* of those, the ones that crashed or timed out */
+    size_t broken;   /* of this shard's trials, those that crashed or timed out */
     size_t given_up; /* not run, because their setting crashes again and again */
     size_t missing;  /* of any shard: still to be run */
 } queue_tally;

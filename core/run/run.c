@@ -139,7 +139,6 @@ static ablate_status run_stage(runner *self, const stage *current, ablate_error 
         status = records_read_folder(self->result->store, self->request->folder, error);
     }
     queue_tally tally = queue_count(self->work.trials);
-    self->tally.present += tally.present;
     self->tally.broken += tally.broken;
     self->tally.given_up += tally.given_up;
     self->tally.missing = tally.missing;
@@ -210,14 +209,12 @@ static void tell_summary(runner *self, size_t ran) {
                      "%zu trial%s crashed or timed out; --retry-failed runs failures again.",
                      self->tally.broken, plural(self->tally.broken));
     }
-    size_t present = self->tally.present;
     if (ran == 0) {
-        progress_say(&self->display, "Nothing to run: %s has %zu trial%s already.", request->folder,
-                     present, plural(present));
+        progress_say(&self->display, "Nothing to run; the results are in %s.", request->folder);
         return;
     }
-    progress_say(&self->display, "Ran %zu trial%s in %.1f s; %s now has %zu.", ran, plural(ran),
-                 clock_seconds() - request->started_at, request->folder, present);
+    progress_say(&self->display, "Ran %zu trial%s in %.1f s; the results are in %s.", ran,
+                 plural(ran), clock_seconds() - request->started_at, request->folder);
     warn_of_new_files(self);
 }
 

@@ -206,20 +206,21 @@ worker_event workers_wait(worker_set *self) {
         self->watches[i] = (struct pollfd){watched->pid ? watched->link.socket : -1, POLLIN};
     }
     self->watches[self->count] = (struct pollfd){self->signals, POLLIN};
+    /* Read before the poll: this process may be suspended after it, while a worker finishes. */
+    double polled_at = clock_seconds();
     (void)poll(self->watches, self->count + 1, self->caught ? 0 : QUIET_MS);
+    /* Time limits come first, or workers that reply all the time would hide one that hangs. */
+    for (size_t i = 0; i < self->count; i++) {
+        double deadline = self->members[i].deadline;
+        if (!self->watches[i].revents && deadline > 0 && polled_at > deadline) {
+            workers_stop(self, i);
+            return (worker_event){.kind = EVENT_TIMEOUT, .worker = i};
+        }
+    }
     for (size_t i = 0; i < self->count; i++) {
         if (self->watches[i].revents) {
             return hear(self, i);
         }
     }
-    if (workers_signal(self, 0)) {
-        return (worker_event){.kind = EVENT_SIGNAL};
-    }
-    for (size_t i = 0; i < self->count; i++) {
-        if (self->members[i].deadline > 0 && clock_seconds() > self->members[i].deadline) {
-            workers_stop(self, i);
-            return (worker_event){.kind = EVENT_TIMEOUT, .worker = i};
-        }
-    }
-    return (worker_event){.kind = EVENT_QUIET};
+    return (worker_event){.kind = workers_signal(self, 0) ? EVENT_SIGNAL : EVENT_QUIET};
 }

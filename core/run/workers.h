@@ -44,7 +44,7 @@ void workers_stop(worker_set *self, size_t worker);
 /* Frees `request`. A limit of 0 is none. */
 void workers_send(worker_set *self, size_t worker, json_t *request, double limit_s);
 
-/* Replies come before signals and time limits, so no finished trial is thrown away. */
+/* A reply comes before a signal and its own time limit, so no finished trial is thrown away. */
 worker_event workers_wait(worker_set *self);
 
 #endif

@@ -145,6 +145,14 @@ int main(int argc, char **argv) {
     if (strncmp(order, "print ", 6) == 0) {
         return fputs(order + 6, stdout) < 0;
     }
+    /* As under `tee`, another process prints the metrics after this one has ended. */
+    pid_t first = getpid();
+    if (strstr(order, "handover") && fork() != 0) {
+        return 0;
+    }
+    while (getppid() == first) {
+        usleep(1000);
+    }
     obey(order, argc, argv);
     print_metrics(trial, strcmp(argv[2], "true") == 0, strtod(argv[3], NULL));
     if (strstr(order, "fail")) {

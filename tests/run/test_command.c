@@ -52,7 +52,8 @@ static void the_last_json_object_holds_the_metrics(void **state) {
         "orders/true-0.1-1",
         "print 50%\r {\"accuracy\": 3, \"test\": {\"f1\": 4}, \"x\": NaN, \"s\": \"\\\"inf\"}");
     write_file("orders/true-0.1-2", "chatter");
-    expect_ablate(0, "run", "study.ini");
+    write_file("orders/true-0.1-3", "handover");
+    expect_ablate(0, "run", "study.ini", "--seeds", "4");
     assert_true(number_in(record_of(FOLDER, "baseline", 0), "accuracy") == 2);
     assert_true(number_in(record_of(FOLDER, "baseline", 1), "test.f1") == 4);
     assert_string_equal(text_in(record_of(FOLDER, "baseline", 1), "status"), "ok");
@@ -114,7 +115,6 @@ static void what_a_finished_trial_leaves_running_is_ended(void **state) {
     (void)state;
     write_study("", "");
     write_file("orders/true-0.1-0", "family gate");
-    write_file("orders/true-0.1-1", "gate");
     process run = start_ablate("run", "study.ini");
     await_lines("pids", 3);
     write_file("gate", "");
@@ -175,7 +175,8 @@ static void bad_input_runs_and_writes_nothing(void **state) {
 
 static void a_name_stays_text_in_files_and_on_the_terminal(void **state) {
     (void)state;
-    write_study("{note}", "note = x\n[sweep]\ncommand.note = ../../up, \xe2\x80\xaeover\n");
+    write_study("{note}",
+                "note = x\n[sweep]\ncommand.note = ../../up, \xe2\x80\xaeover\xe2\x80\xac\n");
     const process *run = expect_ablate(0, "run", "study.ini", "--seeds", "1");
     assert_lacks(run->err, "\xe2\x80\xae");
     assert_contains(text_in(record_of(FOLDER, "command.note=../../up", 0), "log"),
