@@ -5,7 +5,7 @@
 
 typedef struct table_options {
     cli_words metrics;
-    const char *baseline, *target, *device;
+    const char *baseline, *seeds, *target, *device;
     int format, part, goal, decimal;
     bool older;
 } table_options;
@@ -20,6 +20,8 @@ static const cli_flag flags[] = {
      .help = "what to tabulate, in place of the headline; a table for each"},
     {CLI_FLAG("baseline", table_options, baseline, TEXT), .value = "NAME",
      .help = "the setting, or the arm of a sweep, to compare with"},
+    {CLI_FLAG("seeds", table_options, seeds, TEXT), .value = "SEEDS",
+     .help = "only these: a count, a range or a list"},
     {CLI_FLAG("format", table_options, format, CHOICE), .choices = grid_format_names,
      .preset = "text", .help = "how to write the tables"},
     {CLI_FLAG("part", table_options, part, CHOICE), .choices = table_part_names, .preset = "all",
@@ -51,6 +53,16 @@ static strings list_metrics(const study *subject, cli_words given) {
     return metrics;
 }
 
+static ablate_status keep_seeds(study *subject, const char *written, ablate_error *error) {
+    seed_list seeds = {0};
+    const ablate_status status = seeds_parse_flag(&seeds, written, error);
+    if (!status) {
+        study_keep_seeds(subject, &seeds, false);
+    }
+    seeds_free(&seeds);
+    return status;
+}
+
 static ablate_status print_study(study *subject, const table_options *options,
                                  ablate_error *error) {
     double target = 0;
@@ -58,7 +70,8 @@ static ablate_status print_study(study *subject, const table_options *options,
         return ablate_fail(error, ABLATE_BAD_INPUT, "--target: '%s' is not a number such as 94.5",
                            options->target);
     }
-    if (options->baseline && study_set_baseline(subject, options->baseline, error)) {
+    if ((options->seeds && keep_seeds(subject, options->seeds, error)) ||
+        (options->baseline && study_set_baseline(subject, options->baseline, error))) {
         return ABLATE_BAD_INPUT;
     }
     print_request request = {.format = (grid_format)options->format,

@@ -6,44 +6,32 @@
 #include <string.h>
 
 static int by_seed(const void *left, const void *right) {
-    const uint64_t a = *(const uint64_t *)left;
-    const uint64_t b = *(const uint64_t *)right;
+    const uint64_t a = (*(const trial_record *const *)left)->seed;
+    const uint64_t b = (*(const trial_record *const *)right)->seed;
     return (a > b) - (a < b);
 }
 
-static int by_seed_of_trial(const void *left, const void *right) {
-    return by_seed(&(*(const trial_record *const *)left)->seed,
-                   &(*(const trial_record *const *)right)->seed);
-}
-
-/* Takes over `items`, and drops the repeats. */
-static seed_set sort_seeds(uint64_t *items, size_t count) {
-    qsort(items, count, sizeof *items, by_seed);
-    seed_set set = {.items = items};
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || items[i] != items[set.count - 1]) {
-            items[set.count++] = items[i];
+/* The plans of several folders may repeat a seed. */
+static seed_list read_seeds(const json_t *object, const char *name) {
+    const json_t *array = json_object_get(object, name);
+    seed_list seeds = {0};
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        *ARRAY_PUSH(seeds.items, seeds.count) =
+            (uint64_t)json_integer_value(json_array_get(array, i));
+    }
+    seeds_sort(&seeds);
+    size_t distinct = 0;
+    for (size_t i = 0; i < seeds.count; i++) {
+        if (i == 0 || seeds.items[i] != seeds.items[distinct - 1]) {
+            seeds.items[distinct++] = seeds.items[i];
         }
     }
-    return set;
+    seeds.count = distinct;
+    return seeds;
 }
 
-static seed_set read_seeds(const json_t *object, const char *name) {
-    const json_t *array = json_object_get(object, name);
-    const size_t count = json_array_size(array);
-    uint64_t *items = memory_new(count, sizeof *items);
-    for (size_t i = 0; i < count; i++) {
-        items[i] = (uint64_t)json_integer_value(json_array_get(array, i));
-    }
-    return sort_seeds(items, count);
-}
-
-static bool has_seed(seed_set set, uint64_t seed) {
-    return bsearch(&seed, set.items, set.count, sizeof seed, by_seed) != NULL;
-}
-
-static seed_set planned_seeds(const study *self, const study_setting *setting) {
-    return setting->own_seeds.count ? setting->own_seeds : self->seeds;
+static const seed_list *planned_seeds(const study *self, const study_setting *setting) {
+    return setting->own_seeds.count ? &setting->own_seeds : &self->seeds;
 }
 
 /* Numbers names as they come. `numbers` is a JSON object that serves as a hash map. */
@@ -131,11 +119,11 @@ static void take_trials(const study *self, study_setting *setting, trial_list tr
                         bool planned_only) {
     for (size_t i = 0; i < trials.count; i++) {
         const uint64_t seed = trials.items[i]->seed;
-        if (has_seed(self->fresh_seeds, seed)) {
+        if (seeds_contain(&self->fresh_seeds, seed)) {
             add_trial(&setting->trials[STAGE_FRESH], trials.items[i]);
         } else if (!setting->untuned &&
-                   (!planned_only || has_seed(planned_seeds(self, setting), seed) ||
-                    has_seed(self->extra_seeds, seed))) {
+                   (!planned_only || seeds_contain(planned_seeds(self, setting), seed) ||
+                    seeds_contain(&self->extra_seeds, seed))) {
             add_trial(&setting->trials[STAGE_MAIN], trials.items[i]);
         }
     }
@@ -155,8 +143,7 @@ static trial_list *group_trials(study *self, const json_t *identities, const rec
     }
     for (size_t i = 0; i < json_object_size(identities); i++) {
         if (groups[i].items) {
-            qsort((void *)groups[i].items, groups[i].count, sizeof(const trial_record *),
-                  by_seed_of_trial);
+            qsort((void *)groups[i].items, groups[i].count, sizeof(const trial_record *), by_seed);
         }
     }
     return groups;
@@ -269,49 +256,38 @@ void study_free(study *self) {
         return;
     }
     for (size_t i = 0; i < self->setting_count; i++) {
-        free(self->settings[i].own_seeds.items);
+        seeds_free(&self->settings[i].own_seeds);
         free((void *)self->settings[i].trials[STAGE_MAIN].items);
         free((void *)self->settings[i].trials[STAGE_FRESH].items);
     }
     free(self->settings);
-    free(self->seeds.items);
-    free(self->extra_seeds.items);
-    free(self->fresh_seeds.items);
+    seeds_free(&self->seeds);
+    seeds_free(&self->extra_seeds);
+    seeds_free(&self->fresh_seeds);
     strings_free(&self->metric_names);
     strings_free(&self->devices);
     free(self);
 }
 
-static void keep_in_set(seed_set *set, seed_set kept) {
-    size_t count = 0;
-    for (size_t i = 0; i < set->count; i++) {
-        if (has_seed(kept, set->items[i])) {
-            set->items[count++] = set->items[i];
-        }
-    }
-    set->count = count;
-}
-
-void study_keep_seeds(study *self, const uint64_t *seeds, size_t count, bool keep_own) {
-    uint64_t *copy = memory_new(count, sizeof *copy);
-    for (size_t i = 0; i < count; i++) {
-        copy[i] = seeds[i];
-    }
-    const seed_set kept = sort_seeds(copy, count);
+void study_keep_seeds(study *self, const seed_list *seeds, bool keep_own) {
+    seed_list kept = {0};
+    seeds_append(&kept, seeds);
+    seeds_sort(&kept);
     for (size_t i = 0; i < self->setting_count; i++) {
         study_setting *setting = &self->settings[i];
         trial_list *list = &setting->trials[STAGE_MAIN];
         size_t left = 0;
         for (size_t j = 0; j < list->count; j++) {
             const uint64_t seed = list->items[j]->seed;
-            if (has_seed(kept, seed) || (keep_own && has_seed(setting->own_seeds, seed))) {
+            if (seeds_contain(&kept, seed) ||
+                (keep_own && seeds_contain(&setting->own_seeds, seed))) {
                 list->items[left++] = list->items[j];
             }
         }
         list->count = left;
     }
-    keep_in_set(&self->seeds, kept);
-    free(copy);
+    self->narrowed = true;
+    seeds_free(&kept);
 }
 
 /* The same point in another arm. */
@@ -362,13 +338,13 @@ static bool trials_share_a_seed(trial_list a, trial_list b) {
 }
 
 bool study_pairs(const study *self, const study_setting *a, const study_setting *b) {
-    const seed_set of_a = planned_seeds(self, a);
-    const seed_set of_b = planned_seeds(self, b);
-    if (of_a.count == 0 || of_b.count == 0 || a->foreign || b->foreign) {
+    const seed_list *of_a = planned_seeds(self, a);
+    const seed_list *of_b = planned_seeds(self, b);
+    if (of_a->count == 0 || of_b->count == 0 || a->foreign || b->foreign) {
         return trials_share_a_seed(a->trials[STAGE_MAIN], b->trials[STAGE_MAIN]);
     }
-    for (size_t i = 0; i < of_a.count; i++) {
-        if (has_seed(of_b, of_a.items[i])) {
+    for (size_t i = 0; i < of_a->count; i++) {
+        if (seeds_contain(of_b, of_a->items[i])) {
             return true;
         }
     }
@@ -379,14 +355,14 @@ size_t study_pending_trials(const study *self) {
     size_t pending = 0;
     for (size_t i = 0; i < self->setting_count; i++) {
         const study_setting *setting = &self->settings[i];
-        if (setting->untuned || setting->foreign) {
+        if (setting->untuned || setting->foreign || self->narrowed) {
             continue;
         }
-        const seed_set planned = planned_seeds(self, setting);
+        const seed_list *planned = planned_seeds(self, setting);
         const trial_list trials = setting->trials[STAGE_MAIN];
-        pending += planned.count;
+        pending += planned->count;
         for (size_t j = 0; j < trials.count; j++) {
-            pending -= has_seed(planned, trials.items[j]->seed);
+            pending -= seeds_contain(planned, trials.items[j]->seed);
         }
     }
     return pending;

@@ -1,20 +1,16 @@
-/* A plan joined with its trials: what every table is made from. A study borrows from both. */
+/* A plan joined with its trials: what every table is made from. A study borrows from both.
+ * Its lists of seeds are sorted. */
 #ifndef ABLATE_TABLES_STUDY_H
 #define ABLATE_TABLES_STUDY_H
 
 #include "base/text.h"
+#include "plan/seeds.h"
 #include "records/store.h"
 
 #define NO_SETTING SIZE_MAX
 
 /* Winners are chosen on the main seeds, and measured again on fresh ones. */
 typedef enum study_stage { STAGE_MAIN, STAGE_FRESH, STAGE_COUNT } study_stage;
-
-/* Sorted. */
-typedef struct seed_set {
-    uint64_t *items;
-    size_t count;
-} seed_set;
 
 /* Sorted by seed, so that no result depends on the order of the files. */
 typedef struct trial_list {
@@ -30,8 +26,8 @@ typedef struct study_setting {
     size_t versus;          /* the setting that it is compared with */
     size_t contest;         /* settings with the same number compete to be the best */
     bool untuned;
-    bool foreign;       /* it comes from another plan, whose seeds are not known here */
-    seed_set own_seeds; /* empty: it has the study's */
+    bool foreign;        /* it comes from another plan, whose seeds are not known here */
+    seed_list own_seeds; /* empty: it has the study's */
     trial_list trials[STAGE_COUNT];
 } study_setting;
 
@@ -41,7 +37,8 @@ typedef struct study {
     const char *reference;       /* the plan's reference arm, or NULL */
     bool random_search, retuned;
     bool has_baseline; /* if not, settings are compared with the best */
-    seed_set seeds, extra_seeds, fresh_seeds;
+    bool narrowed;     /* to some of its seeds */
+    seed_list seeds, extra_seeds, fresh_seeds;
 
     study_setting *settings;
     size_t setting_count, contest_count;
@@ -55,7 +52,7 @@ study *study_new(const json_t *plan, const records_store *store);
 void study_free(study *self);
 
 /* Drops the trials of other seeds from the main stage. Own seeds stay if `keep_own`. */
-void study_keep_seeds(study *self, const uint64_t *seeds, size_t count, bool keep_own);
+void study_keep_seeds(study *self, const seed_list *seeds, bool keep_own);
 /* Compares with this setting, or with the same point of this arm, in place of the plan's choice. */
 ablate_status study_set_baseline(study *self, const char *name, ablate_error *error);
 

@@ -28,7 +28,7 @@ ablate_status tables_find_imprecise(bool *wanted, const records_store *store, co
                                     ablate_error *error) {
     (void)error;
     study *subject = study_new(plan, store);
-    study_keep_seeds(subject, seeds, seed_count, true);
+    study_keep_seeds(subject, &(seed_list){(uint64_t *)seeds, seed_count}, true);
     findings found = findings_new(subject, metric_of(subject, metric_headline(subject)), NAN);
     for (size_t i = 0; i < subject->setting_count; i++) {
         wanted[i] = false;

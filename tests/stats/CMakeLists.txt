@@ -1,1 +1,1 @@
-ablate_add_test(stats stats_test.c LINK ablate_stats test_support PkgConfig::JANSSON)
+ablate_add_test(stats test_stats.c LINK ablate_stats test_support PkgConfig::JANSSON)
