@@ -260,7 +260,7 @@ static void print_latex(FILE *out, const grid *table) {
     }
     (void)fputs("}\n\\toprule\n", out);
     print_rows(out, &laid, 0, 1);
-    (void)fputs("\\midrule\\relax\n", out);
+    (void)fputs("\\midrule\n", out);
     print_rows(out, &laid, 1, row_count(table));
     (void)fputs("\\bottomrule\n\\end{tabular}\n", out);
     (void)fputs(table->notes.count ? "\\par\\smallskip\\footnotesize\\raggedright\n" : "", out);

@@ -10,6 +10,9 @@
 
 metric selection_metric(const study *subject, metric shown) {
     const char *name = member_text(subject->select, "by");
+    if (!name && subject->fresh_seeds.count > 0) {
+        name = metric_headline(subject); /* which chose the finalists */
+    }
     if (!name || string_equal_fold(name, shown.name)) {
         return shown;
     }
