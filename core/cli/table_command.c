@@ -57,7 +57,7 @@ static ablate_status keep_seeds(study *subject, const char *written, ablate_erro
     seed_list seeds = {0};
     const ablate_status status = seeds_parse_flag(&seeds, written, error);
     if (!status) {
-        study_keep_seeds(subject, &seeds, false);
+        study_keep_seeds(subject, &seeds);
     }
     seeds_free(&seeds);
     return status;

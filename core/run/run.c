@@ -154,8 +154,7 @@ static ablate_status run_stages(runner *self, ablate_error *error) {
         if (status != ABLATE_OK || self->tally.missing > 0) {
             break;
         }
-        status =
-            stage_advance(&current, experiment, self->result->stored, self->result->store, error);
+        stage_advance(&current, experiment, self->result->stored, self->result->store);
     }
     if (status == ABLATE_OK && self->tally.missing > 0 &&
         (experiment->target_se > 0 || experiment->fresh_seeds.count > 0)) {

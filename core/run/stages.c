@@ -30,8 +30,8 @@ static void assign(stage *self, const plan *experiment, const bool *chosen, seed
     }
 }
 
-static ablate_status choose_extra(stage *self, const plan *experiment, const json_t *stored,
-                                  const records_store *store, ablate_error *error) {
+static void choose_extra(stage *self, const plan *experiment, const json_t *stored,
+                         const records_store *store) {
     const seed_list *own = &experiment->seeds;
     const seed_list *extra = &experiment->extra_seeds;
     size_t count = own->count + self->extra_used;
@@ -40,8 +40,8 @@ static ablate_status choose_extra(stage *self, const plan *experiment, const jso
         so_far[i] = i < own->count ? own->items[i] : extra->items[i - own->count];
     }
     bool *wanted = memory_new(experiment->setting_count, sizeof *wanted);
-    ablate_status status =
-        tables_find_imprecise(wanted, store, stored, so_far, count, experiment->target_se, error);
+    tables_find_imprecise(wanted, store, stored, &(seed_list){so_far, count},
+                          experiment->target_se);
 
     size_t batch = count > BATCH_DIVISOR ? count / BATCH_DIVISOR : 1;
     size_t left = extra->count - self->extra_used;
@@ -51,34 +51,29 @@ static ablate_status choose_extra(stage *self, const plan *experiment, const jso
     self->capped = left == 0 && memchr(wanted, true, experiment->setting_count);
     free(wanted);
     free(so_far);
-    return status;
 }
 
-static ablate_status choose_finalists(stage *self, const plan *experiment, const json_t *stored,
-                                      const records_store *store, ablate_error *error) {
+static void choose_finalists(stage *self, const plan *experiment, const json_t *stored,
+                             const records_store *store) {
     bool *chosen = memory_new(experiment->setting_count, sizeof *chosen);
-    ablate_status status = tables_choose_finalists(chosen, store, stored, error);
-    for (size_t i = 0; i < experiment->setting_count; i++) {
-        chosen[i] = chosen[i] || experiment->settings[i].untuned;
-    }
+    tables_choose_finalists(chosen, store, stored);
     assign(self, experiment, chosen, experiment->fresh_seeds);
     free(chosen);
-    return status;
 }
 
-ablate_status stage_advance(stage *self, const plan *experiment, const json_t *stored,
-                            const records_store *store, ablate_error *error) {
+void stage_advance(stage *self, const plan *experiment, const json_t *stored,
+                   const records_store *store) {
     if (self->kind <= STAGE_EXTRA_SEEDS && experiment->target_se > 0) {
         self->kind = STAGE_EXTRA_SEEDS;
-        ablate_status status = choose_extra(self, experiment, stored, store, error);
-        if (status != ABLATE_OK || self->settings > 0) {
-            return status;
+        choose_extra(self, experiment, stored, store);
+        if (self->settings > 0) {
+            return;
         }
     }
     if (self->kind < STAGE_FRESH_SEEDS && experiment->fresh_seeds.count > 0) {
         self->kind = STAGE_FRESH_SEEDS;
-        return choose_finalists(self, experiment, stored, store, error);
+        choose_finalists(self, experiment, stored, store);
+    } else {
+        self->kind = STAGE_END;
     }
-    self->kind = STAGE_END;
-    return ABLATE_OK;
 }

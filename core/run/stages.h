@@ -24,8 +24,8 @@ typedef struct stage {
 
 stage stage_first(const plan *experiment);
 /* Call it once the stage's trials are all in `store`. `stored` is the plan with its identities. */
-ablate_status stage_advance(stage *self, const plan *experiment, const json_t *stored,
-                            const records_store *store, ablate_error *error);
+void stage_advance(stage *self, const plan *experiment, const json_t *stored,
+                   const records_store *store);
 void stage_free(stage *self);
 
 #endif

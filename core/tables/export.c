@@ -1,18 +1,24 @@
 #include "tables/export.h"
 
+#include "base/memory.h"
 #include "base/number.h"
 #include "records/csv.h"
 #include "records/csv_import.h"
-#include "tables/metric.h"
-
-#include <math.h>
+#include "tables/selection.h"
 
 typedef struct columns {
     strings metrics;
     bool shared, stage, cause;
 } columns;
 
-static columns choose_columns(const study *subject) {
+/* Fresh trials belong to the finalists, though another setting may have the same identity. */
+static trial_list trials_of(const study *subject, const bool *finalists, size_t setting,
+                            study_stage stage) {
+    return stage == STAGE_MAIN || finalists[setting] ? subject->settings[setting].trials[stage]
+                                                     : (trial_list){0};
+}
+
+static columns choose_columns(const study *subject, const bool *finalists) {
     columns chosen = {0};
     const strings *names = &subject->metric_names;
     const char *headline = metric_of(subject, metric_headline(subject)).name;
@@ -28,7 +34,7 @@ static columns choose_columns(const study *subject) {
         }
     }
     for (size_t i = 0; i < subject->setting_count * STAGE_COUNT; i++) {
-        const trial_list trials = subject->settings[i / STAGE_COUNT].trials[i % STAGE_COUNT];
+        const trial_list trials = trials_of(subject, finalists, i / STAGE_COUNT, i % STAGE_COUNT);
         for (size_t j = 0; j < trials.count; j++) {
             chosen.shared |= trials.items[j]->shared;
             chosen.stage |= i % STAGE_COUNT == STAGE_FRESH;
@@ -67,7 +73,9 @@ static void print_trial(FILE *out, const columns *chosen, const char *setting,
 }
 
 void export_trials(FILE *out, const study *subject) {
-    columns chosen = choose_columns(subject);
+    bool *finalists = memory_new(subject->setting_count, sizeof *finalists);
+    selection_finalists(finalists, subject);
+    columns chosen = choose_columns(subject, finalists);
     (void)fputs("setting,seed,status", out);
     for (size_t i = 0; i < chosen.metrics.count; i++) {
         print_text(out, chosen.metrics.items[i]);
@@ -76,11 +84,12 @@ void export_trials(FILE *out, const study *subject) {
                   chosen.stage ? ",stage" : "", chosen.cause ? ",cause" : "");
     for (int stage = 0; stage < STAGE_COUNT; stage++) {
         for (size_t i = 0; i < subject->setting_count; i++) {
-            const study_setting *setting = &subject->settings[i];
-            for (size_t j = 0; j < setting->trials[stage].count; j++) {
-                print_trial(out, &chosen, setting->name, setting->trials[stage].items[j], stage);
+            const trial_list trials = trials_of(subject, finalists, i, stage);
+            for (size_t j = 0; j < trials.count; j++) {
+                print_trial(out, &chosen, subject->settings[i].name, trials.items[j], stage);
             }
         }
     }
     strings_free(&chosen.metrics);
+    free(finalists);
 }

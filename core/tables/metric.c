@@ -83,6 +83,10 @@ const char *metric_headline(const study *subject) {
     if (planned) {
         return planned;
     }
+    /* An export has its headline first; a command's metrics come in any order. */
+    if (subject->seeds.count > 0 && strings_contain(&subject->metric_names, "accuracy")) {
+        return "accuracy";
+    }
     const char *fallback = NULL;
     for (size_t i = 0; i < subject->metric_names.count; i++) {
         const char *name = subject->metric_names.items[i];

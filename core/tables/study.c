@@ -269,7 +269,7 @@ void study_free(study *self) {
     free(self);
 }
 
-void study_keep_seeds(study *self, const seed_list *seeds, bool keep_own) {
+void study_keep_seeds(study *self, const seed_list *seeds) {
     seed_list kept = {0};
     seeds_append(&kept, seeds);
     seeds_sort(&kept);
@@ -278,9 +278,7 @@ void study_keep_seeds(study *self, const seed_list *seeds, bool keep_own) {
         trial_list *list = &setting->trials[STAGE_MAIN];
         size_t left = 0;
         for (size_t j = 0; j < list->count; j++) {
-            const uint64_t seed = list->items[j]->seed;
-            if (seeds_contain(&kept, seed) ||
-                (keep_own && seeds_contain(&setting->own_seeds, seed))) {
+            if (seeds_contain(&kept, list->items[j]->seed)) {
                 list->items[left++] = list->items[j];
             }
         }

@@ -51,8 +51,8 @@ typedef struct study {
 study *study_new(const json_t *plan, const records_store *store);
 void study_free(study *self);
 
-/* Drops the trials of other seeds from the main stage. Own seeds stay if `keep_own`. */
-void study_keep_seeds(study *self, const seed_list *seeds, bool keep_own);
+/* Drops the trials of other seeds from the main stage. */
+void study_keep_seeds(study *self, const seed_list *seeds);
 /* Compares with this setting, or with the same point of this arm, in place of the plan's choice. */
 ablate_status study_set_baseline(study *self, const char *name, ablate_error *error);
 

@@ -2,6 +2,7 @@
 #ifndef ABLATE_TABLES_TABLES_H
 #define ABLATE_TABLES_TABLES_H
 
+#include "plan/seeds.h"
 #include "records/store.h"
 #include "tables/grid.h"
 
@@ -12,16 +13,15 @@ ablate_status tables_print_plan(FILE *out, const records_store *store, const jso
                                 grid_format format, ablate_error *error);
 
 /* Sets `chosen[i]` for each setting i that must now be run on the plan's fresh seeds: the best
- * point of each arm of the sweep, or the one that the selection rule picks, and what it is compared
- * with. Call it once the ordinary seeds are complete. A setting with a failure never wins. */
-ablate_status tables_choose_finalists(bool *chosen, const records_store *store, const json_t *plan,
-                                      ablate_error *error);
+ * point of each arm of the sweep, or the one that the selection rule picks, what it is compared
+ * with, and every untuned setting. Call it once the ordinary seeds are complete. A setting with a
+ * failure never wins. */
+void tables_choose_finalists(bool *chosen, const records_store *store, const json_t *plan);
 
 /* Sets `wanted[i]` for each setting i on either side of a difference whose standard error is above
- * `target_se`, or still unknown. Only the first `seed_count` of `seeds` count, so a resumed run
+ * `target_se`, or still unknown. Only `seeds` count, so a resumed run
  * stops where an unbroken one would. Settings with no ok trial are never wanted. */
-ablate_status tables_find_imprecise(bool *wanted, const records_store *store, const json_t *plan,
-                                    const uint64_t *seeds, size_t seed_count, double target_se,
-                                    ablate_error *error);
+void tables_find_imprecise(bool *wanted, const records_store *store, const json_t *plan,
+                           const seed_list *seeds, double target_se);
 
 #endif

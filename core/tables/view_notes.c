@@ -45,7 +45,7 @@ static const char *name_reference(const study *subject, tally counts) {
     if (counts.versus != NO_SETTING) {
         return subject->settings[counts.versus].name;
     }
-    return json_array_size(subject->axes) ? "the baseline at the same point" : "its own baseline";
+    return json_array_size(subject->axes) ? "that point's baseline" : "its own baseline";
 }
 
 static void note_test(strings *notes, const study *subject, tally counts) {
@@ -57,7 +57,7 @@ static void note_test(strings *notes, const study *subject, tally counts) {
     text_printf(&note, "diff: setting minus %s; %s%s.", name_reference(subject, counts), test,
                 counts.paired && counts.unpaired ? ", or Welch's where none is shared" : "");
     if (counts.tested > 1) {
-        text_printf(&note, " Holm p allows for %zu tests; the intervals do not.", counts.tested);
+        text_printf(&note, " Holm p: over %zu tests; intervals unadjusted.", counts.tested);
     }
     strings_adopt(notes, text_take(&note));
 }
@@ -86,12 +86,18 @@ static void note_doubts(strings *notes, const finding_list *list, tally counts) 
 }
 
 static void note_winners(strings *notes, const findings *found, tally counts) {
+    const strings *reported = &found->study->metric_names;
+    if (reported->count && !strings_contain(reported, found->by.name) &&
+        !string_equal(found->by.name, found->metric.name)) {
+        NOTE(notes, "No trial reported %s, which is to pick the best.", found->by.name);
+    }
     if (!counts.best) {
         return;
     }
+    const bool confirmed = found->study->fresh_seeds.count > 0 && !found->rule;
     NOTE(notes, "best: the %s mean %s%s, %s.%s", found->by.goal == GOAL_MIN ? "lowest" : "highest",
          found->by.name, found->study->reference ? " of its arm" : "",
-         found->fresh.count ? "measured again on fresh seeds" : "and flattered by being picked",
+         confirmed ? "rerun on fresh seeds" : "flattered by being picked",
          counts.ties ? " tie: not resolved from it." : "");
     if (found->by.goal == GOAL_UNKNOWN) {
         NOTE(notes, "Higher is taken to be better; if it is not, set goal = min or --goal min.");

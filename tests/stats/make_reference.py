@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 import numpy as np
-from scipy import stats  # type: ignore[import]
+from scipy import stats
 
 # n of a, n of b, mean, effect, SD of a, SD of b
 SHAPES = [

@@ -22,8 +22,7 @@ static void assert_marked(const rig *run, const bool *marks, const char *expecte
 
 static void assert_finalists(const rig *run, const char *expected) {
     bool chosen[MOST_SETTINGS];
-    ablate_error error;
-    assert_int_equal(tables_choose_finalists(chosen, run->store, run->plan, &error), ABLATE_OK);
+    tables_choose_finalists(chosen, run->store, run->plan);
     assert_marked(run, chosen, expected);
 }
 
@@ -132,12 +131,9 @@ static void the_rule_picks_the_cheapest_within_the_margin(void **state) {
 }
 
 static void assert_imprecise(const rig *run, size_t seed_count, const char *expected) {
-    static const uint64_t seeds[] = {0, 1, 2, 3};
+    uint64_t seeds[] = {0, 1, 2, 3};
     bool wanted[MOST_SETTINGS];
-    ablate_error error;
-    assert_int_equal(
-        tables_find_imprecise(wanted, run->store, run->plan, seeds, seed_count, 0.4, &error),
-        ABLATE_OK);
+    tables_find_imprecise(wanted, run->store, run->plan, &(seed_list){seeds, seed_count}, 0.4);
     assert_marked(run, wanted, expected);
 }
 

@@ -21,8 +21,8 @@ static void an_ablation_is_sorted_by_effect(void **state) {
                         "no-command.a  3  94.300  0.200  +0.200  0.058  [-0.048, +0.448]   0.074  "
                         "unresolved: ~5 seeds\n"
                         "\n"
-                        "diff: setting minus baseline; paired t test. Holm p allows for 2 tests; "
-                        "the intervals do not.\n"
+                        "diff: setting minus baseline; paired t test. Holm p: over 2 tests; "
+                        "intervals unadjusted.\n"
                         "~N seeds would settle a diff of this size (80% power); the present ones "
                         "settle about 0.31.\n");
 
