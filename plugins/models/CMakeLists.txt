@@ -1,1 +1,2 @@
 ablate_add_plugin(models airbench airbench.c)
+ablate_add_plugin(models mlp mlp.c)

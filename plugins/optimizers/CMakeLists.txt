@@ -1,3 +1,3 @@
-foreach(name adamw muon normalized_sgd sgd)
+foreach(name adamw lion muon normalized_sgd schedule_free_adamw sgd)
   ablate_add_plugin(optimizers ${name} ${name}.c)
 endforeach()

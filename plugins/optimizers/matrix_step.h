@@ -13,7 +13,10 @@
 typedef struct matrix_step {
     double momentum, weight_decay;
     bool rescale;
+    int64_t rescale_every;
+    double rescale_growth;
 
+    int64_t rescaled_in; /* the step, counted from 1 */
     ablate_tensor velocity;
     ablate_tensor *weights, *directions; /* [replicas][rows][columns] */
     float *weight_norms;                 /* sqrt(rows) */
@@ -25,7 +28,11 @@ typedef struct matrix_step {
     {ABLATE_OPTION(matrix_step, momentum, REAL), .preset = "0.6", .min = 0, .max = 1,              \
      .help = "Nesterov momentum"},                                                                 \
     {ABLATE_OPTION(matrix_step, rescale, BOOL), .preset = "true",                                  \
-     .help = "Before each step, bring each layer's weights to the norm sqrt(outputs)"},            \
+     .help = "Before a step, bring each layer's weights to the norm sqrt(outputs)"},               \
+    {ABLATE_OPTION(matrix_step, rescale_every, INT), .preset = "1", .min = 1, .max = 1e9,          \
+     .help = "Steps between two rescalings, at first"},                                            \
+    {ABLATE_OPTION(matrix_step, rescale_growth, REAL), .preset = "0", .min = 0, .max = 1e9,        \
+     .help = "In step t of T that interval has grown by floor(rescale_growth t/T)"},               \
     {ABLATE_OPTION(matrix_step, weight_decay, REAL), .preset = "0", .min = 0, .max = 1e6,          \
      .help = "Each step multiplies the weights by 1 - lr x weight_decay"}
 // clang-format on
@@ -74,6 +81,12 @@ static inline void matrix_step_destroy(void *state) {
     free(self->orthogonal_norms);
 }
 
+static inline void matrix_step_reset(void *state, ablate_trial *trial, const ablate_group *group) {
+    (void)trial;
+    (void)group;
+    ((matrix_step *)state)->rescaled_in = 0;
+}
+
 /* Leaves G in `directions`, in place of the gradients. */
 static inline void matrix_step_begin(const matrix_step *self, ablate_trial *trial,
                                      const ablate_group *group) {
@@ -82,9 +95,12 @@ static inline void matrix_step_begin(const matrix_step *self, ablate_trial *tria
 }
 
 /* Takes X from `directions`. */
-static inline void matrix_step_finish(const matrix_step *self, ablate_trial *trial,
+static inline void matrix_step_finish(matrix_step *self, ablate_trial *trial,
                                       const ablate_group *group) {
-    if (self->rescale) {
+    const int64_t step = trial->step + 1;
+    const int64_t growth = (int64_t)(self->rescale_growth * (double)step / (double)trial->steps);
+    if (self->rescale && step - self->rescaled_in >= self->rescale_every + growth) {
+        self->rescaled_in = step;
         trial->ops->rescale(trial->device, self->weights, self->weight_norms, group->param_count,
                             0);
     }

@@ -28,7 +28,7 @@ static ablate_status check(const void *state, ablate_error *error) {
 }
 
 static void update(void *state, ablate_trial *trial, const ablate_group *group) {
-    const muon *self = state;
+    muon *self = state;
     const double *abc = self->coefficients.values;
     const float coefficients[] = {(float)abc[0], (float)abc[1], (float)abc[2]};
     matrix_step_begin(&self->step, trial, group);
@@ -37,7 +37,8 @@ static void update(void *state, ablate_trial *trial, const ablate_group *group) 
     matrix_step_finish(&self->step, trial, group);
 }
 
-static const ablate_optimizer hooks = {.setup = matrix_step_setup, .update = update};
+static const ablate_optimizer hooks = {
+    .setup = matrix_step_setup, .reset = matrix_step_reset, .update = update};
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_OPTIMIZER(hooks),

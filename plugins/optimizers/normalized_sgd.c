@@ -5,14 +5,15 @@
 static const ablate_option options[] = {MATRIX_STEP_OPTIONS, {0}};
 
 static void update(void *state, ablate_trial *trial, const ablate_group *group) {
-    const matrix_step *self = state;
+    matrix_step *self = state;
     matrix_step_begin(self, trial, group);
     trial->ops->rescale(trial->device, self->directions, self->orthogonal_norms, group->param_count,
                         1e-7F);
     matrix_step_finish(self, trial, group);
 }
 
-static const ablate_optimizer hooks = {.setup = matrix_step_setup, .update = update};
+static const ablate_optimizer hooks = {
+    .setup = matrix_step_setup, .reset = matrix_step_reset, .update = update};
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_OPTIMIZER(hooks),

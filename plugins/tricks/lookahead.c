@@ -5,6 +5,7 @@
 typedef struct lookahead {
     int64_t every;
     double decay, power;
+    ablate_duration start;
     ablate_tensor slow;
 } lookahead;
 
@@ -15,6 +16,8 @@ static const ablate_option options[] = {
      .help = "The share that the slow weights keep at the end of training (0.95^5)"},
     {ABLATE_OPTION(lookahead, power, REAL), .preset = "3", .min = 0, .max = 100,
      .help = "After step t of T they keep decay (t/T)^power; 0 makes that constant"},
+    {ABLATE_OPTION(lookahead, start, DURATION), .preset = "0",
+     .help = "When the slow weights are first copied; until then the trick rests"},
     {0},
 };
 
@@ -32,13 +35,18 @@ static void remember_weights(void *state, ablate_trial *trial) {
 
 static void adopt_slow_weights(void *state, ablate_trial *trial) {
     const lookahead *self = state;
-    ABLATE_COMBINE(trial, trial->weights, {1, self->slow});
+    if (trial->step >= ablate_steps(trial, self->start)) {
+        ABLATE_COMBINE(trial, trial->weights, {1, self->slow});
+    }
 }
 
 static void after_update(void *state, ablate_trial *trial) {
     const lookahead *self = state;
     const int64_t done = trial->step + 1;
-    if (done % self->every == 0) {
+    const int64_t since_start = done - ablate_steps(trial, self->start);
+    if (since_start == 0) {
+        remember_weights(state, trial);
+    } else if (since_start > 0 && since_start % self->every == 0) {
         const double keep = self->decay * pow((double)done / (double)trial->steps, self->power);
         ABLATE_COMBINE(trial, self->slow, {keep, self->slow}, {1 - keep, trial->weights});
         adopt_slow_weights(state, trial);

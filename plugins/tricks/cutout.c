@@ -1,0 +1,45 @@
+/* Cutout: DeVries and Taylor, "Improved Regularization of Convolutional Neural Networks with
+ * Cutout", arXiv 1708.04552. Any pixel may be the square's centre, so it often crosses a border. */
+#include <ablate/trick.h>
+
+typedef struct cutout {
+    int64_t size;
+} cutout;
+
+static const ablate_option options[] = {
+    {ABLATE_OPTION(cutout, size, INT), .preset = "8", .min = 0, .max = 4096,
+     .help = "The side of the square, in the data set's pixels"},
+    {0},
+};
+
+static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error) {
+    (void)state;
+    return ablate_need_images(trial, error);
+}
+
+static int16_t draw_edge(const cutout *self, ablate_key key, uint64_t i, int32_t side) {
+    return (int16_t)(ablate_random_below(key, i, (uint32_t)side) - self->size / 2);
+}
+
+static void cut_views(void *state, ablate_trial *trial, ablate_batch *batch) {
+    const cutout *self = state;
+    const ablate_key key =
+        ablate_random_bits(ablate_random_key(trial->seed, "cutout"), (uint64_t)trial->epoch);
+    for (int32_t i = 0; i < batch->count; i++) {
+        ablate_view *view = &batch->views[i];
+        const uint64_t image = (uint64_t)view->index;
+        view->cut_top = draw_edge(self, key, 2 * image, trial->data->height);
+        view->cut_left = draw_edge(self, key, 2 * image + 1, trial->data->width);
+        view->cut_height = view->cut_width = (int16_t)self->size;
+    }
+}
+
+static const ablate_trick hooks = {.setup = setup, .on_views = cut_views};
+
+ABLATE_EXPORT const ablate_plugin ablate_entry = {
+    ABLATE_TRICK(hooks),
+    .name = "cutout",
+    .summary = "Blanks a random square of each training image",
+    .options = options,
+    .state_size = sizeof(cutout),
+};
