@@ -106,9 +106,9 @@ static double add_pass(const bench *self, const char *pass, const op_cases *case
 static void add_frozen_step(const bench *self, const op_cases *step, double whole) {
     op_cases frozen = {0};
     for (size_t i = 0; i < step->count; i++) {
-        if (step->items[i].op != OP_STEM_BACKWARD) {
-            op_cases_add(&frozen, step->items[i].op, step->items[i]);
-        }
+        const op_id op = step->items[i].op;
+        op_cases_add(&frozen, op == OP_FIRST_BACKWARD_AND_STEM ? OP_FIRST_BACKWARD : op,
+                     step->items[i]);
     }
     add_total(self->table, "step", "together, stem frozen");
     add_figures(self->table, median_seconds(self, frozen.items, frozen.count), total_flop(&frozen),

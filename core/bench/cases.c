@@ -30,7 +30,8 @@ const char *const op_names[] = {
     [OP_NORM_BACKWARD] = "norm_backward",
     [OP_INPUT_BACKWARD] = "input_backward",
     [OP_FILTER_BACKWARD] = "filter_backward",
-    [OP_STEM_BACKWARD] = "stem_backward",
+    [OP_FIRST_BACKWARD] = "first_backward",
+    [OP_FIRST_BACKWARD_AND_STEM] = "first_backward+stem",
     [OP_COUNT] = NULL,
 };
 
@@ -88,15 +89,13 @@ void op_cases_add_step(op_cases *self, const network_shape *shape) {
     op_cases_add(self, OP_ONE_HOT, op_case_of_layer(shape, last));
     op_cases_add(self, OP_CROSS_ENTROPY, (op_case){.tensors = {{1, shape->batch, CLASSES}}});
     op_cases_add(self, OP_HEAD_BACKWARD, op_case_of_layer(shape, last));
-    for (int depth = last; depth >= 0; depth--) {
+    for (int depth = last; depth > 0; depth--) {
         const op_case layer = op_case_of_layer(shape, depth);
         op_cases_add(self, OP_NORM_BACKWARD, layer);
-        if (depth > 0) {
-            op_cases_add(self, OP_INPUT_BACKWARD, layer);
-        }
+        op_cases_add(self, OP_INPUT_BACKWARD, layer);
         op_cases_add(self, OP_FILTER_BACKWARD, layer);
     }
-    op_cases_add(self, OP_STEM_BACKWARD, op_case_of_layer(shape, 0));
+    op_cases_add(self, OP_FIRST_BACKWARD_AND_STEM, op_case_of_layer(shape, 0));
     op_cases_add(self, OP_RESCALE, case_of_filters(shape));
     op_cases_add(self, OP_ORTHOGONALIZE, case_of_filters(shape));
     op_cases_add(self, OP_PACK, case_of_filters(shape));
@@ -119,11 +118,12 @@ static double useful_taps(int32_t side, int32_t kept) {
 double op_case_useful_flop(const op_case *self) {
     const op_id op = self->op;
     if (op != OP_CONVOLVE && op != OP_INFER && op != OP_INPUT_BACKWARD &&
-        op != OP_FILTER_BACKWARD && op != OP_STEM_BACKWARD) {
+        op != OP_FILTER_BACKWARD && op != OP_FIRST_BACKWARD && op != OP_FIRST_BACKWARD_AND_STEM) {
         return 0;
     }
     const ablate_map_shape in = self->layer.in;
     const ablate_map_shape kept = ablate_layer_conv_shape(&self->layer);
-    return 2.0 * in.batch * in.channels * kept.channels * useful_taps(in.height, kept.height) *
-           useful_taps(in.width, kept.width);
+    const int passes = op == OP_FIRST_BACKWARD_AND_STEM ? 2 : 1;
+    return 2.0 * passes * in.batch * in.channels * kept.channels *
+           useful_taps(in.height, kept.height) * useful_taps(in.width, kept.width);
 }

@@ -35,7 +35,8 @@ typedef enum op_id {
     OP_NORM_BACKWARD,
     OP_INPUT_BACKWARD,
     OP_FILTER_BACKWARD,
-    OP_STEM_BACKWARD,
+    OP_FIRST_BACKWARD,
+    OP_FIRST_BACKWARD_AND_STEM, /* with the gradient of the stem's bias */
 
     OP_COUNT
 } op_id;

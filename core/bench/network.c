@@ -242,8 +242,12 @@ static void run_case(const network *self, const op_case *item) {
     case OP_FILTER_BACKWARD:
         ops->convnet.filter_backward(handle, layer);
         break;
-    case OP_STEM_BACKWARD:
-        ops->convnet.stem_backward(handle, &self->stem, &self->batch, layer);
+    case OP_FIRST_BACKWARD:
+        ops->convnet.first_backward(handle, layer, &(ablate_conv_stem){.size = sizeof self->stem},
+                                    &self->batch);
+        break;
+    case OP_FIRST_BACKWARD_AND_STEM:
+        ops->convnet.first_backward(handle, layer, &self->stem, &self->batch);
         break;
     case OP_RESCALE: /* the optimizer's first op, and the first to need the gradients */
         ops->convnet.join(handle);

@@ -223,7 +223,6 @@ static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error
 static void bind_params(airbench *self) {
     self->stem.filters = self->stem_filters->value.data;
     self->stem.bias = self->stem_bias->value.data;
-    self->stem.bias_grad = self->stem_bias->grad.data;
     for (int i = 0; i < self->layer_count; i++) {
         const layer_params *params = &self->params[i];
         self->layers[i].filters = params->filters->value.data;
@@ -311,20 +310,22 @@ static bool forward(airbench *self, ablate_trial *trial, ablate_tensor logits,
     return true;
 }
 
+static float *wanted_grad(const ablate_param *param) {
+    return param->frozen ? NULL : param->grad.data;
+}
+
 static void backward(airbench *self, ablate_trial *trial, const ablate_batch *batch) {
     self->ops->head_backward(trial->device, &self->head, last_layer(self));
-    for (int i = self->layer_count - 1; i >= 0; i--) {
+    for (int i = self->layer_count - 1; i > 0; i--) {
         self->ops->norm_backward(trial->device, &self->layers[i]);
-        if (i > 0) {
-            self->ops->input_backward(trial->device, &self->layers[i], &self->layers[i - 1]);
-        }
+        self->ops->input_backward(trial->device, &self->layers[i], &self->layers[i - 1]);
         if (!self->params[i].filters->frozen) {
             self->ops->filter_backward(trial->device, &self->layers[i]);
         }
     }
-    if (!self->stem_bias->frozen) {
-        self->ops->stem_backward(trial->device, &self->stem, &batch->images, &self->layers[0]);
-    }
+    self->layers[0].filter_grad = wanted_grad(self->params[0].filters);
+    self->stem.bias_grad = wanted_grad(self->stem_bias);
+    self->ops->first_backward(trial->device, &self->layers[0], &self->stem, &batch->images);
     self->ops->join(trial->device);
 }
 

@@ -15,7 +15,7 @@ op_call call_gather, call_one_hot, call_patch_moments;
 
 op_call call_import_export, call_pack, call_stem_forward, call_convolve, call_activate, call_infer;
 op_call call_head_forward, call_head_backward, call_norm_backward, call_input_backward;
-op_call call_filter_backward, call_stem_backward;
+op_call call_filter_backward, call_first_backward;
 
 /* The number of an op's variants, where it has several. */
 enum {

@@ -33,7 +33,8 @@ static op_call *const calls[OP_COUNT] = {
     [OP_NORM_BACKWARD] = call_norm_backward,
     [OP_INPUT_BACKWARD] = call_input_backward,
     [OP_FILTER_BACKWARD] = call_filter_backward,
-    [OP_STEM_BACKWARD] = call_stem_backward,
+    [OP_FIRST_BACKWARD] = call_first_backward,
+    [OP_FIRST_BACKWARD_AND_STEM] = call_first_backward,
 };
 
 enum { SHOWN_ELEMENTS = 4, SHOWN_RANGES = 6, LANES = 16 };

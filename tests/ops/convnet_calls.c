@@ -241,7 +241,7 @@ void call_head_backward(fixture *on, const op_case *item) {
     expect_gradients(on, &last, shape.batch);
 }
 
-void call_norm_backward(fixture *on, const op_case *item) {
+static ablate_conv_layer layer_with_normed_grad(fixture *on, const op_case *item) {
     ablate_conv_layer layer = empty_layer(item);
     const ablate_map_shape shape = ablate_layer_output_shape(&layer);
     give_normalisation(on, &layer);
@@ -249,6 +249,11 @@ void call_norm_backward(fixture *on, const op_case *item) {
     layer.grad_means = random_vector(on, 2 * layer.channels, SMALL);
     layer.choices = layer.pool ? fixture_random_choices(on, shape) : NULL;
     layer.conv_grad = fixture_map(on, ablate_layer_conv_shape(&layer));
+    return layer;
+}
+
+void call_norm_backward(fixture *on, const op_case *item) {
+    const ablate_conv_layer layer = layer_with_normed_grad(on, item);
     on->ops.convnet.norm_backward(on->ops.handle, &layer);
     fixture_expect_map(on, "conv_grad", layer.conv_grad, ablate_layer_conv_shape(&layer), ROUNDED);
 }
@@ -277,27 +282,39 @@ void call_input_backward(fixture *on, const op_case *item) {
     expect_gradients(on, &previous, pixel_count(layer.in));
 }
 
+/* Returns the filters' gradient. */
+static ablate_tensor give_input(fixture *on, ablate_conv_layer *layer) {
+    layer->input = fixture_random_map(on, layer->in, UNIT);
+    const ablate_tensor grad =
+        fixture_tensor(on, ABLATE_SHAPE(layer->channels, 3, 3, layer->in.channels), 0);
+    layer->filter_grad = grad.data;
+    return grad;
+}
+
 void call_filter_backward(fixture *on, const op_case *item) {
     ablate_conv_layer layer = layer_with_conv_grad(on, item);
-    layer.input = fixture_random_map(on, layer.in, UNIT);
-    const ablate_tensor grad =
-        fixture_tensor(on, ABLATE_SHAPE(layer.channels, 3, 3, layer.in.channels), 0);
-    layer.filter_grad = grad.data;
+    const ablate_tensor grad = give_input(on, &layer);
     on->ops.convnet.filter_backward(on->ops.handle, &layer);
     on->ops.convnet.join(on->ops.handle);
     fixture_expect(on, "filter_grad", grad, (tolerance){1e-3});
 }
 
-void call_stem_backward(fixture *on, const op_case *item) {
+void call_first_backward(fixture *on, const op_case *item) {
     ablate_images source;
     const ablate_image_batch batch = random_batch(on, &source, item);
-    ablate_conv_layer first = layer_with_conv_grad(on, item);
-    give_packed_filters(on, &first, weights_for(9 * first.channels, 512));
+    ablate_conv_layer first = layer_with_normed_grad(on, item);
+    const ablate_tensor grad = give_input(on, &first);
     ablate_conv_stem stem = random_stem(on, item);
-    stem.bias_grad = fresh_vector(on, stem.channels);
-    stem.scratch = fixture_map(on, first.in);
-    on->ops.convnet.stem_backward(on->ops.handle, &stem, &batch, &first);
-    on->ops.convnet.join(on->ops.handle);
-    expect_floats(on, "bias_grad", stem.bias_grad, ABLATE_SHAPE(stem.channels),
-                  (tolerance){1e-2, 0.5 * sqrt(pixel_count(first.in))});
+    if (item->op == OP_FIRST_BACKWARD_AND_STEM) {
+        give_packed_filters(on, &first, weights_for(9 * first.channels, 512));
+        stem.bias_grad = fresh_vector(on, stem.channels);
+        stem.scratch = fixture_map(on, first.in);
+    }
+    on->ops.convnet.first_backward(on->ops.handle, &first, &stem, &batch);
+    const double typical_sum = 0.5 * sqrt(pixel_count(first.in));
+    fixture_expect(on, "filter_grad", grad, (tolerance){3e-3, typical_sum});
+    if (stem.bias_grad) {
+        expect_floats(on, "bias_grad", stem.bias_grad, ABLATE_SHAPE(stem.channels),
+                      (tolerance){1e-2, typical_sum});
+    }
 }

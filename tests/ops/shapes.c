@@ -91,7 +91,8 @@ static void add_image_cases(op_cases *cases) {
         op_cases_add(cases, OP_GATHER, item);
         op_cases_add(cases, OP_ONE_HOT, item);
         op_cases_add(cases, OP_STEM_FORWARD, item);
-        op_cases_add(cases, OP_STEM_BACKWARD, item);
+        op_cases_add(cases, OP_FIRST_BACKWARD, item);
+        op_cases_add(cases, OP_FIRST_BACKWARD_AND_STEM, item);
         item.inner = item.source_height == 9 ? 3 : 2;
         item.inner = item.source_height == 1 ? 1 : item.inner;
         op_cases_add(cases, OP_PATCH_MOMENTS, item);
@@ -190,7 +191,7 @@ char *case_describe(const op_case *item) {
         text_printf(&line, " inner %d", item->inner);
     }
     if ((op >= OP_GATHER && op <= OP_PATCH_MOMENTS) || op == OP_STEM_FORWARD ||
-        op == OP_STEM_BACKWARD) {
+        op == OP_FIRST_BACKWARD_AND_STEM) {
         text_printf(&line, " images %dx%dx%dx%d from %dx%d%s", item->images.batch,
                     item->images.height, item->images.width, item->images.channels,
                     item->source_height, item->source_width, item->gathered ? " gathered" : "");

@@ -42,7 +42,7 @@ static void every_op_of_the_step_is_timed(void **state) {
         assert_true(json_number_value(json_object_get(row, "microseconds")) > 0);
         shares += json_number_value(json_object_get(row, "share"));
     }
-    assert_int_equal(ops, 5 * 4 + 7); /* five for each layer; stem, loss, head and optimizer */
+    assert_int_equal(ops, 5 * 3 + 3 + 7); /* layers; the first; stem, loss, head, optimizer */
     assert_true(shares > 99.999 && shares < 100.001);
     assert_contains(ended.out, "inference");
     json_decref(table);

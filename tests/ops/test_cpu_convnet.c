@@ -184,15 +184,13 @@ static void forward(const twin *self, bool training) {
 static void backward(const twin *self) {
     const op_device *ops = &self->on->ops;
     ops->convnet.head_backward(ops->handle, &self->head, &self->layers[DEPTH - 1]);
-    for (int depth = DEPTH - 1; depth >= 0; depth--) {
+    for (int depth = DEPTH - 1; depth > 0; depth--) {
         const ablate_conv_layer *layer = &self->layers[depth];
         ops->convnet.norm_backward(ops->handle, layer);
-        if (depth > 0) {
-            ops->convnet.input_backward(ops->handle, layer, layer - 1);
-        }
+        ops->convnet.input_backward(ops->handle, layer, layer - 1);
         ops->convnet.filter_backward(ops->handle, layer);
     }
-    ops->convnet.stem_backward(ops->handle, &self->stem, &self->batch, &self->layers[0]);
+    ops->convnet.first_backward(ops->handle, &self->layers[0], &self->stem, &self->batch);
     ops->convnet.join(ops->handle);
 }
 

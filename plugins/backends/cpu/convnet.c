@@ -80,6 +80,17 @@ static void join(ablate_device *device) {
     (void)device;
 }
 
+static void first_backward(ablate_device *device, const ablate_conv_layer *first,
+                           const ablate_conv_stem *stem, const ablate_image_batch *batch) {
+    cpu_norm_backward(device, first);
+    if (first->filter_grad) {
+        cpu_filter_backward(device, first);
+    }
+    if (stem->bias_grad) {
+        cpu_stem_backward(device, stem, batch, first);
+    }
+}
+
 const ablate_convnet_ops cpu_convnet_ops = {
     .map_bytes = map_bytes,
     .choices_bytes = choices_bytes,
@@ -98,6 +109,6 @@ const ablate_convnet_ops cpu_convnet_ops = {
     .norm_backward = cpu_norm_backward,
     .input_backward = input_backward,
     .filter_backward = cpu_filter_backward,
-    .stem_backward = cpu_stem_backward,
+    .first_backward = first_backward,
     .join = join,
 };

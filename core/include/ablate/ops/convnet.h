@@ -35,7 +35,7 @@ typedef struct ablate_conv_stem {
     const float *bias;    /* [channels] */
     float *bias_grad;
     void *output;  /* map, one smaller than the images in height and width */
-    void *scratch; /* a map of that shape, for `stem_backward` */
+    void *scratch; /* a map of that shape, for `first_backward` */
 } ablate_conv_stem;
 
 typedef struct ablate_conv_layer {
@@ -143,10 +143,13 @@ typedef struct ablate_convnet_ops {
      * that it runs beside the next `norm_backward`, which memory bounds. */
     void (*filter_backward)(ablate_device *device, const ablate_conv_layer *layer);
 
-    /* batch, the stem's filters and bias, and the first layer's conv_grad, filters and packed
-     * -> the stem's bias_grad (deferred) */
-    void (*stem_backward)(ablate_device *device, const ablate_conv_stem *stem,
-                          const ablate_image_batch *batch, const ablate_conv_layer *first);
+    /* The first layer's whole backward pass, in place of the three above. No layer waits for its
+     * conv_grad, the largest map of all, so that may be overwritten or never formed.
+     * normed_grad, grad_means, raw, moments, choices, input -> filter_grad, unless that is NULL;
+     * with filters, packed, the batch and the stem's filters and bias -> the stem's bias_grad,
+     * unless that is NULL */
+    void (*first_backward)(ablate_device *device, const ablate_conv_layer *first,
+                           const ablate_conv_stem *stem, const ablate_image_batch *batch);
 
     /* Deferred results are computed beside later ops. Until `join` they must not be read, nor
      * their inputs overwritten. */

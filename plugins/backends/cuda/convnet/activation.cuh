@@ -100,6 +100,18 @@ __device__ inline float through_activation(float grad, float raw, const ChannelN
     return grad;
 }
 
+// Batch norm's backward pass, gain (grad - mean(grad) - normed mean(grad normed)), as a linear
+// function of the gradient by `normed` and of `raw`. All zero for a padding channel.
+struct ChannelGradient {
+    float by_grad, by_raw, constant;
+
+    __device__ half2 apply(half2 grad, half2 raw, const ChannelGradient &second) const {
+        return __floats2half2_rn(
+            fmaf(by_grad, grad.x, fmaf(by_raw, raw.x, constant)),
+            fmaf(second.by_grad, grad.y, fmaf(second.by_raw, raw.y, second.constant)));
+    }
+};
+
 __device__ inline uint32_t as_bits(half2 pair) {
     return *reinterpret_cast<const uint32_t *>(&pair);
 }

@@ -53,7 +53,24 @@ void input_backward(ablate_device *device, const ablate_conv_layer *layer,
 
 void filter_backward(ablate_device *device, const ablate_conv_layer *layer) {
     filter_gradient(device, fork(device), layer->filter_grad, Map(layer->input, layer->in),
-                    conv_grad_map(*layer));
+                    conv_grad_map(*layer), nullptr);
+}
+
+void first_backward(ablate_device *device, const ablate_conv_layer *first,
+                    const ablate_conv_stem *stem, const ablate_image_batch *batch) {
+    const NormGradient parts = norm_gradient_of(*first);
+    const NormGradient *source =
+        device->path == KernelPath::hopper && first->pool ? &parts : nullptr;
+    if (source == nullptr) {
+        norm_backward(device, first);
+    }
+    if (first->filter_grad != nullptr) {
+        filter_gradient(device, device->main, first->filter_grad, Map(first->input, first->in),
+                        conv_grad_map(*first), source);
+    }
+    if (stem->bias_grad != nullptr) {
+        stem_backward(device, *stem, *batch, *first, source);
+    }
 }
 
 } // namespace
@@ -76,6 +93,6 @@ const ablate_convnet_ops convnet_ops = {
     .norm_backward = norm_backward,
     .input_backward = input_backward,
     .filter_backward = filter_backward,
-    .stem_backward = stem_backward,
+    .first_backward = first_backward,
     .join = join,
 };

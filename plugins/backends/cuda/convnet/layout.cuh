@@ -8,8 +8,9 @@
 #include <cuda_fp16.h>
 
 // fp16 [height][width][batch][pitch]. Each pixel is a matrix of images x channels, so a convolution
-// is a sum of plain products, and a tap is an offset of whole rows. Channels are padded to a
-// multiple of 8 with zeros, which lets the same kernels serve every width.
+// is a sum of plain products, and a tap is an offset of whole rows. Channels are padded with
+// zeros to a multiple of 32, which lets the same kernels serve every width. TMA could supply those
+// zeros, but takes twice as long over a row that it has to fill up.
 struct Map {
     half *data;
     int batch, height, width, channels;
@@ -19,7 +20,7 @@ struct Map {
     Map(const void *memory, ablate_map_shape shape)
         : data(static_cast<half *>(const_cast<void *>(memory))), batch(shape.batch),
           height(shape.height), width(shape.width), channels(shape.channels),
-          pitch(round_up(shape.channels, 8)) {}
+          pitch(round_up(shape.channels, 32)) {}
 
     __host__ __device__ int pixels() const {
         return height * width;

@@ -15,6 +15,12 @@ struct Totals {
     double plain, weighted;
 };
 
+// Of the values in a channel.
+struct Count {
+    double inverse;
+    float unbiasing; // n / (n - 1)
+};
+
 // A block adds up the slots of 8 channels. Its first 8 threads get the totals.
 __device__ Totals add_slots(const PartialSums &sums, int slots) {
     constexpr int columns = 2 * finish_channels;
@@ -22,9 +28,17 @@ __device__ Totals add_slots(const PartialSums &sums, int slots) {
     const int column = threadIdx.x % columns;
     const int channel = blockIdx.x * finish_channels + column % finish_channels;
     double total = 0;
-#pragma unroll 9
-    for (int slot = threadIdx.x / columns; slot < slots; slot += finish_threads / columns) {
-        total += *sums.at(slot, column / finish_channels, channel);
+    constexpr int stride = finish_threads / columns;
+    constexpr int depth = 9; // loads in flight: all of those that a persistent grid leaves
+    for (int first = threadIdx.x / columns; first < slots; first += depth * stride) {
+        float terms[depth];
+        for (int k = 0; k < depth; k++) {
+            const int slot = first + k * stride;
+            terms[k] = slot < slots ? *sums.at(slot, column / finish_channels, channel) : 0;
+        }
+        for (const float term : terms) {
+            total += term;
+        }
     }
     warp_totals[threadIdx.x / 32][column] = total + __shfl_xor_sync(whole_warp, total, columns);
     __syncthreads();
@@ -36,45 +50,45 @@ __device__ Totals add_slots(const PartialSums &sums, int slots) {
     return totals;
 }
 
-__global__ void sums_to_moments(ablate_conv_layer layer, PartialSums sums, int slots,
-                                double count) {
+__global__ void sums_to_moments(ablate_conv_layer layer, PartialSums sums, int slots, Count count) {
     await_inputs();
-    const Totals totals = add_slots(sums, slots);
     const int c = blockIdx.x * finish_channels + threadIdx.x;
-    if (threadIdx.x >= finish_channels || c >= layer.channels) {
+    const bool has_channel = threadIdx.x < finish_channels && c < layer.channels;
+    float *running_mean = layer.running + c;
+    float *running_variance = running_mean + layer.channels;
+    const float2 kept = has_channel ? float2{*running_mean, *running_variance} : float2{};
+    const Totals totals = add_slots(sums, slots);
+    if (!has_channel) {
         return;
     }
-    const double mean = totals.plain / count;
-    const double difference = totals.weighted / count - mean * mean;
+    const double mean = totals.plain * count.inverse;
+    const double difference = totals.weighted * count.inverse - mean * mean;
     const float variance = difference < 0 ? 0 : difference;
     layer.moments[c] = mean;
-    layer.moments[layer.channels + c] = 1 / sqrtf(variance + layer.epsilon);
-    const float batch[2] = {static_cast<float>(mean),
-                            variance * static_cast<float>(count / fmax(count - 1, 1.0))};
-    for (int which = 0; which < 2; which++) {
-        float &running = layer.running[which * layer.channels + c];
-        running = layer.keep * running + (1 - layer.keep) * batch[which];
-    }
+    layer.moments[layer.channels + c] = rsqrtf(variance + layer.epsilon);
+    *running_mean = layer.keep * kept.x + (1 - layer.keep) * static_cast<float>(mean);
+    *running_variance = layer.keep * kept.y + (1 - layer.keep) * variance * count.unbiasing;
 }
 
 __global__ void sums_to_grad_means(ablate_conv_layer layer, PartialSums sums, int slots,
-                                   double count) {
+                                   Count count) {
     await_inputs();
     const Totals totals = add_slots(sums, slots);
     const int c = blockIdx.x * finish_channels + threadIdx.x;
     if (threadIdx.x < finish_channels && c < layer.channels) {
         layer.bias_grad[c] = totals.plain;
-        layer.grad_means[c] = totals.plain / count;
-        layer.grad_means[layer.channels + c] = totals.weighted / count;
+        layer.grad_means[c] = totals.plain * count.inverse;
+        layer.grad_means[layer.channels + c] = totals.weighted * count.inverse;
     }
 }
 
-void finish(ablate_device *device, void (*kernel)(ablate_conv_layer, PartialSums, int, double),
+void finish(ablate_device *device, void (*kernel)(ablate_conv_layer, PartialSums, int, Count),
             const ablate_conv_layer &layer, const PartialSums &sums, int slots) {
     const Map map = output_map(layer, nullptr);
+    const double count = static_cast<double>(map.pixels()) * map.batch;
     launch(device, device->main, kernel,
            {dim3(map.pitch / finish_channels), finish_threads, 0, 1, true}, layer, sums, slots,
-           static_cast<double>(map.pixels()) * map.batch);
+           {1 / count, static_cast<float>(count / fmax(count - 1, 1.0))});
 }
 
 constexpr int pass_threads = 128;
@@ -142,20 +156,6 @@ __global__ void __launch_bounds__(pass_threads)
     }
 }
 
-// gain (grad - mean(grad) - normed mean(grad normed)), as a linear function of grad and raw.
-struct ChannelGradient {
-    float by_grad = 0, by_raw = 0, constant = 0;
-
-    ChannelGradient() = default;
-    __device__ ChannelGradient(const float *moments, const float *means, int channels, int c) {
-        if (c < channels) {
-            by_grad = moments[channels + c];
-            by_raw = -by_grad * by_grad * means[channels + c];
-            constant = -by_grad * means[c] - by_raw * moments[c];
-        }
-    }
-};
-
 // Of two values, those whose choice for image k is `position`; zero for the others.
 __device__ uint32_t if_chosen(uint32_t pair, uint32_t choices, int k, uint32_t position) {
     const uint32_t differs = (choices >> 2 * k) ^ (position * 0x00010001U);
@@ -164,40 +164,32 @@ __device__ uint32_t if_chosen(uint32_t pair, uint32_t choices, int k, uint32_t p
 
 // At most 64 registers, so that two blocks fit beside a block of the filter gradient.
 template <bool pool>
-__global__ void __launch_bounds__(pass_threads, 8)
-    norm_gradient(Map out, Map grad, Map raw, const uint16_t *choices, const float *moments,
-                  const float *means) {
+__global__ void __launch_bounds__(pass_threads, 8) norm_gradient(Map out, NormGradient source) {
     await_inputs();
+    const Map &raw = source.raw;
     const Share share(raw);
     if (share.images <= 0) {
         return;
     }
     uint2 grads[8];
     uint2 raws[8];
-    share.load(grads, grad);
+    share.load(grads, source.normed_grad);
     share.load(raws, raw);
     uint2 chosen = {};
     int first_pixel = share.pixel;
     if (pool) {
         chosen = *reinterpret_cast<const uint2 *>(
-            choices + raw.choice_index(share.pixel, share.octet, share.channel));
+            source.choices + raw.choice_index(share.pixel, share.octet, share.channel));
         first_pixel = 2 * (share.pixel / raw.width * out.width + share.pixel % raw.width);
     }
     ChannelGradient rules[4];
     for (int c = 0; c < 4; c++) {
-        rules[c] = ChannelGradient(moments, means, raw.channels, share.channel + c);
+        rules[c] = source.channel(share.channel + c);
     }
 #pragma unroll
     for (int k = 0; k < 8; k++) {
-        float values[4];
-        float inputs[4];
-        unpack(values, grads[k]);
-        unpack(inputs, raws[k]);
-        for (int c = 0; c < 4; c++) {
-            values[c] = fmaf(rules[c].by_grad, values[c],
-                             fmaf(rules[c].by_raw, inputs[c], rules[c].constant));
-        }
-        grads[k] = packed(values);
+        grads[k] = {as_bits(rules[0].apply(as_pair(grads[k].x), as_pair(raws[k].x), rules[1])),
+                    as_bits(rules[2].apply(as_pair(grads[k].y), as_pair(raws[k].y), rules[3]))};
     }
 #pragma unroll
     for (int position = 0; position < (pool ? 4 : 1); position++) {
@@ -218,7 +210,7 @@ __global__ void __launch_bounds__(pass_threads, 8)
 } // namespace
 
 PartialSums partial_sums(ablate_device *device, int channels) {
-    const int pitch = round_up(channels, 8);
+    const int pitch = Map(nullptr, {.channels = channels}).pitch;
     const size_t bytes = sizeof(float) * PartialSums::most_slots * 2 * pitch;
     return {static_cast<float *>(scratch(device, device->main, bytes)), pitch};
 }
@@ -240,10 +232,8 @@ void activate(ablate_device *device, const ablate_conv_layer *layer) {
 }
 
 void norm_backward(ablate_device *device, const ablate_conv_layer *layer) {
-    const Map raw = output_map(*layer, layer->raw);
-    Launch shape = over_octets(raw);
+    Launch shape = over_octets(output_map(*layer, layer->raw));
     shape.beside_large_blocks = true;
     launch(device, device->main, layer->pool ? norm_gradient<true> : norm_gradient<false>, shape,
-           conv_grad_map(*layer), output_map(*layer, layer->normed_grad), raw,
-           static_cast<const uint16_t *>(layer->choices), layer->moments, layer->grad_means);
+           conv_grad_map(*layer), norm_gradient_of(*layer));
 }

@@ -50,6 +50,22 @@ struct Convolution {
     PartialSums sums;  // train, backward
 };
 
+// All that a layer's conv_grad is made from.
+struct NormGradient {
+    Map normed_grad, raw;
+    const uint16_t *choices;
+    const float *moments, *means;
+
+    __device__ ChannelGradient channel(int c) const {
+        if (c >= raw.channels) {
+            return {};
+        }
+        const float gain = moments[raw.channels + c];
+        const float by_raw = -gain * gain * means[raw.channels + c];
+        return {gain, by_raw, -gain * means[c] - by_raw * moments[c]};
+    }
+};
+
 // The gradient by a layer's filters: `grad` times `in` at each tap, summed over pixels and images.
 // That sum is cut into splits, each of which leaves fp32 [out_pitch][9][in_pitch].
 struct FilterGradient {
@@ -91,6 +107,9 @@ void filter_gradient(ablate_device *device, const Queue &queue, const FilterGrad
 namespace hopper {
 int convolve(ablate_device *device, const Convolution &job);
 void filter_gradient(ablate_device *device, const Queue &queue, const FilterGradient &job);
+// For a pooled layer and tiles of 32 inputs. Reads `source` in place of the data of `job.grad`.
+void fused_filter_gradient(ablate_device *device, const Queue &queue, const FilterGradient &job,
+                           const NormGradient &source);
 } // namespace hopper
 
 // norm.cu
@@ -103,15 +122,16 @@ void activate(ablate_device *device, const ablate_conv_layer *layer);
 void norm_backward(ablate_device *device, const ablate_conv_layer *layer);
 
 // filter_gradient.cu. Writes fp32 [grad.channels][9][in.channels] to `out` or, if that is null, to
-// the queue's scratch; returns where.
+// the queue's scratch; returns where. With a `source`, on Hopper's fused kernel.
 float *filter_gradient(ablate_device *device, Queue &queue, float *out, const Map &in,
-                       const Map &grad);
+                       const Map &grad, const NormGradient *source);
 
 // stem.cu
 void stem_forward(ablate_device *device, const ablate_conv_stem *stem,
                   const ablate_image_batch *batch);
-void stem_backward(ablate_device *device, const ablate_conv_stem *stem,
-                   const ablate_image_batch *batch, const ablate_conv_layer *first);
+void stem_backward(ablate_device *device, const ablate_conv_stem &stem,
+                   const ablate_image_batch &batch, const ablate_conv_layer &first,
+                   const NormGradient *source);
 
 // head.cu
 void head_forward(ablate_device *device, const ablate_conv_head *head,
@@ -125,4 +145,9 @@ inline Map output_map(const ablate_conv_layer &layer, const void *memory) {
 
 inline Map conv_grad_map(const ablate_conv_layer &layer) {
     return {layer.conv_grad, ablate_layer_conv_shape(&layer)};
+}
+
+inline NormGradient norm_gradient_of(const ablate_conv_layer &layer) {
+    return {output_map(layer, layer.normed_grad), output_map(layer, layer.raw),
+            static_cast<const uint16_t *>(layer.choices), layer.moments, layer.grad_means};
 }

@@ -33,7 +33,7 @@ constexpr int tile_images = 16;
 constexpr int tile_rows = 4;
 constexpr int tile_columns = 31;
 constexpr int stem_warps = 8;
-constexpr int most_groups = 4; // of 8 output channels
+constexpr int tile_channels = 32;
 
 // The padding puts a patch's four taps into different banks.
 using PixelTile = uint2[tile_rows + 1][tile_columns + 3][tile_images + 4];
@@ -71,62 +71,57 @@ __device__ void gather_tile(PixelTile &tile, const ImageBatch &images, int first
     }
 }
 
-// With `slope` it writes the activation's slope in place of its value.
-template <int groups, bool slope>
+// With `slope` it writes the activation's slope in place of its value, and 1/2 as padding.
+template <bool slope>
 __global__ void __launch_bounds__(32 * stem_warps, 4)
     stem_on_tensor_cores(const __grid_constant__ Stem stem) {
     await_inputs();
     __shared__ PixelTile tile;
-    __shared__ uint4 results[stem_warps][tile_images * groups];
     const Map &out = stem.out;
     const int left = blockIdx.z * tile_columns;
     const int top = blockIdx.y * tile_rows;
     const int first_image = blockIdx.x * tile_images;
     gather_tile(tile, stem.images, first_image, top, left);
 
-    // In mma's fragments a lane holds one row (an image, or a filter) and a quarter of the depth.
-    const int warp = threadIdx.x / 32;
-    const int lane = threadIdx.x % 32;
-    const int row = lane / 4;
-    const int tap = lane % 4;
-    uint32_t filters[groups][2];
-    float bias[groups][2];
-    for (int group = 0; group < groups; group++) {
+    // In mma's fragments a lane holds one row (an image, or a filter) and a quarter of the depth,
+    // which is one tap. The filters are dealt out so that a lane's results are 8 adjacent channels.
+    const int row = threadIdx.x % 32 / 4;
+    const int quarter = threadIdx.x % 4;
+    uint32_t filters[4][2];
+    float bias[4][2];
+    for (int pair = 0; pair < 4; pair++) {
+        const int filter = row / 2 * 8 + 2 * pair + row % 2;
         for (int k = 0; k < 2; k++) {
-            filters[group][k] =
-                as_bits(__floats2half2_rn(stem.weight(8 * group + row, tap, 2 * k),
-                                          stem.weight(8 * group + row, tap, 2 * k + 1)));
-            bias[group][k] = stem.start(8 * group + 2 * tap + k);
+            filters[pair][k] = as_bits(__floats2half2_rn(stem.weight(filter, quarter, 2 * k),
+                                                         stem.weight(filter, quarter, 2 * k + 1)));
+            bias[pair][k] = stem.start(8 * quarter + 2 * pair + k);
         }
     }
     __syncthreads();
 
-    const int pieces = min(tile_images, out.batch - first_image) * groups;
-    auto *pairs = reinterpret_cast<half2 *>(results[warp]);
     for (int y = 0; y < min(tile_rows, out.height - top); y++) {
-        for (int x = warp; x < min(tile_columns, out.width - left); x += stem_warps) {
-            const uint2 upper = tile[y + tap / 2][x + tap % 2][row];
-            const uint2 lower = tile[y + tap / 2][x + tap % 2][row + 8];
+        for (int x = threadIdx.x / 32; x < min(tile_columns, out.width - left); x += stem_warps) {
+            const uint2 upper = tile[y + quarter / 2][x + quarter % 2][row];
+            const uint2 lower = tile[y + quarter / 2][x + quarter % 2][row + 8];
+            uint32_t results[2][4];
 #pragma unroll
-            for (int group = 0; group < groups; group++) {
-                float sums[4] = {bias[group][0], bias[group][1], bias[group][0], bias[group][1]};
-                mma::multiply_8_deep(sums, upper.x, lower.x, filters[group][0]);
-                mma::multiply_8_deep(sums, upper.y, lower.y, filters[group][1]);
+            for (int pair = 0; pair < 4; pair++) {
+                float sums[4] = {bias[pair][0], bias[pair][1], bias[pair][0], bias[pair][1]};
+                mma::multiply_8_deep(sums, upper.x, lower.x, filters[pair][0]);
+                mma::multiply_8_deep(sums, upper.y, lower.y, filters[pair][1]);
                 for (int k = 0; k < 2; k++) {
-                    pairs[((row + 8 * k) * groups + group) * 4 + tap] = __floats2half2_rn(
-                        stem.finish<slope>(sums[2 * k]), stem.finish<slope>(sums[2 * k + 1]));
+                    results[k][pair] = as_bits(__floats2half2_rn(
+                        stem.finish<slope>(sums[2 * k]), stem.finish<slope>(sums[2 * k + 1])));
                 }
             }
-            __syncwarp();
-            auto *to =
-                reinterpret_cast<uint4 *>(out.at((top + y) * out.width + left + x, first_image, 0));
-#pragma unroll
-            for (int first = 0; first < tile_images * groups; first += 32) {
-                if (first + lane < pieces) {
-                    to[first + lane] = results[warp][first + lane];
+            for (int k = 0; k < 2; k++) {
+                const int image = first_image + row + 8 * k;
+                if (image < out.batch) {
+                    *reinterpret_cast<uint4 *>(
+                        out.at((top + y) * out.width + left + x, image, 8 * quarter)) = {
+                        results[k][0], results[k][1], results[k][2], results[k][3]};
                 }
             }
-            __syncwarp();
         }
     }
 }
@@ -164,22 +159,19 @@ __global__ void stem_of_any_width(const __grid_constant__ Stem stem) {
 }
 
 template <bool slope>
-Map run_stem(ablate_device *device, const Queue &queue, void *memory, const ablate_conv_stem &stem,
+Map run_stem(ablate_device *device, void *memory, const ablate_conv_stem &stem,
              const ablate_image_batch &batch) {
     const Map out(memory, {batch.count, batch.height - 1, batch.width - 1, stem.channels});
     const Stem job = {describe_batch(batch), stem.filters, stem.bias,
                       Activation::of(stem.activation), out};
-    const int groups = out.pitch / 8;
-    if (job.images.channels > 4 || groups > most_groups) {
-        launch(device, queue, stem_of_any_width<slope>, over_elements(out.elements() / 8), job);
-        return out;
+    if (job.images.channels <= 4 && out.pitch == tile_channels) {
+        const dim3 grid(ceil_div(out.batch, tile_images), ceil_div(out.height, tile_rows),
+                        ceil_div(out.width, tile_columns));
+        launch(device, device->main, stem_on_tensor_cores<slope>, {grid, 32 * stem_warps}, job);
+    } else {
+        launch(device, device->main, stem_of_any_width<slope>, over_elements(out.elements() / 8),
+               job);
     }
-    void (*const kernels[most_groups])(Stem) = {
-        stem_on_tensor_cores<1, slope>, stem_on_tensor_cores<2, slope>,
-        stem_on_tensor_cores<3, slope>, stem_on_tensor_cores<4, slope>};
-    const dim3 grid(ceil_div(out.batch, tile_images), ceil_div(out.height, tile_rows),
-                    ceil_div(out.width, tile_columns));
-    launch(device, queue, kernels[groups - 1], {grid, 32 * stem_warps}, job);
     return out;
 }
 
@@ -200,18 +192,18 @@ __global__ void column_products(float *out, const float *a, const float *b, int 
 
 void stem_forward(ablate_device *device, const ablate_conv_stem *stem,
                   const ablate_image_batch *batch) {
-    run_stem<false>(device, device->main, stem->output, *stem, *batch);
+    run_stem<false>(device, stem->output, *stem, *batch);
 }
 
 // The first layer's gradient by its input would have so few channels that it wasted most of each
 // tile. The bias's gradient also equals that layer's filter gradient with the stem's slope as the
 // input, times the filters, summed over taps and filters.
-void stem_backward(ablate_device *device, const ablate_conv_stem *stem,
-                   const ablate_image_batch *batch, const ablate_conv_layer *first) {
-    Queue &queue = fork(device);
-    const Map slopes = run_stem<true>(device, queue, stem->scratch, *stem, *batch);
+void stem_backward(ablate_device *device, const ablate_conv_stem &stem,
+                   const ablate_image_batch &batch, const ablate_conv_layer &first,
+                   const NormGradient *source) {
+    const Map slopes = run_stem<true>(device, stem.scratch, stem, batch);
     const float *by_filters =
-        filter_gradient(device, queue, nullptr, slopes, conv_grad_map(*first));
-    launch(device, queue, column_products, {dim3(stem->channels), 256}, stem->bias_grad, by_filters,
-           first->filters, 9 * first->channels);
+        filter_gradient(device, device->main, nullptr, slopes, conv_grad_map(first), source);
+    launch(device, device->main, column_products, {dim3(stem.channels), 256}, stem.bias_grad,
+           by_filters, first.filters, 9 * first.channels);
 }

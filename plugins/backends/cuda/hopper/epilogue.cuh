@@ -25,14 +25,9 @@ struct Tile {
     Corner out;
 };
 
-// The first of this thread's two channels, within a tile.
-__device__ inline int own_channel() {
-    return threadIdx.x % warpgroup_threads / 32 * 16 + threadIdx.x % 32 / 4;
-}
-
 // The thread that clears a sum is the one that adds to it.
 __device__ inline void clear_sums(const PartialSums &sums, int slot) {
-    for (int c = own_channel() + threadIdx.x % 4 * 8; threadIdx.x % 4 < 2 && c < sums.pitch;
+    for (int c = own_row() + threadIdx.x % 4 * 8; threadIdx.x % 4 < 2 && c < sums.pitch;
          c += PackedFilters::tile_rows) {
         sums.set(slot, c, {});
     }
@@ -47,7 +42,7 @@ class TileResults {
 
   public:
     __device__ TileResults(const Convolution &job, const Tile &tile)
-        : job(job), corner(tile.out), channel(tile.out.channel + own_channel()) {
+        : job(job), corner(tile.out), channel(tile.out.channel + own_row()) {
         for (int c = 0; c < 2 && epilogue != Epilogue::train; c++) {
             norms[c] = job.norm.channel(channel + 8 * c);
         }

@@ -5,12 +5,11 @@
 // more on each side. One pixel's 16 images are the depth of a product, whose width spans the three
 // dx. Each of three warpgroups has one dy, and skips the rows that it would take from the padding.
 // So every value is loaded once for nine taps: 14 bytes per clock and SM. The tensor cores bound
-// wide layers, and memory the first.
+// it.
 //
 // The block leaves a quarter of the registers free, for the memory-bound pass that runs beside it.
 // That is why it has no loader warp: its first thread loads, between products.
-#include "convnet/passes.cuh"
-#include "hopper/ptx.cuh"
+#include "hopper/partials.cuh"
 #include "hopper/tensor_map.cuh"
 #include "hopper/wgmma.cuh"
 
@@ -49,7 +48,6 @@ struct SharedLayout {
     }
 };
 
-// Grid: input tiles x filter tiles x splits.
 template <int tile_in>
 struct Loader {
     const Plan &plan;
@@ -154,20 +152,7 @@ __global__ void __maxnreg__(tile_in == 64 ? 128 : 80)
     const int dy = warpgroup_index();
     float sums[3 * tile_in / 2] = {};
     multiply_strips(sums, plan, shared, dy);
-
-    const int lane = threadIdx.x % 32;
-    float *first = plan.job.partial(blockIdx.z,
-                                    blockIdx.y * FilterGradient::tile_out +
-                                        threadIdx.x % warpgroup_threads / 32 * 16 + lane / 4,
-                                    3 * dy, blockIdx.x * tile_in + lane % 4 * 2);
-    const int pitch = plan.job.in_pitch();
-#pragma unroll
-    for (int i = 0; i < 3 * tile_in / 2; i += 2) {
-        const int column = i / 4 * 8;
-        const int filter = i % 4 * 4;
-        *reinterpret_cast<float2 *>(first + (9 * filter + column / tile_in) * pitch +
-                                    column % tile_in) = {sums[i], sums[i + 1]};
-    }
+    store_partials<tile_in>(plan.job, sums, dy);
 }
 
 template <int tile_in>
@@ -176,9 +161,7 @@ void run(ablate_device *device, const Queue &queue, const FilterGradient &job) {
         describe_map(device, job.in, {tile_in, images, job.strip_pixels + 2}),
         describe_map(device, job.grad, {FilterGradient::tile_out, images, job.strip_pixels}), job};
     launch(device, queue, sum_strips<tile_in>,
-           {dim3(job.in_tiles, job.out_tiles, job.splits), 3 * warpgroup_threads,
-            SharedLayout<tile_in>::bytes, 1, true},
-           plan);
+           {filter_grid(job), 3 * warpgroup_threads, SharedLayout<tile_in>::bytes, 1, true}, plan);
 }
 
 } // namespace

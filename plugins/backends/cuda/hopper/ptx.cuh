@@ -19,6 +19,11 @@ __device__ inline int warpgroup_index() {
     return __shfl_sync(0xffffffffU, threadIdx.x / warpgroup_threads, 0);
 }
 
+// The first of this thread's two rows, 8 apart, of the 64 that its warpgroup multiplies.
+__device__ inline int own_row() {
+    return threadIdx.x % warpgroup_threads / 32 * 16 + threadIdx.x % 32 / 4;
+}
+
 template <int registers>
 __device__ void give_up_registers() {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(registers));

@@ -1,0 +1,28 @@
+// What the two kernels of the filter gradient share: their grid, and how their sums leave.
+#pragma once
+
+#include "convnet/passes.cuh"
+#include "hopper/ptx.cuh"
+
+namespace hopper {
+
+inline dim3 filter_grid(const FilterGradient &job) {
+    return dim3(job.in_tiles, job.out_tiles, job.splits);
+}
+
+// A warpgroup's sums: 64 filters x (dx, input channel).
+template <int tile_in>
+__device__ void store_partials(const FilterGradient &job, const float (&sums)[3 * tile_in / 2],
+                               int dy) {
+    float *first = job.partial(blockIdx.z, blockIdx.y * FilterGradient::tile_out + own_row(),
+                               3 * dy, blockIdx.x * tile_in + threadIdx.x % 4 * 2);
+#pragma unroll
+    for (int i = 0; i < 3 * tile_in / 2; i += 2) {
+        const int column = i / 4 * 8;
+        const int filter = i % 4 * 4;
+        *reinterpret_cast<float2 *>(first + (9 * filter + column / tile_in) * job.in_pitch() +
+                                    column % tile_in) = {sums[i], sums[i + 1]};
+    }
+}
+
+} // namespace hopper
