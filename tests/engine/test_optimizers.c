@@ -10,6 +10,7 @@ typedef struct history {
     bool unit_grads;
     double weights[STEPS + 1][SIZE]; /* before each step, and after the last */
     double grads[STEPS][SIZE];
+    double evaluated[SIZE];
 } history;
 
 static void copy_out(double *to, const ablate_trial *trial, ablate_tensor from) {
@@ -37,8 +38,16 @@ static void finish(void *state, ablate_trial *trial) {
     copy_out(seen->weights[STEPS], trial, param_of(trial, "layer2.filters")->value);
 }
 
+static void note_evaluated(void *state, ablate_trial *trial) {
+    history *seen = context_of(state);
+    copy_out(seen->evaluated, trial, param_of(trial, "layer2.filters")->value);
+}
+
 static void watch(rig *self, history *seen) {
-    rig_add_trick(self, "feeder", &(ablate_trick){.before_update = feed, .after_training = finish},
+    rig_add_trick(self, "feeder",
+                  &(ablate_trick){.before_update = feed,
+                                  .after_training = finish,
+                                  .enter_eval = note_evaluated},
                   seen);
     rig_set(self, "'model.widths': [%d], 'train.steps': %d", ROWS, STEPS);
 }
@@ -99,6 +108,55 @@ static void adamw_follows_its_formula(void **state) {
     }
 }
 
+static void lion_follows_its_formula(void **state) {
+    rig *self = *state;
+    history seen = {0};
+    watch(self, &seen);
+    rig_set(self, "'optimizer.filters.name': 'lion', 'optimizer.filters.lr': 0.05,"
+                  "'optimizer.filters.beta1': 0.8, 'optimizer.filters.beta2': 0.6,"
+                  "'optimizer.filters.weight_decay': 0.3");
+    rig_train(self);
+    double m[SIZE] = {0};
+    double w[SIZE];
+    memcpy(w, seen.weights[0], sizeof w);
+    for (int step = 0; step < STEPS; step++) {
+        for (int i = 0; i < SIZE; i++) {
+            const double g = seen.grads[step][i];
+            w[i] -= 0.05 * (copysign(1, 0.8 * m[i] + 0.2 * g) + 0.3 * w[i]);
+            m[i] = 0.6 * m[i] + 0.4 * g;
+        }
+        assert_step(&seen, step, w, 2e-6);
+    }
+}
+
+/* The paper's Algorithm 1, which keeps x and z and derives y. */
+static void schedule_free_adamw_trains_at_y_and_evaluates_x(void **state) {
+    rig *self = *state;
+    history seen = {0};
+    watch(self, &seen);
+    rig_set(self, "'optimizer.filters.name': 'schedule_free_adamw', 'optimizer.filters.lr': 0.05,"
+                  "'optimizer.filters.beta1': 0.8, 'optimizer.filters.beta2': 0.95,"
+                  "'optimizer.filters.epsilon': 0.1, 'optimizer.filters.weight_decay': 0.3,"
+                  "'optimizer.filters.schedule.warmup': '4 steps'");
+    rig_train(self);
+    for (int i = 0; i < SIZE; i++) {
+        double x = seen.weights[0][i];
+        double z = x;
+        double v = 0;
+        double squared_rates = 0;
+        for (int step = 0; step < STEPS; step++) {
+            const double g = seen.grads[step][i];
+            const double lr = 0.05 * fmin(1, step / 4.0);
+            v = 0.95 * v + 0.05 * g * g;
+            z -= lr * (g / (sqrt(v / (1 - pow(0.95, step + 1))) + 0.1) + 0.3 * (0.2 * z + 0.8 * x));
+            squared_rates += lr * lr;
+            x += step > 0 ? lr * lr / squared_rates * (z - x) : 0;
+            assert_near(seen.weights[step + 1][i], 0.2 * z + 0.8 * x, 2e-6);
+        }
+        assert_near(seen.evaluated[i], x, 2e-6);
+    }
+}
+
 static void set_norm(double *x, double norm) {
     double squares = 0;
     for (int i = 0; i < SIZE; i++) {
@@ -128,8 +186,8 @@ static void apply_gram(double *out, const double *x, const double *y) {
 typedef struct matrix_case {
     const char *settings;
     double momentum, weight_decay;
-    bool rescale;
-    int iterations; /* 0: normalized SGD */
+    const char *rescales; /* an x for each step that does */
+    int iterations;       /* 0: normalized SGD */
     double abc[3];
 } matrix_case;
 
@@ -157,7 +215,7 @@ static void check_matrix_steps(const history *seen, const matrix_case *rule, dou
             w[i] = seen->weights[step][i];
         }
         reshape(x, rule);
-        if (rule->rescale) {
+        if (rule->rescales[step] == 'x') {
             set_norm(w, sqrt(ROWS));
         }
         for (int i = 0; i < SIZE; i++) {
@@ -172,16 +230,24 @@ static void muon_and_normalized_sgd_follow_their_formulas(void **state) {
     history seen = {0};
     watch(self, &seen);
     const matrix_case cases[] = {
-        {"'optimizer.filters.name': 'normalized_sgd'", 0.6, 0, true, 0, {0}},
-        {"'optimizer.filters.name': 'muon'", 0.6, 0, true, 3, {3.4445, -4.775, 2.0315}},
+        {"'optimizer.filters.name': 'normalized_sgd'", 0.6, 0, "xxxxxxxxxx", 0, {0}},
+        {"'optimizer.filters.name': 'muon'", 0.6, 0, "xxxxxxxxxx", 3, {3.4445, -4.775, 2.0315}},
         {"'optimizer.filters.momentum': 0.9, 'optimizer.filters.weight_decay': 0.5,"
          "'optimizer.filters.rescale': false, 'optimizer.filters.iterations': 2,"
          "'optimizer.filters.coefficients': [2.0, -1.5, 0.5]",
          0.9,
          0.5,
-         false,
+         "..........",
          2,
          {2, -1.5, 0.5}},
+        /* The intervals that steps 1 to 10 ask for are 2 2 2 3 3 3 4 4 4 5. */
+        {"'optimizer.filters.name': 'normalized_sgd', 'optimizer.filters.rescale': true,"
+         "'optimizer.filters.rescale_every': 2, 'optimizer.filters.rescale_growth': 3.0",
+         0.9,
+         0.5,
+         ".x..x...x.",
+         0,
+         {0}},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         rig_set(self, "%s", cases[i].settings);
@@ -232,6 +298,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sgd_follows_its_formula),
         cmocka_unit_test(adamw_follows_its_formula),
+        cmocka_unit_test(lion_follows_its_formula),
+        cmocka_unit_test(schedule_free_adamw_trains_at_y_and_evaluates_x),
         cmocka_unit_test(muon_and_normalized_sgd_follow_their_formulas),
         cmocka_unit_test(schedules_give_these_rates),
     };

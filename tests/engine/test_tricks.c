@@ -101,6 +101,7 @@ static void label_smoothing_spreads_its_amount(void **state) {
 typedef struct snapshot {
     const char *name;
     float *values;
+    int64_t count;
     uint8_t *pixels;
 } snapshot;
 
@@ -212,20 +213,97 @@ static void note_position(void *state, ablate_trial *trial) {
     free(values);
 }
 
+/* Leaves in `position` where the walk is when the model is evaluated. */
+static void watch_walk(rig *self, float *position) {
+    rig_add_trick(self, "walker", &(ablate_trick){.after_init = start_walk, .before_update = walk},
+                  position);
+    const ablate_trick watcher = {
+        .priority = LAST, .after_update = note_position, .enter_eval = note_position};
+    rig_add_trick(self, "watcher", &watcher, position);
+    rig_set(self, "'model.widths': [2], 'train.steps': 12");
+}
+
 static void lookahead_averages_with_a_growing_decay(void **state) {
     rig *self = *state;
     float position = 0;
-    rig_add_trick(self, "walker", &(ablate_trick){.after_init = start_walk, .before_update = walk},
-                  &position);
-    const ablate_trick watcher = {
-        .priority = LAST, .after_update = note_position, .enter_eval = note_position};
-    rig_add_trick(self, "watcher", &watcher, &position);
-    rig_set(self, "'train.steps': 12, 'trick.lookahead.enabled': true");
+    watch_walk(self, &position);
+    rig_set(self, "'trick.lookahead.enabled': true");
     rig_train(self);
     /* Steps 5 and 10 each keep part of the 50 walked; steps 11 and 12 are dropped. */
     const double first = pow(0.95, 5) * pow(5 / 12.0, 3);
     const double second = pow(0.95, 5) * pow(10 / 12.0, 3);
     assert_near(position, 100 + 50 * (1 - first) + 50 * (1 - second), 1e-4);
+}
+
+static void lookahead_may_start_late(void **state) {
+    rig *self = *state;
+    float position = 0;
+    watch_walk(self, &position);
+    rig_set(
+        self,
+        "'trick.lookahead.enabled': true, 'trick.lookahead.start': '5 steps',"
+        "'trick.lookahead.every': 3, 'trick.lookahead.decay': 0.7, 'trick.lookahead.power': 0.0");
+    rig_train(self);
+    assert_near(position, 150 + 2 * 0.3 * 30, 1e-4); /* steps 8 and 11 */
+
+    rig_set(self, "'trick.lookahead.start': 'never'");
+    rig_train(self);
+    assert_near(position, 220, 0);
+}
+
+static void ema_evaluates_a_weighted_mean_and_then_restores(void **state) {
+    rig *self = *state;
+    float position = 0;
+    float restored = 0;
+    watch_walk(self, &position);
+    rig_add_trick(self, "last_to_leave", &(ablate_trick){.leave_eval = note_position}, &restored);
+    const struct {
+        const char *start;
+        double mean;
+    } cases[] = {{"75%", (200 + 2 * 210 + 4 * 220) / 7.0},
+                 {"11 steps", 220},
+                 {"never", 220},
+                 {"0", 210 + 120 / 4095.0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        rig_set(self, "'trick.ema.enabled': true, 'trick.ema.decay': 0.5, 'trick.ema.start': '%s'",
+                cases[i].start);
+        rig_train(self);
+        assert_near(position, cases[i].mean, 1e-4);
+        assert_near(restored, 220, 0);
+    }
+}
+
+static void note_grads(void *state, ablate_trial *trial) {
+    snapshot *seen = context_of(state);
+    free(seen->values);
+    seen->values = fetch(trial, trial->grads);
+    seen->count = trial->grads.shape[0];
+}
+
+static void grad_clip_scales_only_a_long_gradient(void **state) {
+    rig *self = *state;
+    snapshot seen = {0};
+    rig_add_trick(self, "watcher", &(ablate_trick){.priority = LAST, .before_update = note_grads},
+                  &seen);
+    rig_set(self, "'train.steps': 1");
+    rig_train(self);
+    float *plain = seen.values;
+    seen.values = NULL;
+    double norm = 0;
+    for (int64_t i = 0; i < seen.count; i++) {
+        norm = hypot(norm, plain[i]);
+    }
+    assert_true(norm > 1);
+    rig_set(self, "'trick.grad_clip.enabled': true, 'trick.grad_clip.max_norm': %f", norm / 3);
+    rig_train(self);
+    for (int64_t i = 0; i < seen.count; i++) {
+        assert_near(seen.values[i], plain[i] / 3, 1e-5 * fabsf(plain[i]));
+    }
+    rig_set(self, "'trick.grad_clip.max_norm': %f", norm * 1.01);
+    rig_train(self);
+    assert_memory_equal(seen.values, plain, (size_t)seen.count * sizeof *plain);
+    free(seen.values);
+    free(plain);
 }
 
 /* Stands in for the model: an image's logits are its number, plus a one-hot code of its view. */
@@ -277,6 +355,47 @@ static void tta_weighs_its_views(void **state) {
     }
 }
 
+/* Stands in for the model. Class 0 leads by 1 + (7 image mod 20) / 4, and the images in most doubt
+ * have the highest logits. Class 1 tells the mirror, and class 2 the shift. */
+static void encode_doubt(void *state, ablate_trial *trial, ablate_tensor logits,
+                         const ablate_view *views, int64_t count, const ablate_predictor *next) {
+    (void)next;
+    float codes[STRIPES_TEST][CLASSES];
+    for (int64_t i = 0; i < count; i++) {
+        const float lead = (float)(7 * views[i].index % STRIPES_TEST + 4) / 4;
+        codes[i][0] = -2 * lead;
+        codes[i][1] = -3 * lead + (float)views[i].mirror;
+        codes[i][2] = -3 * lead + (float)abs(views[i].shift_x);
+    }
+    *(int64_t *)context_of(state) += count;
+    ablate_upload(trial, logits, codes);
+}
+
+static void tta_may_look_again_at_only_the_least_sure(void **state) {
+    rig *self = *state;
+    float logits[STRIPES_TEST][CLASSES];
+    int64_t views_shown = 0;
+    rig_add_trick(self, "encoder", &(ablate_trick){.priority = LAST, .predict = encode_doubt},
+                  &views_shown);
+    rig_add_trick(self, "watcher", &(ablate_trick){.predict = note_logits}, logits);
+    for (int chosen = 0; chosen <= STRIPES_TEST; chosen += 5) {
+        rig_set(self,
+                "'train.steps': 1, 'trick.tta.enabled': true, 'trick.tta.even': true,"
+                "'trick.tta.share': %f",
+                (double)chosen / STRIPES_TEST);
+        views_shown = 0;
+        rig_train(self);
+        assert_int_equal(views_shown, STRIPES_TEST + 5 * chosen);
+        for (int image = 0; image < STRIPES_TEST; image++) {
+            const int rank = 7 * image % STRIPES_TEST;
+            const double lead = 1 + rank / 4.0;
+            assert_near(logits[image][0], -2 * lead, 1e-5);
+            assert_near(logits[image][1], -3 * lead + (rank < chosen ? 0.5 : 0), 1e-5);
+            assert_near(logits[image][2], -3 * lead + (rank < chosen ? 2.0 / 3 : 0), 1e-5);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(flip_alternates_or_tosses_anew),
@@ -285,7 +404,11 @@ int main(void) {
         cmocka_unit_test(dirac_makes_identities_and_leaves_the_rest),
         cmocka_unit_test(whitening_whitens_the_first_images),
         cmocka_unit_test(lookahead_averages_with_a_growing_decay),
+        cmocka_unit_test(lookahead_may_start_late),
+        cmocka_unit_test(ema_evaluates_a_weighted_mean_and_then_restores),
+        cmocka_unit_test(grad_clip_scales_only_a_long_gradient),
         cmocka_unit_test(tta_weighs_its_views),
+        cmocka_unit_test(tta_may_look_again_at_only_the_least_sure),
     };
     return rig_run_tests(tests, COUNT_OF(tests));
 }
