@@ -45,9 +45,10 @@ static void write_idx(const char *folder, bool gzipped) {
         char *path = string_printf("%s/%s%s", folder, idx_names[i], gzipped ? ".gz" : "");
         const uint8_t *bytes = i % 2 ? idx_labels : idx_images;
         const size_t count = i % 2 ? sizeof idx_labels : sizeof idx_images;
-        write_bytes(path, bytes, count);
+        (void)unlink(path); /* some file systems wait for the disk when a file is overwritten */
+        write_bytes(path, bytes, gzipped ? 0 : count);
         if (gzipped) {
-            gzFile stream = gzopen(path, "wb");
+            gzFile stream = gzopen(path, "ab");
             assert_int_equal(gzwrite(stream, bytes, (unsigned)count), count);
             assert_int_equal(gzclose(stream), Z_OK);
         }
