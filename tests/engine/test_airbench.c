@@ -1,11 +1,11 @@
 /* The airbench model: its first weights, and its gradients on awkward shapes. */
 #include "rig.h"
 
-enum { MOST_PARAMS = 32 };
+enum { MOST_PARAMS = 32, MOST_WEIGHTS = 16384 };
 
 /* What one step saw, and how its weights are to be moved beforehand. */
 typedef struct probe {
-    float *weights, *grads;
+    float weights[MOST_WEIGHTS], grads[MOST_WEIGHTS];
     int64_t size;
     struct {
         char name[32];
@@ -28,8 +28,9 @@ static void take_notes(void *state, ablate_trial *trial) {
     if (self->moved) {
         return;
     }
-    self->weights = fetch(trial, trial->weights);
-    self->grads = fetch(trial, trial->grads);
+    assert_true(trial->weights.shape[0] <= MOST_WEIGHTS);
+    ablate_download(trial, self->weights, trial->weights);
+    ablate_download(trial, self->grads, trial->grads);
     self->size = trial->weights.shape[0];
     self->param_count = trial->param_count;
     for (int32_t i = 0; i < trial->param_count; i++) {
@@ -45,12 +46,6 @@ static void attach(rig *self, probe *seen) {
     rig_add_trick(self, "probe",
                   &(ablate_trick){.after_init = move_weights, .before_update = take_notes}, seen);
     rig_set(self, "'train.steps': 1, 'train.batch_size': 3, 'dataset.test_limit': 1");
-}
-
-static void forget(probe *seen) {
-    free(seen->weights);
-    free(seen->grads);
-    seen->weights = seen->grads = NULL;
 }
 
 static double norm_of(const float *x, int64_t count) {
@@ -106,7 +101,6 @@ static void check_slope(rig *self, probe *seen, int32_t k) {
 
 static void compare_with_cpu(rig *self, probe *seen) {
     probe found = *seen;
-    seen->weights = seen->grads = NULL;
     rig_reopen(self, "cpu");
     rig_train(self);
     for (int32_t k = 0; k < seen->param_count; k++) {
@@ -119,7 +113,6 @@ static void compare_with_cpu(rig *self, probe *seen) {
         /* With 16-bit activations, a max-pool picks another pixel now and then. */
         assert_near(norm_of(difference, count), 0, 0.2 * norm_of(expected, count));
     }
-    forget(&found);
     rig_reopen(self, self->device_name);
 }
 
@@ -155,7 +148,6 @@ static void gradients_are_right_on_awkward_shapes(void **state) {
                 check_slope(self, &seen, k);
             }
         }
-        forget(&seen);
     }
 }
 
@@ -198,13 +190,11 @@ static void weights_start_as_the_options_say(void **state) {
     assert_uniform(&seen, "layer4.filters", 9 * 16);
     assert_near(spread_of(&seen, "layer2.bias").largest, 0, 0);
     assert_near(spread_of(&seen, "head.weights").deviation, 1, 1e-5);
-    forget(&seen);
 
     rig_set(self, "'model.head_init': 'uniform', 'model.stem_bias_init': 'zero'");
     rig_train(self);
     assert_uniform(&seen, "head.weights", 16);
     assert_near(spread_of(&seen, "stem.bias").largest, 0, 0);
-    forget(&seen);
 }
 
 int main(void) {
