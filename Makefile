@@ -1,17 +1,20 @@
 # Thin calls of CMake and scripts/. Each target installs what it lacks, on Debian and Ubuntu.
 #
-#   make        builds build/ablate and its plugins
-#   make demo   runs a small ablation on Fashion-MNIST
-#   make test   builds and runs the tests
-#   make lint   checks format and style; `make format` mends the format
+#   make          builds build/ablate and its plugins
+#   make demo     runs a small ablation on Fashion-MNIST, with FLAGS such as FLAGS="--seeds 20"
+#   make install  installs them under PREFIX; `make deb` makes a Debian package instead
+#   make test     builds and runs the tests
+#   make lint     checks format and style; `make format` mends the format
+#   make docs     rewrites docs/options.md from the plugins' tables
 #
 # Pass CMake's options as in `make CMAKE_FLAGS=-DABLATE_CUDA=OFF`; the build folder remembers them.
 
 BUILD ?= build
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
-.PHONY: all configure demo test lint format clean
+.PHONY: all configure demo install deb test lint format docs clean
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target product
@@ -22,7 +25,14 @@ configure:
 
 demo: all
 	@scripts/install-packages demo
-	$(BUILD)/ablate run experiments/demo.ini
+	$(BUILD)/ablate run experiments/demo.ini $(FLAGS)
+
+install: all
+	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+deb: all
+	@scripts/install-packages deb
+	@cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
 
 test: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
@@ -33,6 +43,9 @@ lint: configure
 
 format:
 	@scripts/lint --format $(BUILD)
+
+docs: all
+	ABLATE_PLUGIN_PATH= $(BUILD)/ablate manual options > docs/options.md
 
 clean:
 	rm -rf -- "$(BUILD)"

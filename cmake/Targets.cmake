@@ -1,6 +1,11 @@
+# Where the program and its plugins are installed; see Install.cmake.
+include(GNUInstallDirs)
+set(ABLATE_HOME ${CMAKE_INSTALL_LIBDIR}/ablate)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for libraries in places such as /usr/local/cuda
+
 # The plugin API: headers only, so a plugin links nothing of the host's.
 add_library(ablate_api INTERFACE)
-target_include_directories(ablate_api INTERFACE ${PROJECT_SOURCE_DIR}/core/include)
+target_include_directories(ablate_api INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>)
 target_link_libraries(ablate_api INTERFACE m)
 
 # The program and the shipped plugins, without the tests.
@@ -14,6 +19,7 @@ function(ablate_add_plugin folder name)
   set_target_properties(${folder}_${name} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins/${folder})
   add_dependencies(product ${folder}_${name})
+  install(TARGETS ${folder}_${name} DESTINATION ${ABLATE_HOME}/plugins/${folder})
 endfunction()
 
 # ablate_add_test(NAME SOURCE... [LINK LIBRARY...]) builds a cmocka program and registers it.

@@ -125,3 +125,16 @@ char *path_absolute(const char *path) {
 char *path_of_program(void) {
     return path_absolute("/proc/self/exe");
 }
+
+char *path_shipped(const char *name) {
+    char *program = path_of_program();
+    char *home = path_folder(program);
+    char *beside = path_join(home, name);
+    char *above = string_printf("%s/../%s", home, name); /* a build tree that lost its links */
+    char *folder = path_absolute(!file_is_folder(beside) && file_is_folder(above) ? above : beside);
+    free(above);
+    free(beside);
+    free(home);
+    free(program);
+    return folder;
+}

@@ -28,5 +28,7 @@ char *path_stem(const char *path);
 char *path_absolute(const char *path);
 /* The running program's own file. */
 char *path_of_program(void);
+/* A folder that comes with the program, such as "plugins". It lies beside the program's file. */
+char *path_shipped(const char *name);
 
 #endif

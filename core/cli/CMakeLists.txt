@@ -1,5 +1,6 @@
-add_library(ablate_cli STATIC command.c experiment.c flags.c)
-target_link_libraries(ablate_cli PUBLIC ablate_base ablate_plan)
+add_library(ablate_cli STATIC command.c experiment.c flags.c
+  manual/completion.c manual/man_page.c manual/options.c)
+target_link_libraries(ablate_cli PUBLIC ablate_base ablate_plan ablate_tables)
 
 file(GLOB commands CONFIGURE_DEPENDS *_command.c)
 add_executable(ablate main.c ${commands})

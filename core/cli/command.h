@@ -48,7 +48,7 @@ typedef struct cli_flag {
 typedef struct cli_command {
     const char *name;
     const char *summary;  /* one line; NULL hides the command from the help */
-    const char *operands; /* as the help shows them: "FILE", "SOURCE...", "[NAME]" */
+    const char *operands; /* as the help shows them: "FILE", "SOURCE...", "list|fetch [NAME]" */
     size_t min_operands, max_operands;
     const cli_flag *flags; /* may be NULL */
     size_t options_size;   /* of the struct that the flags fill in */

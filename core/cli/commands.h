@@ -7,10 +7,16 @@
 extern const cli_command bench_command;
 extern const cli_command check_command;
 extern const cli_command export_command;
+extern const cli_command manual_command;
+extern const cli_command new_command;
+extern const cli_command paths_command;
 extern const cli_command plugins_command;
 extern const cli_command run_command;
 extern const cli_command table_command;
 extern const cli_command trial_command;
 extern const cli_command worker_command;
+
+/* All of them, in the order of the help, ending with NULL. */
+extern const cli_command *const cli_commands[];
 
 #endif

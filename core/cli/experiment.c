@@ -1,11 +1,38 @@
 #include "cli/experiment.h"
 
+#include "base/file.h"
+#include "base/terminal.h"
 #include "plan/describe.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Where there is no such file, "experiments/demo.ini", "demo.ini" and "demo" mean the shipped one.
+ */
+static char *find_file(const char *path) {
+    if (access(path, F_OK) == 0 && !file_is_folder(path)) {
+        return string_copy(path);
+    }
+    const char *within = string_after(path, "experiments/");
+    char *folder = path_shipped("experiments");
+    char *shipped = string_printf("%s/%s%s", folder, within ? within : path,
+                                  string_ends_with(path, ".ini") ? "" : ".ini");
+    free(folder);
+    if (path[0] == '.' || path[0] == '/' || !file_is_regular(shipped)) {
+        free(shipped);
+        return string_copy(path);
+    }
+    char *shown = terminal_safe(shipped);
+    (void)fprintf(stderr, "Using the shipped %s\n", shown);
+    free(shown);
+    return shipped;
+}
 
 ablate_status cli_experiment_load(cli_experiment *self, const char *path, const char *seeds,
                                   cli_words overrides, ablate_error *error) {
     *self = (cli_experiment){0};
-    plan_request request = {path, seeds, overrides.items, overrides.count};
+    char *file = find_file(path);
+    plan_request request = {file, seeds, overrides.items, overrides.count};
     ablate_status status = registry_open(&self->plugins, error);
     if (status == ABLATE_OK) {
         status = plan_load(&self->experiment, &request, self->plugins, error);
@@ -13,6 +40,7 @@ ablate_status cli_experiment_load(cli_experiment *self, const char *path, const 
     if (status == ABLATE_OK) {
         describe_warnings(stderr, self->experiment);
     }
+    free(file);
     return status;
 }
 

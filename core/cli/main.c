@@ -8,19 +8,19 @@
 #include <string.h>
 #include <unistd.h>
 
-/* In the order of the help. */
-static const cli_command *const commands[] = {
-    &run_command,    &trial_command,   &worker_command, &check_command, &table_command,
-    &export_command, &plugins_command, &bench_command,  NULL,
+const cli_command *const cli_commands[] = {
+    &run_command,   &trial_command,  &worker_command,  &check_command,
+    &table_command, &export_command, &plugins_command, &new_command,
+    &paths_command, &manual_command, &bench_command,   NULL,
 };
 
 static void print_overview(FILE *out) {
     (void)fputs("ablate tells what each training trick is worth.\n\n"
                 "Usage: ablate COMMAND [ARGUMENT...]\n\nCommands:\n",
                 out);
-    for (size_t i = 0; commands[i]; i++) {
-        if (commands[i]->summary) {
-            (void)fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; cli_commands[i]; i++) {
+        if (cli_commands[i]->summary) {
+            (void)fprintf(out, "  %-9s %s\n", cli_commands[i]->name, cli_commands[i]->summary);
         }
     }
     (void)fputs("\n'ablate COMMAND --help' lists a command's flags; 'ablate --version' prints the "
@@ -29,15 +29,15 @@ static void print_overview(FILE *out) {
 }
 
 static const cli_command *find_command(const char *name, ablate_error *error) {
-    for (size_t i = 0; commands[i]; i++) {
-        if (strcmp(commands[i]->name, name) == 0) {
-            return commands[i];
+    for (size_t i = 0; cli_commands[i]; i++) {
+        if (strcmp(cli_commands[i]->name, name) == 0) {
+            return cli_commands[i];
         }
     }
     strings names = {0};
-    for (size_t i = 0; commands[i]; i++) {
-        if (commands[i]->summary) {
-            strings_add(&names, commands[i]->name);
+    for (size_t i = 0; cli_commands[i]; i++) {
+        if (cli_commands[i]->summary) {
+            strings_add(&names, cli_commands[i]->name);
         }
     }
     char *hint = suggest_hint(name, &names);

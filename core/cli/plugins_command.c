@@ -1,8 +1,8 @@
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
+#include "cli/manual/manual.h"
 #include "config/host_keys.h"
-#include "plugins/option.h"
 #include "plugins/registry.h"
 #include "tables/grid.h"
 
@@ -42,22 +42,12 @@ static grid *list_plugins(registry *plugins) {
         }
         strings_free(&names);
     }
+    const strings *unusable = registry_unusable(plugins);
+    for (size_t i = 0; i < unusable->count; i++) {
+        grid_note(table, "%s", unusable->items[i]);
+    }
     grid_note(table, "'ablate plugins NAME' lists a plugin's options.");
     return table;
-}
-
-static void add_options(grid *table, const plugin *source, const ablate_option *options) {
-    const bool of_schedule = source->entry.kind == ABLATE_KIND_SCHEDULE;
-    for (const ablate_option *option = options; option && option->name; option++) {
-        if (option->preset || !string_equal(option->name, "name")) {
-            char *takes = option_describe(option);
-            grid_text(table, "%s%s", of_schedule ? "schedule." : "", option->name);
-            grid_text(table, "%s", takes);
-            grid_text(table, "%s", option->preset ? option->preset : "(required)");
-            grid_text(table, "%s", option->help ? option->help : "");
-            free(takes);
-        }
-    }
 }
 
 static void add_usage(grid *table, const plugin *source) {
@@ -88,14 +78,10 @@ static grid *list_options(const plugin *source) {
     const ablate_plugin *entry = &source->entry;
     char *title =
         string_printf("%s %s: %s", plugin_kind_name(entry->kind), entry->name, entry->summary);
-    grid *table = grid_new(title);
+    grid *table = manual_option_table(title);
     free(title);
-    grid_column(table, "option", GRID_LEFT);
-    grid_column(table, "takes", GRID_LEFT);
-    grid_column(table, "default", GRID_LEFT);
-    grid_column(table, "meaning", GRID_LEFT);
-    add_options(table, source, entry->options);
-    add_options(table, source, host_keys_of(entry->kind));
+    manual_add_options(table, entry->kind, entry->options);
+    manual_add_options(table, entry->kind, host_keys_of(entry->kind));
     add_usage(table, source);
     return table;
 }

@@ -131,25 +131,12 @@ static ablate_status read_sections(experiment_file *self, layer *own, const char
 
 /* Parents */
 
-/* The folder of the file that names the parent, then the shipped experiments of a build tree and of
- * an installation. */
+/* The folder of the file that names the parent, then the shipped experiments. */
 static strings folders_for_parent(const assignment *extends) {
-    static const char *const shipped[] = {"experiments", "../share/ablate/experiments",
-                                          "../experiments"};
     strings folders = {0};
     strings_adopt(&folders,
                   strchr(extends->at.file, '/') ? path_folder(extends->at.file) : string_copy(""));
-    char *program = path_of_program();
-    char *home = path_folder(program);
-    for (size_t i = 0; i < COUNT_OF(shipped) && folders.count == 1; i++) {
-        char *folder = path_join(home, shipped[i]);
-        if (file_is_folder(folder)) {
-            strings_adopt(&folders, path_absolute(folder));
-        }
-        free(folder);
-    }
-    free(home);
-    free(program);
+    strings_adopt(&folders, path_shipped("experiments"));
     return folders;
 }
 

@@ -9,7 +9,7 @@ static void copy_known_part(void *to, size_t full_size, const void *from, size_t
     memcpy(to, from, given_size < full_size ? given_size : full_size);
 }
 
-static bool is_identifier(const char *name) {
+bool descriptor_name_is_valid(const char *name) {
     return name && *name && name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] == '\0';
 }
 
@@ -29,7 +29,7 @@ static ablate_option *copy_options(const ablate_plugin *entry) {
 
 static const char *flaw_of_option(const ablate_plugin *entry, const ablate_option *option) {
     const size_t size = option_field_size(option);
-    if (!is_identifier(option->name)) {
+    if (!descriptor_name_is_valid(option->name)) {
         return "needs a name of lower-case letters, digits and underscores";
     }
     if (option_find(entry->options, option->name) != option) {
@@ -55,7 +55,7 @@ static const char *missing_model_hook(const ablate_model *model) {
         return "groups";
     }
     for (const char *const *group = model->groups; *group; group++) {
-        if (!is_identifier(*group)) {
+        if (!descriptor_name_is_valid(*group)) {
             return "groups named in lower-case letters, digits and underscores";
         }
     }
@@ -83,7 +83,7 @@ static const char *missing_hook(const plugin *copy) {
 
 static ablate_status check_copy(const plugin *copy, ablate_error *error) {
     const ablate_plugin *entry = &copy->entry;
-    if (!is_identifier(entry->name)) {
+    if (!descriptor_name_is_valid(entry->name)) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "%s: a plugin needs a name of lower-case letters, digits and "
                            "underscores",

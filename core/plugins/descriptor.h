@@ -10,4 +10,7 @@ ablate_status descriptor_copy(plugin **copy, const ablate_plugin *entry, const c
 /* Accepts NULL. */
 void descriptor_free(plugin *copy);
 
+/* Lower-case letters, digits and underscores: for plugins, options and groups. */
+bool descriptor_name_is_valid(const char *name);
+
 #endif

@@ -140,9 +140,7 @@ ablate_status registry_add_folder(registry *self, const char *folder, ablate_err
 }
 
 static strings folders_to_search(void) {
-    char *program = path_of_program();
-    char *home = path_folder(program);
-    char *shipped = path_join(home, "plugins");
+    char *shipped = path_shipped("plugins");
     strings kinds = file_list(shipped);
     const char *variable = getenv("ABLATE_PLUGIN_PATH");
     strings extra = string_split(variable ? variable : "", ":");
@@ -156,8 +154,6 @@ static strings folders_to_search(void) {
     strings_free(&extra);
     strings_free(&kinds);
     free(shipped);
-    free(home);
-    free(program);
     return folders;
 }
 

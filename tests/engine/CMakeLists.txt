@@ -6,3 +6,8 @@ foreach(name airbench augmentations engine hooks mlp optimizers tricks)
   ablate_add_test(${name} test_${name}.c LINK engine_rig)
 endforeach()
 ablate_add_test(datasets test_datasets.c LINK engine_rig PkgConfig::ZLIB)
+
+if(TARGET example_grayscale)
+  ablate_add_test(own_kernel test_own_kernel.c LINK engine_rig)
+  add_dependencies(test_own_kernel example_grayscale)
+endif()

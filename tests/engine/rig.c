@@ -77,11 +77,25 @@ static void expect_ok(ablate_status status, const ablate_error *error) {
 }
 
 /* Found from the program, so that a build tree still works after it has been copied. */
-registry *rig_registry(void) {
-    registry *plugins = registry_new();
+static char *build_path(const char *path) {
     char *program = path_of_program();
     char *home = path_folder(program);
-    char *shipped = path_join(home, "../../plugins");
+    char *found = string_printf("%s/../../%s", home, path);
+    free(home);
+    free(program);
+    return found;
+}
+
+void rig_add_plugins(registry *plugins, const char *path) {
+    char *folder = build_path(path);
+    ablate_error error;
+    expect_ok(registry_add_folder(plugins, folder, &error), &error);
+    free(folder);
+}
+
+registry *rig_registry(void) {
+    registry *plugins = registry_new();
+    char *shipped = build_path("plugins");
     strings kinds = file_list(shipped);
     ablate_error error;
     for (size_t i = 0; i < kinds.count; i++) {
@@ -92,8 +106,6 @@ registry *rig_registry(void) {
     expect_ok(registry_add(plugins, &stripes_entry, "stripes", &error), &error);
     strings_free(&kinds);
     free(shipped);
-    free(home);
-    free(program);
     return plugins;
 }
 

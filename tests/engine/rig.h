@@ -34,6 +34,8 @@ int rig_run_tests(const struct CMUnitTest *tests, size_t count);
 bool rig_on_cpu(const rig *self);
 /* The plugins of the build tree that this program lies in. */
 registry *rig_registry(void);
+/* Adds those in another of its folders. */
+void rig_add_plugins(registry *plugins, const char *path);
 /* A rig's first configuration: airbench with widths 8 16 on 12 x 12 x 3 stripes of 3 classes; 6
  * steps of 16; Muon for the filters and SGD for the rest; no tricks. */
 json_t *rig_config(void);

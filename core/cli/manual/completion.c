@@ -1,0 +1,72 @@
+/* A function for bash's `complete`. Where it offers no words, bash offers file names. */
+#include "cli/manual/manual.h"
+
+#include <string.h>
+
+static const char *const opening =
+    "# bash completion for ablate\n"
+    "_ablate() {\n"
+    "    local word=$2 previous=$3 flags=--help words=\n"
+    "    # bash splits --flag=value into three words.\n"
+    "    [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}\n"
+    "    case $COMP_CWORD:${COMP_WORDS[1]} in\n";
+
+static const char *const closing =
+    "    esac\n"
+    "    [[ $word == -* ]] && words=$flags\n"
+    "    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$word\")\n"
+    "}\n"
+    "complete -o default -F _ablate ablate\n";
+
+static void print_choices(FILE *out, const cli_flag *flag) {
+    (void)fprintf(out, "        [[ $previous == --%s ]] && words='", flag->name);
+    for (size_t i = 0; flag->choices[i]; i++) {
+        (void)fprintf(out, "%s%s", i ? " " : "", flag->choices[i]);
+    }
+    (void)fputs("'\n", out);
+}
+
+/* A first operand in lower case, such as "list|fetch", is a choice of words. */
+static void print_verbs(FILE *out, const char *operands) {
+    operands += operands[0] == '[';
+    const size_t length = strspn(operands, "abcdefghijklmnopqrstuvwxyz|");
+    if (length) {
+        (void)fputs("        ((COMP_CWORD == 2)) && words='", out);
+        for (size_t i = 0; i < length; i++) {
+            (void)fputc(operands[i] == '|' ? ' ' : operands[i], out);
+        }
+        (void)fputs("'\n", out);
+    }
+}
+
+static void print_command(FILE *out, const cli_command *command) {
+    (void)fprintf(out, "    *:%s)\n        flags='", command->name);
+    for (const cli_flag *flag = command->flags; flag && flag->name; flag++) {
+        (void)fprintf(out, "--%s ", flag->name);
+    }
+    (void)fputs("--help'\n", out);
+    print_verbs(out, command->operands ? command->operands : "");
+    for (const cli_flag *flag = command->flags; flag && flag->name; flag++) {
+        if (flag->type == CLI_FLAG_CHOICE) {
+            print_choices(out, flag);
+        }
+    }
+    (void)fputs("        ;;\n", out);
+}
+
+void manual_print_completion(FILE *out, const cli_command *const *commands) {
+    (void)fprintf(out, "%s    1:* | 2:help)\n        flags='--help --version'\n        words='help",
+                  opening);
+    for (const cli_command *const *command = commands; *command; command++) {
+        if ((*command)->summary) {
+            (void)fprintf(out, " %s", (*command)->name);
+        }
+    }
+    (void)fputs("'\n        ;;\n", out);
+    for (const cli_command *const *command = commands; *command; command++) {
+        if ((*command)->summary) {
+            print_command(out, *command);
+        }
+    }
+    (void)fputs(closing, out);
+}

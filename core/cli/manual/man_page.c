@@ -1,0 +1,104 @@
+#include "cli/manual/manual.h"
+
+static const char *const opening =
+    ".SH NAME\n"
+    "ablate \\- tell what each training trick is worth\n"
+    ".SH SYNOPSIS\n"
+    ".B ablate\n"
+    ".IR COMMAND \" [\" ARGUMENT ...]\n"
+    ".SH DESCRIPTION\n"
+    "An experiment is an INI file that names a recipe, the changes to try and the seeds.\n"
+    ".B ablate\n"
+    "trains every setting with every seed, and prints each change's effect with its interval.\n"
+    "Tricks, optimizers, schedules, data sets and models are plugins.\n"
+    "Results go to standard output, progress and messages to standard error.\n"
+    ".PP\n"
+    "Every command takes \\fB\\-\\-help\\fR, and \\fBablate \\-\\-version\\fR prints the version.\n"
+    ".SH COMMANDS\n";
+
+static const char *const closing =
+    ".SH ENVIRONMENT\n"
+    ".TP\n.B ABLATE_DATA\nThe data folder. The default is \\fIablate\\fR in the XDG cache.\n"
+    ".TP\n.B ABLATE_PLUGIN_PATH\nMore folders of plugins, separated by colons.\n"
+    ".SH EXIT STATUS\n"
+    ".TP\n.B 0\nDone. A diverged trial is a result.\n"
+    ".TP\n.B 1\nA trial crashed or timed out, or results could not be saved.\n"
+    ".TP\n.B 2\nBad input; nothing was run.\n"
+    ".TP\n.B 128 + N\nInterrupted by signal N.\n"
+    ".SH SEE ALSO\n"
+    "The manual, from \\fItutorial.md\\fR on, in \\fIshare/doc/ablate/docs\\fR under the prefix.\n";
+
+/* Text that roff prints as it is, even at the start of a line. */
+static void print_literal(FILE *out, const char *words) {
+    (void)fputs("\\&", out);
+    for (; *words; words++) {
+        switch (*words) {
+        case '-':
+            (void)fputs("\\-", out);
+            break;
+        case '\\':
+            (void)fputs("\\e", out);
+            break;
+        case '\'':
+            (void)fputs("\\(aq", out);
+            break;
+        case '"':
+            (void)fputs("\\(dq", out);
+            break;
+        case '\n':
+            (void)fputs("\n\\&", out);
+            break;
+        default:
+            (void)fputc(*words, out);
+        }
+    }
+}
+
+static void print_flag(FILE *out, const cli_flag *flag) {
+    (void)fputs(".TP\n\\fB\\-\\-", out);
+    print_literal(out, flag->name);
+    (void)fputs("\\fI", out);
+    if (flag->value) {
+        (void)fputc(' ', out);
+        print_literal(out, flag->value);
+    }
+    for (size_t i = 0; !flag->value && flag->choices && flag->choices[i]; i++) {
+        (void)fputc(i ? '|' : ' ', out);
+        print_literal(out, flag->choices[i]);
+    }
+    (void)fputs("\\fR\n", out);
+    print_literal(out, flag->help);
+    if (flag->preset) {
+        (void)fputs(" (default: ", out);
+        print_literal(out, flag->preset);
+        (void)fputc(')', out);
+    }
+    (void)fputc('\n', out);
+}
+
+static void print_command(FILE *out, const cli_command *command) {
+    (void)fprintf(out, ".SS ablate %s ", command->name);
+    print_literal(out, command->operands ? command->operands : "");
+    (void)fputc('\n', out);
+    print_literal(out, command->summary);
+    (void)fputs(".\n", out);
+    for (const cli_flag *flag = command->flags; flag && flag->name; flag++) {
+        print_flag(out, flag);
+    }
+    if (command->example) {
+        (void)fputs(".PP\n.RS 4\n.EX\n", out);
+        print_literal(out, command->example);
+        (void)fputs("\n.EE\n.RE\n", out);
+    }
+}
+
+void manual_print_man_page(FILE *out, const cli_command *const *commands, const char *version) {
+    (void)fprintf(out, ".TH ABLATE 1 \"\" \"ablate %s\" \"User Commands\"\n.ad l\n.nh\n%s", version,
+                  opening);
+    for (; *commands; commands++) {
+        if ((*commands)->summary) {
+            print_command(out, *commands);
+        }
+    }
+    (void)fputs(closing, out);
+}

@@ -1,0 +1,166 @@
+/* Copies a folder of templates/, with the user's name for the word "starter". */
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/suggest.h"
+#include "cli/commands.h"
+#include "plugins/descriptor.h"
+#include "plugins/registry.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LONGEST_NAME = 40, LARGEST_TEMPLATE = 1 << 20, FILE_COUNT = 3 };
+
+/* In the order of `ablate_kind`. */
+static const char *const kinds[] = {"trick", "optimizer", "schedule", "dataset", "model", NULL};
+
+static ablate_status find_kind(ablate_kind *kind, const char *word, ablate_error *error) {
+    strings names = {0};
+    *kind = 0;
+    for (int i = 0; kinds[i]; i++) {
+        strings_add(&names, kinds[i]);
+        *kind = string_equal_fold(kinds[i], word) ? (ablate_kind)(ABLATE_KIND_TRICK + i) : *kind;
+    }
+    char *hint = suggest_hint(word, &names);
+    const ablate_status status =
+        *kind ? ABLATE_OK
+              : ablate_fail(error, ABLATE_BAD_INPUT, "'%.80s' is no kind of plugin%s", word, hint);
+    free(hint);
+    strings_free(&names);
+    return status;
+}
+
+static ablate_status check_name(ablate_kind kind, const char *name, ablate_error *error) {
+    if (!descriptor_name_is_valid(name) || strlen(name) > LONGEST_NAME) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "a plugin's name has up to %d lower-case letters, digits and "
+                           "underscores, unlike '%.80s'",
+                           LONGEST_NAME, name);
+    }
+    registry *plugins = NULL;
+    ablate_status status = registry_open(&plugins, error);
+    const plugin *taken = plugins ? registry_find(plugins, kind, name) : NULL;
+    if (taken) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT,
+                             "the %s '%s' already exists, in %s; choose another name",
+                             plugin_kind_name(kind), name, taken->path);
+    }
+    registry_close(plugins);
+    return status;
+}
+
+/* This program's path, as one shell word on the right of a Makefile's `=`. */
+static char *program_for_make(void) {
+    char *program = path_of_program();
+    text word = {0};
+    text_add_char(&word, '\'');
+    for (const char *next = program; *next; next++) {
+        text_add(&word, *next == '\'' ? "'\\'" : *next == '$' ? "$" : *next == '#' ? "\\" : "");
+        text_add_char(&word, *next);
+    }
+    text_add_char(&word, '\'');
+    free(program);
+    return text_take(&word);
+}
+
+static char *fill_in(const char *pattern, const char *name) {
+    char *program = program_for_make();
+    text filled = {0};
+    while (*pattern) {
+        const char *after_name = string_after(pattern, "starter");
+        const char *after_program = string_after(pattern, "@ABLATE@");
+        if (after_name || after_program) {
+            text_add(&filled, after_name ? name : program);
+            pattern = after_name ? after_name : after_program;
+        } else {
+            text_add_char(&filled, *pattern++);
+        }
+    }
+    free(program);
+    return text_take(&filled);
+}
+
+static ablate_status copy_template(const char *to, const char *from, const char *name,
+                                   ablate_error *error) {
+    text pattern = {0};
+    ablate_status status = file_read(&pattern, from, LARGEST_TEMPLATE, error);
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    char *content = fill_in(text_string(&pattern), name);
+    FILE *file = fopen(to, "wx");
+    const bool written = file && fputs(content, file) >= 0;
+    if (!file || fclose(file) != 0 || !written) {
+        status = ablate_fail(error, ABLATE_FAILED, "cannot write %s: %s", to, strerror(errno));
+    }
+    free(content);
+    text_free(&pattern);
+    return status;
+}
+
+/* Leaves all of the files, or nothing. */
+static ablate_status write_starter(const char *kind, const char *name, ablate_error *error) {
+    if (mkdir(name, 0777) != 0) {
+        return errno == EEXIST
+                   ? ablate_fail(error, ABLATE_BAD_INPUT,
+                                 "./%s already exists; choose another name, or move it", name)
+                   : ablate_fail(error, ABLATE_BAD_INPUT, "cannot create ./%s: %s", name,
+                                 strerror(errno));
+    }
+    char *templates = path_shipped("templates");
+    char *sources[FILE_COUNT] = {string_printf("%s/%s/starter.c", templates, kind),
+                                 string_printf("%s/%s/starter.ini", templates, kind),
+                                 string_printf("%s/Makefile", templates)};
+    char *copies[FILE_COUNT] = {string_printf("%s/%s.c", name, name),
+                                string_printf("%s/%s.ini", name, name),
+                                string_printf("%s/Makefile", name)};
+    ablate_status status = ABLATE_OK;
+    for (int i = 0; i < FILE_COUNT && status == ABLATE_OK; i++) {
+        status = copy_template(copies[i], sources[i], name, error);
+    }
+    for (int i = 0; i < FILE_COUNT; i++) {
+        if (status != ABLATE_OK) {
+            (void)unlink(copies[i]);
+        }
+        free(copies[i]);
+        free(sources[i]);
+    }
+    if (status != ABLATE_OK) {
+        (void)rmdir(name);
+    }
+    free(templates);
+    return status;
+}
+
+static int start_plugin(const void *options, cli_words operands) {
+    (void)options;
+    const char *name = operands.items[1];
+    ablate_kind kind = 0;
+    ablate_error error;
+    ablate_status status = find_kind(&kind, operands.items[0], &error);
+    if (status == ABLATE_OK) {
+        status = check_name(kind, name, &error);
+    }
+    if (status == ABLATE_OK) {
+        status = write_starter(plugin_kind_name(kind), name, &error);
+    }
+    if (status == ABLATE_OK) {
+        printf("Wrote a working %s to %s/: %s.c, %s.ini and a Makefile. Next:\n\n"
+               "  cd %s\n  make run\n\n"
+               "That builds %s.so and runs: ABLATE_PLUGIN_PATH=. ablate run %s.ini\n",
+               plugin_kind_name(kind), name, name, name, name, name, name);
+    }
+    return cli_finish(status, &error);
+}
+
+const cli_command new_command = {
+    .name = "new",
+    .summary = "Write a working plugin, its Makefile and an experiment into ./NAME/",
+    .operands = "trick|optimizer|schedule|dataset|model NAME",
+    .min_operands = 2,
+    .max_operands = 2,
+    .example = "ablate new trick my_noise && cd my_noise && make run",
+    .run = start_plugin,
+};

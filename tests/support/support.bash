@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# What the tests in bash share. Source it.
+set -euo pipefail
+
+# shellcheck disable=SC2034
+source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+unset ABLATE_PLUGIN_PATH MAKEFLAGS MAKELEVEL
+
+# Flags that cut a training on Fashion-MNIST down to a moment.
+# shellcheck disable=SC2034
+shortened=(--device cpu --set dataset.train_limit=200 --set dataset.test_limit=50)
+
+fail() {
+    echo "FAILED: $*" >&2
+    exit 1
+}
+
+skip() {
+    echo "skipped: $*"
+    exit 77
+}
+
+# Moves to a new, empty folder, $scratch, which is removed afterwards.
+enter_scratch() {
+    scratch=$(realpath "$(mktemp -d)")
+    trap 'rm -rf "$scratch"' EXIT
+    cd "$scratch"
+}
+
+# expect WORDS COMMAND...: the command succeeds, and its output has the words.
+expect() {
+    local output
+    output=$("${@:2}" 2>&1) || fail "${*:2}"$'\n'"$output"
+    [[ $output == *"$1"* ]] || fail "no '$1' from ${*:2}"$'\n'"$output"
+}
+
+# Tests fetch nothing, so the data must come from Debian's package.
+need_fashion_mnist() {
+    [[ -d /usr/share/datasets/fashion-mnist ]] || skip "it needs the package dataset-fashion-mnist"
+    export ABLATE_DATA=$scratch/data
+}
