@@ -14,13 +14,13 @@ typedef struct check_options {
 
 static const cli_flag check_flags[] = {
     {CLI_FLAG("seeds", check_options, seeds, TEXT), .value = "SEEDS",
-     .help = "a count (50), a range (301..306) or a list, in place of the file's"},
+     .help = "A count (50), a range (301..306) or a list, in place of the file's"},
     {CLI_FLAG("set", check_options, overrides, WORDS), .value = "KEY=VALUE",
-     .help = "overrides a key of the file; may be repeated"},
+     .help = "Override a key of the file; may be repeated"},
     {CLI_FLAG("setting", check_options, setting, TEXT), .value = "NAME",
-     .help = "prints that setting's whole configuration, defaults included"},
+     .help = "Print that setting's whole configuration, defaults included"},
     {CLI_FLAG("format", check_options, format, CHOICE), .preset = "text",
-     .choices = grid_format_names, .help = "how to print the plan"},
+     .choices = grid_format_names, .help = "How to print the plan"},
     {0},
 };
 
@@ -98,7 +98,7 @@ static int check(const void *untyped, cli_words operands) {
 
 const cli_command check_command = {
     .name = "check",
-    .summary = "Validates an experiment file and prints its plan; needs no GPU and no data",
+    .summary = "Validate an experiment file and print its plan; needs no GPU and no data",
     .operands = "FILE",
     .min_operands = 1,
     .max_operands = 1,

@@ -12,7 +12,7 @@ typedef struct plugins_options {
 
 static const cli_flag plugins_flags[] = {
     {CLI_FLAG("format", plugins_options, format, CHOICE), .preset = "text",
-     .choices = grid_format_names, .help = "how to print the table"},
+     .choices = grid_format_names, .help = "How to print the table"},
     {0},
 };
 
@@ -140,7 +140,7 @@ static int show_plugins(const void *untyped, cli_words operands) {
 
 const cli_command plugins_command = {
     .name = "plugins",
-    .summary = "Lists the plugins, or one's options",
+    .summary = "List the plugins, or one's options",
     .operands = "[NAME]",
     .max_operands = 1,
     .flags = plugins_flags,

@@ -166,6 +166,17 @@ static ablate_status fill_words(plan_setting *setting, filler *self) {
     return status;
 }
 
+/* As in `0.1;fast`, which would reach the program whole. */
+static bool has_glued_comment(const char *value) {
+    const size_t length = strcspn(value, ";#");
+    char *start = string_slice(value, length);
+    double real = 0;
+    bool truth = false;
+    const bool typed = number_parse_real(start, &real) || number_parse_bool(start, &truth);
+    free(start);
+    return typed && value[length];
+}
+
 static ablate_status check_key(const assignment *item, const char *name, const filler *self) {
     if (string_equal(name, "seed")) {
         return refuse(self->error, item->at,
@@ -181,6 +192,11 @@ static ablate_status check_key(const assignment *item, const char *name, const f
         return refuse(self->error, item->at,
                       "%s: '%.80s' seems to have a decimal comma; write decimals with a point "
                       "(0.24), or put text in quotes",
+                      item->key, item->value);
+    }
+    if (has_glued_comment(item->value)) {
+        return refuse(self->error, item->at,
+                      "%s: in '%.80s', a comment needs a space before it, and text needs quotes",
                       item->key, item->value);
     }
     if (item->declared || strings_contain(&self->used, item->key)) {

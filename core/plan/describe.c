@@ -68,11 +68,11 @@ static char *describe_rule(const json_t *rule) {
 
 static char *describe_confirmation(const plan *self, const char *by) {
     char *seeds = seeds_text(&self->fresh_seeds);
-    char *line =
-        string_printf("%s%s%s then runs on %zu fresh seed%s (%s).",
-                      rules_retune(self) ? "Each arm, untuned and at its best point" : "The winner",
-                      by ? " by " : "", by ? by : "", self->fresh_seeds.count,
-                      plural(self->fresh_seeds.count), seeds);
+    char *line = string_printf("%s%s%s, on %zu fresh seed%s (%s).",
+                               rules_retune(self) ? "Then each arm, untuned and at its best point"
+                                                  : "Then the winner",
+                               by ? " by " : "", by ? by : "", self->fresh_seeds.count,
+                               plural(self->fresh_seeds.count), seeds);
     free(seeds);
     return line;
 }

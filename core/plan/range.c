@@ -57,6 +57,12 @@ ablate_status range_parse(range *self, const char *written, bool intervals, abla
     *self = (range){0};
     const char *rest = read_start(&self->from, written);
     rest = rest && *rest != '.' ? number_parse_start(rest, &self->to) : NULL;
+    size_t points = 0;
+    for (const char *at = written; rest && at < rest; at++) {
+        points += *at == '.';
+    }
+    self->whole_ends =
+        points == 2 && self->from == floor(self->from) && self->to == floor(self->to);
     strings words = string_split(rest ? rest : "", " \t");
     const bool read =
         rest && isfinite(self->to - self->from) && read_spacing(self, &words, intervals);

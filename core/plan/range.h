@@ -15,6 +15,7 @@ typedef struct range {
     double step;  /* 0 unless it was given */
     double count; /* of points; 0 for an interval */
     bool log;
+    bool whole_ends; /* as written: 0..1 has them, and 0.0..1 does not */
 } range;
 
 /* Whether the text starts with a number and two dots. */

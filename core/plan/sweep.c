@@ -94,9 +94,7 @@ static ablate_status expand(strings *values, axis *line, const char *part, bool 
     line->log = line->log || span.log;
     for (int64_t i = 0; i < (int64_t)span.count; i++) {
         const double value = range_point(&span, i);
-        const bool spaced =
-            span.step == 0 && span.from == floor(span.from) && span.to == floor(span.to);
-        add_number(values, whole && spaced ? round(value) : value);
+        add_number(values, whole && span.whole_ends && span.step == 0 ? round(value) : value);
     }
     if (span.count == 0) {
         strings_add(values, part);
@@ -199,8 +197,7 @@ static void draw_values(strings *drawn, const axis *line, const bool *whole, uin
         range span;
         ablate_error unused;
         if (range_parse(&span, value, true, &unused) == ABLATE_OK) {
-            const bool whole_ends = span.from == floor(span.from) && span.to == floor(span.to);
-            add_number(drawn, range_draw(&span, share, whole[k] && whole_ends));
+            add_number(drawn, range_draw(&span, share, whole[k] && span.whole_ends));
         } else {
             strings_add(drawn, value);
         }

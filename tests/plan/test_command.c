@@ -66,6 +66,17 @@ static void a_setting_may_bring_its_own_line_and_keys(void **state) {
     plan_free(made);
 }
 
+static void a_default_and_the_ends_tell_whether_points_are_whole(void **state) {
+    (void)state;
+    plan *made = plan_of(COMMAND "[sweep]\ncommand.lr = 1..4 linear 3\n");
+    expect_names(made, "command.lr=1|command.lr=2.5|command.lr=4");
+    plan_free(made);
+    made = plan_of(
+        "[command]\nrun = t {n}\nn = 1\n[sweep]\ncommand.n = 1..4 linear 3, 5.0..6 linear 3\n");
+    expect_names(made, "command.n=1|command.n=3|command.n=4|command.n=5|command.n=5.5|command.n=6");
+    plan_free(made);
+}
+
 static void what_cannot_matter_draws_a_warning(void **state) {
     (void)state;
     plan *made = plan_of("[command]\nrun = t\nlr = 1\n[setting.a]\ncommand.lr = 2\n[setting.b]\n");
@@ -84,6 +95,7 @@ int main(void) {
         PLAN_TEST(values_pass_as_written_but_for_truth_values),
         PLAN_TEST(limits_and_spacing_do_not_change_the_definition),
         PLAN_TEST(a_setting_may_bring_its_own_line_and_keys),
+        PLAN_TEST(a_default_and_the_ends_tell_whether_points_are_whole),
         PLAN_TEST(what_cannot_matter_draws_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

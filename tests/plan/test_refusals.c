@@ -146,6 +146,7 @@ static void faulty_commands(void **state) {
         {"[command]\nrun = ''\n", "names no program"},
         {COMMAND "seed = 3\n", "a.ini:5: command.seed cannot be set"},
         {COMMAND "wd = 0,01\n", "a.ini:5: command.wd: '0,01' seems to have a decimal comma"},
+        {COMMAND "wd = 0.1;small\n", "a comment needs a space before it"},
         {COMMAND "[train]\nepochs = 1\n", "a.ini:6: 'train.epochs' would have no effect"},
         {COMMAND "[ablation]\noff = tta\n", "did you mean 'command.tta'?"},
         {COMMAND "[ablation]\noff = command.ta\n", "did you mean 'command.tta'?"},
