@@ -24,12 +24,16 @@ double stats_seeds_needed(stats_design design, double effect) {
     if (!is_valid(design) || isnan(effect)) {
         return NAN;
     }
-    /* The normal distribution gives a lower bound that is only a few seeds short. */
-    const double reach =
-        gsl_cdf_ugaussian_Qinv(design.alpha / 2) + gsl_cdf_ugaussian_Pinv(STATS_POWER);
-    double seeds = fmax(2, ceil(pow(reach * design.spread / effect, 2)));
+    /* The search starts from the normal approximation with Guenther's correction. */
+    const double critical = gsl_cdf_ugaussian_Qinv(design.alpha / 2);
+    const double reach = critical + gsl_cdf_ugaussian_Pinv(STATS_POWER);
+    const double correction = critical * critical / (design.paired ? 2 : 4);
+    double seeds = fmax(2, ceil(pow(reach * design.spread / effect, 2) + correction));
     if (seeds > MOST_SEEDS) {
         return INFINITY;
+    }
+    while (seeds > 2 && stats_detectable_effect(design, seeds - 1) <= fabs(effect)) {
+        seeds--;
     }
     while (stats_detectable_effect(design, seeds) > fabs(effect)) {
         seeds++;

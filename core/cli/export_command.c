@@ -8,7 +8,7 @@ typedef struct export_options {
 
 static const cli_flag flags[] = {
     {CLI_FLAG("older", export_options, older, SWITCH),
-     .help = "also export earlier versions of the experiment, as NAME@IDENTITY"},
+     .help = "Also export earlier versions of the experiment, as NAME@IDENTITY"},
     {0},
 };
 

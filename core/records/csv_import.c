@@ -11,7 +11,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_TITLE_LINES = 1000 };
+enum { MOST_TITLE_LINES = 1000, ENOUGH_EVIDENCE = 1000 };
 
 typedef enum column_role {
     COLUMN_SETTING,
@@ -248,7 +248,7 @@ static ablate_status survey_row(import *self) {
     self->any_ok |= !*status || string_equal_fold(status, trial_status_name(TRIAL_OK));
     for (size_t i = 0; i < self->column_count; i++) {
         column *entry = &self->columns[i];
-        if (entry->may_be_metric) {
+        if (entry->may_be_metric && entry->marks.points + entry->marks.commas < ENOUGH_EVIDENCE) {
             const csv_number number = csv_number_read(csv_cell(&self->rows, i), 0);
             entry->numbers += number.kind == CSV_NUMBER || number.kind == CSV_AMBIGUOUS;
             entry->words += number.kind == CSV_NOT_NUMBER;

@@ -82,6 +82,15 @@ static char *cut_value(flat_field *field, char *at) {
     }
 }
 
+/* Unlike ARRAY_PUSH, this keeps its room from line to line. */
+static flat_field *add_field(flat_object *object) {
+    if (object->count == object->capacity) {
+        (void)ARRAY_PUSH(object->fields, object->capacity);
+    }
+    object->fields[object->count] = (flat_field){0};
+    return &object->fields[object->count++];
+}
+
 static bool cut_plain_line(flat_object *object, const char *line, size_t length) {
     char *at = object->copy = memory_resize(object->copy, length + 1, 1);
     memcpy(at, line, length);
@@ -90,7 +99,7 @@ static bool cut_plain_line(flat_object *object, const char *line, size_t length)
         return false;
     }
     do {
-        flat_field *field = ARRAY_PUSH(object->fields, object->count);
+        flat_field *field = add_field(object);
         at = cut_string(&field->name, at + 1);
         at = at && *at == ':' ? cut_value(field, at + 1) : NULL;
     } while (at && *at == ',');
@@ -102,12 +111,11 @@ static bool load_any_line(flat_object *object, const char *line, size_t length) 
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach(object->tree, name, value) {
-        *ARRAY_PUSH(object->fields, object->count) =
-            (flat_field){.name = name,
-                         .type = json_typeof(value),
-                         .string = json_string_value(value),
-                         .integer = json_integer_value(value),
-                         .number = json_number_value(value)};
+        *add_field(object) = (flat_field){.name = name,
+                                          .type = json_typeof(value),
+                                          .string = json_string_value(value),
+                                          .integer = json_integer_value(value),
+                                          .number = json_number_value(value)};
     }
     return json_is_object(object->tree);
 }

@@ -23,6 +23,7 @@ typedef struct flat_object {
     flat_field *fields;
     size_t count;
 
+    size_t capacity;
     char *copy;
     json_t *tree;
 } flat_object;

@@ -119,7 +119,7 @@ static void take_number(record_line_reader *reader, required_fields *required,
     } else if (strcmp(field->name, "ended_at") == 0) {
         reader->trial.ended_at = field->number;
     } else {
-        *ARRAY_PUSH(reader->metrics, reader->trial.metric_count) =
+        reader->metrics[reader->trial.metric_count++] =
             (trial_metric){.name = field->name, .value = field->number};
     }
 }
@@ -127,6 +127,7 @@ static void take_number(record_line_reader *reader, required_fields *required,
 static record_line_kind read_fields(record_line_reader *reader) {
     trial_record *trial = &reader->trial;
     *trial = (trial_record){0};
+    reader->metrics = memory_resize(reader->metrics, reader->object.capacity, sizeof(trial_metric));
     required_fields required = {.version = -1, .seed = -1};
     for (size_t i = 0; i < reader->object.count; i++) {
         const flat_field *field = &reader->object.fields[i];

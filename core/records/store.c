@@ -48,9 +48,10 @@ void records_store_free(records_store *store) {
     free(store);
 }
 
-static const char *intern(records_store *store, const char *word) {
-    if (!word) {
-        return NULL;
+/* `likely` is an interned word or NULL. A good guess saves the hashing. */
+static const char *intern(records_store *store, const char *word, const char *likely) {
+    if (!word || (likely && string_equal(word, likely))) {
+        return word ? likely : NULL;
     }
     void *entry = json_object_iter_at(store->words, word);
     if (!entry) {
@@ -61,15 +62,17 @@ static const char *intern(records_store *store, const char *word) {
 }
 
 static trial_record copy_trial(records_store *store, const trial_record *trial) {
+    const trial_record last = store->count ? store->trials[store->count - 1] : (trial_record){0};
     trial_record copy = *trial;
-    copy.setting = intern(store, trial->setting);
-    copy.identity = intern(store, trial->identity);
-    copy.cause = intern(store, trial->cause);
-    copy.device = intern(store, trial->device);
-    copy.host = intern(store, trial->host);
+    copy.setting = intern(store, trial->setting, last.setting);
+    copy.identity = intern(store, trial->identity, last.identity);
+    copy.cause = intern(store, trial->cause, last.cause);
+    copy.device = intern(store, trial->device, last.device);
+    copy.host = intern(store, trial->host, last.host);
     trial_metric *metrics = memory_new(trial->metric_count, sizeof *metrics);
     for (size_t i = 0; i < trial->metric_count; i++) {
-        metrics[i].name = intern(store, trial->metrics[i].name);
+        metrics[i].name = intern(store, trial->metrics[i].name,
+                                 i < last.metric_count ? last.metrics[i].name : NULL);
         metrics[i].value = trial->metrics[i].value;
     }
     copy.metrics = metrics;

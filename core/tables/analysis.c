@@ -136,19 +136,24 @@ comparison *analysis_compare(const analysis *self, const size_t *versus) {
         p[i] = results[i].difference.p;
     }
     correct_family(p, count);
-    size_t unresolved = 0;
     for (size_t i = 0; i < count; i++) {
         results[i].p_holm = p[i];
-        unresolved += comparison_unresolved(&results[i]);
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (comparison_unresolved(&results[i])) {
-            plan_seeds(&results[i], self->samples[i].summary, self->samples[versus[i]].summary,
-                       unresolved);
-        }
     }
     free(p);
     return results;
+}
+
+void analysis_plan_seeds(const analysis *self, comparison *results) {
+    size_t unresolved = 0;
+    for (size_t i = 0; i < self->study->setting_count; i++) {
+        unresolved += comparison_unresolved(&results[i]);
+    }
+    for (size_t i = 0; i < self->study->setting_count; i++) {
+        if (comparison_unresolved(&results[i])) {
+            plan_seeds(&results[i], self->samples[i].summary,
+                       self->samples[results[i].versus].summary, unresolved);
+        }
+    }
 }
 
 bool comparison_resolved(const comparison *self) {

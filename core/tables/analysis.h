@@ -39,6 +39,8 @@ void analysis_free(analysis *self);
 
 /* Compares each setting i with `versus[i]`, as one family for Holm. The caller frees the array. */
 comparison *analysis_compare(const analysis *self, const size_t *versus);
+/* Fills in `seeds_needed` and `detectable`. */
+void analysis_plan_seeds(const analysis *self, comparison *results);
 /* Whether the data tell the two apart. An untestable difference is neither. */
 bool comparison_resolved(const comparison *self);
 bool comparison_unresolved(const comparison *self);

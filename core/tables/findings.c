@@ -59,6 +59,7 @@ static finding_list list_rows(const findings *self, study_stage stage, const boo
     finding_list list = {.analysis = analysis_new(subject, self->metric, stage),
                          .rows = memory_new(subject->setting_count, sizeof(finding))};
     comparison *comparisons = analysis_compare(&list.analysis, versus);
+    analysis_plan_seeds(&list.analysis, comparisons);
     for (size_t i = 0; i < subject->setting_count; i++) {
         if (!shown[i]) {
             continue;

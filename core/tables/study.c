@@ -176,9 +176,11 @@ static void join_trials(study *self, const records_store *store) {
 
 static void list_metrics(study *self, json_t *seen, trial_list trials) {
     for (size_t i = 0; i < trials.count; i++) {
+        const trial_record *last = i ? trials.items[i - 1] : &(trial_record){0};
         for (size_t j = 0; j < trials.items[i]->metric_count; j++) {
             const char *name = trials.items[i]->metrics[j].name;
-            if (number_of(seen, name) == self->metric_names.count) {
+            const bool as_before = j < last->metric_count && last->metrics[j].name == name;
+            if (!as_before && number_of(seen, name) == self->metric_names.count) {
                 strings_add(&self->metric_names, name);
             }
         }

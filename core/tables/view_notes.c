@@ -45,7 +45,7 @@ static const char *name_reference(const study *subject, tally counts) {
     if (counts.versus != NO_SETTING) {
         return subject->settings[counts.versus].name;
     }
-    return json_array_size(subject->axes) ? "that point's baseline" : "its own baseline";
+    return "its own baseline";
 }
 
 static void note_test(strings *notes, const study *subject, tally counts) {

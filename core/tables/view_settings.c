@@ -6,11 +6,14 @@
 
 #define MOST_SEEDS_WORTH_NAMING 1e5
 
+enum { MOST_TIME_COLUMNS = 4 };
+
 /* Which of the optional columns a table has. */
 typedef struct columns {
     int decimals;
     bool failures, comparisons, broken_pairs, remarks;
-    const char *time_metric; /* NULL: no times */
+    const char *time_metric;
+    size_t devices; /* a column of times for each; 0 without times */
     int time_decimals;
     timing *times; /* for each row, on each device */
     bool shared_times;
@@ -51,12 +54,13 @@ static char *remarks_on(const findings *found, const finding *row) {
 
 static void measure_times(columns *shown, const finding_list *list) {
     const strings *devices = &list->analysis.study->devices;
-    shown->times = memory_new(list->count * devices->count, sizeof(timing));
+    shown->devices = devices->count < MOST_TIME_COLUMNS ? devices->count : MOST_TIME_COLUMNS;
+    shown->times = memory_new(list->count * shown->devices, sizeof(timing));
     double shortest = INFINITY;
-    for (size_t i = 0; i < list->count * devices->count; i++) {
-        const study_setting *setting = list->rows[i / devices->count].setting;
+    for (size_t i = 0; i < list->count * shown->devices; i++) {
+        const study_setting *setting = list->rows[i / shown->devices].setting;
         shown->times[i] = timing_median(setting->trials[list->analysis.stage], shown->time_metric,
-                                        devices->items[i % devices->count]);
+                                        devices->items[i % shown->devices]);
         shown->shared_times |= shown->times[i].shared;
         shortest = fmin(shortest, shown->times[i].seconds);
     }
@@ -101,10 +105,9 @@ static void add_headings(grid *table, const findings *found, const columns *show
     if (!isnan(found->target)) {
         grid_column(table, "p target", GRID_RIGHT);
     }
-    const size_t devices = shown->time_metric ? found->study->devices.count : 0;
-    for (size_t i = 0; i < devices; i++) {
+    for (size_t i = 0; i < shown->devices; i++) {
         char *numbered = string_printf("%s (%zu)", shown->time_metric, i + 1);
-        grid_column(table, devices > 1 ? numbered : shown->time_metric, GRID_RIGHT);
+        grid_column(table, shown->devices > 1 ? numbered : shown->time_metric, GRID_RIGHT);
         free(numbered);
     }
     if (shown->remarks) {
@@ -112,9 +115,10 @@ static void add_headings(grid *table, const findings *found, const columns *show
     }
 }
 
-static void add_times(grid *table, const columns *shown, const timing *times, size_t count) {
+static void add_times(grid *table, const columns *shown, size_t row) {
+    const timing *times = shown->times;
     const char *unmarked = shown->shared_times ? " " : "";
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = row * shown->devices; i < (row + 1) * shown->devices; i++) {
         grid_number(table, times[i].seconds, "%s%s",
                     show_value(times[i].seconds, shown->time_decimals).string,
                     times[i].shared ? "*" : unmarked);
@@ -143,10 +147,7 @@ static void add_row(grid *table, const findings *found, const columns *shown, co
     if (!isnan(found->target)) {
         cell_p(table, row->p_target);
     }
-    if (shown->time_metric) {
-        const size_t devices = found->study->devices.count;
-        add_times(table, shown, &shown->times[index * devices], devices);
-    }
+    add_times(table, shown, index);
     if (shown->remarks) {
         char *remarks = remarks_on(found, row);
         grid_text(table, "%s", remarks);
@@ -169,7 +170,7 @@ static char *title_of(const findings *found, const finding_list *list) {
 
 static void note_times(grid *table, const strings *devices, const columns *shown) {
     text where = {0};
-    for (size_t i = 0; i < devices->count; i++) {
+    for (size_t i = 0; i < shown->devices; i++) {
         const char *device = devices->items[i];
         if (devices->count > 1) {
             text_printf(&where, "%s(%zu) %s", i ? ", " : " on ", i + 1,
@@ -177,6 +178,9 @@ static void note_times(grid *table, const strings *devices, const columns *shown
         } else if (*device) {
             text_printf(&where, " on %s", device);
         }
+    }
+    if (devices->count > shown->devices) {
+        text_printf(&where, "; %zu rarer types are not shown", devices->count - shown->devices);
     }
     grid_note(table, "%s: median seconds%s.%s", shown->time_metric, text_string(&where),
               shown->shared_times ? " * Taken while trials shared the device." : "");
@@ -197,7 +201,7 @@ grid *view_settings(const findings *found, const finding_list *list) {
         grid_note(table, "%s", notes.items[i]);
     }
     strings_free(&notes);
-    if (shown.time_metric && found->study->devices.count > 0) {
+    if (shown.devices > 0) {
         note_times(table, &found->study->devices, &shown);
     }
     free(shown.times);
