@@ -62,7 +62,7 @@ static const char *intern(records_store *store, const char *word, const char *li
 }
 
 static trial_record copy_trial(records_store *store, const trial_record *trial) {
-    const trial_record last = store->count ? store->trials[store->count - 1] : (trial_record){0};
+    const trial_record last = store->trials ? store->trials[store->count - 1] : (trial_record){0};
     trial_record copy = *trial;
     copy.setting = intern(store, trial->setting, last.setting);
     copy.identity = intern(store, trial->identity, last.identity);

@@ -161,6 +161,7 @@ static void finish_line(FILE *out, text *line) {
 
 static void print_rows(FILE *out, const layout *laid, size_t first, size_t end) {
     const size_t columns = laid->table->column_count;
+    assert(laid->cells.items);
     for (size_t row = first; row < end; row++) {
         text line = {0};
         for (size_t column = 0; column < columns; column++) {
@@ -179,6 +180,7 @@ static void print_rows(FILE *out, const layout *laid, size_t first, size_t end) 
 
 /* With the headings. */
 static size_t row_count(const grid *table) {
+    assert(table->column_count > 0);
     return table->cell_count / table->column_count;
 }
 

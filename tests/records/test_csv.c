@@ -20,8 +20,7 @@ static void files_as_people_save_them_give_the_same_trials(void **state) {
         "setting;seed;top_1\na;0;94,125\nb c;1;1200,5",
         "sep=;\nsetting;seed;top_1\na;0;94,125\nb c;1;1.200,5\n",
         "setting\tseed\ttop_1\na\t0\t94,125\nb\u00a0c\t1\t1\u202f200,5\n",
-        "My results, by setting\nsetting\n\n,,\nsetting,seed,top_1\n\na,0,94.125\n,,\nb "
-        "c,1,1200.5\n",
+        "Table 1, by x\nsetting\n,,\nsetting,seed,top_1\n\na,0,94.125\n,,\nb c,1,1200.5\n",
         "\"Setting\",\"SEED\",\"Top 1\"\n\"a\",\"0\",\"94.125\"\n\"b c\",\"1\",\"1,200.5\"\n",
         "setting,seed,top_1\na,0,\"94,125\"\nb c,1,\"1200,5\"\n",
         "  setting , seed ,\ttop_1 \n  a , 0 , 94.125% \n  \"b c\" , 1 , 1.2005e3\n",
