@@ -49,6 +49,12 @@ static text damage(const char *clean, ablate_key key) {
     return damaged;
 }
 
+/* Some file systems wait for the disk when a file is overwritten. */
+static void write_anew(const char *path, const text *content) {
+    (void)remove(path);
+    write_bytes(path, text_string(content), content->length);
+}
+
 static void assert_prints(const study *subject, uint64_t round) {
     const grid_format format = (grid_format)(round % (GRID_JSON + 1));
     char *printed = NULL;
@@ -97,7 +103,7 @@ static void damaged_csv_files(void **state) {
     uint64_t accepted = 0;
     for (uint64_t round = 0; round < rounds; round++) {
         text content = damage(files[round % COUNT_OF(files)], ablate_random_key(round, "csv"));
-        write_bytes("a.csv", text_string(&content), content.length);
+        write_anew("a.csv", &content);
         accepted += tabulate("a.csv", round);
         text_free(&content);
     }
@@ -171,7 +177,7 @@ static void copy_damaged(const char *subfolder, ablate_key key) {
         char *printed = json_dumps(damaged, JSON_ENCODE_ANY);
         text content = damage(printed ? "" : clean, key);
         text_add(&content, printed ? printed : "");
-        write_bytes(to, content.data, content.length);
+        write_anew(to, &content);
         text_free(&content);
         free(printed);
         json_decref(damaged);
