@@ -41,3 +41,10 @@ function(ablate_add_subdirectories)
     add_subdirectory(${folder})
   endforeach()
 endfunction()
+
+# Forbids downloads to every test in this folder and below, however it was added.
+function(ablate_keep_tests_offline)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/offline.cmake)
+  file(WRITE ${script} "set(ENV{ABLATE_OFFLINE} 1)\n")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
+endfunction()

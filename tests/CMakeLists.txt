@@ -1,1 +1,2 @@
+ablate_keep_tests_offline()
 ablate_add_subdirectories()

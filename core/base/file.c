@@ -89,6 +89,20 @@ strings file_list(const char *folder) {
     return names;
 }
 
+bool folder_create(const char *folder) {
+    char *path = string_printf("%s/", folder);
+    int cause = 0;
+    for (char *slash = strchr(path + 1, '/'); slash && !cause; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        cause = mkdir(path, 0777) == 0 ? 0 : errno;
+        cause = cause && file_is_folder(path) ? 0 : cause;
+        *slash = '/';
+    }
+    free(path);
+    errno = cause == EEXIST ? ENOTDIR : cause;
+    return !cause;
+}
+
 char *path_join(const char *folder, const char *path) {
     if (path[0] == '/' || !*folder) {
         return string_copy(path);
@@ -104,9 +118,13 @@ char *path_folder(const char *path) {
     return string_slice(path, slash == path ? 1 : (size_t)(slash - path));
 }
 
-char *path_stem(const char *path) {
+const char *path_name(const char *path) {
     const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    return slash ? slash + 1 : path;
+}
+
+char *path_stem(const char *path) {
+    const char *name = path_name(path);
     const char *dot = strrchr(name, '.');
     return dot && dot != name ? string_slice(name, (size_t)(dot - name)) : string_copy(name);
 }

@@ -17,11 +17,15 @@ bool file_is_regular(const char *path);
 bool file_is_folder(const char *path);
 /* The sorted names in a folder, without those that start with a dot; none if it can't be read. */
 strings file_list(const char *folder);
+/* Creates the folder and those above it, as needed. On failure `errno` says why. */
+bool folder_create(const char *folder);
 
 /* `path` as seen from `folder`: an absolute one stays as it is. */
 char *path_join(const char *folder, const char *path);
 /* The folder that holds `path`; "." for a bare name. */
 char *path_folder(const char *path);
+/* The last part of `path`, which it points into. */
+const char *path_name(const char *path);
 /* The last part of `path`, without its extension. */
 char *path_stem(const char *path);
 /* With links resolved where the file exists. */

@@ -3,6 +3,8 @@
 #include "base/decode.h"
 #include "base/memory.h"
 
+#include <unistd.h>
+
 typedef struct code_range {
     uint32_t first, last;
 } code_range;
@@ -53,4 +55,21 @@ size_t terminal_width(const char *string) {
         string += length ? length : 1;
     }
     return width;
+}
+
+void terminal_say(const char *format, ...) {
+    text line = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&line, format, arguments);
+    va_end(arguments);
+    char *safe = terminal_safe(text_string(&line));
+    (void)fprintf(stderr, "%s\n", safe);
+    free(safe);
+    text_free(&line);
+}
+
+bool terminal_can_redraw(FILE *out) {
+    const char *terminal = getenv("TERM");
+    return isatty(fileno(out)) && !(terminal && string_equal(terminal, "dumb"));
 }

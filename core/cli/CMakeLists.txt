@@ -9,6 +9,7 @@ set_target_properties(ablate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 target_link_libraries(ablate PRIVATE
   ablate_bench
   ablate_cli
+  ablate_data
   ablate_plan
   ablate_run
   ablate_tables

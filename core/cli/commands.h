@@ -6,6 +6,7 @@
 
 extern const cli_command bench_command;
 extern const cli_command check_command;
+extern const cli_command data_command;
 extern const cli_command export_command;
 extern const cli_command manual_command;
 extern const cli_command new_command;

@@ -4,6 +4,7 @@
 #include "base/number.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
+#include "data/supply.h"
 #include "run/run.h"
 #include "tables/tables.h"
 
@@ -11,7 +12,7 @@ typedef struct run_options {
     const char *out, *seeds, *device, *kernels, *shard;
     cli_words overrides;
     int64_t jobs;
-    bool retry_failed;
+    bool retry_failed, offline;
     int format;
 } run_options;
 
@@ -32,6 +33,8 @@ static const cli_flag flags[] = {
      .help = "Run trials that crashed, timed out or diverged once more"},
     {CLI_FLAG("kernels", run_options, kernels, TEXT), .value = "NAME",
      .help = "Force one of the back end's kernel paths (default: the fastest)"},
+    {CLI_FLAG("offline", run_options, offline, SWITCH),
+     .help = "Never download missing data (or set ABLATE_OFFLINE=1)"},
     {CLI_FLAG("format", run_options, format, CHOICE), .preset = "text",
      .choices = grid_format_names, .help = "How to print the tables"},
     {0},
@@ -91,6 +94,10 @@ static int run(const void *given, cli_words operands) {
     }
     if (status == ABLATE_OK) {
         status = slots_deal(&slots, options->device, (size_t)options->jobs, loaded.plugins, &error);
+    }
+    if (status == ABLATE_OK) {
+        status = data_supply(loaded.plugins, loaded.experiment->settings,
+                             loaded.experiment->setting_count, options->offline, &error);
     }
     int exit_status = cli_finish(status, &error);
     if (status == ABLATE_OK) {

@@ -1,6 +1,7 @@
 #include "base/number.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
+#include "data/supply.h"
 #include "run/outcome.h"
 #include "run/single.h"
 #include "tables/grid.h"
@@ -10,6 +11,7 @@
 typedef struct trial_options {
     const char *setting, *seed, *device, *kernels;
     cli_words overrides;
+    bool offline;
     int format;
 } trial_options;
 
@@ -24,6 +26,8 @@ static const cli_flag flags[] = {
      .help = "auto, cpu, cuda or cuda:N"},
     {CLI_FLAG("kernels", trial_options, kernels, TEXT), .value = "NAME",
      .help = "Force one of the back end's kernel paths (default: the fastest)"},
+    {CLI_FLAG("offline", trial_options, offline, SWITCH),
+     .help = "Never download missing data (or set ABLATE_OFFLINE=1)"},
     {CLI_FLAG("format", trial_options, format, CHOICE), .preset = "text",
      .choices = grid_format_names, .help = "How to print the metrics"},
     {0},
@@ -81,6 +85,9 @@ static int run(const void *given, cli_words operands) {
     }
     if (status == ABLATE_OK) {
         status = slots_deal(&slots, options->device, 1, loaded.plugins, &error);
+    }
+    if (status == ABLATE_OK) {
+        status = data_supply(loaded.plugins, request.setting, 1, options->offline, &error);
     }
     request.place = slots.items;
     if (status == ABLATE_OK) {

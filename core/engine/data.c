@@ -48,6 +48,8 @@ ablate_status dataset_read(dataset *self, const char *folder, ablate_error *erro
     const plugin *source = self->source.plugin;
     ablate_data data = {.shape = &self->shape, .train = &self->train, .test = &self->test};
     ablate_status status = source->hooks.dataset.load(self->source.state, folder, &data, error);
+    (void)snprintf(self->remarks, sizeof self->remarks, "%.*s", (int)sizeof data.remarks - 1,
+                   data.remarks);
     if (status == ABLATE_OK) {
         status = check_shape(&self->shape, source->entry.name, error);
     }

@@ -11,6 +11,7 @@ typedef struct dataset {
     plugin_instance source; /* owns the host's copy */
     ablate_data_shape shape;
     ablate_split train, test;
+    char remarks[sizeof((ablate_data){0}.remarks)];
 
     const device *device;
     void *memory;

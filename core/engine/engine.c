@@ -223,20 +223,3 @@ char *engine_data_folder(void) {
     const char *home = getenv("HOME");
     return path_join(home && home[0] ? home : ".", ".cache/ablate");
 }
-
-static void add_path(void *paths, const char *path) {
-    strings_add(paths, path);
-}
-
-ablate_status engine_data_files(strings *paths, registry *plugins, const json_t *config,
-                                ablate_error *error) {
-    plugin_instance source = {0};
-    const ablate_status status = instantiate_dataset(&source, plugins, config, error);
-    if (status == ABLATE_OK && source.plugin->hooks.dataset.files) {
-        char *folder = engine_data_folder();
-        source.plugin->hooks.dataset.files(source.state, folder, add_path, paths);
-        free(folder);
-    }
-    plugin_instance_destroy(&source);
-    return status;
-}

@@ -55,13 +55,7 @@ typedef struct engine_job {
 ablate_status engine_train(engine *self, const engine_job *job, engine_result *results,
                            ablate_error *error);
 
-/* The rest need no engine and touch no device. A returned `char *` is the caller's to free. */
-
-/* ABLATE_DATA, else ablate/ in the XDG cache. */
+/* ABLATE_DATA, else ablate/ in the XDG cache; for the caller to free. */
 char *engine_data_folder(void);
-
-/* Adds the paths of the files that the configuration's data set would read; they may not exist. */
-ablate_status engine_data_files(strings *paths, struct registry *plugins, const json_t *config,
-                                ablate_error *error);
 
 #endif

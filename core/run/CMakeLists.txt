@@ -2,4 +2,5 @@ add_library(ablate_run STATIC
   changes.c channel.c claims.c crew.c dispatch.c fingerprints.c globs.c identity.c ledger.c
   order.c outcome.c processes.c program.c progress.c queue.c run.c single.c slots.c
   stages.c worker.c workers.c)
-target_link_libraries(ablate_run PUBLIC ablate_engine ablate_plan ablate_records ablate_tables)
+target_link_libraries(ablate_run PUBLIC
+  ablate_data ablate_engine ablate_plan ablate_records ablate_tables)

@@ -3,6 +3,7 @@
 #define ABLATE_RUN_FINGERPRINTS_H
 
 #include "base/hash.h"
+#include "base/text.h"
 
 typedef struct fingerprints fingerprints;
 
@@ -18,6 +19,10 @@ void fingerprints_free(fingerprints *self);
 
 /* The hash of the file as it was when first asked for; "unreadable" if it was. */
 hash fingerprints_hash(fingerprints *self, const char *path, source_use use);
+
+/* The same for data, from its stored fingerprint. One file's `name` is its path. Several are
+ * watched as one, and only when a worker starts, since they may be thousands. */
+hash fingerprints_hash_data(fingerprints *self, const char *name, const strings *paths);
 
 /* A file of that use whose content is no longer the same, or NULL. It reads only files whose size,
  * times or inode have changed. */

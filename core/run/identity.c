@@ -4,7 +4,8 @@
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "config/recipe.h"
-#include "engine/engine.h"
+#include "data/fingerprint.h"
+#include "data/set.h"
 #include "run/globs.h"
 #include "run/program.h"
 
@@ -16,18 +17,22 @@ typedef struct gathering {
     registry *plugins;
     fingerprints *files;
     json_t *expansions; /* pattern of `depends` -> {path: null}, kept between settings */
+    data_sets data;     /* likewise */
     json_t *definition;
     json_t *used; /* label -> hash */
 } gathering;
 
-static void use_file(gathering *self, const char *kind, const char *name, const char *path,
-                     source_use use) {
+static void use_hash(gathering *self, const char *kind, const char *name, hash content) {
     char *label = string_printf("%s %s", kind, name);
     char *safe = terminal_safe(label);
-    json_object_set_new(self->used, safe,
-                        json_string(fingerprints_hash(self->files, path, use).hex));
+    json_object_set_new(self->used, safe, json_string(content.hex));
     free(safe);
     free(label);
+}
+
+static void use_file(gathering *self, const char *kind, const char *name, const char *path,
+                     source_use use) {
+    use_hash(self, kind, name, fingerprints_hash(self->files, path, use));
 }
 
 /* Uses the plugin's file, and puts the content of files that its options name in their place. */
@@ -42,8 +47,7 @@ static void use_plugin(gathering *self, recipe_part part) {
         char *key = string_printf("%s%s", part.prefix, option->name);
         const char *path = json_string_value(json_object_get(self->definition, key));
         if (path && file_is_regular(path)) {
-            const char *slash = strrchr(path, '/');
-            use_file(self, "file", slash ? slash + 1 : path, path, SOURCE_READ_BY_TRIALS);
+            use_file(self, "file", path_name(path), path, SOURCE_READ_BY_TRIALS);
             hash content = fingerprints_hash(self->files, path, SOURCE_READ_BY_TRIALS);
             json_object_set_new(self->definition, key, json_string(content.hex));
         }
@@ -51,27 +55,54 @@ static void use_plugin(gathering *self, recipe_part part) {
     }
 }
 
-/* A missing data file is left for the data set's own plugin to explain. */
-static ablate_status use_data(gathering *self, const json_t *config, ablate_error *error) {
-    strings paths = {0};
-    ablate_status status = engine_data_files(&paths, self->plugins, config, error);
-    char *folder = engine_data_folder();
-    for (size_t i = 0; i < paths.count; i++) {
-        const char *inner = string_after(paths.items[i], folder);
-        const char *name = inner ? inner + strspn(inner, "/") : paths.items[i];
-        use_file(self, "data", name, paths.items[i], SOURCE_READ_BY_TRIALS);
+/* The files stand for an option that names a folder with all of them in it. */
+static void forget_data_folders(gathering *self, const data_set *set, const char *common) {
+    for (const ablate_option *option = set->instance.plugin->entry.options; option->name;
+         option++) {
+        char *key = string_printf("dataset.%s", option->name);
+        const char *path = json_string_value(json_object_get(self->definition, key));
+        if (option->type == ABLATE_OPTION_PATH && path && path[0] && string_after(common, path)) {
+            json_object_set_new(self->definition, key, json_null());
+        }
+        free(key);
     }
-    free(folder);
-    strings_free(&paths);
-    return status;
+}
+
+/* A missing data file is left for the data set's own plugin to explain. */
+static void use_data(gathering *self, const data_set *set) {
+    const strings *paths = &set->paths;
+    if (paths->count == 0) {
+        return;
+    }
+    const size_t skipped = paths_common_folder(paths);
+    char *common = string_slice(paths->items[0], skipped);
+    forget_data_folders(self, set, common);
+    if (paths->count > DATA_MOST_FILES_APART) {
+        char *name = string_printf("one of the %zu files in %s", paths->count, common);
+        use_hash(self, "data", set->name, fingerprints_hash_data(self->files, name, paths));
+        free(name);
+    }
+    for (size_t i = 0; i < paths->count && paths->count <= DATA_MOST_FILES_APART; i++) {
+        char *name = path_join(set->source ? set->source->folder : "", paths->items[i] + skipped);
+        const strings one = {&paths->items[i], 1};
+        use_hash(self, "data", name, fingerprints_hash_data(self->files, paths->items[i], &one));
+        free(name);
+    }
+    free(common);
 }
 
 static ablate_status gather_built_in(gathering *self, const json_t *config, ablate_error *error) {
     recipe parts;
     ablate_status status = recipe_read(&parts, self->plugins, config, error);
+    data_set *set = NULL;
+    if (status == ABLATE_OK) {
+        status = data_sets_open(&set, &self->data, parts.dataset.plugin, config, error);
+    }
     if (status != ABLATE_OK) {
+        recipe_free(&parts);
         return status;
     }
+    use_data(self, set); /* first, so that options which name its files do not read them */
     use_file(self, "program", "ablate", "/proc/self/exe", SOURCE_READ_AT_START);
     use_plugin(self, parts.dataset);
     use_plugin(self, parts.model);
@@ -83,7 +114,7 @@ static ablate_status gather_built_in(gathering *self, const json_t *config, abla
         use_plugin(self, parts.tricks[i]);
     }
     recipe_free(&parts);
-    return use_data(self, config, error);
+    return ABLATE_OK;
 }
 
 static void use_if_file(gathering *self, const plan_command *command, const char *name) {
@@ -183,6 +214,7 @@ ablate_status identities_begin(identities *self, const plan *experiment, registr
         self->digests[i] = digest_of(json_pack("[o, o]", gathered.definition, gathered.used));
     }
     json_decref(gathered.expansions);
+    data_sets_free(&gathered.data);
 
     /* Whichever the worker loads must be hashed by then, or a rebuild could slip in between. */
     strings backends = registry_names(plugins, ABLATE_KIND_BACKEND);

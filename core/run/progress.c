@@ -13,9 +13,7 @@ enum { BAR_WIDTH = 24, USUAL_COLUMNS = 80 };
 static const double redraw_s = 0.1;
 
 progress progress_on(FILE *out) {
-    const char *terminal = getenv("TERM");
-    bool dumb = terminal && string_equal(terminal, "dumb");
-    return (progress){.out = out, .has_bar = isatty(fileno(out)) && !dumb};
+    return (progress){.out = out, .has_bar = terminal_can_redraw(out)};
 }
 
 void progress_begin(progress *self, size_t total) {

@@ -1,7 +1,9 @@
-ablate_add_plugin(datasets cifar10 cifar10.c)
-target_link_libraries(datasets_cifar10 PRIVATE Threads::Threads)
+foreach(name cifar10 cifar100)
+  ablate_add_plugin(datasets ${name} ${name}.c cifar.c)
+  target_link_libraries(datasets_${name} PRIVATE Threads::Threads)
+endforeach()
 
-foreach(name fashion_mnist mnist)
+foreach(name fashion_mnist kmnist mnist)
   ablate_add_plugin(datasets ${name} ${name}.c idx.c)
   target_link_libraries(datasets_${name} PRIVATE PkgConfig::ZLIB)
 endforeach()

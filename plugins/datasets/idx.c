@@ -18,8 +18,8 @@ enum {
 };
 
 static const char *const file_names[2][2] = {
-    {"train-images-idx3-ubyte", "train-labels-idx1-ubyte"},
-    {"t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"},
+    {IDX_TRAIN_IMAGES, IDX_TRAIN_LABELS},
+    {IDX_TEST_IMAGES, IDX_TEST_LABELS},
 };
 
 typedef struct idx_file {
@@ -46,11 +46,11 @@ static bool find_in(char path[PATH_MAX], const char *folder, const char *place, 
 
 static void find_file(char path[PATH_MAX], const idx_source *source, const char *folder,
                       const char *name) {
-    const char *place = source->folders[0];
+    const char *place = source->published.folder;
     for (size_t i = 0; !find_in(path, folder, place, file_names[0][IMAGES]); i++) {
-        place = source->folders[i + 1];
+        place = source->other_folders ? source->other_folders[i] : NULL;
         if (!place) {
-            place = source->folders[0]; /* where a message should send the user */
+            place = source->published.folder; /* where a fetch would put them */
             break;
         }
     }
@@ -63,7 +63,8 @@ static ablate_status fail_reading(const idx_file *self, gzFile stream, ablate_er
     if (code == Z_ERRNO) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "%s: %s", self->path, strerror(errno));
     }
-    return ablate_fail(error, ABLATE_BAD_INPUT, "%s is %s; fetch it again", self->path,
+    return ablate_fail(error, ABLATE_BAD_INPUT, "%s is %s; 'ablate data fetch' replaces it",
+                       self->path,
                        code == Z_DATA_ERROR ? "damaged: it does not unpack" : "truncated");
 }
 
@@ -121,11 +122,10 @@ static ablate_status read_values(idx_file *self, gzFile stream, size_t file_byte
     return ABLATE_OK;
 }
 
-static ablate_status read_file(idx_file *self, const idx_source *source, ablate_error *error) {
+static ablate_status read_file(idx_file *self, ablate_error *error) {
     struct stat facts;
     if (stat(self->path, &facts) != 0) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "%s: %s. %s", self->path, strerror(errno),
-                           source->remedy);
+        return ablate_fail(error, ABLATE_BAD_INPUT, "%s: %s", self->path, strerror(errno));
     }
     if (!S_ISREG(facts.st_mode)) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "%s is not a file", self->path);
@@ -172,10 +172,10 @@ static ablate_status read_split(idx_data *self, idx_file *images, size_t split,
     *images = (idx_file){.rank = MAX_RANK};
     find_file(images->path, source, folder, file_names[split][IMAGES]);
     find_file(labels.path, source, folder, file_names[split][LABELS]);
-    ablate_status status = read_file(images, source, error);
+    ablate_status status = read_file(images, error);
     self->pixels[split] = images->values;
     if (status == ABLATE_OK) {
-        status = read_file(&labels, source, error);
+        status = read_file(&labels, error);
     }
     if (status == ABLATE_OK) {
         status = widen_labels(&self->labels[split], &labels, images, source->classes, error);
@@ -184,8 +184,9 @@ static ablate_status read_split(idx_data *self, idx_file *images, size_t split,
     return status;
 }
 
-ablate_status idx_load(idx_data *self, const idx_source *source, const char *folder,
-                       ablate_data *data, ablate_error *error) {
+ablate_status idx_load(void *state, const char *folder, ablate_data *data, ablate_error *error) {
+    idx_data *self = state;
+    const idx_source *source = &idx_set;
     idx_file train;
     idx_file test;
     ablate_status status = read_split(self, &train, 0, source, folder, error);
@@ -212,15 +213,21 @@ ablate_status idx_load(idx_data *self, const idx_source *source, const char *fol
     return ABLATE_OK;
 }
 
-void idx_files(const idx_source *source, const char *folder,
+void idx_files(const void *state, const char *folder,
                void (*visit)(void *visitor, const char *path), void *visitor) {
+    (void)state;
     for (size_t split = 0; split < 2; split++) {
         for (size_t part = IMAGES; part <= LABELS; part++) {
             char path[PATH_MAX];
-            find_file(path, source, folder, file_names[split][part]);
+            find_file(path, &idx_set, folder, file_names[split][part]);
             visit(visitor, path);
         }
     }
+}
+
+const ablate_data_source *idx_origin(const void *state) {
+    (void)state;
+    return &idx_set.published;
 }
 
 void idx_destroy(void *state) {

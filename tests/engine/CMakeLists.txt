@@ -5,7 +5,7 @@ add_dependencies(engine_rig product)
 foreach(name airbench augmentations engine hooks mlp optimizers tricks)
   ablate_add_test(${name} test_${name}.c LINK engine_rig)
 endforeach()
-ablate_add_test(datasets test_datasets.c LINK engine_rig PkgConfig::ZLIB)
+ablate_add_test(datasets test_datasets.c LINK engine_rig ablate_data PkgConfig::ZLIB)
 
 if(TARGET example_grayscale)
   ablate_add_test(own_kernel test_own_kernel.c LINK engine_rig)

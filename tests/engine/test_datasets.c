@@ -1,6 +1,7 @@
 /* The data sets' readers, on whole, missing, damaged and fuzzed files. */
 #include "rig.h"
 
+#include "data/set.h"
 #include "engine/data.h"
 
 #include <sys/stat.h>
@@ -90,7 +91,7 @@ static void idx_files_are_read_plain_or_gzipped(void **state) {
 static void damaged_idx_files_are_named(void **state) {
     (void)state;
     reading self = {0};
-    assert_refused(&self, "mnist", "data/mnist/train-images-idx3-ubyte", "ABLATE_DATA");
+    assert_refused(&self, "mnist", "data/mnist/train-images-idx3-ubyte", "No such file");
     const char *const images = "data/mnist/t10k-images-idx3-ubyte";
     const char *const labels = "data/mnist/train-labels-idx1-ubyte";
     const struct {
@@ -204,19 +205,52 @@ static void cifar10_is_read_and_interleaved(void **state) {
     finish(&self);
 }
 
+static ablate_status read_cifar100(reading *self, const char *labels) {
+    json_t *config = json_pack("{s:s}", "labels", labels);
+    const plugin *source = registry_find(self->plugins, ABLATE_KIND_DATASET, "cifar100");
+    dataset_free(&self->data);
+    assert_int_equal(plugin_instantiate(&self->data.source, source, config, "", &self->error),
+                     ABLATE_OK);
+    json_decref(config);
+    return dataset_read(&self->data, "data", &self->error);
+}
+
+static void cifar100_has_fine_and_coarse_labels(void **state) {
+    (void)state;
+    const char *const train = "data/cifar-100-binary/train.bin";
+    const char *const test = "data/cifar-100-binary/test.bin";
+    const long record = CIFAR_RECORD + 1;
+    write_file(train, "");
+    write_file(test, "");
+    assert_int_equal(truncate(train, 50000 * record), 0);
+    assert_int_equal(truncate(test, 10000 * record), 0);
+    poke(train, 43210 * record, 19);
+    poke(train, 43210 * record + 1, 99);
+    poke(test, 2 + 1024, 200);
+    reading self = {.plugins = rig_registry()};
+    assert_int_equal(read_cifar100(&self, "fine"), ABLATE_OK);
+    assert_int_equal(self.data.shape.classes, 100);
+    assert_int_equal(self.data.train.labels[43210], 99);
+    assert_memory_equal(self.data.test.inputs, ((uint8_t[]){0, 200, 0}), 3);
+    poke(train, 43211 * record, 20);
+    assert_int_equal(read_cifar100(&self, "coarse"), ABLATE_BAD_INPUT);
+    assert_contains(self.error.message, "image 43211 has the label 20, not 0 to 19");
+    finish(&self);
+}
+
 /* The format has only a length and labels to get wrong. One whole file keeps the rounds short. */
 static void damaged_cifar10_files_are_named(void **state) {
     (void)state;
     reading self = {0};
     const char *const first = CIFAR_FOLDER "data_batch_1.bin";
-    assert_refused(&self, "cifar10", first, "cifar-10-binary.tar.gz");
+    assert_refused(&self, "cifar10", first, "No such file");
     for (uint64_t round = 0; round < 6; round++) {
         const ablate_key key = ablate_random_key(round, "fuzz");
-        const long place = ablate_random_below(key, 0, 10000) * (long)CIFAR_RECORD;
+        const long offset = ablate_random_below(key, 0, 10000) * (long)CIFAR_RECORD;
         write_file(first, "");
-        assert_int_equal(truncate(first, round % 2 ? place : CIFAR_FILE), 0);
+        assert_int_equal(truncate(first, round % 2 ? offset : CIFAR_FILE), 0);
         if (round % 2 == 0) {
-            poke(first, place, (uint8_t)(10 + ablate_random_below(key, 1, 246)));
+            poke(first, offset, (uint8_t)(10 + ablate_random_below(key, 1, 246)));
         }
         assert_refused(&self, "cifar10", first, round % 2 ? "truncated" : "has the label");
     }
@@ -241,17 +275,17 @@ static void the_data_folder_and_its_files_are_known_without_reading(void **state
     }
     write_idx("data/mnist", true);
     write_file("data/mnist/t10k-labels-idx1-ubyte", "a plain file comes first");
-    rig self = {.plugins = rig_registry(), .config = rig_config()};
-    rig_set(&self, "'dataset.name': 'mnist'");
-    strings paths = {0};
+    registry *plugins = rig_registry();
+    data_sets sets = {0};
+    data_set *set = NULL;
     ablate_error error;
-    assert_int_equal(engine_data_files(&paths, self.plugins, self.config, &error), ABLATE_OK);
-    assert_int_equal(paths.count, 4);
-    assert_string_equal(paths.items[0], "data/mnist/train-images-idx3-ubyte.gz");
-    assert_string_equal(paths.items[3], "data/mnist/t10k-labels-idx1-ubyte");
-    strings_free(&paths);
-    json_decref(self.config);
-    registry_close(self.plugins);
+    const plugin *mnist = registry_find(plugins, ABLATE_KIND_DATASET, "mnist");
+    assert_int_equal(data_sets_open(&set, &sets, mnist, NULL, &error), ABLATE_OK);
+    assert_int_equal(set->paths.count, 4);
+    assert_string_equal(set->paths.items[0], "data/mnist/train-images-idx3-ubyte.gz");
+    assert_string_equal(set->paths.items[3], "data/mnist/t10k-labels-idx1-ubyte");
+    data_sets_free(&sets);
+    registry_close(plugins);
 }
 
 int main(void) {
@@ -260,6 +294,7 @@ int main(void) {
         scratch_test(damaged_idx_files_are_named),
         scratch_test(fuzzed_idx_files_are_read_or_refused),
         scratch_test(cifar10_is_read_and_interleaved),
+        scratch_test(cifar100_has_fine_and_coarse_labels),
         scratch_test(damaged_cifar10_files_are_named),
         scratch_test(the_data_folder_and_its_files_are_known_without_reading),
     };

@@ -118,7 +118,8 @@ folder = {recipe.name}
     ended = subprocess.run(
         [build / "ablate", "trial", experiment, "--device", arguments.device],
         env=os.environ
-        | {"ABLATE_DATA": str(folder), "ABLATE_PLUGIN_PATH": str(build / "tests" / "pytorch")},
+        | {"ABLATE_DATA": str(folder), "ABLATE_OFFLINE": "1"}
+        | {"ABLATE_PLUGIN_PATH": str(build / "tests" / "pytorch")},
         capture_output=True,
         text=True,
         check=False,

@@ -18,7 +18,7 @@ target_compile_definitions(run_fixture PUBLIC
   MOCK_TRAINER="$<TARGET_FILE:mock_trainer>"
   FAULT_PLUGIN="$<TARGET_FILE:fault_trick>"
   LATE_FAULT_PLUGIN="$<TARGET_FILE:late_fault_trick>")
-add_dependencies(run_fixture ablate mock_trainer fault_trick late_fault_trick
+add_dependencies(run_fixture ablate ablate_fetch mock_trainer fault_trick late_fault_trick
   backends_cpu datasets_mnist models_airbench optimizers_sgd schedules_constant
   tricks_flip tricks_tta)
 

@@ -13,6 +13,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Also when it is run by hand, no test downloads unless it has a server of its own and says so. */
+__attribute__((constructor)) static void stay_offline(void) {
+    (void)setenv("ABLATE_OFFLINE", "1", 1);
+    (void)unsetenv("ABLATE_DATA_MIRROR");
+}
+
 int scratch_enter(void **state) {
     const char *parent = getenv("TMPDIR");
     char *pattern = path_join(parent ? parent : "/tmp", "ablate-test-XXXXXX");

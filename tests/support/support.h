@@ -1,5 +1,6 @@
 /* What tests share: scratch folders, files, and running the program. A helper that cannot do its
- * job fails the test. A returned `char *` is the caller's to free. Includes cmocka.
+ * job fails the test. A returned `char *` is the caller's to free. Includes cmocka. Every test
+ * program starts with ABLATE_OFFLINE set.
  *
  * Link `test_support`. ABLATE_PROGRAM, ABLATE_BUILD_DIR and ABLATE_SOURCE_DIR are absolute. */
 #ifndef ABLATE_TESTS_SUPPORT_H

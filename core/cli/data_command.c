@@ -1,0 +1,304 @@
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/suggest.h"
+#include "base/terminal.h"
+#include "cli/commands.h"
+#include "data/inspect.h"
+#include "data/supply.h"
+#include "plugins/option.h"
+
+#include <string.h>
+
+typedef struct data_options {
+    cli_words overrides;
+    int format;
+} data_options;
+
+static const cli_flag flags[] = {
+    {CLI_FLAG("set", data_options, overrides, WORDS), .value = "KEY=VALUE",
+     .help = "Override a key by its full name, such as dataset.size; may be repeated"},
+    {CLI_FLAG("format", data_options, format, CHOICE), .preset = "text",
+     .choices = grid_format_names, .help = "How to print the table"},
+    {0},
+};
+
+typedef struct request {
+    const data_options *options;
+    cli_words operands; /* those after the action */
+    registry *plugins;
+    data_sets sets;
+    bool unsound; /* `verify` found fault */
+    ablate_error error;
+} request;
+
+static ablate_status set_option(json_t *config, const ablate_option *option, const char *written,
+                                ablate_error *error) {
+    json_t *value = NULL;
+    ablate_error cause;
+    if (option_parse(&value, option, written, ".", &cause) != ABLATE_OK) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "dataset.%s: %s", option->name, cause.message);
+    }
+    char *key = string_printf("dataset.%s", option->name);
+    json_object_set_new(config, key, value);
+    free(key);
+    return ABLATE_OK;
+}
+
+static ablate_status override(json_t *config, const plugin *source, const char *word,
+                              ablate_error *error) {
+    const char *key = string_after(word, "dataset.");
+    const char *equals = strchr(word, '=');
+    if (!key || !equals) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--set takes dataset.KEY=VALUE, not '%s'",
+                           word);
+    }
+    char *name = string_trim(string_slice(key, (size_t)(equals - key)));
+    const ablate_option *option = option_find(source->entry.options, name);
+    if (!option) {
+        strings names = option_names(source->entry.options);
+        char *hint = suggest_hint(name, &names);
+        (void)ablate_fail(error, ABLATE_BAD_INPUT, "--set: dataset %s has no option '%s'%s",
+                          source->entry.name, name, hint);
+        free(hint);
+        strings_free(&names);
+    }
+    free(name);
+    return option ? set_option(config, option, equals + 1, error) : ABLATE_BAD_INPUT;
+}
+
+/* Opens the data set with the options in `config`, to which those of --set are added. */
+static ablate_status open_plugin(data_set **set, request *self, const plugin *source,
+                                 json_t *config) {
+    const cli_words *overrides = &self->options->overrides;
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < overrides->count && status == ABLATE_OK; i++) {
+        status = override(config, source, overrides->items[i], &self->error);
+    }
+    return status == ABLATE_OK ? data_sets_open(set, &self->sets, source, config, &self->error)
+                               : status;
+}
+
+static ablate_status open_experiment(request *self, const char *path) {
+    const cli_words *overrides = &self->options->overrides;
+    const plan_request wanted = {path, NULL, overrides->items, overrides->count};
+    plan *experiment = NULL;
+    ablate_status status = plan_load(&experiment, &wanted, self->plugins, &self->error);
+    if (status == ABLATE_OK) {
+        status = data_sets_open_settings(&self->sets, self->plugins, experiment->settings,
+                                         experiment->setting_count, &self->error);
+    }
+    plan_free(experiment);
+    return status;
+}
+
+/* Each operand is a data set or an experiment file. */
+static ablate_status open_operands(request *self) {
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < self->operands.count && status == ABLATE_OK; i++) {
+        const char *word = self->operands.items[i];
+        const plugin *source = NULL;
+        status = registry_require(&source, self->plugins, ABLATE_KIND_DATASET, word, &self->error);
+        if (source) {
+            json_t *config = json_object();
+            data_set *unused = NULL;
+            status = open_plugin(&unused, self, source, config);
+            json_decref(config);
+        } else if (string_ends_with(word, ".ini") || file_is_regular(word)) {
+            status = open_experiment(self, word);
+        }
+    }
+    return status;
+}
+
+/* Opens the published data sets of which any file is there. */
+static void open_present(request *self) {
+    for (size_t i = 0; i < registry_count(self->plugins); i++) {
+        const plugin *source = registry_at(self->plugins, i);
+        data_sets probe = {0};
+        data_set *set = NULL;
+        if (source->entry.kind == ABLATE_KIND_DATASET && source->hooks.dataset.source &&
+            data_sets_open(&set, &probe, source, NULL, &self->error) == ABLATE_OK &&
+            data_set_count_missing(set) < set->paths.count) {
+            (void)data_sets_open(&set, &self->sets, source, NULL, &self->error);
+        }
+        data_sets_free(&probe);
+    }
+}
+
+static ablate_status list(request *self) {
+    grid *table = inspect_list(self->plugins);
+    grid_print(stdout, table, (grid_format)self->options->format);
+    grid_free(table);
+    return ABLATE_OK;
+}
+
+static ablate_status fetch(request *self) {
+    ablate_status status = open_operands(self);
+    if (status == ABLATE_OK && self->sets.count == 0) {
+        terminal_say("There is nothing to fetch: the experiment uses no data set.");
+    }
+    for (size_t i = 0; i < self->sets.count && status == ABLATE_OK; i++) {
+        data_set *set = self->sets.items[i];
+        if (set->source) {
+            status = data_fetch(set, &self->error);
+        } else {
+            terminal_say("%s has nothing to fetch: it reads your own files.", set->name);
+        }
+    }
+    return status;
+}
+
+static ablate_status verify(request *self) {
+    if (self->operands.count == 0) {
+        open_present(self);
+    }
+    ablate_status status = open_operands(self);
+    grid *table = NULL;
+    bool sound = true;
+    if (status == ABLATE_OK) {
+        status = inspect_verify(&table, &sound, &self->sets, &self->error);
+    }
+    if (status == ABLATE_OK && self->sets.count == 0) {
+        grid_note(table, "There is no data to verify.");
+    }
+    if (status == ABLATE_OK) {
+        grid_print(stdout, table, (grid_format)self->options->format);
+    }
+    grid_free(table);
+    self->unsound = !sound;
+    return status;
+}
+
+/* The paths go to the plugin's path options, in the order of its table. */
+static ablate_status assign_paths(json_t *config, const plugin *source, const strings *paths,
+                                  ablate_error *error) {
+    size_t used = 0;
+    ablate_status status = ABLATE_OK;
+    for (const ablate_option *option = source->entry.options; option->name; option++) {
+        if (option->type == ABLATE_OPTION_PATH && used < paths->count && status == ABLATE_OK) {
+            status = set_option(config, option, paths->items[used++], error);
+        }
+    }
+    if (status == ABLATE_OK && used < paths->count) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "dataset %s takes %zu path%s, not %zu",
+                           source->entry.name, used, used == 1 ? "" : "s", paths->count);
+    }
+    return status;
+}
+
+static void print_safely(const char *start, const char *line) {
+    char *safe = terminal_safe(line);
+    printf("%s%s\n", start, safe);
+    free(safe);
+}
+
+/* The user's own files stay where they are. This reads them, and prints the section to use. */
+static ablate_status print_section(data_set *set, json_t *config, ablate_error *error) {
+    strings lines = {0};
+    const ablate_status status = inspect_content(&lines, set, error);
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    terminal_say("The files are read where they lie. Put this into an experiment file:");
+    for (size_t i = 0; i < lines.count; i++) {
+        print_safely("; ", lines.items[i]);
+    }
+    strings_free(&lines);
+    printf("[dataset]\nname = %s\n", set->name);
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(config, key, value) {
+        char *written = option_value_text(value);
+        printf("%s", string_after(key, "dataset."));
+        print_safely(" = ", written);
+        free(written);
+    }
+    return ABLATE_OK;
+}
+
+static ablate_status import(request *self) {
+    const plugin *source = NULL;
+    if (registry_require(&source, self->plugins, ABLATE_KIND_DATASET, self->operands.items[0],
+                         &self->error) != ABLATE_OK) {
+        return ABLATE_BAD_INPUT;
+    }
+    const strings paths = {(char **)self->operands.items + 1, self->operands.count - 1};
+    json_t *config = json_object();
+    data_set *set = NULL;
+    ablate_status status = source->hooks.dataset.source
+                               ? ABLATE_OK
+                               : assign_paths(config, source, &paths, &self->error);
+    if (status == ABLATE_OK) {
+        status = open_plugin(&set, self, source, config);
+    }
+    if (status == ABLATE_OK) {
+        status = set->source ? data_import(set, &paths, &self->error)
+                             : print_section(set, config, &self->error);
+    }
+    json_decref(config);
+    return status;
+}
+
+static const struct action {
+    const char *name, *operands;
+    size_t min_operands, max_operands;
+    ablate_status (*run)(request *self);
+} actions[] = {
+    {"list", "", 0, 0, list},
+    {"fetch", " NAME|FILE...", 1, SIZE_MAX, fetch},
+    {"import", " NAME PATH...", 2, SIZE_MAX, import},
+    {"verify", " [NAME|FILE...]", 0, SIZE_MAX, verify},
+};
+
+static const struct action *find_action(const char *name, size_t operands, ablate_error *error) {
+    const struct action *found = NULL;
+    strings names = {0};
+    for (size_t i = 0; i < COUNT_OF(actions); i++) {
+        strings_add(&names, actions[i].name);
+        found = string_equal(name, actions[i].name) ? &actions[i] : found;
+    }
+    if (!found) {
+        char *hint = suggest_hint(name, &names);
+        (void)ablate_fail(error, ABLATE_BAD_INPUT, "'ablate data' has no action '%s'%s", name,
+                          hint);
+        free(hint);
+    } else if (operands < found->min_operands || operands > found->max_operands) {
+        (void)ablate_fail(error, ABLATE_BAD_INPUT, "write it as: ablate data %s%s", name,
+                          found->operands);
+        found = NULL;
+    }
+    strings_free(&names);
+    return found;
+}
+
+static int run(const void *given, cli_words operands) {
+    request self = {given};
+    if (operands.count) {
+        self.operands = (cli_words){operands.items + 1, operands.count - 1};
+    }
+    const struct action *action =
+        find_action(operands.count ? operands.items[0] : "list", self.operands.count, &self.error);
+    ablate_status status = action ? registry_open(&self.plugins, &self.error) : ABLATE_BAD_INPUT;
+    if (status == ABLATE_OK) {
+        status = action->run(&self);
+    }
+    data_sets_free(&self.sets);
+    registry_close(self.plugins);
+    return status == ABLATE_OK && self.unsound ? CLI_EXIT_FAILED : cli_finish(status, &self.error);
+}
+
+const cli_command data_command = {
+    .name = "data",
+    .summary = "List, fetch, import or verify data sets",
+    .operands = "list | fetch NAME|FILE... | import NAME PATH... | verify [NAME|FILE...]",
+    .max_operands = SIZE_MAX,
+    .flags = flags,
+    .options_size = sizeof(data_options),
+    .example = "ablate data list\n"
+               "ablate data fetch cifar10\n"
+               "ablate data fetch experiments/demo.ini\n"
+               "ablate data import cifar10 cifar-10-binary.tar.gz\n"
+               "ablate data import image_folder photos --set dataset.size=32\n"
+               "ablate data verify",
+    .run = run,
+};

@@ -1,0 +1,247 @@
+#include "data/fetch/unpack.h"
+
+#include "base/file.h"
+#include "base/terminal.h"
+#include "data/fetch/checksum.h"
+#include "data/source.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { BLOCK_BYTES = 1U << 17U };
+#define DRAFT_ENDING ".unpacking"
+
+typedef enum wrapping { PLAIN, COMPRESSED, ARCHIVE } wrapping;
+
+typedef struct unpacker {
+    const fetch_order *order;
+    parcel given;
+    bool nested; /* in an archive itself */
+    struct archive *reader;
+} unpacker;
+
+static ablate_status unpack(const fetch_order *order, parcel given, bool nested,
+                            ablate_error *error);
+
+/* Filters are named one by one, since some of the others run outside programs. */
+static bool open_reader(struct archive **reader, const char *path, wrapping form) {
+    *reader = archive_read_new();
+    if (form != PLAIN) {
+        archive_read_support_filter_gzip(*reader);
+        archive_read_support_filter_bzip2(*reader);
+        archive_read_support_filter_xz(*reader);
+        archive_read_support_filter_zstd(*reader);
+    }
+    if (form == ARCHIVE) {
+        archive_read_support_format_tar(*reader);
+        archive_read_support_format_zip(*reader);
+    } else {
+        archive_read_support_format_raw(*reader);
+    }
+    struct archive_entry *entry = NULL;
+    return archive_read_open_filename(*reader, path, BLOCK_BYTES) == ARCHIVE_OK &&
+           (form == ARCHIVE || archive_read_next_header(*reader, &entry) == ARCHIVE_OK);
+}
+
+static const char *trouble_of(struct archive *reader) {
+    const char *words = archive_error_string(reader);
+    return words ? words : "it is damaged";
+}
+
+/* Reads the entry into `sum` and `out`, which may be NULL, but never much over `limit` bytes. */
+static ablate_status read_entry(struct archive *reader, checksum *sum, FILE *out, int64_t limit,
+                                ablate_error *error) {
+    char block[BLOCK_BYTES];
+    while (sum->bytes <= limit) {
+        const la_ssize_t count = archive_read_data(reader, block, sizeof block);
+        if (count < 0) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "does not unpack: %s", trouble_of(reader));
+        }
+        if (count == 0) {
+            break;
+        }
+        checksum_add(sum, block, (size_t)count);
+        if (out && fwrite(block, (size_t)count, 1, out) != 1) {
+            return ABLATE_FAILED;
+        }
+    }
+    return ABLATE_OK;
+}
+
+static ablate_status read_checked(struct archive *reader, const ablate_data_file *row, FILE *out,
+                                  ablate_error *error) {
+    checksum sum = checksum_begin(row);
+    const ablate_status status = read_entry(reader, &sum, out, row->bytes, error);
+    ablate_error second;
+    const ablate_status verdict = checksum_end(&sum, status == ABLATE_OK ? error : &second);
+    return status == ABLATE_OK ? verdict : status;
+}
+
+static bool file_matches(const char *path, wrapping form, const ablate_data_file *row) {
+    struct archive *reader = NULL;
+    ablate_error ignored;
+    const bool same =
+        open_reader(&reader, path, form) && read_checked(reader, row, NULL, &ignored) == ABLATE_OK;
+    archive_read_free(reader);
+    return same;
+}
+
+bool unpack_matches(const char *path, const ablate_data_file *row) {
+    return file_matches(path, string_equal(path_name(path), row->name) ? PLAIN : COMPRESSED, row);
+}
+
+static char *draft_path(const fetch_order *order, const char *name) {
+    return string_printf("%s/%s.%ld" DRAFT_ENDING, order->folder, name, (long)getpid());
+}
+
+static ablate_status fail_writing(const char *path, ablate_error *error) {
+    return ablate_fail(error, ABLATE_FAILED, "cannot write %s: %s", path, strerror(errno));
+}
+
+/* A refusal is ABLATE_BAD_INPUT, with a message that has no subject. */
+static ablate_status install(const unpacker *self, const ablate_data_file *file,
+                             ablate_error *error) {
+    const ablate_data_file *download = source_download_of(self->order->source, file);
+    if (!file->checksum && !file_matches(self->given.path, PLAIN, download)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "is only taken from the published %s, with the checksum %s",
+                           download->name, download->checksum);
+    }
+    char *path = path_join(self->order->folder, file->name);
+    char *draft = draft_path(self->order, file->name);
+    FILE *out = fopen(draft, "wbxe");
+    ablate_status status = out ? read_checked(self->reader, file, out, error) : ABLATE_FAILED;
+    if (status == ABLATE_OK &&
+        (fflush(out) != 0 || fsync(fileno(out)) != 0 || rename(draft, path) != 0)) {
+        status = ABLATE_FAILED;
+    }
+    if (status == ABLATE_FAILED) {
+        (void)fail_writing(path, error);
+    }
+    if (out) {
+        (void)fclose(out);
+        (void)remove(draft);
+    }
+    self->order->wanted[file - self->order->source->files] = status != ABLATE_OK;
+    free(draft);
+    free(path);
+    return status;
+}
+
+/* An entry that is packed in its turn, as in a zip of .gz files, is first copied out. */
+static ablate_status unpack_nested(const unpacker *self, const char *name, int64_t bytes,
+                                   ablate_error *error) {
+    char *draft = draft_path(self->order, name);
+    FILE *out = fopen(draft, "wbxe");
+    checksum counter = {0};
+    ablate_status status =
+        out ? read_entry(self->reader, &counter, out, 2 * bytes, error) : ABLATE_FAILED;
+    if ((out && fclose(out) != 0) || status == ABLATE_FAILED) {
+        status = fail_writing(draft, error);
+    }
+    if (status == ABLATE_OK) {
+        status = unpack(self->order, (parcel){draft, name, self->given.label}, true, error);
+    }
+    (void)remove(draft);
+    free(draft);
+    return status;
+}
+
+/* Says why a file was refused, which is no reason to stop looking. */
+static ablate_status carry_on(const unpacker *self, const char *name, ablate_status status,
+                              const ablate_error *error) {
+    if (status == ABLATE_BAD_INPUT) {
+        terminal_say("  %s: %s %s.", self->given.label, name, error->message);
+    }
+    return status == ABLATE_FAILED ? status : ABLATE_OK;
+}
+
+static ablate_status unpack_entry(const unpacker *self, const char *name, ablate_error *error) {
+    const ablate_data_file *file = source_find_file(self->order->source, name);
+    const ablate_data_file *download = source_find_download(self->order->source, name);
+    ablate_status status = ABLATE_OK;
+    if (file && string_equal(file->name, name)) {
+        status = install(self, file, error);
+    } else if (!self->nested && (file || download)) {
+        status = unpack_nested(self, name, download ? download->bytes : file->bytes, error);
+    }
+    return carry_on(self, name, status, error);
+}
+
+static ablate_status unpack_entries(const unpacker *self, ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    struct archive_entry *entry = NULL;
+    int code = ARCHIVE_OK;
+    while (status == ABLATE_OK) {
+        code = archive_read_next_header(self->reader, &entry);
+        if (code != ARCHIVE_OK && code != ARCHIVE_WARN) {
+            break;
+        }
+        const char *path = archive_entry_pathname(entry);
+        if (path && archive_entry_filetype(entry) == AE_IFREG &&
+            unpack_wants(self->order, path_name(path))) {
+            status = unpack_entry(self, path_name(path), error);
+        }
+    }
+    if (status == ABLATE_OK && code != ARCHIVE_EOF) {
+        terminal_say("  %s: the archive is cut short or damaged.", self->given.label);
+    }
+    return status;
+}
+
+static ablate_status unpack(const fetch_order *order, parcel given, bool nested,
+                            ablate_error *error) {
+    const ablate_data_file *file = source_find_file(order->source, given.name);
+    if (file && !order->wanted[file - order->source->files]) {
+        return ABLATE_OK;
+    }
+    wrapping form = ARCHIVE;
+    if (file) {
+        form = string_equal(file->name, given.name) ? PLAIN : COMPRESSED;
+    }
+    unpacker self = {order, given, nested};
+    ablate_status status = ABLATE_OK;
+    if (!open_reader(&self.reader, given.path, form)) {
+        terminal_say("  %s: cannot be read%s: %s.", given.label,
+                     file ? "" : " as a tar or zip archive", trouble_of(self.reader));
+    } else if (file) {
+        status = carry_on(&self, file->name, install(&self, file, error), error);
+    } else {
+        status = unpack_entries(&self, error);
+    }
+    archive_read_free(self.reader);
+    return status;
+}
+
+ablate_status unpack_parcel(const fetch_order *order, parcel given, ablate_error *error) {
+    return unpack(order, given, false, error);
+}
+
+bool unpack_wants(const fetch_order *order, const char *name) {
+    const ablate_data_file *named = source_find_file(order->source, name);
+    for (size_t i = 0; order->source->files[i].name; i++) {
+        const ablate_data_file *file = &order->source->files[i];
+        if (order->wanted[i] &&
+            (file == named || (file->download && string_equal(file->download, name)))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void unpack_tidy(const fetch_order *order) {
+    strings names = file_list(order->folder);
+    for (size_t i = 0; i < names.count; i++) {
+        if (string_ends_with(names.items[i], DRAFT_ENDING)) {
+            char *path = path_join(order->folder, names.items[i]);
+            (void)remove(path);
+            free(path);
+        }
+    }
+    strings_free(&names);
+}

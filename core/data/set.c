@@ -1,0 +1,103 @@
+#include "data/set.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "data/source.h"
+#include "engine/engine.h"
+
+static void add_path(void *paths, const char *path) {
+    strings_add(paths, path);
+}
+
+void data_set_refresh(data_set *self) {
+    const ablate_dataset *hooks = &self->instance.plugin->hooks.dataset;
+    strings_free(&self->paths);
+    if (hooks->files) {
+        hooks->files(self->instance.state, self->root, add_path, &self->paths);
+    } else if (self->source) {
+        for (const ablate_data_file *file = self->source->files; file->name; file++) {
+            strings_adopt(&self->paths, path_join(self->home, file->name));
+        }
+    }
+}
+
+size_t data_set_count_missing(const data_set *self) {
+    size_t missing = 0;
+    for (size_t i = 0; i < self->paths.count; i++) {
+        missing += !file_is_regular(self->paths.items[i]);
+    }
+    return missing;
+}
+
+/* The list takes over `instance`, whatever the outcome. */
+static ablate_status add_set(data_set **added, data_sets *self, plugin_instance instance,
+                             ablate_error *error) {
+    const plugin *source = instance.plugin;
+    const ablate_data_source *published =
+        source->hooks.dataset.source ? source->hooks.dataset.source(instance.state) : NULL;
+    const char *flaw = published ? source_flaw(published) : NULL;
+    if (flaw) {
+        plugin_instance_destroy(&instance);
+        return ablate_fail(error, ABLATE_BAD_INPUT, "%s: the data set's source is unsound: %s",
+                           source->path, flaw);
+    }
+    data_set *set = memory_new(1, sizeof *set);
+    *set = (data_set){instance, source->entry.name, published, engine_data_folder()};
+    set->home = published ? path_join(set->root, published->folder) : NULL;
+    data_set_refresh(set);
+    *ARRAY_PUSH(self->items, self->count) = set;
+    *added = set;
+    return ABLATE_OK;
+}
+
+ablate_status data_sets_open(data_set **found, data_sets *self, const plugin *source,
+                             const json_t *config, ablate_error *error) {
+    plugin_instance instance;
+    const ablate_status status = plugin_instantiate(&instance, source, config, "dataset.", error);
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    for (size_t i = 0; i < self->count; i++) {
+        const plugin_instance *known = &self->items[i]->instance;
+        if (known->plugin == source && json_equal(known->options, instance.options)) {
+            plugin_instance_destroy(&instance);
+            *found = self->items[i];
+            return ABLATE_OK;
+        }
+    }
+    return add_set(found, self, instance, error);
+}
+
+ablate_status data_sets_open_settings(data_sets *self, const registry *plugins,
+                                      const plan_setting *settings, size_t count,
+                                      ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < count && status == ABLATE_OK; i++) {
+        if (settings[i].command) {
+            continue;
+        }
+        const json_t *config = settings[i].config;
+        const plugin *source = NULL;
+        data_set *unused = NULL;
+        status =
+            registry_require(&source, plugins, ABLATE_KIND_DATASET,
+                             json_string_value(json_object_get(config, "dataset.name")), error);
+        if (status == ABLATE_OK) {
+            status = data_sets_open(&unused, self, source, config, error);
+        }
+    }
+    return status;
+}
+
+void data_sets_free(data_sets *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        data_set *set = self->items[i];
+        plugin_instance_destroy(&set->instance);
+        strings_free(&set->paths);
+        free(set->home);
+        free(set->root);
+        free(set);
+    }
+    free((void *)self->items);
+    *self = (data_sets){0};
+}

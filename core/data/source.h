@@ -1,0 +1,27 @@
+/* Questions to a data set's published source. */
+#ifndef ABLATE_DATA_SOURCE_H
+#define ABLATE_DATA_SOURCE_H
+
+#include <ablate/dataset.h>
+
+/* What is wrong with the plugin's table, or NULL. The rest need a sound one. */
+const char *source_flaw(const ablate_data_source *source);
+
+size_t source_file_count(const ablate_data_source *source);
+/* The row of `files` that has this name, be it with an ending such as .gz; or NULL. */
+const ablate_data_file *source_find_file(const ablate_data_source *source, const char *name);
+/* The row of `downloads` that has this name, or NULL. */
+const ablate_data_file *source_find_download(const ablate_data_source *source, const char *name);
+/* What must be downloaded to get the file: a row of `downloads`, or the file itself. */
+const ablate_data_file *source_download_of(const ablate_data_source *source,
+                                           const ablate_data_file *file);
+int64_t source_download_bytes(const ablate_data_source *source);
+
+/* Returned by value: "170 MB", "4.5 kB". */
+typedef struct size_text {
+    char string[24];
+} size_text;
+
+size_text size_print(int64_t bytes);
+
+#endif

@@ -1,0 +1,25 @@
+/* 50,000 + 10,000 colour images in CIFAR's binary records. */
+#ifndef ABLATE_DATASETS_CIFAR_H
+#define ABLATE_DATASETS_CIFAR_H
+
+#include <ablate/dataset.h>
+
+typedef struct cifar_format {
+    /* Its files hold the training images and then the test images, in multiples of 10,000. */
+    const ablate_data_source *source;
+    size_t labels, label; /* how many a record has, and which of them to use */
+    int32_t classes;
+    const float *mean, *deviation;
+} cifar_format;
+
+/* The start of a plugin's state. */
+typedef struct cifar_data {
+    uint8_t *pixels;
+    int32_t *labels;
+} cifar_data;
+
+ablate_status cifar_load(cifar_data *self, const cifar_format *format, const char *folder,
+                         ablate_data *data, ablate_error *error);
+void cifar_destroy(void *state);
+
+#endif
