@@ -7,7 +7,6 @@
 #include "run/outcome.h"
 #include "run/processes.h"
 
-#include <math.h>
 #include <string.h>
 
 /* A scheduler signals all of a job's processes, in any order. A trial that dies of that has not

@@ -45,8 +45,7 @@ static ablate_status start(runner *self, ablate_error *error) {
     const run_request *request = self->request;
     if (access(request->folder, F_OK) == 0 && !file_is_folder(request->folder)) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
-                           "%s: the run folder is a file; name another "
-                           "with --out",
+                           "%s: the run folder is a file; name another with --out",
                            request->folder);
     }
     crew_context context = {request->experiment, request->slots, request->kernels,

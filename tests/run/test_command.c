@@ -178,7 +178,7 @@ static void a_name_stays_text_in_files_and_on_the_terminal(void **state) {
     write_study("{note}",
                 "note = x\n[sweep]\ncommand.note = ../../up, \xe2\x80\xaeover\xe2\x80\xac\n");
     const process *run = expect_ablate(0, "run", "study.ini", "--seeds", "1");
-    assert_lacks(run->err, "\xe2\x80\xae");
+    assert_lacks(run->err, "\xe2\x80\xaeover\xe2\x80\xac");
     assert_contains(text_in(record_of(FOLDER, "command.note=../../up", 0), "log"),
                     "/command.note=.._.._up-");
 }

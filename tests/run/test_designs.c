@@ -81,6 +81,21 @@ static void the_last_shard_runs_the_later_stage(void **state) {
     assert_int_equal(count_lines("calls"), 36);
 }
 
+static void later_stages_survive_settings_that_never_work(void **state) {
+    (void)state;
+    write_study("", ABLATION "[sweep]\ncommand.rate = 0.1, 0.4\n[experiment]\ntarget_se = 1\n"
+                             "[select]\nretune = true\nby = val_accuracy\nconfirm = 101..102\n");
+    write_file("orders/false-0.1", "fail");
+    write_file("orders/false-0.4", "fail");
+    assert_contains(expect_ablate(1, "run", "study.ini", "--seeds", "7")->out, "no-command.trick");
+    assert_int_equal(count_records(FOLDER, "no-command.trick command.rate=0.4"), 5);
+    assert_calls_after(24, "false-0.1-101 false-0.1-102 true-0.1-101 true-0.1-102");
+
+    write_file("orders/true-0.1", "fail");
+    write_file("orders/true-0.4", "fail");
+    assert_contains(expect_ablate(1, "run", "study.ini", "--out", "hopeless")->out, "crashed");
+}
+
 static void write_precise_study(const char *rules) {
     char *more = string_printf(ABLATION "[experiment]\n%s", rules);
     write_study("", more);
@@ -117,6 +132,7 @@ int main(void) {
         scratch_test(a_winner_is_confirmed_and_a_failing_point_never_wins),
         scratch_test(the_cheapest_setting_that_meets_the_bound_is_confirmed),
         scratch_test(the_last_shard_runs_the_later_stage),
+        scratch_test(later_stages_survive_settings_that_never_work),
         scratch_test(target_se_adds_seeds_until_it_is_met),
         scratch_test(target_se_stops_at_the_cap),
     };

@@ -32,6 +32,7 @@ static void a_changed_value_starts_afresh_and_the_old_results_stay(void **state)
                     "command.rate: 0.1 -> 0.2");
     assert_true(number_in(row_of(FOLDER, "baseline"), "n") == 2);
     assert_float_equal(number_in(row_of(FOLDER, "baseline"), "mean"), 60, 0.2);
+    assert_contains(expect_ablate(0, "table", FOLDER, "--older")->out, "baseline@");
     expect_calls(0, "study.ini");
     assert_table(FOLDER, before);
 }
