@@ -20,7 +20,7 @@ static int run(const void *parsed, cli_words operands) {
     sources read;
     const ablate_status status = sources_read(&read, &request, &error);
     if (!status) {
-        sources_report_omissions(stderr, &read);
+        sources_report_doubts(stderr, &read);
         export_trials(stdout, read.study);
     }
     sources_free(&read);

@@ -95,7 +95,7 @@ static int run(const void *parsed, cli_words operands) {
     sources read;
     ablate_status status = sources_read(&read, &request, &error);
     if (!status) {
-        sources_report_omissions(stderr, &read);
+        sources_report_doubts(stderr, &read);
         status = print_study(read.study, options, &error);
     }
     sources_free(&read);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/terminal.h"
 #include "records/csv_import.h"
 #include "records/stored_plan.h"
 #include "tables/inferred_plan.h"
@@ -206,7 +207,30 @@ void sources_free(sources *self) {
     *self = (sources){0};
 }
 
-void sources_report_omissions(FILE *messages, const sources *self) {
+/* In a typed CSV that is likelier a slip than two settings, but an export may hold such names. */
+static void report_lookalikes(FILE *messages, const study *subject) {
+    json_t *spellings = json_object();
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        char *name = terminal_safe(subject->settings[i].name);
+        char *lower = string_lower(string_copy(name));
+        const char *other = member_text(spellings, lower);
+        if (other && !string_equal(other, name)) {
+            (void)fprintf(
+                messages,
+                "ablate: '%s' and '%s' differ only in letter case, and count as two settings\n",
+                other, name);
+        }
+        (void)json_object_set_new(spellings, lower, json_string(name));
+        free(lower);
+        free(name);
+    }
+    json_decref(spellings);
+}
+
+void sources_report_doubts(FILE *messages, const sources *self) {
+    if (self->study->seeds.count == 0) {
+        report_lookalikes(messages, self->study);
+    }
     const size_t older = self->study->other_trials;
     const size_t damaged = records_damaged(self->store);
     if (older) {

@@ -23,7 +23,8 @@ typedef struct sources {
 ablate_status sources_read(sources *self, const sources_request *request, ablate_error *error);
 void sources_free(sources *self);
 
-/* Tells of older trials and damaged records, which the study leaves out. */
-void sources_report_omissions(FILE *messages, const sources *self);
+/* Tells of older trials and damaged records, which the study leaves out, and of names in a CSV that
+ * may be slips. */
+void sources_report_doubts(FILE *messages, const sources *self);
 
 #endif

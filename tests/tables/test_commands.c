@@ -202,6 +202,15 @@ static void a_csv_shows_its_design_in_its_names(void **state) {
     process_free(&result);
 }
 
+static void names_that_differ_only_in_case_are_pointed_out(void **state) {
+    (void)state;
+    write_file("a.csv", "setting,x\nsgd,1\nSGD,2\n");
+    process result = run_ablate("table", "a.csv");
+    assert_status(result, 0);
+    assert_contains(result.err, "'sgd' and 'SGD' differ only in letter case");
+    process_free(&result);
+}
+
 static void bad_input_is_named_and_prints_no_table(void **state) {
     (void)state;
     write_file("a.csv", RESULTS);
@@ -238,6 +247,7 @@ int main(void) {
         scratch_test(a_csv_without_shared_seeds_gets_welch),
         scratch_test(a_csv_in_utf16_with_a_nan_is_read),
         scratch_test(a_csv_shows_its_design_in_its_names),
+        scratch_test(names_that_differ_only_in_case_are_pointed_out),
         scratch_test(bad_input_is_named_and_prints_no_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
