@@ -14,7 +14,7 @@ typedef struct dataset {
 } dataset;
 
 static const ablate_option options[] = {
-    {ABLATE_OPTION(dataset, signal, REAL), .preset = "0.2", .min = 0, .max = 1,
+    {ABLATE_OPTION(dataset, signal, REAL), .preset = "0.12", .min = 0, .max = 1,
      .help = "The stripes' share of each pixel; the rest is noise"},
     {0},
 };

@@ -287,8 +287,8 @@ static void grad_clip_scales_only_a_long_gradient(void **state) {
                   &seen);
     rig_set(self, "'train.steps': 1");
     rig_train(self);
-    float *plain = seen.values;
-    seen.values = NULL;
+    float *plain = memory_new((size_t)seen.count, sizeof *plain);
+    memcpy(plain, seen.values, (size_t)seen.count * sizeof *plain);
     double norm = 0;
     for (int64_t i = 0; i < seen.count; i++) {
         norm = hypot(norm, plain[i]);

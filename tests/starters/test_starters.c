@@ -28,7 +28,7 @@ static void assert_learns(const char *name) {
     process ended = run("make", "--silent", "--no-print-directory", "-C", name, "run",
                         "FLAGS=--device cpu --seeds 1 --set dataset.name=stripes "
                         "--set dataset.train_limit=400 --set dataset.test_limit=100 "
-                        "--set train.batch_size=20");
+                        "--set dataset.signal=0.2 --set train.batch_size=20");
     assert_status(ended, 0);
     process_free(&ended);
 

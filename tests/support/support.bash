@@ -5,6 +5,7 @@ set -euo pipefail
 # shellcheck disable=SC2034
 source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 unset ABLATE_PLUGIN_PATH MAKEFLAGS MAKELEVEL
+export ABLATE_OFFLINE=1
 
 # Flags that cut a training on Fashion-MNIST down to a moment.
 # shellcheck disable=SC2034

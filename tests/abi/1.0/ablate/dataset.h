@@ -1,0 +1,75 @@
+/* Data sets: plugins that read examples into host memory. The host applies `train_limit`,
+ * `test_limit` and `validation`, moves the examples to the device once, and keeps the labels of
+ * test and validation examples from the learner. */
+#ifndef ABLATE_DATASET_H
+#define ABLATE_DATASET_H
+
+#include <ablate/plugin.h>
+
+/* The kind decides which fields of the shape hold, and how the host makes batches. A model
+ * refuses, in its setup, a kind that it does not know. */
+typedef enum ablate_data_kind {
+    ABLATE_DATA_IMAGES = 1, /* bytes [count][height][width][channels], a class each */
+} ablate_data_kind;
+
+typedef struct ablate_data_shape {
+    ablate_data_kind kind;
+    int32_t classes;
+    int32_t height, width, channels;
+    const float *mean, *deviation; /* per channel, of byte / 255 */
+} ablate_data_shape;
+
+typedef struct ablate_split {
+    int64_t count;
+    const void *inputs;
+    const int32_t *labels;
+} ablate_split;
+
+/* The host allocates these zeroed and the plugin fills them in, with memory that it owns until its
+ * `destroy`. */
+typedef struct ablate_data {
+    ablate_data_shape *shape;
+    ablate_split *train;
+    ablate_split *test;
+    /* For `ablate data` to show, a line each: classes found, files skipped or resized. */
+    char remarks[1024];
+} ablate_data;
+
+/* Fixed. One row of a table of published files, which ends with `{0}`. */
+typedef struct ablate_data_file {
+    const char *name; /* without a folder */
+    int64_t bytes;
+    /* "sha256:", or "sha1:" or "md5:" if no other is published, and hex digits. With NULL, the file
+     * is only taken from a download whose own checksum is right. */
+    const char *checksum;
+    /* The name of the row of `downloads` that holds it. NULL: it is downloaded as it is. */
+    const char *download;
+} ablate_data_file;
+
+/* Where a data set is published. The host downloads or imports, unpacks, checks and stores it. */
+typedef struct ablate_data_source {
+    uint32_t size;           /* sizeof(ablate_data_source) */
+    const char *folder;      /* in the data folder; it receives `files` */
+    const char *credit;      /* who made it, for the message that announces a download */
+    const char *const *urls; /* tried in turn, with a download's name appended; ends with NULL */
+    const ablate_data_file *files;
+    const ablate_data_file *downloads; /* tar or zip archives, or compressed files; may be NULL */
+} ablate_data_source;
+
+/* In every hook, `folder` is the user's data folder. */
+typedef struct ablate_dataset {
+    /* Missing or damaged files are ABLATE_BAD_INPUT. It may run on a thread of its own while the
+     * device starts. */
+    ablate_status (*load)(void *state, const char *folder, ablate_data *data, ablate_error *error);
+    /* Calls `visit` with the path of each file that `load` would read, without reading any, so that
+     * results from different data are never pooled. NULL: they are the files of `source`. */
+    void (*files)(const void *state, const char *folder,
+                  void (*visit)(void *visitor, const char *path), void *visitor);
+    /* What to fetch when a file is missing; it lives as long as the state. The hook or its result
+     * is NULL if the files are the user's own. */
+    const ablate_data_source *(*source)(const void *state);
+} ablate_dataset;
+
+#define ABLATE_DATASET(table) ABLATE_PLUGIN_OF(ABLATE_KIND_DATASET, table)
+
+#endif
