@@ -25,10 +25,10 @@ static void start(const char *kind, const char *name) {
 
 /* The last two settings differ, and both have learnt. */
 static void assert_learns(const char *name) {
-    process ended = run("make", "--silent", "--no-print-directory", "-C", name, "run",
-                        "FLAGS=--device cpu --seeds 1 --set dataset.name=stripes "
-                        "--set dataset.train_limit=400 --set dataset.test_limit=100 "
-                        "--set dataset.signal=0.2 --set train.batch_size=20");
+    static const char flags[] = "FLAGS=--device cpu --seeds 1 --set dataset.name=stripes "
+                                "--set dataset.signal=0.2 --set dataset.train_limit=400 "
+                                "--set dataset.test_limit=100 --set train.batch_size=20";
+    process ended = run("make", "-C", name, "run", flags);
     assert_status(ended, 0);
     process_free(&ended);
 
