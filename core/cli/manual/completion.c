@@ -1,7 +1,7 @@
 /* A function for bash's `complete`. Where it offers no words, bash offers file names. */
 #include "cli/manual/manual.h"
 
-#include <string.h>
+#include "base/text.h"
 
 static const char *const opening =
     "# bash completion for ablate\n"
@@ -26,17 +26,18 @@ static void print_choices(FILE *out, const cli_flag *flag) {
     (void)fputs("'\n", out);
 }
 
-/* A first operand in lower case, such as "list|fetch", is a choice of words. */
+/* The words in lower case of "list | fetch NAME" are the choices for the first operand. */
 static void print_verbs(FILE *out, const char *operands) {
-    operands += operands[0] == '[';
-    const size_t length = strspn(operands, "abcdefghijklmnopqrstuvwxyz|");
-    if (length) {
-        (void)fputs("        ((COMP_CWORD == 2)) && words='", out);
-        for (size_t i = 0; i < length; i++) {
-            (void)fputc(operands[i] == '|' ? ' ' : operands[i], out);
+    strings words = string_split(operands, " |[]");
+    size_t count = 0;
+    for (size_t i = 0; i < words.count; i++) {
+        if (words.items[i][0] >= 'a' && words.items[i][0] <= 'z') {
+            (void)fprintf(out, "%s%s", count++ ? " " : "        ((COMP_CWORD == 2)) && words='",
+                          words.items[i]);
         }
-        (void)fputs("'\n", out);
     }
+    (void)fputs(count ? "'\n" : "", out);
+    strings_free(&words);
 }
 
 static void print_command(FILE *out, const cli_command *command) {

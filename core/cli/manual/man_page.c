@@ -19,6 +19,8 @@ static const char *const opening =
 static const char *const closing =
     ".SH ENVIRONMENT\n"
     ".TP\n.B ABLATE_DATA\nThe data folder. The default is \\fIablate\\fR in the XDG cache.\n"
+    ".TP\n.B ABLATE_DATA_MIRROR\nWhere to look for a data set before its publisher.\n"
+    ".TP\n.B ABLATE_OFFLINE\nWith 1, nothing is downloaded.\n"
     ".TP\n.B ABLATE_PLUGIN_PATH\nMore folders of plugins, separated by colons.\n"
     ".SH EXIT STATUS\n"
     ".TP\n.B 0\nDone. A diverged trial is a result.\n"
