@@ -1,0 +1,27 @@
+/* What one `run`, `energy` or `time` did, and on what (see docs/formats.md):
+ *
+ *     journals/WRITER.jsonl
+ *
+ * A journal is one JSON object, written in parts as they become known, so a killed run leaves what
+ * it had. Each line adds its fields; an array continues the earlier one of its name. */
+#ifndef ABLATE_RECORDS_JOURNAL_H
+#define ABLATE_RECORDS_JOURNAL_H
+
+#include <ablate/plugin.h>
+#include <jansson.h>
+
+/* The file of `writer` with that ending (".jsonl", ".log"), for the caller to free. */
+char *journal_path(const char *folder, const char *writer, const char *ending);
+/* Appends one line with one write, and frees `fields`. Creates the file and its folder. */
+ablate_status journal_add(const char *path, json_t *fields, ablate_error *error);
+
+/* A new array of the folder's journals of that kind ("run", "energy", "time"), oldest first. Each
+ * also has "writer". Damaged lines, and journals of a later format, are passed over. */
+json_t *journals_read(const char *folder, const char *kind);
+
+/* NaN if the object has no number of that name. */
+double journal_number(const json_t *object, const char *name);
+/* "" if it has no such text. */
+const char *journal_text(const json_t *object, const char *name);
+
+#endif
