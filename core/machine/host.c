@@ -1,0 +1,30 @@
+#include "machine/host.h"
+
+#include "base/file.h"
+#include "base/hash.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+static char *system_identity(void) {
+    text identity = {0};
+    ablate_error unread;
+    (void)file_read(&identity, "/etc/machine-id", 256, &unread);
+    struct utsname names;
+    if (uname(&names) == 0) {
+        text_add(&identity, names.nodename);
+    }
+    return text_take(&identity);
+}
+
+host_fingerprint host_fingerprint_of(const nvml *library) {
+    strings uuids = nvml_uuids(library);
+    char *identity = uuids.count > 0 ? strings_join(&uuids, "\n") : system_identity();
+    const hash whole = hash_bytes(identity, strlen(identity));
+    host_fingerprint fingerprint = {.gpus = (int)uuids.count};
+    memcpy(fingerprint.hex, whole.hex, sizeof fingerprint.hex - 1);
+    free(identity);
+    strings_free(&uuids);
+    return fingerprint;
+}
