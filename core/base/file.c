@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include "base/clock.h"
 #include "base/decode.h"
 #include "base/memory.h"
 
@@ -61,6 +62,22 @@ ablate_status file_read_text(text *content, const char *path, size_t limit, abla
         text_free(content);
     }
     return status;
+}
+
+ablate_status file_write(const char *path, const text *content, ablate_error *error) {
+    char *folder = path_folder(path);
+    /* Machines that share a disk can share a process id too. */
+    char *draft = string_printf("%s/.draft-%d-%.6f", folder, (int)getpid(), clock_seconds());
+    FILE *out = folder_create(folder) ? fopen(draft, "wbxe") : NULL;
+    bool saved = out && fwrite(text_string(content), 1, content->length, out) == content->length;
+    saved = out && fclose(out) == 0 && saved && rename(draft, path) == 0;
+    if (!saved) {
+        (void)ablate_fail(error, ABLATE_FAILED, "%s: cannot save it: %s", path, strerror(errno));
+        (void)unlink(draft);
+    }
+    free(draft);
+    free(folder);
+    return saved ? ABLATE_OK : ABLATE_FAILED;
 }
 
 bool file_is_regular(const char *path) {

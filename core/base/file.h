@@ -11,6 +11,8 @@
 ablate_status file_read(text *content, const char *path, size_t limit, ablate_error *error);
 /* The same, followed by `decode_text`. */
 ablate_status file_read_text(text *content, const char *path, size_t limit, ablate_error *error);
+/* Creates or replaces the file, and the folders above it. A reader sees all of it or none. */
+ablate_status file_write(const char *path, const text *content, ablate_error *error);
 
 /* Both follow symbolic links. */
 bool file_is_regular(const char *path);

@@ -49,3 +49,13 @@ void cli_experiment_free(cli_experiment *self) {
     registry_close(self->plugins);
     *self = (cli_experiment){0};
 }
+
+ablate_status cli_save_request(save_request *request, const char *list, double curve_epochs,
+                               const plan_setting *setting, ablate_error *error) {
+    request->curve_epochs = curve_epochs;
+    if (list && setting->command) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "--save needs the built-in trainer; a [command] saves its own files");
+    }
+    return save_parse(request, list, error);
+}

@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "plan/plan.h"
+#include "records/saved.h"
 
 typedef struct cli_experiment {
     registry *plugins;
@@ -15,5 +16,9 @@ typedef struct cli_experiment {
 ablate_status cli_experiment_load(cli_experiment *self, const char *path, const char *seeds,
                                   cli_words overrides, ablate_error *error);
 void cli_experiment_free(cli_experiment *self);
+
+/* Reads --save and --curve-epochs, and refuses them if `setting` runs an outside program. */
+ablate_status cli_save_request(save_request *request, const char *list, double curve_epochs,
+                               const plan_setting *setting, ablate_error *error);
 
 #endif

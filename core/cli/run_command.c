@@ -10,6 +10,8 @@
 
 typedef struct run_options {
     const char *out, *seeds, *device, *kernels, *shard;
+    const char *save;
+    double curve_epochs;
     cli_words overrides;
     int64_t jobs;
     bool retry_failed, offline;
@@ -33,6 +35,10 @@ static const cli_flag flags[] = {
      .help = "Run trials that crashed, timed out or diverged once more"},
     {CLI_FLAG("kernels", run_options, kernels, TEXT), .value = "NAME",
      .help = "Force one of the back end's kernel paths (default: the fastest)"},
+    {CLI_FLAG("save", run_options, save, TEXT), .value = "LIST",
+     .help = "Also write any of curves, weights, predictions; no result changes"},
+    {CLI_FLAG("curve-epochs", run_options, curve_epochs, REAL), .value = "N", .preset = "1",
+     .min = 1e-6, .max = 1e6, .help = "Epochs between the points of a curve, such as 0.25"},
     {CLI_FLAG("offline", run_options, offline, SWITCH),
      .help = "Never download missing data (or set ABLATE_OFFLINE=1)"},
     {CLI_FLAG("format", run_options, format, CHOICE), .preset = "text",
@@ -91,6 +97,10 @@ static int run(const void *given, cli_words operands) {
     if (status == ABLATE_OK) {
         status = cli_experiment_load(&loaded, operands.items[0], options->seeds, options->overrides,
                                      &error);
+    }
+    if (status == ABLATE_OK) {
+        status = cli_save_request(&request.save, options->save, options->curve_epochs,
+                                  loaded.experiment->settings, &error);
     }
     if (status == ABLATE_OK) {
         status = slots_deal(&slots, options->device, (size_t)options->jobs, loaded.plugins, &error);

@@ -10,6 +10,8 @@
 
 typedef struct trial_options {
     const char *setting, *seed, *device, *kernels;
+    const char *save, *out;
+    double curve_epochs;
     cli_words overrides;
     bool offline;
     int format;
@@ -26,6 +28,12 @@ static const cli_flag flags[] = {
      .help = "auto, cpu, cuda or cuda:N"},
     {CLI_FLAG("kernels", trial_options, kernels, TEXT), .value = "NAME",
      .help = "Force one of the back end's kernel paths (default: the fastest)"},
+    {CLI_FLAG("save", trial_options, save, TEXT), .value = "LIST",
+     .help = "Also write any of curves, weights, predictions; no result changes"},
+    {CLI_FLAG("curve-epochs", trial_options, curve_epochs, REAL), .value = "N", .preset = "1",
+     .min = 1e-6, .max = 1e6, .help = "Epochs between the points of a curve, such as 0.25"},
+    {CLI_FLAG("out", trial_options, out, TEXT), .value = "DIR", .preset = ".",
+     .help = "Where saved files go"},
     {CLI_FLAG("offline", trial_options, offline, SWITCH),
      .help = "Never download missing data (or set ABLATE_OFFLINE=1)"},
     {CLI_FLAG("format", trial_options, format, CHOICE), .preset = "text",
@@ -84,12 +92,17 @@ static int run(const void *given, cli_words operands) {
         status = choose_trial(&request, options, &error);
     }
     if (status == ABLATE_OK) {
+        status = cli_save_request(&request.save, options->save, options->curve_epochs,
+                                  request.setting, &error);
+    }
+    if (status == ABLATE_OK) {
         status = slots_deal(&slots, options->device, 1, loaded.plugins, &error);
     }
     if (status == ABLATE_OK) {
         status = data_supply(loaded.plugins, request.setting, 1, options->offline, &error);
     }
     request.place = slots.items;
+    request.folder = options->out;
     if (status == ABLATE_OK) {
         status = single_run(&outcome, &request, &error);
     }

@@ -145,7 +145,7 @@ static void prepare(engine *self, training *run, recipe *recipes) {
     }
 }
 
-static void wait_for_device(training *run) {
+void training_wait(training *run) {
     const device *target = run->pool->device;
     ablate_error error;
     if (target->backend->wait(target->handle, &error) != ABLATE_OK) {
@@ -156,18 +156,20 @@ static void wait_for_device(training *run) {
 /* Each variant is charged the whole training and its own evaluation, as if it had run alone. */
 static void train(training *run) {
     const double start = clock_seconds();
+    curves_begin(run);
     training_run(run);
-    wait_for_device(run);
+    training_wait(run);
     if (run->status == ABLATE_OK) {
         training_read_losses(run);
     }
-    const double trained_s = clock_seconds() - start;
+    const double trained_s = clock_seconds() - start - run->curves.paused_s;
 
     for (size_t i = 0; i < run->job->config_count && run->status == ABLATE_OK; i++) {
         const bool sound = run->results[i].status == TRIAL_OK;
         training_record(run, i, "train_s", trained_s + (sound ? training_evaluate(run, i) : 0));
-        wait_for_device(run);
+        training_wait(run);
     }
+    curves_end(run);
     const ablate_device_info *info = run->trial.backend->info(run->trial.device);
     training_record(run, ALL_VARIANTS, "steps", (double)run->trial.steps);
     training_record(run, ALL_VARIANTS, "peak_memory_mib", (double)info->peak_bytes / 0x1p20);
@@ -183,7 +185,7 @@ static ablate_status run_job(engine *self, const engine_job *job, engine_result 
     training run = {
         .job = job, .results = results, .metric_names = &self->metric_names, .pool = &self->pool};
     prepare(self, &run, recipes);
-    wait_for_device(&run);
+    training_wait(&run);
     if (run.status == ABLATE_OK && !set_up_only) {
         train(&run);
     }

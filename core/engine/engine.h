@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "engine/device.h"
+#include "records/saved.h"
 #include "records/trial.h"
 
 #include <jansson.h>
@@ -48,6 +49,9 @@ typedef struct engine_job {
     /* Optional: hears each step's mean loss, with `step` from 1. It makes every step wait. */
     void (*on_loss)(void *listener, int64_t step, int64_t steps, double loss);
     void *listener;
+    /* Optional: files to write, off the clock, with a stem for each configuration. */
+    save_request save;
+    char *const *stems;
 } engine_job;
 
 /* Fills one result for each configuration. After ABLATE_FAILED the device may be lost, so the

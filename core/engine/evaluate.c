@@ -150,6 +150,9 @@ double training_evaluate(training *self, size_t variant) {
     float *held =
         self->data.validation.count > 0 ? predict_rows(self, &self->data.validation) : NULL;
     const double seconds = clock_seconds() - start;
+    if (self->status == ABLATE_OK && self->trial.step == self->trial.steps) {
+        training_save_evaluation(self, test, held);
+    }
     leave(self);
     if (self->status == ABLATE_OK) {
         record_scores(self, test, held);

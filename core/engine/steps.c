@@ -114,6 +114,7 @@ void training_run(training *self) {
         }
         trial->step++;
         trial->epoch = trial->step / trial->steps_per_epoch;
+        curves_observe(self);
     }
     run_hooks(self, HOOK(after_training));
 }

@@ -32,6 +32,13 @@ typedef enum training_phase {
     PHASE_RUN,
 } training_phase;
 
+typedef struct curves {
+    json_t *columns; /* an object of them for each variant; NULL unless curves are saved */
+    int64_t last_step;
+    double started_at;
+    double paused_s; /* spent on the curves, which is not training */
+} curves;
+
 typedef struct training {
     ablate_trial trial; /* first, so that the host's services find the rest */
     const engine_job *job;
@@ -47,6 +54,7 @@ typedef struct training {
 
     data_cut data;
     image_feed feed;
+    curves curves;
     part model;
     group *groups;
     size_t group_count;
@@ -94,6 +102,20 @@ static inline void group_call(training *self, const group *callee, group_hook ho
         TRAINING_CALL(self, &callee->optimizer, hook, &self->trial, &callee->shown);
     }
 }
+
+/* engine.c */
+void training_wait(training *self);
+
+/* curve.c. Unless curves are saved, these do nothing. Call the second after each step, and the
+ * third once the results are complete, or the training has failed. */
+void curves_begin(training *self);
+void curves_observe(training *self);
+void curves_end(training *self);
+
+/* save.c */
+void training_save(training *self, const char *path, const text *content);
+/* Saves what the job asks for of the variant being evaluated. `held_logits` may be NULL. */
+void training_save_evaluation(training *self, const float *test_logits, const float *held_logits);
 
 /* host.c */
 const ablate_host *training_host(void);

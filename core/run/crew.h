@@ -28,6 +28,7 @@ typedef struct crew_work {
     const hash *identities;
     claims *locks;
     ledger *book;
+    save_request save;
 } crew_work;
 
 /* Starts a worker in each slot, and returns without waiting for them. */

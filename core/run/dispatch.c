@@ -39,11 +39,18 @@ static json_t *request_program(const crew *self, size_t index, const plan_comman
 static json_t *request_training(const crew *self, const crew_work *work, const job *shared,
                                 uint64_t seed) {
     json_t *configs = json_array();
+    json_t *stems = json_array();
     for (size_t i = 0; i < shared->count; i++) {
-        json_array_append(configs, setting_of(self, work, shared->trials[i])->config);
+        const size_t index = queue_trial(work->trials, shared->trials[i])->setting;
+        const plan_setting *setting = &self->context.experiment->settings[index];
+        char *stem = saved_stem(".", setting->name, work->identities[index].hex, seed);
+        json_array_append(configs, setting->config);
+        json_array_append_new(stems, json_string(stem));
+        free(stem);
     }
-    return json_pack("{s:s, s:o, s:I}", "do", "train", "configs", configs, "seed",
-                     (json_int_t)seed);
+    return json_pack("{s:s, s:o, s:I, s:i, s:f, s:o}", "do", "train", "configs", configs, "seed",
+                     (json_int_t)seed, "save", (int)work->save.kinds, "curve_epochs",
+                     work->save.curve_epochs, "stems", stems);
 }
 
 /* The tightest: if a shared training overruns it, each setting is tried alone under its own. */

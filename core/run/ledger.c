@@ -3,13 +3,12 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "records/saved.h"
 #include "records/writer.h"
 #include "run/outcome.h"
 #include "run/queue.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -65,15 +64,10 @@ ablate_status ledger_close(ledger *self, ablate_error *error) {
 
 char *ledger_name_log(const ledger *self, const char *setting, const char *identity,
                       uint64_t seed) {
-    char name[81];
-    snprintf(name, sizeof name, "%s", setting);
-    for (char *at = name; *at; at++) {
-        if (!isalnum((unsigned char)*at) && (at == name || !strchr("-.=", *at))) {
-            *at = '_';
-        }
-    }
-    return string_printf("logs/%s/%s-%.8s-seed%" PRIu64 ".log", records_writer_name(self->writer),
-                         name, identity, seed);
+    char *name = trial_file_name(setting, identity, seed);
+    char *path = string_printf("logs/%s/%s.log", records_writer_name(self->writer), name);
+    free(name);
+    return path;
 }
 
 bool ledger_keep_log(const ledger *self, const char *log) {

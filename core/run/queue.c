@@ -72,6 +72,21 @@ void queue_settle(queue *self, size_t trial, const trial_record *record) {
     self->remaining--;
 }
 
+static bool is_run_again(const queue *self, size_t trial, const trial_record *record) {
+    const queue_context *context = &self->context;
+    const plan_setting *setting = &context->experiment->settings[self->order.items[trial].setting];
+    if (record->status != TRIAL_OK) {
+        return context->retry_failed;
+    }
+    if (!context->save.kinds || setting->command) {
+        return false;
+    }
+    char *stem = saved_stem(context->run_folder, setting->name, record->identity, record->seed);
+    const bool complete = saved_all(context->save, stem);
+    free(stem);
+    return !complete;
+}
+
 /* Streaks are counted from the records, so a resumed run gives up where an unbroken one would. */
 void queue_fill(queue *self, const seed_list *seeds, shard part) {
     free(self->order.items);
@@ -82,7 +97,7 @@ void queue_fill(queue *self, const seed_list *seeds, shard part) {
     self->remaining = self->next = self->waiting_count = 0;
     for (size_t i = 0; i < self->order.count; i++) {
         const trial_record *record = record_of(self, i);
-        bool retry = record && record->status != TRIAL_OK && self->context.retry_failed;
+        bool retry = record && is_run_again(self, i, record);
         if (record && !retry) {
             count_streak(self, i, record);
         } else if (self->order.items[i].shard == part.index) {

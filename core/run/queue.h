@@ -3,6 +3,7 @@
 #define ABLATE_RUN_QUEUE_H
 
 #include "base/hash.h"
+#include "records/saved.h"
 #include "records/store.h"
 #include "run/claims.h"
 #include "run/order.h"
@@ -22,6 +23,7 @@ typedef struct queue_context {
     records_store *store;
     const char *run_folder;
     bool retry_failed;
+    save_request save; /* ok trials that lack these files are run again, for the files alone */
 } queue_context;
 
 typedef struct shard {

@@ -67,10 +67,11 @@ static ablate_status start(runner *self, ablate_error *error) {
     identities_finish(&self->known, request->experiment, request->plugins, self->files,
                       crew_device_fact(self->workers, "backend"), request->kernels);
     self->result->stored = plan_with_identities(request->experiment, &self->known);
+    self->work.save = request->save;
     self->work.identities = self->known.digests;
     self->work.trials =
         queue_new(&(queue_context){request->experiment, self->known.digests, self->result->store,
-                                   request->folder, request->retry_failed});
+                                   request->folder, request->retry_failed, request->save});
     return crew_preflight(self->workers, error);
 }
 

@@ -13,6 +13,7 @@ typedef struct run_request {
     const char *kernels; /* forces a kernel path, or NULL */
     shard part;
     bool retry_failed;
+    save_request save;
     double started_at; /* of the process, by `clock_seconds` */
 } run_request;
 

@@ -1,5 +1,7 @@
 #include "run/single.h"
 
+#include "base/file.h"
+#include "base/terminal.h"
 #include "run/outcome.h"
 #include "run/program.h"
 
@@ -31,10 +33,17 @@ static ablate_status train(json_t **outcome, const single_request *request, abla
         const ablate_device_info *info = opened->backend->info(opened->handle);
         fprintf(stderr, "Training on %s (kernels: %s).\n", info->name, info->kernels);
         bool on_terminal = isatty(STDERR_FILENO);
-        engine_job job = {&config, 1, request->seed, show_loss, &on_terminal};
+        char *name = trial_file_name(request->setting->name, NULL, request->seed);
+        char *stem = path_join(request->folder, name);
+        engine_job job = {&config, 1, request->seed, show_loss, &on_terminal, request->save, &stem};
         engine_result result;
         status = engine_train(trainer, &job, &result, error);
         *outcome = status == ABLATE_OK ? outcome_of_training(&result) : NULL;
+        if (status == ABLATE_OK && result.status == TRIAL_OK && request->save.kinds) {
+            terminal_say("Saved %s.*", stem);
+        }
+        free(stem);
+        free(name);
     }
     engine_close(trainer);
     return status;

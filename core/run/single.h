@@ -4,6 +4,7 @@
 #define ABLATE_RUN_SINGLE_H
 
 #include "plan/plan.h"
+#include "records/saved.h"
 #include "run/slots.h"
 
 typedef struct single_request {
@@ -13,6 +14,8 @@ typedef struct single_request {
     registry *plugins;
     const slot *place;
     const char *kernels; /* forces a kernel path, or NULL */
+    save_request save;
+    const char *folder; /* of the saved files */
 } single_request;
 
 /* `outcome` is as in outcome.h, and the caller's to free. */

@@ -75,6 +75,20 @@ static ablate_status train_logged(worker *self, const engine_job *job, engine_re
     return status;
 }
 
+/* Returns the stems, which the job borrows. */
+static strings ask_to_save(const worker *self, engine_job *job, const json_t *request) {
+    strings stems = strings_field(request, "stems");
+    for (size_t i = 0; i < stems.count; i++) {
+        char *whole = path_join(self->options->run_folder, string_after(stems.items[i], "./"));
+        free(stems.items[i]);
+        stems.items[i] = whole;
+    }
+    job->save = (save_request){(unsigned)json_integer_value(json_object_get(request, "save")),
+                               json_number_value(json_object_get(request, "curve_epochs"))};
+    job->stems = stems.items;
+    return stems;
+}
+
 static ablate_status train(worker *self, const json_t *request, json_t *reply, int log,
                            ablate_error *error) {
     const json_t *given = json_object_get(request, "configs");
@@ -86,6 +100,7 @@ static ablate_status train(worker *self, const json_t *request, json_t *reply, i
     engine_job job = {.configs = configs,
                       .config_count = count,
                       .seed = (uint64_t)json_integer_value(json_object_get(request, "seed"))};
+    strings stems = ask_to_save(self, &job, request);
     engine_result *results = memory_new(count, sizeof *results);
     ablate_status status = train_logged(self, &job, results, log, error);
     json_t *outcomes = json_array();
@@ -93,6 +108,7 @@ static ablate_status train(worker *self, const json_t *request, json_t *reply, i
         json_array_append_new(outcomes, outcome_of_training(&results[i]));
     }
     json_object_set_new(reply, "outcomes", outcomes);
+    strings_free(&stems);
     free(results);
     free((void *)configs);
     return status;

@@ -6,6 +6,8 @@
  *   {"do": "train", "configs", "seed", "log"}                  "outcomes", "log_errno"
  *   {"do": "run", "words", "environment", "headline", "log"}   the same, and "stopped"
  *
+ * "train" also takes the fields of a `save_request`: "save", "curve_epochs"; and "stems", which
+ * start with "./" for the run folder.
  * "status" is an `ablate_status`. Without "first" no device is opened, and only "run" may follow.
  * The worker ends when the runner hangs up or dies. */
 #ifndef ABLATE_RUN_WORKER_H

@@ -1,0 +1,108 @@
+/* Learning curves: evaluations between steps, for which the training clock stops. */
+#include "engine/training.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+static const char *const scores[] = {"accuracy",     "error",     "loss",
+                                     "val_accuracy", "val_error", "val_loss"};
+
+static void add_value(json_t *curve, const char *name, double value) {
+    if (!json_object_get(curve, name)) {
+        (void)json_object_set_new(curve, name, json_array());
+    }
+    (void)json_array_append_new(json_object_get(curve, name),
+                                isfinite(value) ? json_real(value) : json_null());
+}
+
+/* Over the steps since the last point. */
+static double mean_loss(const training *self) {
+    const int64_t count = self->trial.step - self->curves.last_step;
+    float *sums = memory_new((size_t)count, sizeof *sums);
+    if (count > 0) {
+        ablate_download(&self->trial, sums,
+                        ablate_tensor_slice(self->loss_sums, self->curves.last_step, count));
+    }
+    double total = 0;
+    for (int64_t i = 0; i < count; i++) {
+        total += sums[i];
+    }
+    free(sums);
+    return total / (double)(count * self->trial.batch_size);
+}
+
+/* The scores are those in the variant's result. */
+static void add_point(training *self, size_t variant, double train_s, double train_loss) {
+    if (!json_array_get(self->curves.columns, variant)) {
+        (void)json_array_append_new(self->curves.columns, json_object());
+    }
+    json_t *curve = json_array_get(self->curves.columns, variant);
+    const ablate_trial *trial = &self->trial;
+    add_value(curve, "step", (double)trial->step);
+    add_value(curve, "epoch", (double)trial->step / (double)trial->steps_per_epoch);
+    add_value(curve, "train_s", train_s);
+    add_value(curve, "train_loss", train_loss);
+    const engine_result *result = &self->results[variant];
+    const trial_record scored = {.metrics = result->metrics, .metric_count = result->metric_count};
+    for (size_t i = 0; i < COUNT_OF(scores); i++) {
+        if (self->data.validation.count > 0 || !string_after(scores[i], "val_")) {
+            add_value(curve, scores[i], trial_metric_value(&scored, scores[i]));
+        }
+    }
+}
+
+void curves_begin(training *self) {
+    if (save_wanted(self->job->save, SAVED_CURVES)) {
+        self->curves = (curves){.columns = json_array(), .started_at = clock_seconds()};
+    }
+}
+
+static bool point_is_due(const training *self) {
+    const ablate_trial *trial = &self->trial;
+    const double steps = fmax(1, self->job->save.curve_epochs * (double)trial->steps_per_epoch);
+    const double slack = 1e-9; /* 0.1 epochs are not exact */
+    return trial->step < trial->steps && floor(((double)trial->step / steps) + slack) >
+                                             floor(((double)(trial->step - 1) / steps) + slack);
+}
+
+void curves_observe(training *self) {
+    if (!self->curves.columns || !point_is_due(self)) {
+        return;
+    }
+    training_wait(self);
+    const double stopped_at = clock_seconds();
+    const double train_s = stopped_at - self->curves.started_at - self->curves.paused_s;
+    const double train_loss = self->status == ABLATE_OK ? mean_loss(self) : NAN;
+    for (size_t i = 0; i < self->job->config_count && self->status == ABLATE_OK; i++) {
+        const engine_result before = self->results[i];
+        (void)training_evaluate(self, i);
+        add_point(self, i, train_s, train_loss);
+        self->results[i] = before;
+    }
+    training_wait(self);
+    self->curves.last_step = self->trial.step;
+    self->curves.paused_s += clock_seconds() - stopped_at;
+}
+
+void curves_end(training *self) {
+    for (size_t i = 0;
+         self->curves.columns && i < self->job->config_count && self->status == ABLATE_OK; i++) {
+        const engine_result *result = &self->results[i];
+        const trial_record last = {.metrics = result->metrics,
+                                   .metric_count = result->metric_count};
+        add_point(self, i, trial_metric_value(&last, "train_s"), mean_loss(self));
+        json_t *curve = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
+        (void)json_object_update(curve, json_array_get(self->curves.columns, i));
+        char *dumped = json_dumps(curve, JSON_COMPACT | JSON_REAL_PRECISION(15));
+        text content = {0};
+        text_printf(&content, "%s\n", dumped);
+        char *path = saved_path(self->job->stems[i], SAVED_CURVES);
+        training_save(self, path, &content);
+        free(path);
+        text_free(&content);
+        free(dumped);
+        json_decref(curve);
+    }
+    json_decref(self->curves.columns);
+    self->curves.columns = NULL;
+}
