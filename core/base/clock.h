@@ -3,5 +3,7 @@
 
 /* Seconds on a clock that never jumps, and that the processes of one machine share. */
 double clock_seconds(void);
+/* The date, in seconds. It may jump. */
+double clock_since_1970(void);
 
 #endif

@@ -14,6 +14,7 @@ typedef struct run_options {
     double curve_epochs;
     cli_words overrides;
     int64_t jobs;
+    double sample_every_s;
     bool retry_failed, offline;
     int format;
 } run_options;
@@ -39,6 +40,8 @@ static const cli_flag flags[] = {
      .help = "Also write any of curves, weights, predictions; no result changes"},
     {CLI_FLAG("curve-epochs", run_options, curve_epochs, REAL), .value = "N", .preset = "1",
      .min = 1e-6, .max = 1e6, .help = "Epochs between the points of a curve, such as 0.25"},
+    {CLI_FLAG("sample-every", run_options, sample_every_s, REAL), .value = "SECONDS", .preset = "1",
+     .max = 3600, .help = "How often to note the GPUs' use and power; 0: never"},
     {CLI_FLAG("offline", run_options, offline, SWITCH),
      .help = "Never download missing data (or set ABLATE_OFFLINE=1)"},
     {CLI_FLAG("format", run_options, format, CHOICE), .preset = "text",
@@ -90,6 +93,7 @@ static int run(const void *given, cli_words operands) {
     run_request request = {.slots = &slots,
                            .kernels = options->kernels,
                            .retry_failed = options->retry_failed,
+                           .sample_every_s = options->sample_every_s,
                            .started_at = clock_seconds()};
     cli_experiment loaded = {0};
     ablate_error error;

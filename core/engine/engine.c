@@ -17,7 +17,22 @@ struct engine {
     dataset datasets[KEPT_DATASETS];
     size_t dataset_loads; /* so far; when all places are taken, the oldest gives way */
     strings metric_names;
+    phase_times spent;
+    double charged_until;
 };
+
+/* Counts the time since the last charge as that phase. */
+static void charge(engine *self, run_phase phase) {
+    const double now = clock_seconds();
+    self->spent.seconds[phase] += now - self->charged_until;
+    self->charged_until = now;
+}
+
+phase_times engine_take_phases(engine *self) {
+    const phase_times spent = self->spent;
+    self->spent = (phase_times){0};
+    return spent;
+}
 
 static ablate_status instantiate_dataset(plugin_instance *source, const registry *plugins,
                                          const json_t *config, ablate_error *error) {
@@ -55,9 +70,11 @@ static ablate_status start(engine *self, const device_spec *spec, const json_t *
         instantiate_dataset(&task.data->source, self->plugins, first, error) == ABLATE_OK &&
         pthread_create(&thread, NULL, read_early, &task) == 0;
     const ablate_status status = device_open(&self->device, self->plugins, spec, error);
+    charge(self, RUN_PHASE_CONTEXT);
     if (reading) {
         pthread_join(thread, NULL);
     }
+    charge(self, RUN_PHASE_DATA);
     if (task.status == ABLATE_OK) {
         self->dataset_loads = 1;
     } else {
@@ -70,6 +87,7 @@ ablate_status engine_open(engine **self, registry *plugins, const device_spec *s
                           const json_t *first, ablate_error *error) {
     engine *opened = memory_new(1, sizeof *opened);
     opened->plugins = plugins;
+    opened->charged_until = clock_seconds();
     opened->data_folder = engine_data_folder();
     opened->pool.device = &opened->device;
     const ablate_status status = start(opened, spec, first, error);
@@ -132,6 +150,7 @@ static void prepare(engine *self, training *run, recipe *recipes) {
     for (size_t i = 0; i < job->config_count && run->status == ABLATE_OK; i++) {
         run->status = recipe_read(&recipes[i], self->plugins, job->configs[i], &run->error);
     }
+    charge(self, RUN_PHASE_WARM_UP);
     dataset *data = NULL;
     if (run->status == ABLATE_OK) {
         run->status = find_dataset(&data, self, recipes, job->configs[0], &run->error);
@@ -139,6 +158,7 @@ static void prepare(engine *self, training *run, recipe *recipes) {
     if (run->status == ABLATE_OK && !data->memory) {
         run->status = dataset_upload(data, &self->device, &run->error);
     }
+    charge(self, RUN_PHASE_DATA);
     if (run->status == ABLATE_OK) {
         pool_rewind(&self->pool);
         training_setup(run, data, recipes);
@@ -154,7 +174,7 @@ void training_wait(training *run) {
 }
 
 /* Each variant is charged the whole training and its own evaluation, as if it had run alone. */
-static void train(training *run) {
+static void train(engine *self, training *run) {
     const double start = clock_seconds();
     curves_begin(run);
     training_run(run);
@@ -163,6 +183,9 @@ static void train(training *run) {
         training_read_losses(run);
     }
     const double trained_s = clock_seconds() - start - run->curves.paused_s;
+    charge(self, RUN_PHASE_TRAIN);
+    self->spent.seconds[RUN_PHASE_TRAIN] -= run->curves.paused_s;
+    self->spent.seconds[RUN_PHASE_EVALUATION] += run->curves.paused_s;
 
     for (size_t i = 0; i < run->job->config_count && run->status == ABLATE_OK; i++) {
         const bool sound = run->results[i].status == TRIAL_OK;
@@ -170,6 +193,7 @@ static void train(training *run) {
         training_wait(run);
     }
     curves_end(run);
+    charge(self, RUN_PHASE_EVALUATION);
     const ablate_device_info *info = run->trial.backend->info(run->trial.device);
     training_record(run, ALL_VARIANTS, "steps", (double)run->trial.steps);
     training_record(run, ALL_VARIANTS, "peak_memory_mib", (double)info->peak_bytes / 0x1p20);
@@ -177,6 +201,7 @@ static void train(training *run) {
 
 static ablate_status run_job(engine *self, const engine_job *job, engine_result *results,
                              bool set_up_only, ablate_error *error) {
+    self->charged_until = clock_seconds();
     strings_free(&self->metric_names);
     for (size_t i = 0; i < job->config_count; i++) {
         results[i] = (engine_result){.status = TRIAL_OK};
@@ -186,8 +211,9 @@ static ablate_status run_job(engine *self, const engine_job *job, engine_result 
         .job = job, .results = results, .metric_names = &self->metric_names, .pool = &self->pool};
     prepare(self, &run, recipes);
     training_wait(&run);
+    charge(self, RUN_PHASE_WARM_UP);
     if (run.status == ABLATE_OK && !set_up_only) {
-        train(&run);
+        train(self, &run);
     }
     training_free(&run);
     for (size_t i = 0; i < job->config_count; i++) {

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "engine/device.h"
+#include "records/phases.h"
 #include "records/saved.h"
 #include "records/trial.h"
 
@@ -24,6 +25,9 @@ void engine_close(engine *self);
 
 /* For its back end's name and `info`: the device's name, kernel path and peak memory. */
 const device *engine_device(const engine *self);
+
+/* Where its time has gone since the last call. */
+phase_times engine_take_phases(engine *self);
 
 /* Loads the data, sets every plugin up and allocates, but trains nothing. Bad data, unsuitable
  * shapes and too small a device are ABLATE_BAD_INPUT, and leave the engine usable. */

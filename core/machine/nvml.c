@@ -31,7 +31,7 @@ typedef int (*long_call)(void *gpu, unsigned long long *value);
 typedef int (*errors_call)(void *gpu, int kind, int period, unsigned long long *value);
 typedef int (*processes_call)(void *gpu, unsigned *count, void *list);
 
-typedef enum signature { SHORT, CHOSEN_SHORT, LONG, ERRORS, PROCESSES } signature;
+typedef enum signature { SHORT, CHOSEN_SHORT, LONG, ERRORS, PROCESSES, MEMORY } signature;
 
 static const struct {
     const char *name, *older_name;
@@ -64,6 +64,7 @@ static const struct {
                                  .choice = ERRORS_UNCORRECTED},
     [NVML_PROCESSES] = {"nvmlDeviceGetComputeRunningProcesses_v3",
                         "nvmlDeviceGetComputeRunningProcesses", .signature = PROCESSES},
+    [NVML_MEMORY_USED_MIB] = {"nvmlDeviceGetMemoryInfo", .signature = MEMORY},
 };
 
 struct nvml {
@@ -168,6 +169,7 @@ static double count_processes(processes_call get, void *handle) {
 static double call_reader(any_function reader, nvml_gauge gauge, void *handle) {
     unsigned pair[2] = {0}; /* the use of the GPU comes with that of its memory */
     unsigned long long wide = 0;
+    unsigned long long bytes[3] = {0}; /* total, free, used */
     const int choice = gauges[gauge].choice;
     switch (gauges[gauge].signature) {
     case SHORT:
@@ -179,6 +181,8 @@ static double call_reader(any_function reader, nvml_gauge gauge, void *handle) {
     case ERRORS:
         return ((errors_call)reader)(handle, choice, SINCE_DRIVER_LOAD, &wide) == 0 ? (double)wide
                                                                                     : NAN;
+    case MEMORY:
+        return ((long_call)reader)(handle, bytes) == 0 ? (double)(bytes[2] >> 20U) : NAN;
     case PROCESSES:
         return count_processes((processes_call)reader, handle);
     }

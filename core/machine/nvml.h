@@ -50,6 +50,7 @@ typedef enum nvml_gauge {
     NVML_CORRECTED_ERRORS,
     NVML_UNCORRECTED_ERRORS,
     NVML_PROCESSES, /* that compute on the GPU, this one included; a container may hide others */
+    NVML_MEMORY_USED_MIB, /* by all processes, with their contexts */
     NVML_GAUGE_COUNT,
 } nvml_gauge;
 

@@ -29,13 +29,17 @@ static bool append(const char *path, const char *line) {
     return close(file) == 0 && whole;
 }
 
+ablate_status journal_add_text(const char *path, const char *lines, ablate_error *error) {
+    return append(path, lines)
+               ? ABLATE_OK
+               : ablate_fail(error, ABLATE_FAILED, "%s: cannot save the journal: %s", path,
+                             strerror(errno));
+}
+
 ablate_status journal_add(const char *path, json_t *fields, ablate_error *error) {
     char *dumped = json_dumps(fields, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS));
     char *line = string_printf("%s\n", dumped ? dumped : "{}");
-    const ablate_status status =
-        append(path, line) ? ABLATE_OK
-                           : ablate_fail(error, ABLATE_FAILED, "%s: cannot save results: %s", path,
-                                         strerror(errno));
+    const ablate_status status = journal_add_text(path, line, error);
     free(line);
     free(dumped);
     json_decref(fields);

@@ -15,6 +15,9 @@ char *journal_path(const char *folder, const char *writer, const char *ending);
 /* Appends one line with one write, and frees `fields`. Creates the file and its folder. */
 ablate_status journal_add(const char *path, json_t *fields, ablate_error *error);
 
+/* The same for any text, such as lines of the log. */
+ablate_status journal_add_text(const char *path, const char *lines, ablate_error *error);
+
 /* A new array of the folder's journals of that kind ("run", "energy", "time"), oldest first. Each
  * also has "writer". Damaged lines, and journals of a later format, are passed over. */
 json_t *journals_read(const char *folder, const char *kind);

@@ -27,12 +27,6 @@ struct records_writer {
     double synced_at;
 };
 
-static double seconds_since_1970(void) {
-    struct timespec now;
-    (void)timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec + ((double)now.tv_nsec / 1e9);
-}
-
 /* Containers can share a host name and a process id, so the digest takes in both clocks. */
 static char *unique_name(void) {
     char host[64] = "";
@@ -40,7 +34,7 @@ static char *unique_name(void) {
     for (char *at = host; *at; at++) {
         *at = isalnum((unsigned char)*at) ? *at : '_';
     }
-    const double facts[] = {seconds_since_1970(), clock_seconds(), getpid()};
+    const double facts[] = {clock_since_1970(), clock_seconds(), getpid()};
     const time_t now = (time_t)facts[0];
     struct tm utc;
     char stamp[32] = "";
@@ -135,7 +129,7 @@ ablate_status records_store_plan(records_writer *writer, json_t *plan, ablate_er
     (void)json_dump_callback(compact, add_to_text, &content, JSON_COMPACT);
     const hash digest = hash_bytes(content.data, content.length);
     text_clear(&content);
-    (void)json_object_set_new(stored, "stored_at", json_real(seconds_since_1970()));
+    (void)json_object_set_new(stored, "stored_at", json_real(clock_since_1970()));
     (void)json_object_update_missing(stored, compact);
     json_decref(compact);
     (void)json_dump_callback(stored, add_to_text, &content, JSON_INDENT(1));
@@ -181,7 +175,7 @@ ablate_status records_append(records_writer *writer, const trial_record *trial, 
                              ablate_error *error) {
     trial_record dated = *trial;
     if (dated.ended_at == 0) {
-        dated.ended_at = seconds_since_1970();
+        dated.ended_at = clock_since_1970();
     }
     text line = {0};
     record_line_print(&line, &dated, facts);

@@ -153,6 +153,7 @@ static ablate_status on_opening(crew *self, const worker_event *event, ablate_er
 ablate_status crew_next_event(crew *self, worker_event *event, ablate_error *error) {
     progress_tick(self->context.display);
     *event = workers_wait(self->workers);
+    recorder_hear(self->context.journal, event->worker, event->reply);
     if (event->kind == EVENT_SIGNAL) {
         return ablate_fail(error, ABLATE_FAILED, "interrupted");
     }

@@ -9,6 +9,7 @@
 #include "run/ledger.h"
 #include "run/progress.h"
 #include "run/queue.h"
+#include "run/recorder.h"
 
 typedef struct crew crew;
 
@@ -20,6 +21,7 @@ typedef struct crew_context {
     const char *run_folder;
     fingerprints *files;
     progress *display;
+    recorder *journal;
 } crew_context;
 
 /* What the workers are to do, and where it goes. */

@@ -151,6 +151,7 @@ static ablate_status record_job(crew *self, const crew_work *work, size_t index,
             break;
         }
         self->trials_run++;
+        recorder_count_trial(self->context.journal, index, &record);
         queue_settle(work->trials, trial, &record);
         announce(self, work, &record, log);
     }
@@ -226,6 +227,7 @@ ablate_status crew_drain(crew *self, const crew_work *work, ablate_error *error)
         }
         display->done = display->total - queue_remaining(work->trials);
         worker_event event = {0};
+        recorder_tick(self->context.journal);
         status = ledger_sync(work->book, error);
         if (status == ABLATE_OK) {
             status = crew_next_event(self, &event, error);

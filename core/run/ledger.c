@@ -62,6 +62,10 @@ ablate_status ledger_close(ledger *self, ablate_error *error) {
     return status;
 }
 
+const char *ledger_writer(const ledger *self) {
+    return records_writer_name(self->writer);
+}
+
 char *ledger_name_log(const ledger *self, const char *setting, const char *identity,
                       uint64_t seed) {
     char *name = trial_file_name(setting, identity, seed);
@@ -126,6 +130,7 @@ ablate_status ledger_append(ledger *self, const ledger_entry *entry, trial_recor
         json_pack("{s:O*, s:O*, s:o*, s:s*}", "backend", json_object_get(opened, "backend"),
                   "kernels", json_object_get(opened, "kernels"), "device_id",
                   json_string(entry->place->device), "log", entry->log);
+    json_object_set(facts, "device_uuid", json_object_get(opened, "uuid"));
     ablate_status status = records_append(self->writer, written, facts, error);
     json_decref(facts);
     written->device = NULL;

@@ -25,6 +25,9 @@ ablate_status ledger_open(ledger **opened, const char *run_folder, json_t *store
 /* Flushes, and frees the ledger whatever the outcome. Accepts NULL. */
 ablate_status ledger_close(ledger *self, ablate_error *error);
 
+/* See `records_writer_name`. */
+const char *ledger_writer(const ledger *self);
+
 /* A path from the run folder, for the caller to free. Only its folder exists yet. */
 char *ledger_name_log(const ledger *self, const char *setting, const char *identity, uint64_t seed);
 /* Removes the log if nothing was written to it, and tells whether it stays. */

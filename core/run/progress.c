@@ -18,8 +18,11 @@ progress progress_on(FILE *out) {
 
 void progress_begin(progress *self, size_t total) {
     progress_hide(self);
-    *self = (progress){
-        .out = self->out, .has_bar = self->has_bar, .total = total, .started_at = clock_seconds()};
+    *self = (progress){.out = self->out,
+                       .log = self->log,
+                       .has_bar = self->has_bar,
+                       .total = total,
+                       .started_at = clock_seconds()};
 }
 
 static void add_time_left(text *line, const progress *self) {
@@ -77,11 +80,20 @@ void progress_hide(progress *self) {
     self->drawn_at = 0;
 }
 
+static void add_to_log(const progress *self, const char *line) {
+    if (self->log) {
+        char *safe = terminal_safe(line);
+        text_printf(self->log, "%.3f %s\n", clock_since_1970(), safe);
+        free(safe);
+    }
+}
+
 void progress_trial(progress *self, const char *description, bool lasting) {
     double elapsed = clock_seconds() - self->started_at;
     self->expected_end = self->started_at + (elapsed * (double)self->total / (double)self->done);
     snprintf(self->latest, sizeof self->latest, "%s", description);
     if (self->has_bar && !lasting) {
+        add_to_log(self, description);
         return;
     }
     text line = {0};
@@ -98,6 +110,7 @@ void progress_say(progress *self, const char *format, ...) {
     text_vprintf(&line, format, arguments);
     va_end(arguments);
     char *safe = terminal_safe(text_string(&line));
+    add_to_log(self, text_string(&line));
     progress_hide(self);
     fprintf(self->out, "%s\n", safe);
     free(safe);

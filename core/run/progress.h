@@ -2,12 +2,15 @@
 #ifndef ABLATE_RUN_PROGRESS_H
 #define ABLATE_RUN_PROGRESS_H
 
+#include "base/text.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 
 typedef struct progress {
     FILE *out;
+    text *log; /* if set, it gets every line too, after the time */
     bool has_bar;
     size_t done, total; /* trials; the owner keeps them up to date */
     double started_at;

@@ -22,6 +22,7 @@ typedef struct runner {
     identities known;
     crew *workers;
     crew_work work;
+    recorder *journal;
     queue_tally tally; /* over the finished stages */
 } runner;
 
@@ -48,8 +49,8 @@ static ablate_status start(runner *self, ablate_error *error) {
                            "%s: the run folder is a file; name another with --out",
                            request->folder);
     }
-    crew_context context = {request->experiment, request->slots, request->kernels,
-                            request->folder,     self->files,    &self->display};
+    crew_context context = {request->experiment, request->slots, request->kernels, request->folder,
+                            self->files,         &self->display, self->journal};
     ablate_status status = crew_start(&self->workers, &context, error);
     if (status == ABLATE_OK) {
         status = identities_begin(&self->known, request->experiment, request->plugins, self->files,
@@ -98,6 +99,7 @@ static ablate_status open_folder(runner *self, ablate_error *error) {
     ablate_status status = ledger_open(&self->work.book, self->request->folder,
                                        self->result->stored, self->request->started_at, error);
     if (status == ABLATE_OK) {
+        recorder_name(self->journal, ledger_writer(self->work.book), self->known.sources);
         self->work.locks = claims_open(self->request->folder);
     }
     return status;
@@ -221,6 +223,9 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
     *result = (run_result){.store = records_store_new()};
     runner self = {request, result, progress_on(stderr), fingerprints_new()};
     (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
+    self.journal = recorder_new(&(recorder_context){request->experiment, request->slots,
+                                                    request->folder, &self.display,
+                                                    request->started_at, request->sample_every_s});
     ablate_status status = start(&self, error);
     if (status == ABLATE_OK) {
         status = open_folder(&self, error);
@@ -249,6 +254,8 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
     } else if (status == ABLATE_OK) {
         tell_summary(&self, ran);
     }
+    const char *ending = result->signal ? "interrupted" : "done";
+    recorder_close(self.journal, status == ABLATE_OK ? ending : error->message);
     queue_free(self.work.trials);
     identities_free(&self.known);
     fingerprints_free(self.files);

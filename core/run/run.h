@@ -14,7 +14,8 @@ typedef struct run_request {
     shard part;
     bool retry_failed;
     save_request save;
-    double started_at; /* of the process, by `clock_seconds` */
+    double sample_every_s; /* of the GPUs' use and power; 0: never */
+    double started_at;     /* of the process, by `clock_seconds` */
 } run_request;
 
 typedef struct run_result {

@@ -1,5 +1,6 @@
 #include "run/worker.h"
 
+#include "base/clock.h"
 #include "base/decode.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -8,6 +9,8 @@
 #include "run/channel.h"
 #include "run/outcome.h"
 #include "run/program.h"
+#include "run/reference.h"
+#include "run/watch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,6 +24,7 @@ typedef struct worker {
     const worker_options *options;
     registry *plugins;
     engine *trainer;
+    watch *watcher;
 } worker;
 
 static const char *text_field(const json_t *object, const char *key) {
@@ -39,7 +43,9 @@ static strings strings_field(const json_t *object, const char *key) {
 static ablate_status open_device(worker *self, const json_t *request, json_t *reply,
                                  ablate_error *error) {
     const json_t *first = json_object_get(request, "first");
-    if (!json_is_object(first)) {
+    first = json_is_object(first) ? first : NULL;
+    json_object_set_new(reply, "opening_at", json_real(clock_seconds()));
+    if (!first && !json_is_true(json_object_get(request, "needs_device"))) {
         return ABLATE_OK;
     }
     const worker_options *options = self->options;
@@ -56,6 +62,7 @@ static ablate_status open_device(worker *self, const json_t *request, json_t *re
     json_object_set_new(reply, "backend", json_string(opened->backend_name));
     json_object_set_new(reply, "device", json_string(info->name));
     json_object_set_new(reply, "kernels", json_string(info->kernels));
+    json_object_set_new(reply, "uuid", json_string(info->uuid));
     return ABLATE_OK;
 }
 
@@ -119,6 +126,7 @@ static void run_program(const worker *self, const json_t *request, json_t *reply
     strings environment = strings_field(request, "environment");
     /* If the runner is killed now, this process must live to clear up. */
     (void)prctl(PR_SET_PDEATHSIG, 0);
+    const double start = clock_seconds();
     program_result result =
         program_run(&(program_request){.words = &words,
                                        .folder = self->options->program_folder,
@@ -128,6 +136,8 @@ static void run_program(const worker *self, const json_t *request, json_t *reply
                                        .lifeline = WORKER_SOCKET});
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     json_object_set_new(reply, "outcomes", json_pack("[o]", result.outcome));
+    json_object_set_new(reply, "phases",
+                        json_pack("{s:f}", phase_field(RUN_PHASE_TRAIN), clock_seconds() - start));
     json_object_set_new(reply, "stopped", json_boolean(result.stopped));
     json_object_set_new(reply, "log_errno", json_integer(result.log_errno));
     strings_free(&environment);
@@ -153,6 +163,17 @@ static ablate_status run_trial(worker *self, const json_t *request, json_t *repl
     return status;
 }
 
+static ablate_status run_reference(const worker *self, const json_t *request, json_t *reply,
+                                   ablate_error *error) {
+    reference_load load = {0};
+    ablate_status status =
+        reference_run(&load, engine_device(self->trainer),
+                      json_number_value(json_object_get(request, "seconds")), error);
+    json_object_update_new(reply, json_pack("{s:f, s:f, s:b}", "tflop", load.tflop, "seconds",
+                                            load.seconds, "exact", load.exact));
+    return status;
+}
+
 static json_t *answer(worker *self, const json_t *request) {
     json_t *reply = json_object();
     const char *verb = text_field(request, "do");
@@ -164,8 +185,19 @@ static json_t *answer(worker *self, const json_t *request) {
         status = open_device(self, request, reply, &error);
     } else if (string_equal(verb, "prepare")) {
         status = engine_preflight(self->trainer, json_object_get(request, "config"), &error);
+    } else if (string_equal(verb, "watch")) {
+        self->watcher = watch_start(self->options->run_folder, request);
+    } else if (string_equal(verb, "nothing")) {
+        const device *target = engine_device(self->trainer);
+        status = target->backend->wait(target->handle, &error);
+    } else if (string_equal(verb, "reference")) {
+        status = run_reference(self, request, reply, &error);
     } else {
         status = run_trial(self, request, reply, &error);
+    }
+    if (self->trainer && !json_object_get(reply, "phases")) {
+        const phase_times spent = engine_take_phases(self->trainer);
+        json_object_set_new(reply, "phases", phases_to_json(&spent, 0));
     }
     json_object_set_new(reply, "status", json_integer(status));
     if (status != ABLATE_OK) {
@@ -202,7 +234,9 @@ ablate_status worker_serve(const worker_options *options, ablate_error *error) {
             channel_send(&runner, answer(&self, request));
         }
         json_decref(request);
+        watch_until_readable(self.watcher, WORKER_SOCKET);
     }
+    watch_free(self.watcher);
     channel_close(&runner);
     engine_close(self.trainer);
     registry_close(self.plugins);

@@ -5,10 +5,15 @@
  *   {"do": "prepare", "config"}
  *   {"do": "train", "configs", "seed", "log"}                  "outcomes", "log_errno"
  *   {"do": "run", "words", "environment", "headline", "log"}   the same, and "stopped"
+ *   {"do": "watch", ...}                                       see watch.h
+ *   {"do": "nothing"}
+ *   {"do": "reference", "seconds"}                             "tflop", "seconds", "exact"
  *
+ * A reply has the "phases" of its work. That to "open" also has the clock's reading "opening_at",
+ * and perhaps a "uuid"; with "needs_device": true, a device is opened without "first" too.
  * "train" also takes the fields of a `save_request`: "save", "curve_epochs"; and "stems", which
  * start with "./" for the run folder.
- * "status" is an `ablate_status`. Without "first" no device is opened, and only "run" may follow.
+ * "status" is an `ablate_status`. Without a device, only "run" and "watch" may follow.
  * The worker ends when the runner hangs up or dies. */
 #ifndef ABLATE_RUN_WORKER_H
 #define ABLATE_RUN_WORKER_H

@@ -30,7 +30,7 @@ static const char *const keys[] = {
     "clock_mhz",        "max_clock_mhz",      "memory_clock_mhz",    "temperature_c",
     "pcie_generation",  "pcie_width",         "pcie_max_generation", "pcie_max_width",
     "corrected_errors", "uncorrected_errors", "pcie_replays",        "throttle_reasons",
-    "processes",
+    "processes",        "memory_used_bytes",
 };
 
 static double now(void) {
@@ -172,6 +172,10 @@ EXPORT(nvmlDeviceGetUtilizationRates, void *gpu, unsigned *pair) {
 
 EXPORT(nvmlDeviceGetTotalEnergyConsumption, void *gpu, unsigned long long *value) {
     return read_long(gpu, "energy_mj", value);
+}
+
+EXPORT(nvmlDeviceGetMemoryInfo, void *gpu, unsigned long long *bytes) {
+    return read_long(gpu, "memory_used_bytes", &bytes[2]);
 }
 
 /* Only under its older name, as in drivers before 535. */
