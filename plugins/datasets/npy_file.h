@@ -1,0 +1,32 @@
+/* An array of numbers as numpy.save writes it, in any byte order and either memory order. */
+#ifndef ABLATE_DATASETS_NPY_FILE_H
+#define ABLATE_DATASETS_NPY_FILE_H
+
+#include <ablate/plugin.h>
+
+enum { NPY_MOST_RANK = 8 };
+
+typedef struct npy_array {
+    const char *path;
+    char kind;   /* 'b'oolean, 'i'nteger, 'u'nsigned or 'f'loating point */
+    size_t size; /* of a value, in bytes */
+    bool big_endian;
+    int rank;
+    int64_t shape[NPY_MOST_RANK];
+    int64_t strides[NPY_MOST_RANK]; /* in values */
+    int64_t count;                  /* of values; at least 1 */
+    uint8_t *bytes;                 /* the caller's to free, whatever the outcome */
+} npy_array;
+
+/* A refusal is ABLATE_BAD_INPUT, and names the file. */
+ablate_status npy_read(npy_array *self, const char *path, ablate_error *error);
+double npy_value(const npy_array *self, int64_t index);
+
+/* Returned by value: "(100, 28, 28)". */
+typedef struct npy_shape_text {
+    char string[NPY_MOST_RANK * 24];
+} npy_shape_text;
+
+npy_shape_text npy_print_shape(const npy_array *self);
+
+#endif

@@ -1,0 +1,211 @@
+/* Both libraries report errors by a long jump, so all that must be freed lives in `decoder`. */
+#include "picture.h"
+
+#include "resample.h"
+
+#include <errno.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <jerror.h>
+#include <jpeglib.h>
+#include <png.h>
+
+enum { MOST_PIXELS = 1U << 28U };
+
+typedef struct decoder {
+    FILE *file;
+    const picture *target; /* NULL: read the header only */
+    picture found;         /* with one channel more, while `extra` is there */
+    enum { NO_EXTRA, ALPHA, BLACK_INK } extra;
+    jmp_buf escape;
+    char trouble[JMSG_LENGTH_MAX];
+} decoder;
+
+static _Noreturn void give_up(decoder *self, const char *trouble) {
+    (void)snprintf(self->trouble, sizeof self->trouble, "%s", trouble);
+    longjmp(self->escape, 1);
+}
+
+static void note_size(decoder *self, uint32_t height, uint32_t width, bool color) {
+    if ((uint64_t)height * width > MOST_PIXELS) {
+        give_up(self, "it has over 2^28 pixels");
+    }
+    self->found = (picture){(int32_t)height, (int32_t)width, color ? 3 : 1};
+}
+
+/* Returns the bytes of a row. */
+static size_t allocate(decoder *self) {
+    picture *found = &self->found;
+    const size_t row = (size_t)found->width * (size_t)(found->channels + (self->extra != NO_EXTRA));
+    found->pixels = calloc((size_t)found->height, row);
+    if (!found->pixels) {
+        give_up(self, "it does not fit in memory");
+    }
+    return row;
+}
+
+static void on_png_error(png_structp png, png_const_charp message) {
+    decoder *self = png_get_error_ptr(png);
+    give_up(self, feof(self->file) ? "it is truncated" : message);
+}
+
+static void on_png_warning(png_structp png, png_const_charp message) {
+    (void)png, (void)message;
+}
+
+static bool decode_png(decoder *self, png_structp png, png_infop info) {
+    if (setjmp(self->escape)) {
+        return false;
+    }
+    png_init_io(png, self->file);
+    png_read_info(png, info);
+    note_size(self, png_get_image_height(png, info), png_get_image_width(png, info),
+              (png_get_color_type(png, info) & (unsigned)PNG_COLOR_MASK_COLOR) != 0);
+    if (!self->target) {
+        return true;
+    }
+    png_set_expand(png);
+    png_set_scale_16(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    self->extra = png_get_channels(png, info) > self->found.channels ? ALPHA : NO_EXTRA;
+    const size_t row = allocate(self);
+    for (int pass = 0; pass < passes; pass++) {
+        for (size_t y = 0; y < (size_t)self->found.height; y++) {
+            png_read_row(png, self->found.pixels + y * row, NULL);
+        }
+    }
+    return true;
+}
+
+static bool read_png(decoder *self) {
+    png_structp png =
+        png_create_read_struct(PNG_LIBPNG_VER_STRING, self, on_png_error, on_png_warning);
+    png_infop info = png_create_info_struct(png);
+    const bool good = info && decode_png(self, png, info);
+    png_destroy_read_struct(&png, &info, NULL);
+    return good;
+}
+
+static void on_jpeg_error(j_common_ptr jpeg) {
+    char message[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, message);
+    give_up(jpeg->client_data, jpeg->err->msg_code == JWRN_JPEG_EOF ? "it is truncated" : message);
+}
+
+/* After these warnings the library would make pixels up. */
+static void on_jpeg_message(j_common_ptr jpeg, int level) {
+    const int code = jpeg->err->msg_code;
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
+                      code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)) {
+        on_jpeg_error(jpeg);
+    }
+}
+
+/* The library shrinks a large photo almost for nothing. It stops at twice the target's size. */
+static unsigned choose_divisor(const picture *found, const picture *target) {
+    int32_t divisor = 1;
+    while (divisor < 8 && found->height >= 4 * divisor * target->height &&
+           found->width >= 4 * divisor * target->width) {
+        divisor *= 2;
+    }
+    return (unsigned)divisor;
+}
+
+static bool decode_jpeg(decoder *self, struct jpeg_decompress_struct *jpeg) {
+    if (setjmp(self->escape)) {
+        return false;
+    }
+    jpeg_create_decompress(jpeg);
+    jpeg_stdio_src(jpeg, self->file);
+    jpeg_read_header(jpeg, TRUE);
+    const bool color = jpeg->out_color_space != JCS_GRAYSCALE;
+    if (jpeg->out_color_space == JCS_UNKNOWN) {
+        give_up(self, "its colours are neither grey, RGB nor CMYK");
+    }
+    note_size(self, jpeg->image_height, jpeg->image_width, color);
+    if (!self->target) {
+        return true;
+    }
+    jpeg->scale_num = 1;
+    jpeg->scale_denom = choose_divisor(&self->found, self->target);
+    jpeg_start_decompress(jpeg);
+    note_size(self, jpeg->output_height, jpeg->output_width, color);
+    self->extra = jpeg->out_color_space == JCS_CMYK ? BLACK_INK : NO_EXTRA;
+    const size_t row = allocate(self);
+    while (jpeg->output_scanline < jpeg->output_height) {
+        JSAMPROW line = self->found.pixels + jpeg->output_scanline * row;
+        jpeg_read_scanlines(jpeg, &line, 1);
+    }
+    return true;
+}
+
+static bool read_jpeg(decoder *self) {
+    struct jpeg_error_mgr errors;
+    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors), .client_data = self};
+    errors.error_exit = on_jpeg_error;
+    errors.emit_message = on_jpeg_message;
+    const bool good = decode_jpeg(self, &jpeg);
+    jpeg_destroy_decompress(&jpeg);
+    return good;
+}
+
+static ablate_status decode(decoder *self, const char *path, ablate_error *error) {
+    self->file = fopen(path, "rbe");
+    if (!self->file) {
+        (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s: %s", path, strerror(errno));
+        return ABLATE_BAD_INPUT;
+    }
+    const int first = ungetc(fgetc(self->file), self->file);
+    const bool png = first == 0x89;
+    const bool known = png || first == 0xff;
+    const bool good = known && (png ? read_png(self) : read_jpeg(self));
+    (void)fclose(self->file);
+    if (good) {
+        return ABLATE_OK;
+    }
+    if (known) {
+        (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s cannot be read as a %s: %s", path,
+                          png ? "PNG" : "JPEG", self->trouble);
+    } else {
+        (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s is %s", path,
+                          first == EOF ? "empty" : "neither a PNG nor a JPEG");
+    }
+    return ABLATE_BAD_INPUT;
+}
+
+ablate_status picture_probe(picture *self, const char *path, ablate_error *error) {
+    decoder reading = {0};
+    const ablate_status status = decode(&reading, path, error);
+    *self = reading.found;
+    return status;
+}
+
+/* JPEG stores CMYK inverted, so that it is RGB with an alpha over black. */
+static void blend_extra(const picture *self, unsigned background) {
+    const size_t channels = (size_t)self->channels;
+    for (size_t i = 0; i < (size_t)self->height * (size_t)self->width; i++) {
+        const uint8_t *from = self->pixels + i * (channels + 1);
+        const unsigned alpha = from[channels];
+        for (size_t channel = 0; channel < channels; channel++) {
+            self->pixels[i * channels + channel] =
+                (uint8_t)((from[channel] * alpha + background * (255 - alpha) + 127) / 255);
+        }
+    }
+}
+
+ablate_status picture_read(const picture *target, const char *path, uint8_t background,
+                           ablate_error *error) {
+    decoder reading = {.target = target};
+    ablate_status status = decode(&reading, path, error);
+    if (status == ABLATE_OK && reading.extra != NO_EXTRA) {
+        blend_extra(&reading.found, reading.extra == ALPHA ? background : 0);
+    }
+    if (status == ABLATE_OK && !resample(target, &reading.found)) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT, "%s does not fit in memory", path);
+    }
+    free(reading.found.pixels);
+    return status;
+}
