@@ -290,7 +290,7 @@ static int run(const void *given, cli_words operands) {
 const cli_command data_command = {
     .name = "data",
     .summary = "List, fetch, import or verify data sets",
-    .operands = "list | fetch NAME|FILE... | import NAME PATH... | verify [NAME|FILE...]",
+    .operands = "list|fetch|import|verify [NAME|FILE...] [PATH...]",
     .max_operands = SIZE_MAX,
     .flags = flags,
     .options_size = sizeof(data_options),

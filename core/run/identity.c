@@ -61,7 +61,8 @@ static void forget_data_folders(gathering *self, const data_set *set, const char
          option++) {
         char *key = string_printf("dataset.%s", option->name);
         const char *path = json_string_value(json_object_get(self->definition, key));
-        if (option->type == ABLATE_OPTION_PATH && path && path[0] && string_after(common, path)) {
+        const char *rest = path && path[0] ? string_after(common, path) : NULL;
+        if (option->type == ABLATE_OPTION_PATH && rest && rest[0] == '/') {
             json_object_set_new(self->definition, key, json_null());
         }
         free(key);
