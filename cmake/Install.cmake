@@ -46,6 +46,12 @@ ablate_install_link(${ABLATE_HOME} experiments ${shared}/experiments)
 ablate_install_link(${ABLATE_HOME} templates ${shared}/templates)
 ablate_install_link(${ABLATE_HOME} include ${CMAKE_INSTALL_INCLUDEDIR})
 
+# CMake leaves the toolkit's folder out of the search path, but the loader may not know of it.
+if(TARGET backends_cuda)
+  get_directory_property(toolkit DIRECTORY plugins/backends/cuda DEFINITION CUDAToolkit_LIBRARY_DIR)
+  set_target_properties(backends_cuda PROPERTIES BUILD_RPATH ${toolkit} INSTALL_RPATH ${toolkit})
+endif()
+
 # The man page and the completion come from the program's own tables.
 add_custom_command(OUTPUT ${staged}/ablate.1 ${staged}/ablate.bash
   COMMAND ablate manual man > ablate.1

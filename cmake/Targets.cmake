@@ -1,7 +1,7 @@
 # Where the program and its plugins are installed; see Install.cmake.
 include(GNUInstallDirs)
 set(ABLATE_HOME ${CMAKE_INSTALL_LIBDIR}/ablate)
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for libraries in places such as /usr/local/cuda
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for libraries outside the system's folders
 
 # The plugin API: headers only, so a plugin links nothing of the host's.
 add_library(ablate_api INTERFACE)

@@ -21,6 +21,7 @@ typedef struct ablate_device_info {
     const char *name;    /* "NVIDIA H100 80GB HBM3" */
     const char *kernels; /* the kernel path in use */
     uint64_t peak_bytes; /* the most memory held so far, the back end's own scratch included */
+    const char *uuid;    /* "GPU-8f6e...", as nvidia-smi -L prints it; NULL: it has none */
 } ablate_device_info;
 
 typedef struct ablate_backend {
