@@ -3,6 +3,7 @@
 #include "base/suggest.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
+#include "cli/experiment.h"
 #include "data/inspect.h"
 #include "data/supply.h"
 #include "plugins/option.h"
@@ -80,7 +81,8 @@ static ablate_status open_plugin(data_set **set, request *self, const plugin *so
 
 static ablate_status open_experiment(request *self, const char *path) {
     const cli_words *overrides = &self->options->overrides;
-    const plan_request wanted = {path, NULL, overrides->items, overrides->count};
+    char *file = cli_experiment_find(path);
+    const plan_request wanted = {file, NULL, overrides->items, overrides->count};
     plan *experiment = NULL;
     ablate_status status = plan_load(&experiment, &wanted, self->plugins, &self->error);
     if (status == ABLATE_OK) {
@@ -88,6 +90,7 @@ static ablate_status open_experiment(request *self, const char *path) {
                                          experiment->setting_count, &self->error);
     }
     plan_free(experiment);
+    free(file);
     return status;
 }
 

@@ -7,9 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Where there is no such file, "experiments/demo.ini", "demo.ini" and "demo" mean the shipped one.
- */
-static char *find_file(const char *path) {
+char *cli_experiment_find(const char *path) {
     if (access(path, F_OK) == 0 && !file_is_folder(path)) {
         return string_copy(path);
     }
@@ -31,7 +29,7 @@ static char *find_file(const char *path) {
 ablate_status cli_experiment_load(cli_experiment *self, const char *path, const char *seeds,
                                   cli_words overrides, ablate_error *error) {
     *self = (cli_experiment){0};
-    char *file = find_file(path);
+    char *file = cli_experiment_find(path);
     plan_request request = {file, seeds, overrides.items, overrides.count};
     ablate_status status = registry_open(&self->plugins, error);
     if (status == ABLATE_OK) {

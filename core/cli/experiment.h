@@ -11,6 +11,10 @@ typedef struct cli_experiment {
     plan *experiment;
 } cli_experiment;
 
+/* The file that the user means, for the caller to free. Where `path` does not exist,
+ * "experiments/demo.ini", "demo.ini" and "demo" mean the shipped one, and a message says so. */
+char *cli_experiment_find(const char *path);
+
 /* Loads the plugins and the plan, and prints the plan's warnings. `seeds` and `overrides` come from
  * --seeds and --set. `self` must be freed whatever the outcome. */
 ablate_status cli_experiment_load(cli_experiment *self, const char *path, const char *seeds,
