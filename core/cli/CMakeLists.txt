@@ -12,5 +12,6 @@ target_link_libraries(ablate PRIVATE
   ablate_data
   ablate_plan
   ablate_run
+  ablate_slurm
   ablate_tables
 )

@@ -115,7 +115,7 @@ static ablate_status read_sections(experiment_file *self, layer *own, const char
     strings_add(&self->paths, *path);
     *path = self->paths.items[self->paths.count - 1];
     ini_file file;
-    ablate_status status = ini_file_read(&file, *path, error);
+    ablate_status status = snapshot_read(self->files, &file, *path, error);
     if (status == ABLATE_OK && !file.count) {
         status = refuse(error, (place){*path, 0}, "the file is empty: it has no [section]");
     }
@@ -168,7 +168,7 @@ static void refuse_parent(const assignment *extends, const char *name, const str
 }
 
 /* The caller frees it. NULL comes with a message. */
-static char *find_parent(const assignment *extends, ablate_error *error) {
+static char *find_parent(snapshot *files, const assignment *extends, ablate_error *error) {
     char *name = syntax_unquote(extends->value);
     strings folders = folders_for_parent(extends);
     char *found = NULL;
@@ -177,7 +177,13 @@ static char *find_parent(const assignment *extends, ablate_error *error) {
         found = file_is_regular(path) ? string_copy(path) : NULL;
         free(path);
     }
-    if (!found) {
+    const char *noted = snapshot_parent(files, extends->at.file, name);
+    if (noted) {
+        free(found);
+        found = string_copy(noted);
+    } else if (found) {
+        snapshot_note_parent(files, extends->at.file, name, found);
+    } else {
         refuse_parent(extends, name, &folders, error);
     }
     strings_free(&folders);
@@ -211,7 +217,7 @@ static ablate_status enter_parent(strings *chain, const char *path, place at, ab
 
 static ablate_status stack_parent(layer *draft, experiment_file *self, const assignment *extends,
                                   strings *chain, ablate_error *error) {
-    char *found = find_parent(extends, error);
+    char *found = find_parent(self->files, extends, error);
     const char *path = found;
     layer own = {0};
     ablate_status status = found ? enter_parent(chain, path, extends->at, error) : ABLATE_BAD_INPUT;
@@ -263,10 +269,10 @@ static ablate_status add_override(experiment_file *self, const char *written, ab
     return status;
 }
 
-ablate_status experiment_file_read(experiment_file *self, const char *path,
+ablate_status experiment_file_read(experiment_file *self, snapshot *files,
                                    const char *const *overrides, size_t override_count,
                                    const registry *plugins, ablate_error *error) {
-    *self = (experiment_file){.at.file = path, .plugins = plugins};
+    *self = (experiment_file){.at.file = snapshot_root(files), .plugins = plugins, .files = files};
     ablate_status status = read_sections(self, &self->own, &self->at.file, error);
     for (size_t i = 0; i < override_count && status == ABLATE_OK; i++) {
         status = add_override(self, overrides[i], error);

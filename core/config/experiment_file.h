@@ -2,7 +2,7 @@
 #ifndef ABLATE_CONFIG_EXPERIMENT_FILE_H
 #define ABLATE_CONFIG_EXPERIMENT_FILE_H
 
-#include "config/ini_file.h"
+#include "config/snapshot.h"
 #include "plugins/registry.h"
 
 enum { EXPERIMENT_MOST_PARENTS = 16 };
@@ -10,6 +10,7 @@ enum { EXPERIMENT_MOST_PARENTS = 16 };
 typedef struct experiment_file {
     place at;
     const registry *plugins;
+    snapshot *files; /* borrowed */
     layer own, overrides;
     layer base; /* the parents, `own` and `overrides`, stacked */
     bool has_parent;
@@ -20,7 +21,7 @@ typedef struct experiment_file {
 } experiment_file;
 
 /* `overrides` are KEY=VALUE. Free the result whatever the outcome. */
-ablate_status experiment_file_read(experiment_file *self, const char *path,
+ablate_status experiment_file_read(experiment_file *self, snapshot *files,
                                    const char *const *overrides, size_t override_count,
                                    const registry *plugins, ablate_error *error);
 void experiment_file_free(experiment_file *self);

@@ -134,17 +134,27 @@ static int take_key(void *user, const char *section, const char *name, const cha
     return 1;
 }
 
-ablate_status ini_file_read(ini_file *self, const char *path, ablate_error *error) {
+ablate_status ini_file_parse(ini_file *self, const char *path, const char *content,
+                             ablate_error *error) {
     *self = (ini_file){0};
-    text content = {0};
-    reader from = {.file = self, .at.file = path, .error = error};
-    from.status = file_read_text(&content, path, INI_MOST_BYTES, error);
-    from.rest = content.data;
+    char *lines = string_copy(content); /* the reader cuts them in place */
+    reader from = {.file = self, .at.file = path, .error = error, .rest = lines};
     /* The reader sees every fault itself, and knows its true line. */
     (void)ini_parse_stream(feed_line, &from, take_key, &from);
     text_free(&from.line);
-    text_free(&content);
+    free(lines);
     return from.status;
+}
+
+ablate_status ini_file_read(ini_file *self, const char *path, ablate_error *error) {
+    *self = (ini_file){0};
+    text content = {0};
+    ablate_status status = file_read_text(&content, path, INI_MOST_BYTES, error);
+    if (status == ABLATE_OK) {
+        status = ini_file_parse(self, path, text_string(&content), error);
+    }
+    text_free(&content);
+    return status;
 }
 
 void ini_file_free(ini_file *self) {

@@ -22,6 +22,9 @@ typedef struct ini_file {
 
 /* The places borrow `path`. Free the result whatever the outcome. */
 ablate_status ini_file_read(ini_file *self, const char *path, ablate_error *error);
+/* The same for a file whose decoded text is at hand. */
+ablate_status ini_file_parse(ini_file *self, const char *path, const char *content,
+                             ablate_error *error);
 void ini_file_free(ini_file *self);
 
 #endif

@@ -251,9 +251,23 @@ static ablate_status add_settings(builder *self) {
     return status == ABLATE_OK ? check_names(self) : status;
 }
 
+static ablate_status locate(plan *result, const char *path, ablate_error *error) {
+    const ablate_status status = snapshot_open(&result->files, path, error);
+    if (status == ABLATE_OK) {
+        const char *root = snapshot_root(result->files);
+        char *folder = path_folder(root);
+        result->name = path_stem(root);
+        result->path = path_absolute(root);
+        result->folder = path_absolute(folder);
+        free(folder);
+    }
+    return status;
+}
+
 static ablate_status build(builder *self, const plan_request *request, const registry *plugins) {
     ablate_error *error = self->error;
-    if (experiment_file_read(&self->file, request->path, request->overrides,
+    if (locate(self->result, request->path, error) != ABLATE_OK ||
+        experiment_file_read(&self->file, self->result->files, request->overrides,
                              request->override_count, plugins, error) != ABLATE_OK ||
         rules_read(self->result, &self->file, request->seeds, error) != ABLATE_OK ||
         arms_read(&self->arms, &self->file, error) != ABLATE_OK ||
@@ -268,11 +282,6 @@ static ablate_status build(builder *self, const plan_request *request, const reg
 ablate_status plan_load(plan **loaded, const plan_request *request, const registry *plugins,
                         ablate_error *error) {
     plan *result = memory_new(1, sizeof *result);
-    char *folder = path_folder(request->path);
-    result->name = path_stem(request->path);
-    result->path = path_absolute(request->path);
-    result->folder = path_absolute(folder);
-    free(folder);
     builder self = {.result = result, .error = error};
     const ablate_status status = build(&self, request, plugins);
     json_decref(self.trainings);

@@ -19,6 +19,7 @@ void plan_free(plan *self) {
     seeds_free(&self->extra_seeds);
     seeds_free(&self->fresh_seeds);
     json_decref(self->rules);
+    snapshot_free(self->files);
     strings_free(&self->warnings);
     free(self);
 }

@@ -12,6 +12,7 @@
 #ifndef ABLATE_PLAN_PLAN_H
 #define ABLATE_PLAN_PLAN_H
 
+#include "config/snapshot.h"
 #include "plan/seeds.h"
 #include "plugins/registry.h"
 
@@ -60,11 +61,12 @@ typedef struct plan {
     double target_se;                          /* 0: none */
     size_t max_seeds; /* with `target_se`: of `seeds` and `extra_seeds` together */
     json_t *rules;    /* the fields of the JSON form from "metric" to "select" */
+    snapshot *files;  /* what it was made from */
     strings warnings; /* for standard error, through `terminal_safe` */
 } plan;
 
 typedef struct plan_request {
-    const char *path;
+    const char *path;             /* of an experiment file, or of a saved snapshot */
     const char *seeds;            /* the text of --seeds, or NULL */
     const char *const *overrides; /* KEY=VALUE from each --set */
     size_t override_count;

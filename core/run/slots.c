@@ -58,6 +58,13 @@ static ablate_status check_names(const strings *devices, const registry *plugins
     return status;
 }
 
+ablate_status slots_check_names(const char *devices, const registry *plugins, ablate_error *error) {
+    strings names = string_split(devices, ",");
+    const ablate_status status = check_names(&names, plugins, error);
+    strings_free(&names);
+    return status;
+}
+
 static strings visible_gpus(void) {
     const char *visible = getenv(VISIBLE_GPUS);
     return string_split(visible ? visible : "", ",");

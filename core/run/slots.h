@@ -22,6 +22,8 @@ typedef struct slot_list {
  * checks the names, but not that the machine has such devices. */
 ablate_status slots_deal(slot_list *slots, const char *devices, size_t jobs,
                          const registry *plugins, ablate_error *error);
+/* Only the check of the names, for devices on another machine. */
+ablate_status slots_check_names(const char *devices, const registry *plugins, ablate_error *error);
 void slots_free(slot_list *slots);
 
 #endif

@@ -12,7 +12,7 @@ foreach(name fault late_fault)
 endforeach()
 target_compile_definitions(late_fault_trick PRIVATE AT_PREDICTION)
 
-add_library(run_fixture STATIC fixture.c)
+add_library(run_fixture STATIC built_in.c fixture.c)
 target_link_libraries(run_fixture PUBLIC test_support PkgConfig::JANSSON)
 target_compile_definitions(run_fixture PUBLIC
   MOCK_TRAINER="$<TARGET_FILE:mock_trainer>"

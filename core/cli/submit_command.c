@@ -1,0 +1,268 @@
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/terminal.h"
+#include "cli/commands.h"
+#include "cli/experiment.h"
+#include "data/supply.h"
+#include "engine/engine.h"
+#include "run/identity.h"
+#include "run/order.h"
+#include "run/slots.h"
+#include "slurm/freeze.h"
+#include "slurm/script.h"
+#include "slurm/slurm.h"
+
+/* A trial may take a second, and a task's start much longer; so tasks are few and long. */
+enum { USUAL_TASKS = 8 };
+
+typedef struct submit_options {
+    const char *out, *seeds, *device, *kernels, *save;
+    double curve_epochs;
+    cli_words overrides, sbatch;
+    slurm_resources resources;
+    int64_t jobs, tasks, at_once;
+    bool retry_failed, offline, dry_run;
+} submit_options;
+
+static const cli_flag flags[] = {
+    {CLI_FLAG("partition", submit_options, resources.partition, TEXT), .value = "NAME",
+     .help = "Slurm's partition"},
+    {CLI_FLAG("account", submit_options, resources.account, TEXT), .value = "NAME",
+     .help = "The account to charge"},
+    {CLI_FLAG("gpus", submit_options, resources.gpus, TEXT), .value = "[TYPE:]N",
+     .help = "GPUs for each task (default: none)"},
+    {CLI_FLAG("time", submit_options, resources.time, TEXT), .value = "TIME",
+     .help = "Each task's time limit, in minutes or as 1:30:00"},
+    {CLI_FLAG("cpus", submit_options, resources.cpus, INT), .value = "N", .min = 1, .max = 1e6,
+     .help = "Cores for each task"},
+    {CLI_FLAG("memory", submit_options, resources.memory, TEXT), .value = "SIZE",
+     .help = "Memory for each task, such as 16G"},
+    {CLI_FLAG("tasks", submit_options, tasks, INT), .value = "N", .min = 1, .max = 1e9,
+     .help = "Tasks to divide the trials among, within the site's limit (default: 8)"},
+    {CLI_FLAG("at-once", submit_options, at_once, INT), .value = "N", .min = 1, .max = 1e6,
+     .help = "The most tasks that may run at a time"},
+    {CLI_FLAG("sbatch", submit_options, sbatch, WORDS), .value = "OPTION",
+     .help = "Any other option, as in --sbatch=--qos=low; may be repeated"},
+    {CLI_FLAG("dry-run", submit_options, dry_run, SWITCH),
+     .help = "Print the job script; write and submit nothing"},
+    {CLI_FLAG("out", submit_options, out, TEXT), .value = "DIR",
+     .help = "The run folder, on a disk that the nodes share (default: runs/NAME)"},
+    {CLI_FLAG("seeds", submit_options, seeds, TEXT), .value = "SEEDS",
+     .help = "A count, a range such as 301..306, or a list, in place of the file's"},
+    {CLI_FLAG("set", submit_options, overrides, WORDS), .value = "KEY=VALUE",
+     .help = "Override a key by its full name; may be repeated"},
+    {CLI_FLAG("device", submit_options, device, TEXT), .value = "LIST",
+     .help = "As for run (default: cuda with --gpus, else auto)"},
+    {CLI_FLAG("jobs", submit_options, jobs, INT), .value = "N", .min = 1, .max = SLOTS_MOST,
+     .help = "Trials at a time in each task (default: one on each device)"},
+    {CLI_FLAG("retry-failed", submit_options, retry_failed, SWITCH),
+     .help = "Run trials that crashed, timed out or diverged once more"},
+    {CLI_FLAG("kernels", submit_options, kernels, TEXT), .value = "NAME",
+     .help = "Force one of the back end's kernel paths (default: the fastest)"},
+    {CLI_FLAG("save", submit_options, save, TEXT), .value = "LIST", .help = "As for run"},
+    {CLI_FLAG("curve-epochs", submit_options, curve_epochs, REAL), .value = "N", .preset = "1",
+     .min = 1e-6, .max = 1e6, .help = "As for run"},
+    {CLI_FLAG("offline", submit_options, offline, SWITCH),
+     .help = "Never download missing data (or set ABLATE_OFFLINE=1)"},
+    {0},
+};
+
+static bool asks_for_gpus(const submit_options *options) {
+    const char *gpus = options->resources.gpus;
+    return gpus && !string_equal(gpus, "0") && !string_ends_with(gpus, ":0");
+}
+
+/* On a node whose GPU is broken, "auto" would train on the CPU until the time limit. */
+static const char *device_of(const submit_options *options) {
+    const char *usual = asks_for_gpus(options) ? "cuda" : "auto";
+    return options->device ? options->device : usual;
+}
+
+static void pass(strings *arguments, const char *flag, const char *value) {
+    if (value) {
+        strings_adopt(arguments, string_printf("--%s=%s", flag, value));
+    }
+}
+
+static strings run_arguments(const submit_options *options, const char *frozen, const char *out) {
+    strings arguments = {0};
+    strings_adopt(&arguments, path_join(frozen, FROZEN_EXPERIMENT));
+    pass(&arguments, "out", out);
+    pass(&arguments, "seeds", options->seeds);
+    for (size_t i = 0; i < options->overrides.count; i++) {
+        pass(&arguments, "set", options->overrides.items[i]);
+    }
+    pass(&arguments, "device", device_of(options));
+    pass(&arguments, "kernels", options->kernels);
+    if (options->save) {
+        pass(&arguments, "save", options->save);
+        pass(&arguments, "curve-epochs", number_print(options->curve_epochs).string);
+    }
+    if (options->jobs) {
+        strings_adopt(&arguments, string_printf("--jobs=%lld", (long long)options->jobs));
+    }
+    if (options->retry_failed) {
+        strings_add(&arguments, "--retry-failed");
+    }
+    if (options->offline) {
+        strings_add(&arguments, "--offline");
+    }
+    return arguments;
+}
+
+/* Of the first stage. Trials that share one stay in one task. */
+static size_t count_trainings(const plan *experiment) {
+    seed_list *seeds = memory_new(experiment->setting_count, sizeof *seeds);
+    for (size_t i = 0; i < experiment->setting_count; i++) {
+        seeds[i] = experiment->settings[i].seeds;
+    }
+    const trial_order order = order_trials(experiment, seeds, 1);
+    size_t count = 0;
+    for (size_t i = 0; i < order.count; i++) {
+        count += !order.items[i].joins;
+    }
+    free(order.items);
+    free(seeds);
+    return count;
+}
+
+static ablate_status choose_tasks(size_t *tasks, const submit_options *options,
+                                  const plan *experiment, ablate_error *error) {
+    const size_t wanted = options->tasks ? (size_t)options->tasks : USUAL_TASKS;
+    const size_t trainings = count_trainings(experiment);
+    const size_t limit = slurm_array_limit();
+    if (limit == 0) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "this site allows no job arrays; start 'ablate run --shard I/N' from "
+                           "jobs of your own");
+    }
+    *tasks = wanted < trainings ? wanted : trainings;
+    if (*tasks > limit) {
+        terminal_say("An array may have %zu tasks here, so each takes more trials.", limit);
+        *tasks = limit;
+    }
+    return ABLATE_OK;
+}
+
+/* What would fail in every task should fail here, before the wait in the queue. Data is fetched
+ * now, since compute nodes often have no network. */
+static ablate_status check_runnable(const cli_experiment *loaded, const submit_options *options,
+                                    ablate_error *error) {
+    const plan *experiment = loaded->experiment;
+    ablate_status status = slots_check_names(device_of(options), loaded->plugins, error);
+    if (status == ABLATE_OK) {
+        save_request wanted;
+        status = cli_save_request(&wanted, options->save, options->curve_epochs,
+                                  experiment->settings, error);
+    }
+    if (status == ABLATE_OK && !options->dry_run) {
+        status = data_supply(loaded->plugins, experiment->settings, experiment->setting_count,
+                             options->offline, error);
+    }
+    if (status == ABLATE_OK && !options->dry_run) {
+        fingerprints *files = fingerprints_new();
+        identities known;
+        status = identities_begin(&known, experiment, loaded->plugins, files, error);
+        identities_free(&known);
+        fingerprints_free(files);
+    }
+    return status;
+}
+
+static ablate_status write_script(text *script, const submit_options *options,
+                                  const plan *experiment, const char *frozen, const char *out,
+                                  ablate_error *error) {
+    char *here = path_absolute(".");
+    char *data = engine_data_folder();
+    char *data_folder = path_absolute(data);
+    slurm_job job = {.name = experiment->name,
+                     .resources = options->resources,
+                     .more_options = {(char **)options->sbatch.items, options->sbatch.count},
+                     .at_once = (size_t)options->at_once,
+                     .frozen_folder = frozen,
+                     .working_folder = here,
+                     .data_folder = data_folder,
+                     .arguments = run_arguments(options, frozen, out)};
+    job.resources.gpus = asks_for_gpus(options) ? job.resources.gpus : NULL;
+    ablate_status status = choose_tasks(&job.tasks, options, experiment, error);
+    if (status == ABLATE_OK) {
+        status = slurm_write_script(script, &job, error);
+    }
+    strings_free(&job.arguments);
+    free(data_folder);
+    free(data);
+    free(here);
+    return status;
+}
+
+static ablate_status freeze_and_submit(freezer *copies, const cli_experiment *loaded,
+                                       const text *script, const char *out, ablate_error *error) {
+    char *script_path = path_join(copies->folder, FROZEN_SCRIPT);
+    char *job_id = NULL;
+    ablate_status status = freezer_fill(copies, loaded->experiment, loaded->plugins, script, error);
+    if (status == ABLATE_OK) {
+        status = slurm_submit(&job_id, script_path, error);
+    }
+    if (status == ABLATE_OK) {
+        terminal_say("Submitted job %s. Its logs go to %s.", job_id, copies->folder);
+        terminal_say("'ablate table' on %s shows the results as they come.", out);
+        printf("%s\n", job_id);
+    } else {
+        freezer_undo(copies);
+    }
+    free(job_id);
+    free(script_path);
+    return status;
+}
+
+static ablate_status submit_plan(const cli_experiment *loaded, const submit_options *options,
+                                 ablate_error *error) {
+    char *out =
+        options->out ? string_copy(options->out) : path_join("runs", loaded->experiment->name);
+    freezer copies = freezer_for(out);
+    text script = {0};
+    ablate_status status =
+        write_script(&script, options, loaded->experiment, copies.folder, out, error);
+    if (status == ABLATE_OK) {
+        status = check_runnable(loaded, options, error);
+    }
+    if (status == ABLATE_OK && !options->resources.gpus && !options->device) {
+        terminal_say("The job asks for no GPU; --gpus 1 gives each task one.");
+    }
+    if (status == ABLATE_OK && options->dry_run) {
+        (void)fputs(script.data, stdout);
+    } else if (status == ABLATE_OK) {
+        status = freeze_and_submit(&copies, loaded, &script, out, error);
+    }
+    text_free(&script);
+    freezer_free(&copies);
+    free(out);
+    return status;
+}
+
+static int submit(const void *given, cli_words operands) {
+    const submit_options *options = given;
+    cli_experiment loaded;
+    ablate_error error;
+    ablate_status status =
+        cli_experiment_load(&loaded, operands.items[0], options->seeds, options->overrides, &error);
+    if (status == ABLATE_OK) {
+        status = submit_plan(&loaded, options, &error);
+    }
+    cli_experiment_free(&loaded);
+    return cli_finish(status, &error);
+}
+
+const cli_command submit_command = {
+    .name = "submit",
+    .summary = "Freeze an experiment and run it as a Slurm job array; prints the job's id",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = flags,
+    .options_size = sizeof(submit_options),
+    .example = "ablate submit experiments/muon-lr-sweep.ini --partition gpu --gpus 1 --time 30\n"
+               "ablate submit experiments/airbench-ablation.ini --gpus h100:4 --tasks 2 --dry-run",
+    .run = submit,
+};

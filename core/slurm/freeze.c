@@ -1,0 +1,142 @@
+#include "slurm/freeze.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+static const size_t largest_file = (size_t)2 << 30U;
+
+freezer freezer_for(const char *run_folder) {
+    char stamp[32];
+    struct tm now;
+    (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
+    char *absolute = path_absolute(run_folder);
+    freezer self = {string_printf("%s/slurm/%s-%d", absolute, stamp, (int)getpid())};
+    free(absolute);
+    return self;
+}
+
+static ablate_status make_folder(freezer *self, const char *path, ablate_error *error) {
+    if (file_is_folder(path)) {
+        return ABLATE_OK;
+    }
+    char *above = path_folder(path);
+    ablate_status status = make_folder(self, above, error);
+    free(above);
+    if (status == ABLATE_OK && mkdir(path, 0777) == 0) {
+        strings_add(&self->created, path);
+    } else if (status == ABLATE_OK && !file_is_folder(path)) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT, "cannot create the folder %s: %s", path,
+                             strerror(errno));
+    }
+    return status;
+}
+
+/* Makes the folders above a file that is about to be written. The path is the freezer's. */
+static ablate_status reserve(const char **path, freezer *self, const char *name,
+                             ablate_error *error) {
+    char *whole = path_join(self->folder, name);
+    char *above = path_folder(whole);
+    const ablate_status status = make_folder(self, above, error);
+    free(above);
+    strings_adopt(&self->created, whole);
+    *path = whole;
+    return status;
+}
+
+static ablate_status add_program(freezer *self, const char *name, const text *content,
+                                 ablate_error *error) {
+    const char *path = NULL;
+    ablate_status status = reserve(&path, self, name, error);
+    status = status ? status : file_write(path, content, error);
+    if (status == ABLATE_OK && chmod(path, 0755) != 0) {
+        status = ablate_fail(error, ABLATE_FAILED, "%s: cannot make it executable: %s", path,
+                             strerror(errno));
+    }
+    return status;
+}
+
+/* A hard link would not do: a compiler may write over its output in place. Takes `name`. */
+static ablate_status copy(freezer *self, char *name, const char *from, ablate_error *error) {
+    text content = {0};
+    ablate_status status = file_read(&content, from, largest_file, error);
+    if (status == ABLATE_OK) {
+        status = add_program(self, name, &content, error);
+    }
+    text_free(&content);
+    free(name);
+    return status;
+}
+
+static ablate_status copy_plugins(freezer *self, const registry *plugins, ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < registry_count(plugins) && status == ABLATE_OK; i++) {
+        const plugin *each = registry_at(plugins, i);
+        if (each->entry.kind != ABLATE_KIND_BACKEND) {
+            const char *kind = plugin_kind_name(each->entry.kind);
+            status = copy(self, string_printf("plugins/%ss/%s.so", kind, each->entry.name),
+                          each->path, error);
+        }
+    }
+    strings backends = registry_names(plugins, ABLATE_KIND_BACKEND);
+    for (size_t i = 0; i < backends.count && status == ABLATE_OK; i++) {
+        status = copy(self, string_printf("plugins/backends/%s.so", backends.items[i]),
+                      registry_backend_path(plugins, backends.items[i]), error);
+    }
+    strings_free(&backends);
+    return status;
+}
+
+static ablate_status copy_modules(freezer *self, ablate_error *error) {
+    char *folder = path_shipped("modules");
+    strings names = file_list(folder);
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < names.count && status == ABLATE_OK; i++) {
+        char *from = path_join(folder, names.items[i]);
+        status = copy(self, path_join("modules", names.items[i]), from, error);
+        free(from);
+    }
+    strings_free(&names);
+    free(folder);
+    return status;
+}
+
+/* By these two a command's `depends` knows a run folder, and passes over it. */
+static ablate_status mark_run_folder(freezer *self, ablate_error *error) {
+    static const char *const marks[] = {"../../plans", "../../trials"};
+    ablate_status status = make_folder(self, self->folder, error);
+    for (size_t i = 0; i < COUNT_OF(marks) && status == ABLATE_OK; i++) {
+        char *path = path_join(self->folder, marks[i]);
+        status = make_folder(self, path, error);
+        free(path);
+    }
+    return status;
+}
+
+ablate_status freezer_fill(freezer *self, const plan *experiment, const registry *plugins,
+                           const text *script, ablate_error *error) {
+    const char *path = NULL;
+    ablate_status status = mark_run_folder(self, error);
+    status = status ? status : reserve(&path, self, FROZEN_EXPERIMENT, error);
+    status = status ? status : snapshot_save(experiment->files, path, error);
+    status = status ? status : copy(self, string_copy("ablate"), "/proc/self/exe", error);
+    status = status ? status : copy_plugins(self, plugins, error);
+    status = status ? status : copy_modules(self, error);
+    return status ? status : add_program(self, FROZEN_SCRIPT, script, error);
+}
+
+void freezer_undo(const freezer *self) {
+    for (size_t i = self->created.count; i > 0; i--) {
+        (void)remove(self->created.items[i - 1]);
+    }
+}
+
+void freezer_free(freezer *self) {
+    free(self->folder);
+    strings_free(&self->created);
+}
