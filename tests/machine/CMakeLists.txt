@@ -7,3 +7,15 @@ target_compile_definitions(mock_nvml INTERFACE MOCK_NVML_FOLDER="${CMAKE_CURRENT
 target_link_options(mock_nvml INTERFACE LINKER:--no-as-needed)
 
 ablate_add_test(machine test_machine.c LINK ablate_machine mock_nvml test_support)
+
+# With ABLATE_PLUGIN_PATH set to MOCK_BACKEND_FOLDER, `--device mock` works. Link `with_mock_backend`.
+add_library(mock_backend MODULE mock_backend.c)
+target_link_libraries(mock_backend PRIVATE ablate_api ${CMAKE_DL_LIBS})
+target_compile_definitions(mock_backend PRIVATE CPU_BACKEND="$<TARGET_FILE:backends_cpu>")
+set_target_properties(mock_backend PROPERTIES
+  PREFIX "" OUTPUT_NAME mock LIBRARY_OUTPUT_DIRECTORY backends)
+add_dependencies(mock_backend backends_cpu)
+add_library(with_mock_backend INTERFACE)
+target_compile_definitions(with_mock_backend INTERFACE
+  MOCK_BACKEND_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/backends")
+add_dependencies(with_mock_backend mock_backend)

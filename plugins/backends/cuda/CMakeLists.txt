@@ -38,5 +38,6 @@ ablate_add_plugin(backends cuda
   transfer.cu
   convnet/convnet_ops.cu convnet/filter_gradient.cu convnet/head.cu convnet/layout.cu
   convnet/norm.cu convnet/stem.cu
-  mma/convolve.cu mma/filter_gradient.cu)
-target_link_libraries(backends_cuda PRIVATE cuda_hopper CUDA::cublasLt)
+  mma/convolve.cu mma/filter_gradient.cu
+  probe/group.cu probe/probe_ops.cu)
+target_link_libraries(backends_cuda PRIVATE cuda_hopper CUDA::cublasLt ${CMAKE_DL_LIBS})
