@@ -11,6 +11,7 @@ target_link_libraries(ablate PRIVATE
   ablate_cli
   ablate_data
   ablate_plan
+  ablate_report
   ablate_run
   ablate_slurm
   ablate_tables

@@ -10,8 +10,6 @@ typedef struct table_options {
     bool older;
 } table_options;
 
-/* In the order of `metric_goal`. */
-static const char *const goals[] = {"auto", "min", "max", NULL};
 static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
 static const char decimal_marks[] = {0, '.', ','};
 
@@ -26,7 +24,7 @@ static const cli_flag flags[] = {
      .preset = "text", .help = "How to write the tables"},
     {CLI_FLAG("part", table_options, part, CHOICE), .choices = table_part_names, .preset = "all",
      .help = "One table only; CSV holds one, by default the settings"},
-    {CLI_FLAG("goal", table_options, goal, CHOICE), .choices = goals, .preset = "auto",
+    {CLI_FLAG("goal", table_options, goal, CHOICE), .choices = metric_goal_names, .preset = "auto",
      .help = "Whether the first metric should be low or high"},
     {CLI_FLAG("target", table_options, target, TEXT), .value = "NUMBER",
      .help = "Test whether each mean of the first metric is better than this"},

@@ -45,6 +45,18 @@ int decimals_of_rows(const finding_list *list) {
     return decimals;
 }
 
+int decimals_of_effects(const effect_list *effects) {
+    double *errors = memory_new(effects->count, sizeof *errors);
+    double magnitude = 0;
+    for (size_t i = 0; i < effects->count; i++) {
+        errors[i] = effects->items[i].estimate.se;
+        magnitude = fmax(magnitude, fabs(effects->items[i].estimate.value));
+    }
+    const int decimals = decimals_for(errors, effects->count, magnitude);
+    free(errors);
+    return decimals;
+}
+
 static number_text show(double value, int decimals, const char *plus) {
     number_text shown = {""};
     if (!isfinite(value)) {

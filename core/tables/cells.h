@@ -10,6 +10,7 @@
  * Without any positive error, `magnitude` gets four. Reorders `errors`. */
 int decimals_for(double *errors, size_t count, double magnitude);
 int decimals_of_rows(const finding_list *list);
+int decimals_of_effects(const effect_list *effects);
 
 number_text show_value(double value, int decimals);
 /* With its sign. */

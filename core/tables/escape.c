@@ -96,3 +96,20 @@ char *escape_latex(const char *string) {
     free(safe);
     return text_take(&escaped);
 }
+
+char *escape_html(const char *string) {
+    char *safe = terminal_safe(string);
+    text escaped = {0};
+    for (const char *at = safe; *at; at++) {
+        if (strchr("<>&\"'", *at)) {
+            text_printf(&escaped, "&#%d;", *at);
+        } else if (string_after(at, "\xef\xbf\xbe") || string_after(at, "\xef\xbf\xbf")) {
+            text_add(&escaped, "\ufffd"); /* XML has no place for these two */
+            at += 2;
+        } else {
+            text_add_char(&escaped, *at);
+        }
+    }
+    free(safe);
+    return text_take(&escaped);
+}

@@ -6,5 +6,7 @@
 char *escape_markdown(const char *string);
 /* For text mode, in any font encoding and without packages. */
 char *escape_latex(const char *string);
+/* For the text and the quoted attributes of HTML and XML. */
+char *escape_html(const char *string);
 
 #endif

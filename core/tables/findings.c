@@ -33,7 +33,7 @@ static int by_effect(const void *left, const void *right, void *context) {
     return order ? order : compare_indices(a, b);
 }
 
-static int by_mean(const void *left, const void *right, void *context) {
+int findings_order_by_mean(const void *left, const void *right, void *context) {
     const double sign = ((const analysis *)context)->metric.goal == GOAL_MIN ? -1 : 1;
     const finding *a = left;
     const finding *b = right;
@@ -48,7 +48,7 @@ static void sort_rows(finding_list *list) {
     if (subject->has_baseline) {
         qsort_r(list->rows, list->count, sizeof(finding), by_effect, &list->analysis);
     } else if (subject->random_search || json_array_size(subject->axes) == 0) {
-        qsort_r(list->rows, list->count, sizeof(finding), by_mean, &list->analysis);
+        qsort_r(list->rows, list->count, sizeof(finding), findings_order_by_mean, &list->analysis);
     }
 }
 

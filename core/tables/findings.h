@@ -34,6 +34,9 @@ typedef struct findings {
 findings findings_new(const study *subject, metric measure, double target);
 void findings_free(findings *self);
 
+/* Orders two rows for qsort_r, the better mean first. `context` is their analysis. */
+int findings_order_by_mean(const void *left, const void *right, void *context);
+
 /* The fresh row of `arm` at its best point, or as it came. NULL if there is none. */
 const finding *findings_of_arm(const findings *self, const char *arm, bool untuned);
 

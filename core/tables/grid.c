@@ -327,6 +327,26 @@ static void print_json(FILE *out, const grid *table) {
     json_decref(all);
 }
 
+void grid_print_html(FILE *out, const grid *table) {
+    static const style look = {escape_html};
+    print_escaped(out, &look, "<h3>", table->title, "</h3>\n");
+    (void)fputs("<div class='scroll' tabindex='0'><table>\n", out);
+    for (size_t i = 0; i < table->cell_count; i++) {
+        const cell *entry = &table->cells[i];
+        const size_t column = i % table->column_count;
+        (void)fprintf(out, "%s<%s%s>", column == 0 ? "<tr>" : "",
+                      i < table->column_count ? "th" : "td",
+                      table->aligns[column] == GRID_RIGHT ? " class='n'" : "");
+        print_escaped(out, &look, entry->emphasized ? "<b>" : "", entry->shown,
+                      entry->emphasized ? "</b>" : "");
+        (void)fputs(column + 1 == table->column_count ? "\n" : "", out);
+    }
+    (void)fputs("</table></div>\n", out);
+    for (size_t i = 0; i < table->notes.count; i++) {
+        print_escaped(out, &look, "<p class='note'>", table->notes.items[i], "</p>\n");
+    }
+}
+
 void grid_print(FILE *out, const grid *table, grid_format format) {
     static void (*const printers[])(FILE *, const grid *) = {
         [GRID_TEXT] = print_text, [GRID_MARKDOWN] = print_markdown, [GRID_LATEX] = print_latex,

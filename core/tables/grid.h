@@ -41,5 +41,7 @@ void grid_emphasize(grid *table);
 __attribute__((format(printf, 2, 3))) void grid_note(grid *table, const char *format, ...);
 
 void grid_print(FILE *out, const grid *table, grid_format format);
+/* As a caption, a table and a list of notes. Cells of right-aligned columns have the class "n". */
+void grid_print_html(FILE *out, const grid *table);
 
 #endif

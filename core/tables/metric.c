@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+const char *const metric_goal_names[] = {"auto", "min", "max", NULL};
+
 /* Whether a word of `name` is among `words`, which has a space on both sides of each. */
 static bool has_word(const char *name, const char *words) {
     char *lower = string_lower(string_copy(name));

@@ -6,6 +6,9 @@
 
 typedef enum metric_goal { GOAL_UNKNOWN, GOAL_MIN, GOAL_MAX } metric_goal;
 
+/* The choices of `--goal`, in that order, ending with NULL. */
+extern const char *const metric_goal_names[];
+
 typedef struct metric {
     const char *name;
     const char *unit; /* or NULL */

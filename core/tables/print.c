@@ -32,8 +32,9 @@ static bool wants(const printer *self, table_part part) {
 }
 
 static void print_grids(printer *self, const findings *found, bool first_metric) {
+    const bool bars = self->request->format == GRID_TEXT;
     if (wants(self, PART_SETTINGS)) {
-        print_grid(self, view_settings(found, &found->main));
+        print_grid(self, view_settings(found, &found->main, bars));
     }
     for (size_t i = 0; wants(self, PART_MATRIX) && i < found->study->contest_count; i++) {
         print_grid(self, view_matrix(found, i));
@@ -46,7 +47,7 @@ static void print_grids(printer *self, const findings *found, bool first_metric)
     }
     if (wants(self, PART_FRESH) && found->fresh.count > 0) {
         grid *retuned = view_retuned(found);
-        print_grid(self, retuned ? retuned : view_settings(found, &found->fresh));
+        print_grid(self, retuned ? retuned : view_settings(found, &found->fresh, bars));
     }
 }
 
@@ -97,8 +98,8 @@ static const char *find_device(const strings *devices, const char *name) {
     return matches == 1 ? found : NULL;
 }
 
-static ablate_status check_request(const study *subject, const print_request *request,
-                                   ablate_error *error) {
+ablate_status print_check_request(const study *subject, const print_request *request,
+                                  ablate_error *error) {
     const strings *known = &subject->metric_names;
     for (size_t i = 0; i < request->metrics.count && known->count > 0; i++) {
         if (!strings_contain(known, metric_of(subject, request->metrics.items[i]).name)) {
@@ -111,7 +112,7 @@ static ablate_status check_request(const study *subject, const print_request *re
     return ABLATE_OK;
 }
 
-static findings find(const study *subject, const print_request *request, size_t index) {
+findings print_findings(const study *subject, const print_request *request, size_t index) {
     const char *headline = metric_headline(subject);
     metric measure =
         metric_of(subject, request->metrics.count ? request->metrics.items[index] : headline);
@@ -131,14 +132,14 @@ static findings find(const study *subject, const print_request *request, size_t 
 
 ablate_status print_tables(FILE *out, const study *subject, const print_request *request,
                            ablate_error *error) {
-    if (check_request(subject, request, error)) {
+    if (print_check_request(subject, request, error)) {
         return ABLATE_BAD_INPUT;
     }
     const bool as_data =
         request->format == GRID_JSON || (request->format == GRID_CSV && csv_table(request->part));
     printer self = {out, request, .data = as_data ? json_array() : NULL};
     for (size_t i = 0; i == 0 || i < request->metrics.count; i++) {
-        findings found = find(subject, request, i);
+        findings found = print_findings(subject, request, i);
         if (as_data) {
             (void)json_array_append_new(self.data, data_of_findings(&found));
         } else {

@@ -2,8 +2,8 @@
 #ifndef ABLATE_TABLES_PRINT_H
 #define ABLATE_TABLES_PRINT_H
 
+#include "tables/findings.h"
 #include "tables/grid.h"
-#include "tables/metric.h"
 
 typedef enum table_part {
     PART_ALL, /* in a CSV, which holds one table: the settings */
@@ -26,6 +26,12 @@ typedef struct print_request {
     const double *target; /* for the first metric */
     const char *device;   /* for metrics that depend on it; any part of its name */
 } print_request;
+
+/* Refuses a metric or a device that no trial has. */
+ablate_status print_check_request(const study *subject, const print_request *request,
+                                  ablate_error *error);
+/* What the tables say of the request's metric number `index`, or of the headline if it has none. */
+findings print_findings(const study *subject, const print_request *request, size_t index);
 
 /* Bad input is refused before anything is printed. */
 ablate_status print_tables(FILE *out, const study *subject, const print_request *request,

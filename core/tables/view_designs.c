@@ -14,18 +14,6 @@ static grid *titled_grid(const char *subject, metric measure) {
     return table;
 }
 
-static int decimals_of_effects(const effect_list *effects) {
-    double *errors = memory_new(effects->count, sizeof *errors);
-    double magnitude = 0;
-    for (size_t i = 0; i < effects->count; i++) {
-        errors[i] = effects->items[i].estimate.se;
-        magnitude = fmax(magnitude, fabs(effects->items[i].estimate.value));
-    }
-    const int decimals = decimals_for(errors, effects->count, magnitude);
-    free(errors);
-    return decimals;
-}
-
 grid *view_effects(const findings *found) {
     const effect_list *effects = &found->effects;
     if (effects->count == 0) {

@@ -1,35 +1,9 @@
 #include "base/memory.h"
+#include "tables/axis.h"
 #include "tables/cells.h"
 #include "tables/views.h"
 
 #include <math.h>
-
-/* A plan from a CSV has values only. */
-static char *label_of(const json_t *axis, size_t index) {
-    const json_t *label = json_array_get(json_object_get(axis, "labels"), index);
-    const json_t *value = label ? label : json_array_get(json_object_get(axis, "values"), index);
-    if (json_is_number(value)) {
-        return string_copy(number_print(json_number_value(value)).string);
-    }
-    if (json_is_boolean(value)) {
-        return string_copy(json_is_true(value) ? "true" : "false");
-    }
-    return string_copy(json_is_string(value) ? json_string_value(value) : "");
-}
-
-static size_t length_of(const json_t *axis) {
-    return json_array_size(json_object_get(axis, "values"));
-}
-
-/* The axis's length if the value is not on it. */
-static size_t index_on(const json_t *axis, const json_t *value) {
-    size_t index = 0;
-    while (index < length_of(axis) &&
-           !json_equal(json_array_get(json_object_get(axis, "values"), index), value)) {
-        index++;
-    }
-    return index;
-}
 
 static char mark_of(const finding *row) {
     if (row->sample->failed) {
@@ -62,8 +36,8 @@ static grid *start_matrix(const findings *found, const char *arm, const json_t *
     grid *table = grid_new(title);
     free(title);
     grid_column(table, member_text(down, "name"), GRID_LEFT);
-    for (size_t i = 0; i < length_of(across); i++) {
-        char *label = label_of(across, i);
+    for (size_t i = 0; i < axis_length(across); i++) {
+        char *label = axis_label(across, i);
         grid_column(table, label, GRID_RIGHT);
         free(label);
     }
@@ -76,12 +50,12 @@ static grid *draw_matrix(const findings *found, const finding **cells, const cha
     const int decimals = decimals_of_rows(&found->main);
     grid *table = start_matrix(found, arm, down, across);
     bool failures = false;
-    for (size_t i = 0; i < length_of(down); i++) {
-        char *label = label_of(down, i);
+    for (size_t i = 0; i < axis_length(down); i++) {
+        char *label = axis_label(down, i);
         grid_text(table, "%s", label);
         free(label);
-        for (size_t j = 0; j < length_of(across); j++) {
-            const finding *row = cells[(i * length_of(across)) + j];
+        for (size_t j = 0; j < axis_length(across); j++) {
+            const finding *row = cells[(i * axis_length(across)) + j];
             add_cell(table, row, decimals);
             failures |= row && row->sample->failed;
         }
@@ -99,17 +73,17 @@ grid *view_matrix(const findings *found, size_t contest) {
         return NULL;
     }
     const finding **cells =
-        (const finding **)memory_new(length_of(down), length_of(across) * sizeof(void *));
+        (const finding **)memory_new(axis_length(down), axis_length(across) * sizeof(void *));
     const char *arm = NULL;
     for (size_t i = 0; i < found->main.count; i++) {
         const study_setting *setting = found->main.rows[i].setting;
         if (setting->contest != contest || !setting->point) {
             continue;
         }
-        const size_t row = index_on(down, json_array_get(setting->point, 0));
-        const size_t column = index_on(across, json_array_get(setting->point, 1));
-        if (row < length_of(down) && column < length_of(across)) {
-            cells[(row * length_of(across)) + column] = &found->main.rows[i];
+        const size_t row = axis_index(down, json_array_get(setting->point, 0));
+        const size_t column = axis_index(across, json_array_get(setting->point, 1));
+        if (row < axis_length(down) && column < axis_length(across)) {
+            cells[(row * axis_length(across)) + column] = &found->main.rows[i];
             arm = setting->arm;
         }
     }

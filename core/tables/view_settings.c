@@ -1,4 +1,5 @@
 #include "base/memory.h"
+#include "tables/bars.h"
 #include "tables/cells.h"
 #include "tables/views.h"
 
@@ -12,6 +13,7 @@ enum { MOST_TIME_COLUMNS = 4 };
 typedef struct columns {
     int decimals;
     bool failures, comparisons, broken_pairs, remarks;
+    bar_scale bars;
     const char *time_metric;
     size_t devices; /* a column of times for each; 0 without times */
     int time_decimals;
@@ -102,6 +104,9 @@ static void add_headings(grid *table, const findings *found, const columns *show
     if (shown->comparisons) {
         columns_of_estimate(table, "diff");
     }
+    if (shown->bars.per_cell > 0) {
+        grid_column(table, "", GRID_LEFT);
+    }
     if (!isnan(found->target)) {
         grid_column(table, "p target", GRID_RIGHT);
     }
@@ -143,6 +148,9 @@ static void add_row(grid *table, const findings *found, const columns *shown, co
     if (shown->comparisons) {
         cells_of_estimate(table, row->comparison.difference, row->comparison.p_holm,
                           shown->decimals);
+    }
+    if (shown->bars.per_cell > 0) {
+        cell_bar(table, shown->bars, &row->comparison);
     }
     if (!isnan(found->target)) {
         cell_p(table, row->p_target);
@@ -187,11 +195,12 @@ static void note_times(grid *table, const strings *devices, const columns *shown
     text_free(&where);
 }
 
-grid *view_settings(const findings *found, const finding_list *list) {
+grid *view_settings(const findings *found, const finding_list *list, bool bars) {
     char *title = title_of(found, list);
     grid *table = grid_new(title);
     free(title);
-    const columns shown = choose_columns(found, list);
+    columns shown = choose_columns(found, list);
+    shown.bars = bars ? bar_scale_of(list) : (bar_scale){0};
     add_headings(table, found, &shown);
     for (size_t i = 0; i < list->count; i++) {
         add_row(table, found, &shown, &list->rows[i], i);

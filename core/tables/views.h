@@ -5,8 +5,9 @@
 #include "tables/findings.h"
 #include "tables/grid.h"
 
-/* A row for each setting of `list`, which is `found->main` or `found->fresh`. */
-grid *view_settings(const findings *found, const finding_list *list);
+/* A row for each setting of `list`, which is `found->main` or `found->fresh`. `bars` draws each
+ * difference too, for a font of fixed width. */
+grid *view_settings(const findings *found, const finding_list *list, bool bars);
 /* The footnotes of such a table. */
 strings view_notes(const findings *found, const finding_list *list);
 /* Those among them that tell of failed and missing trials. */

@@ -36,6 +36,28 @@ static void one_worker_runs_all_and_prediction_tricks_share_a_training(void **st
     json_decref(printed);
 }
 
+static void files_can_be_saved_afterwards_and_curves_reach_the_report(void **state) {
+    (void)state;
+    write_experiment("[trick.tta]\n[ablation]\noff = tta\n");
+    run_study(0);
+    char *before = table_of(FOLDER);
+    assert_contains(run_on_cpu(2, "--save=curvs")->err, "'curves'");
+    assert_contains(run_on_cpu(0, "--save=curves,weights", "--curve-epochs=0.5")->err, "Ran 6");
+    assert_contains(run_on_cpu(0, "--save=weights")->err, "Nothing to run");
+    assert_table(FOLDER, before);
+    strings saved = file_list(FOLDER "/saved");
+    assert_int_equal(saved.count, 12);
+    strings_free(&saved);
+
+    expect_ablate(0, "report", FOLDER, "--svg=svg");
+    char *curves = read_file("svg/curves.svg");
+    assert_contains(curves, ">loss (nats)<");
+    assert_contains(curves, ">no-tta (n = 3)<");
+    free(curves);
+    expect_ablate(0, "trial", "study.ini", "--device=cpu", "--save=predictions", "--out=a/b");
+    assert_true(file_is_regular("a/b/baseline-seed0.logits.npy"));
+}
+
 static void several_jobs_give_the_same_results_marked_as_shared(void **state) {
     (void)state;
     write_experiment("[trick.flip]\n[ablation]\noff = flip\n");
@@ -205,6 +227,7 @@ static void the_run_ends_only_when_no_worker_comes_back(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         built_in_test(one_worker_runs_all_and_prediction_tricks_share_a_training),
+        built_in_test(files_can_be_saved_afterwards_and_curves_reach_the_report),
         built_in_test(several_jobs_give_the_same_results_marked_as_shared),
         built_in_test(a_crash_hang_or_nan_costs_one_trial),
         built_in_test(a_crash_spares_the_settings_that_shared_its_training),

@@ -1,0 +1,141 @@
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/terminal.h"
+#include "cli/commands.h"
+#include "report/page.h"
+#include "tables/print.h"
+#include "tables/sources.h"
+
+typedef struct report_options {
+    const char *out, *svg, *metric, *baseline, *device;
+    int goal;
+    bool older;
+} report_options;
+
+static const cli_flag flags[] = {
+    {CLI_FLAG("out", report_options, out, TEXT), .value = "FILE",
+     .help = "The page (default: report.html in the first folder, or NAME.html beside a CSV)"},
+    {CLI_FLAG("svg", report_options, svg, TEXT), .value = "DIR",
+     .help = "Also write each figure there, as effects.svg, seeds.svg and so on"},
+    {CLI_FLAG("metric", report_options, metric, TEXT), .value = "NAME",
+     .help = "What to show, in place of the headline"},
+    {CLI_FLAG("baseline", report_options, baseline, TEXT), .value = "NAME",
+     .help = "The setting, or the arm of a sweep, to compare with"},
+    {CLI_FLAG("goal", report_options, goal, CHOICE), .choices = metric_goal_names, .preset = "auto",
+     .help = "Whether the metric should be low or high"},
+    {CLI_FLAG("device", report_options, device, TEXT), .value = "TYPE",
+     .help = "Whose trials count if the metric is a time, and there are several types"},
+    {CLI_FLAG("older", report_options, older, SWITCH),
+     .help = "Also show earlier versions of the experiment, as NAME@IDENTITY"},
+    {0},
+};
+
+static char *choose_path(const char *out, const char *source) {
+    if (out && !file_is_folder(out)) {
+        return string_copy(out);
+    }
+    if (out || file_is_folder(source)) {
+        return path_join(out ? out : source, "report.html");
+    }
+    if (!file_is_regular(source)) {
+        return string_copy("report.html");
+    }
+    char *folder = path_folder(source);
+    char *stem = path_stem(source);
+    char *path = string_printf("%s/%s.html", folder, stem);
+    free(stem);
+    free(folder);
+    return path;
+}
+
+static ablate_status check_path(const char *path, cli_words operands, ablate_error *error) {
+    ablate_status status =
+        *path ? ABLATE_OK : ablate_fail(error, ABLATE_BAD_INPUT, "--out is empty");
+    char *target = path_absolute(path);
+    for (size_t i = 0; i < operands.count && status == ABLATE_OK; i++) {
+        char *source = path_absolute(operands.items[i]);
+        if (string_equal(source, target)) {
+            status =
+                ablate_fail(error, ABLATE_BAD_INPUT,
+                            "%s: the page would replace its source; name another with --out", path);
+        }
+        free(source);
+    }
+    free(target);
+    return status;
+}
+
+static ablate_status write_report(const char *path, const findings *found,
+                                  const report_options *options, cli_words operands,
+                                  ablate_error *error) {
+    strings folders = {0};
+    for (size_t i = 0; i < operands.count; i++) {
+        strings_add(&folders, operands.items[i]);
+    }
+    figures drawn = figures_draw(found, (const char *const *)folders.items);
+    char *name = path_stem(string_equal(operands.items[0], "-") ? "results" : operands.items[0]);
+    ablate_status status = page_save(path, found, &drawn, name, error);
+    if (status == ABLATE_OK && options->svg) {
+        status = figures_save(&drawn, *options->svg ? options->svg : ".", error);
+    }
+    if (status == ABLATE_OK) {
+        char *safe = terminal_safe(path);
+        (void)puts(safe);
+        free(safe);
+    }
+    free(name);
+    figures_free(&drawn);
+    strings_free(&folders);
+    return status;
+}
+
+static ablate_status report(study *subject, const report_options *options, cli_words operands,
+                            ablate_error *error) {
+    print_request request = {.goal = (metric_goal)options->goal, .device = options->device};
+    if (options->metric) {
+        strings_add(&request.metrics, options->metric);
+    }
+    char *path = choose_path(options->out, operands.items[0]);
+    ablate_status status = check_path(path, operands, error);
+    if (status == ABLATE_OK && options->baseline) {
+        status = study_set_baseline(subject, options->baseline, error);
+    }
+    if (status == ABLATE_OK) {
+        status = print_check_request(subject, &request, error);
+    }
+    if (status == ABLATE_OK) {
+        findings found = print_findings(subject, &request, 0);
+        status = write_report(path, &found, options, operands, error);
+        findings_free(&found);
+    }
+    free(path);
+    strings_free(&request.metrics);
+    return status;
+}
+
+static int run(const void *parsed, cli_words operands) {
+    const report_options *options = parsed;
+    const sources_request request = {operands.items, operands.count, options->older};
+    ablate_error error;
+    sources read;
+    ablate_status status = sources_read(&read, &request, &error);
+    if (status == ABLATE_OK) {
+        sources_report_doubts(stderr, &read);
+        status = report(read.study, options, operands, &error);
+    }
+    sources_free(&read);
+    return cli_finish(status, &error);
+}
+
+const cli_command report_command = {
+    .name = "report",
+    .summary = "Write one HTML page with the figures and tables of run folders, or of a CSV",
+    .operands = "SOURCE...",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .flags = flags,
+    .options_size = sizeof(report_options),
+    .example = "ablate report runs/demo\n"
+               "ablate report runs/demo --metric loss --svg paper/figures",
+    .run = run,
+};
