@@ -10,6 +10,7 @@ target_link_libraries(ablate PRIVATE
   ablate_bench
   ablate_cli
   ablate_data
+  ablate_measure
   ablate_plan
   ablate_report
   ablate_run

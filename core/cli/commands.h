@@ -7,6 +7,7 @@
 extern const cli_command bench_command;
 extern const cli_command check_command;
 extern const cli_command data_command;
+extern const cli_command energy_command;
 extern const cli_command export_command;
 extern const cli_command manual_command;
 extern const cli_command new_command;
@@ -16,6 +17,7 @@ extern const cli_command report_command;
 extern const cli_command run_command;
 extern const cli_command submit_command;
 extern const cli_command table_command;
+extern const cli_command time_command;
 extern const cli_command trial_command;
 extern const cli_command worker_command;
 

@@ -1,5 +1,6 @@
 #include "base/number.h"
 #include "cli/commands.h"
+#include "tables/journals.h"
 #include "tables/print.h"
 #include "tables/sources.h"
 
@@ -83,8 +84,21 @@ static ablate_status print_study(study *subject, const table_options *options,
     return status;
 }
 
+static int print_journals(const table_options *options, cli_words folders) {
+    const print_request request = {.format = (grid_format)options->format,
+                                   .part = (table_part)options->part,
+                                   .device = options->device};
+    ablate_error error;
+    return cli_finish(
+        journals_print(stdout, folders.items, folders.count, options->older, &request, &error),
+        &error);
+}
+
 static int run(const void *parsed, cli_words operands) {
     const table_options *options = parsed;
+    if (journals_have_part((table_part)options->part)) {
+        return print_journals(options, operands);
+    }
     const sources_request request = {.paths = operands.items,
                                      .path_count = operands.count,
                                      .older = options->older,

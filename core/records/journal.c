@@ -56,7 +56,11 @@ const char *journal_text(const json_t *object, const char *name) {
     return value ? value : "";
 }
 
-static void merge(json_t *whole, json_t *part) {
+const char *journal_device(const json_t *journal) {
+    return journal_text(json_array_get(json_object_get(journal, "devices"), 0), "name");
+}
+
+void journal_merge(json_t *whole, json_t *part) {
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach(part, name, value) {
@@ -75,7 +79,7 @@ static json_t *read_journal(const char *folder, const char *writer) {
     json_t *whole = json_object();
     for (size_t i = 0; i < lines.count; i++) {
         json_t *part = json_loads(lines.items[i], 0, NULL);
-        merge(whole, part);
+        journal_merge(whole, part);
         json_decref(part);
     }
     (void)json_object_set_new(whole, "writer", json_string(writer));

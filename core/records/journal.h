@@ -22,6 +22,11 @@ ablate_status journal_add_text(const char *path, const char *lines, ablate_error
  * also has "writer". Damaged lines, and journals of a later format, are passed over. */
 json_t *journals_read(const char *folder, const char *kind);
 
+/* Adds a line's fields to a journal in memory. */
+void journal_merge(json_t *whole, json_t *part);
+
+/* The type of its first device. */
+const char *journal_device(const json_t *journal);
 /* NaN if the object has no number of that name. */
 double journal_number(const json_t *object, const char *name);
 /* "" if it has no such text. */

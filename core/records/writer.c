@@ -28,7 +28,7 @@ struct records_writer {
 };
 
 /* Containers can share a host name and a process id, so the digest takes in both clocks. */
-static char *unique_name(void) {
+char *records_new_writer_name(void) {
     char host[64] = "";
     (void)gethostname(host, sizeof host - 1);
     for (char *at = host; *at; at++) {
@@ -73,7 +73,7 @@ ablate_status records_writer_open(records_writer **writer, const char *folder,
     }
     records_writer *self = *writer = memory_new(1, sizeof *self);
     self->folder = string_copy(folder);
-    self->name = unique_name();
+    self->name = records_new_writer_name();
     self->path = string_printf("%s/trials/%s.jsonl", folder, self->name);
     self->file = -1;
     self->synced_at = clock_seconds();

@@ -19,6 +19,8 @@ typedef struct records_writer records_writer;
 ablate_status records_writer_open(records_writer **writer, const char *folder, ablate_error *error);
 /* "20260131T120000Z-host-1a2b3c4d": safe in a file name, for logs too. */
 const char *records_writer_name(const records_writer *writer);
+/* Such a name, for the caller to free. */
+char *records_new_writer_name(void);
 
 /* Stores the plan atomically. `plan` is the planner's JSON with a string "identity" added to each
  * element of "settings"; other additions are kept too. The file also gets "format_version" and

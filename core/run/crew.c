@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "run/processes.h"
+#include "run/requests.h"
 
 #include <string.h>
 
@@ -89,17 +90,6 @@ size_t crew_trials_run(const crew *self) {
     return self ? self->trials_run : 0;
 }
 
-ablate_status crew_reply_status(const json_t *reply, ablate_error *error) {
-    const json_t *status = json_object_get(reply, "status");
-    if (json_is_integer(status) && json_integer_value(status) == ABLATE_OK) {
-        return ABLATE_OK;
-    }
-    const char *message = json_string_value(json_object_get(reply, "error"));
-    return ablate_fail(
-        error, json_integer_value(status) == ABLATE_BAD_INPUT ? ABLATE_BAD_INPUT : ABLATE_FAILED,
-        "%s", message ? message : "the worker's reply cannot be read");
-}
-
 ablate_status crew_check_sources(const crew *self, source_use use, ablate_error *error) {
     const char *path = fingerprints_find_changed(self->context.files, use);
     if (!path) {
@@ -117,7 +107,7 @@ ablate_status crew_check_sources(const crew *self, source_use use, ablate_error 
 
 static ablate_status opening_status(const worker_event *event, ablate_error *error) {
     if (event->kind == EVENT_REPLY) {
-        return crew_reply_status(event->reply, error);
+        return reply_status(event->reply, error);
     }
     char *end = event->kind == EVENT_DEATH ? process_describe_end(event->wait_status)
                                            : string_printf("no answer in %.0f s", open_limit_s);
@@ -204,7 +194,7 @@ static ablate_status on_prepared(crew *self, const worker_event *event, ablate_e
     lane *preparing = &self->lanes[event->worker];
     ablate_error refusal;
     ablate_status status =
-        event->kind == EVENT_REPLY ? crew_reply_status(event->reply, &refusal) : ABLATE_FAILED;
+        event->kind == EVENT_REPLY ? reply_status(event->reply, &refusal) : ABLATE_FAILED;
     if (status == ABLATE_BAD_INPUT) {
         return ablate_fail(error, status, "setting '%s': %s",
                            self->context.experiment->settings[preparing->prepared - 1].name,

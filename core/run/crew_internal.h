@@ -36,8 +36,6 @@ ablate_status crew_restart(crew *self, size_t index, ablate_error *error);
 /* Waits a moment for an event of a lane that is preparing or working; anything else is dealt with
  * here and reads as EVENT_QUIET. */
 ablate_status crew_next_event(crew *self, worker_event *event, ablate_error *error);
-/* The status in a reply, with its message in `error`. */
-ablate_status crew_reply_status(const json_t *reply, ablate_error *error);
 /* Fails if a file has changed that the identities were made from. */
 ablate_status crew_check_sources(const crew *self, source_use use, ablate_error *error);
 

@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "run/outcome.h"
 #include "run/processes.h"
+#include "run/requests.h"
 
 #include <string.h>
 
@@ -15,25 +16,6 @@ static const double signal_lag_s = 0.5;
 
 static const plan_setting *setting_of(const crew *self, const crew_work *work, size_t trial) {
     return &self->context.experiment->settings[queue_trial(work->trials, trial)->setting];
-}
-
-static json_t *array_of(const strings *list) {
-    json_t *array = json_array();
-    for (size_t i = 0; i < list->count; i++) {
-        json_array_append_new(array, json_string(list->items[i]));
-    }
-    return array;
-}
-
-static json_t *request_program(const crew *self, size_t index, const plan_command *command,
-                               uint64_t seed) {
-    strings words = plan_command_words(command, seed);
-    json_t *request =
-        json_pack("{s:s, s:o, s:o, s:O?}", "do", "run", "words", array_of(&words), "environment",
-                  array_of(&self->context.slots->items[index].environment), "headline",
-                  json_object_get(self->context.experiment->rules, "metric"));
-    strings_free(&words);
-    return request;
 }
 
 static json_t *request_training(const crew *self, const crew_work *work, const job *shared,
@@ -69,8 +51,10 @@ static void send_job(crew *self, const crew_work *work, size_t index) {
     lane *idle = &self->lanes[index];
     const ordered_trial *first = queue_trial(work->trials, idle->current.trials[0]);
     const plan_setting *setting = &self->context.experiment->settings[first->setting];
-    json_t *request = setting->command ? request_program(self, index, setting->command, first->seed)
-                                       : request_training(self, work, &idle->current, first->seed);
+    json_t *request = setting->command
+                          ? request_program(self->context.experiment, setting->command, first->seed,
+                                            &self->context.slots->items[index].environment)
+                          : request_training(self, work, &idle->current, first->seed);
     free(idle->log);
     idle->log = ledger_name_log(work->book, setting->name, work->identities[first->setting].hex,
                                 first->seed);
@@ -166,7 +150,7 @@ static json_t *describe_loss(const lane *lost, const worker_event *event) {
         cause = string_printf("no result within %s s", number_print(lost->limit_s).string);
     } else if (event->kind == EVENT_DEATH) {
         cause = process_describe_end(event->wait_status);
-    } else if (crew_reply_status(event->reply, &failure) != ABLATE_OK) {
+    } else if (reply_status(event->reply, &failure) != ABLATE_OK) {
         cause = string_copy(failure.message);
     }
     if (!cause) {

@@ -12,6 +12,10 @@ typedef enum table_part {
     PART_EFFECTS,
     PART_SELECTION,
     PART_FRESH,
+    /* These come from journals, and are not among "all". */
+    PART_PHASES,
+    PART_ENERGY,
+    PART_TIMING,
 } table_part;
 
 /* In the order above, ending with NULL. */

@@ -44,6 +44,22 @@ double stats_one_sided_p(stats_estimate estimate, double target, bool above);
  * unchanged, if memory ran out. */
 bool stats_holm(double *p, size_t n);
 
+/* A ratio of times, with its interval. */
+typedef struct stats_ratio {
+    double value, ci_low, ci_high;
+} stats_ratio;
+
+enum { STATS_ABBA_WINDOWS = 4 };
+
+/* B / A from positive times taken in rounds of A B B A. Each round gives one logarithm of the
+ * ratio, in which a steady drift cancels; the interval is Student's over those. */
+stats_ratio stats_abba_ratio(const double *windows, size_t rounds);
+/* The farthest that the interval gets from 1, as a fraction: 0.02 for 1.02 or for 1 / 1.02. Of a
+ * comparison of A with itself, that is the noise floor. */
+double stats_ratio_reach(stats_ratio ratio);
+/* 1 or -1 if the interval is wholly above or below 1 and the ratio is beyond the floor; else 0. */
+int stats_ratio_side(stats_ratio ratio, double noise_floor);
+
 /* How a difference's standard error falls with n seeds a side: it is `spread` / sqrt(n). */
 typedef struct stats_design {
     double spread;

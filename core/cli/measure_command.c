@@ -1,0 +1,258 @@
+/* `energy` and `time`, which differ only in their protocols. */
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/terminal.h"
+#include "cli/commands.h"
+#include "cli/experiment.h"
+#include "data/supply.h"
+#include "measure/energy.h"
+#include "measure/timing.h"
+#include "tables/journals.h"
+
+#include <string.h>
+
+typedef struct measure_options {
+    const char *out, *device, *kernels;
+    cli_words settings, overrides;
+    bool offline;
+    int format;
+    const char *baseline;
+    energy_protocol energy;
+    timing_protocol timing;
+} measure_options;
+
+enum { LONGEST_S = 86400, MOST_REPEATS = 100000 };
+
+/* clang-format off */
+#define SHARED_FLAGS                                                                               \
+    {CLI_FLAG("setting", measure_options, settings, WORDS), .value = "NAME",                       \
+     .help = "Measure only this setting; may be repeated"},                                        \
+    {CLI_FLAG("out", measure_options, out, TEXT), .value = "DIR",                                  \
+     .help = "The run folder (default: runs/NAME, after the file)"},                               \
+    {CLI_FLAG("set", measure_options, overrides, WORDS), .value = "KEY=VALUE",                     \
+     .help = "Override a key by its full name; may be repeated"},                                  \
+    {CLI_FLAG("device", measure_options, device, TEXT), .value = "NAME", .preset = "auto",         \
+     .help = "auto, cpu, cuda or cuda:N"},                                                         \
+    {CLI_FLAG("kernels", measure_options, kernels, TEXT), .value = "NAME",                         \
+     .help = "Force one of the back end's kernel paths (default: the fastest)"},                   \
+    {CLI_FLAG("offline", measure_options, offline, SWITCH),                                        \
+     .help = "Never download missing data (or set ABLATE_OFFLINE=1)"},                             \
+    {CLI_FLAG("format", measure_options, format, CHOICE), .preset = "text",                        \
+     .choices = grid_format_names, .help = "How to print the table"}
+/* clang-format on */
+
+#define SECONDS_FLAG(name, field)                                                                  \
+    CLI_FLAG(name, measure_options, field, REAL), .value = "SECONDS", .max = LONGEST_S
+#define COUNT_FLAG(name, field)                                                                    \
+    CLI_FLAG(name, measure_options, field, INT), .value = "N", .max = MOST_REPEATS
+
+static const cli_flag energy_flags[] = {
+    SHARED_FLAGS,
+    {SECONDS_FLAG("window", energy.window.seconds), .preset = "20",
+     .help = "The least time for each setting's trials"},
+    {COUNT_FLAG("trials", energy.window.trials), .preset = "3", .min = 1,
+     .help = "The least number of them"},
+    {SECONDS_FLAG("settle", energy.settle_s), .preset = "3",
+     .help = "The wait before each idle window"},
+    {SECONDS_FLAG("idle", energy.idle_s), .preset = "5", .help = "The length of an idle window"},
+    {SECONDS_FLAG("reference", energy.reference_s), .preset = "5",
+     .help = "The time for the reference load; 0 leaves that check out"},
+    {SECONDS_FLAG("control", energy.control_s), .preset = "5", .help = "The time for empty calls"},
+    {0},
+};
+
+static const cli_flag time_flags[] = {
+    SHARED_FLAGS,
+    {CLI_FLAG("baseline", measure_options, baseline, TEXT), .value = "NAME",
+     .help = "The setting to compare with (default: as in the experiment's table)"},
+    {COUNT_FLAG("rounds", timing.rounds), .preset = "5", .min = 2,
+     .help = "How often to run the windows A B B A"},
+    {SECONDS_FLAG("window", timing.window.seconds), .preset = "1",
+     .help = "The least time for a window's trials"},
+    {COUNT_FLAG("trials", timing.window.trials), .preset = "3", .min = 1,
+     .help = "The least number of them"},
+    {SECONDS_FLAG("warm-up", timing.warm_up_s), .preset = "2",
+     .help = "The untimed run of each setting, of one trial or more"},
+    {0},
+};
+
+typedef struct measurement {
+    const measure_options *options;
+    cli_experiment loaded;
+    slot_list slots;
+    const plan_setting **settings;
+    size_t setting_count;
+    timing_pair *pairs; /* none in an energy pass */
+    size_t pair_count;
+} measurement;
+
+static void include_setting(measurement *self, const plan_setting *setting) {
+    for (size_t i = 0; i < self->setting_count; i++) {
+        if (self->settings[i] == setting) {
+            return;
+        }
+    }
+    *ARRAY_PUSH(self->settings, self->setting_count) = setting;
+}
+
+static ablate_status choose_settings(measurement *self, ablate_error *error) {
+    const plan *experiment = self->loaded.experiment;
+    const cli_words named = self->options->settings;
+    for (size_t i = 0; i < (named.count ? named.count : experiment->setting_count); i++) {
+        const plan_setting *setting = named.count ? NULL : &experiment->settings[i];
+        if (!setting && plan_find_setting(&setting, experiment, named.items[i], error)) {
+            return ABLATE_BAD_INPUT;
+        }
+        include_setting(self, setting);
+    }
+    return ABLATE_OK;
+}
+
+/* A sweep alone has no baseline, so its points are compared with the first that was chosen. */
+static const char *versus_of(const measurement *self, const plan_setting *setting) {
+    if (self->options->baseline) {
+        return self->options->baseline;
+    }
+    if (json_is_string(json_object_get(self->loaded.experiment->rules, "reference"))) {
+        return setting->versus ? setting->versus : setting->name;
+    }
+    return self->settings[0]->name;
+}
+
+static ablate_status choose_pairs(measurement *self, ablate_error *error) {
+    const size_t chosen = self->setting_count;
+    for (size_t i = 0; i < chosen; i++) {
+        timing_pair pair = {.setting = self->settings[i]};
+        if (plan_find_setting(&pair.versus, self->loaded.experiment, versus_of(self, pair.setting),
+                              error)) {
+            return ABLATE_BAD_INPUT;
+        }
+        if (pair.versus != pair.setting) {
+            *ARRAY_PUSH(self->pairs, self->pair_count) = pair;
+            include_setting(self, pair.versus);
+        }
+    }
+    return self->pair_count ? ABLATE_OK
+                            : ablate_fail(error, ABLATE_BAD_INPUT,
+                                          "there is nothing to compare with '%s'; timing needs a "
+                                          "second setting",
+                                          self->settings[0]->name);
+}
+
+static ablate_status prepare(measurement *self, const char *path, bool in_pairs,
+                             ablate_error *error) {
+    const measure_options *options = self->options;
+    if (options->out && (!*options->out || file_is_regular(options->out))) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--out: '%s' is not a folder", options->out);
+    }
+    if (strchr(options->device, ',')) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--device: a measurement takes one device");
+    }
+    ablate_status status =
+        cli_experiment_load(&self->loaded, path, NULL, options->overrides, error);
+    if (status == ABLATE_OK) {
+        status = choose_settings(self, error);
+    }
+    if (status == ABLATE_OK && in_pairs) {
+        status = choose_pairs(self, error);
+    }
+    if (status == ABLATE_OK) {
+        status = slots_deal(&self->slots, options->device, 1, self->loaded.plugins, error);
+    }
+    if (status == ABLATE_OK) {
+        const plan *experiment = self->loaded.experiment;
+        status = data_supply(self->loaded.plugins, experiment->settings, experiment->setting_count,
+                             options->offline, error);
+    }
+    return status;
+}
+
+static void print_result(const measurement *self, json_t *journal, const char *folder) {
+    if (json_array_size(json_object_get(journal, "settings")) == 0) {
+        return;
+    }
+    json_t *journals = json_pack("[O]", journal);
+    grid *table = self->pairs ? view_timing(journals) : view_energy(journals);
+    terminal_say("The results are in %s.", folder);
+    grid_print(stdout, table, (grid_format)self->options->format);
+    grid_free(table);
+    json_decref(journals);
+}
+
+static int run_pass(const measurement *self, const char *folder) {
+    const measure_options *options = self->options;
+    pass *sitting = pass_open(&(pass_request){.kind = self->pairs ? "time" : "energy",
+                                              .experiment = self->loaded.experiment,
+                                              .settings = self->settings,
+                                              .setting_count = self->setting_count,
+                                              .plugins = self->loaded.plugins,
+                                              .folder = folder,
+                                              .place = self->slots.items,
+                                              .kernels = options->kernels,
+                                              .needs_device = !self->pairs});
+    if (self->pairs) {
+        timing_measure(sitting, self->pairs, self->pair_count, &options->timing);
+    } else {
+        energy_measure(sitting, self->settings, self->setting_count, &options->energy);
+    }
+    pass_result result;
+    ablate_error error;
+    const ablate_status status = pass_close(sitting, &result, &error);
+    print_result(self, result.journal, folder);
+    json_decref(result.journal);
+    if (result.signal) {
+        return CLI_EXIT_SIGNAL + result.signal;
+    }
+    return status == ABLATE_OK && result.has_failures ? CLI_EXIT_FAILED
+                                                      : cli_finish(status, &error);
+}
+
+static int measure(const measure_options *options, const char *path, bool in_pairs) {
+    measurement self = {options};
+    ablate_error error;
+    const ablate_status status = prepare(&self, path, in_pairs, &error);
+    int exit_status = cli_finish(status, &error);
+    if (status == ABLATE_OK) {
+        char *usual_folder = path_join("runs", self.loaded.experiment->name);
+        exit_status = run_pass(&self, options->out ? options->out : usual_folder);
+        free(usual_folder);
+    }
+    free(self.pairs);
+    free((void *)self.settings);
+    slots_free(&self.slots);
+    cli_experiment_free(&self.loaded);
+    return exit_status;
+}
+
+static int run_energy(const void *options, cli_words operands) {
+    return measure(options, operands.items[0], false);
+}
+
+static int run_time(const void *options, cli_words operands) {
+    return measure(options, operands.items[0], true);
+}
+
+const cli_command energy_command = {
+    .name = "energy",
+    .summary = "Measure the GPU's joules above idle for a trial of each setting",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = energy_flags,
+    .options_size = sizeof(measure_options),
+    .example = "ablate energy experiments/airbench-ablation.ini\n"
+               "ablate energy experiments/lookahead.ini --setting baseline --window 60",
+    .run = run_energy,
+};
+
+const cli_command time_command = {
+    .name = "time",
+    .summary = "Compare the settings' times: ratios with intervals, against a noise floor",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = time_flags,
+    .options_size = sizeof(measure_options),
+    .example = "ablate time experiments/airbench-ablation.ini --setting no-tta --rounds 10",
+    .run = run_time,
+};

@@ -1,0 +1,19 @@
+/* Tables from journals (see records/journal.h). A row never mixes two sittings or two devices. */
+#ifndef ABLATE_TABLES_JOURNALS_H
+#define ABLATE_TABLES_JOURNALS_H
+
+#include "tables/print.h"
+
+bool journals_have_part(table_part part);
+
+/* Prints one such part of run folders. Of the passes on one type of device only the newest is
+ * shown, unless `older`. */
+ablate_status journals_print(FILE *out, const char *const *folders, size_t count, bool older,
+                             const print_request *request, ablate_error *error);
+
+/* Each takes an array of journals of its kind, and returns a new grid. */
+grid *view_phases(const json_t *journals);
+grid *view_energy(const json_t *journals);
+grid *view_timing(const json_t *journals);
+
+#endif
