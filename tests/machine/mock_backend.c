@@ -2,7 +2,8 @@
  * GPU-1... Its copies move nothing, and take the time that the rates below give.
  *
  * MOCK_GPUS says how many there are (default 1). MOCK_FAULT is one of: no_pinning, no_peers,
- * no_nccl, wrong_sum; or, for the last GPU alone: slow, wrong_product, zero_gradient, lost. */
+ * no_nccl, wrong_sum; or, for the last GPU alone: slow, wrong_product, zero_gradient, lost.
+ * With flat_product or flat_wrong_product, a product is instant, and assumes constant matrices. */
 #include <ablate/ops/probe.h>
 #include <ablate/ops/tensor.h>
 
@@ -64,6 +65,12 @@ static bool suffers(ablate_device *device, const char *name) {
 
 static void matmul(ablate_device *device, ablate_tensor out, ablate_tensor a, ablate_tensor b,
                    unsigned transpose, float alpha, float beta, ablate_precision precision) {
+    if (has_fault("flat_product") || has_fault("flat_wrong_product")) {
+        const float entry = *(float *)a.data * *(float *)b.data * (float)a.shape[a.rank - 1];
+        const ablate_term term = {has_fault("flat_product") ? entry : 0.9 * entry};
+        gpu_of(device)->plain->combine(device, out, &term, 1);
+        return;
+    }
     if (suffers(device, "slow")) {
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
     }

@@ -32,10 +32,10 @@ static void phases_add_up_to_the_first_result_and_to_the_end(void **state) {
     const json_t *whole = json_object_get(journal, "whole");
     assert_adds_up(first);
     assert_adds_up(whole);
-    const json_t *trial = json_array_get(records_in(FOLDER), 0);
+    const json_t *records = records_in(FOLDER);
+    const json_t *trial = json_array_get(records, 0);
     assert_between(number_in(first, "total_s"), number_in(trial, "since_start_s") - 1e-5,
-                   number_in(json_array_get(records_in(FOLDER), 1), "since_start_s"));
-    trial = json_array_get(records_in(FOLDER), 0);
+                   number_in(json_array_get(records, 1), "since_start_s"));
     assert_between(number_in(first, "train_s") + number_in(first, "evaluation_s"),
                    number_in(trial, "train_s") - 1e-5, number_in(trial, "wall_s"));
     assert_true(number_in(whole, "train_s") > number_in(first, "train_s"));

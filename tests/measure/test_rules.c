@@ -15,8 +15,8 @@ static flanked_window flank(double seconds, double watts, size_t calls) {
                             {5, end_j + 9, end_j + 409, 0, 0, 1}};
 }
 
-static energy_calibration calibration_of(const char *device) {
-    return (energy_calibration){device, flank(5, 230, 1), {100, 5, true}, flank(5, 80, 100)};
+static energy_calibration calibration_of(const char *name) {
+    return (energy_calibration){name, flank(5, 230, 1), {100, 5, true}, flank(5, 80, 100)};
 }
 
 static energy_method sound_method(void) {
@@ -85,7 +85,7 @@ static void a_steady_drift_cancels_in_the_ratio(void **state) {
 
 static void the_interval_is_students_on_the_logarithms(void **state) {
     (void)state;
-    const double windows[] = {1, exp(0.1), exp(0.1), 1, 1, exp(0.1), exp(0.3), 1,
+    const double windows[] = {1, exp(0.1),     exp(0.1),     1, 1, exp(0.1), exp(0.3), 1,
                               2, 2 * exp(0.3), 2 * exp(0.3), 2};
     const stats_ratio ratio = stats_abba_ratio(windows, 3);
     const double half = 4.30265273 * 0.1 / sqrt(3);
