@@ -47,17 +47,8 @@ static ablate_status cannot_write(ablate_error *error, const char *path) {
 }
 
 static ablate_status make_subfolder(const char *folder, const char *name, ablate_error *error) {
-    char *path = string_printf("%s/%s/", folder, name);
-    ablate_status status = ABLATE_OK;
-    for (char *slash = strchr(path + 1, '/'); slash && !status; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        const int cause = mkdir(path, 0777) == 0 ? 0 : errno;
-        if (cause && !file_is_folder(path)) {
-            errno = cause == EEXIST ? ENOTDIR : cause;
-            status = cannot_write(error, path);
-        }
-        *slash = '/';
-    }
+    char *path = string_printf("%s/%s", folder, name);
+    const ablate_status status = folder_create(path) ? ABLATE_OK : cannot_write(error, path);
     free(path);
     return status;
 }

@@ -18,16 +18,18 @@ typedef struct listing {
 
 /* The list takes over `item`, which is NULL if that could not be allocated. */
 static ablate_status adopt(name_list *self, char *item, ablate_error *error) {
-    char **items = self->items;
-    if (item && (self->count & (self->count - 1)) == 0) {
-        items = reallocarray(items, 2 * self->count + 1, sizeof *items);
-    }
-    if (!item || !items) {
-        free(item);
+    if (!item) {
         return own_out_of_memory(error);
     }
-    items[self->count++] = item;
-    self->items = items;
+    if (self->count == self->capacity) {
+        char **items = reallocarray(self->items, 2 * self->count + 1, sizeof *items);
+        if (!items) {
+            free(item);
+            return own_out_of_memory(error);
+        }
+        *self = (name_list){items, self->count, 2 * self->count + 1};
+    }
+    self->items[self->count++] = item;
     return ABLATE_OK;
 }
 

@@ -8,7 +8,7 @@
 
 typedef struct name_list {
     char **items;
-    size_t count;
+    size_t count, capacity;
 } name_list;
 
 typedef struct class_folders {

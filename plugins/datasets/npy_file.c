@@ -157,9 +157,12 @@ static double from_half(uint64_t bits) {
 double npy_value(const npy_array *self, int64_t index) {
     const uint64_t bits =
         read_unsigned(self->bytes + (size_t)index * self->size, self->size, self->big_endian);
+    if (self->kind == 'i') {
+        const uint64_t sign = (uint64_t)ldexp(0.5, 8 * (int)self->size);
+        return (double)(int64_t)((bits ^ sign) - sign);
+    }
     if (self->kind != 'f') {
-        const uint64_t sign = self->kind == 'i' ? UINT64_C(0x80) << 8 * (self->size - 1) : 0;
-        return sign ? (double)(int64_t)((bits ^ sign) - sign) : (double)bits;
+        return (double)bits;
     }
     const union {
         uint32_t bits;

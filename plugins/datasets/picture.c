@@ -200,7 +200,7 @@ ablate_status picture_read(const picture *target, const char *path, uint8_t back
                            ablate_error *error) {
     decoder reading = {.target = target};
     ablate_status status = decode(&reading, path, error);
-    if (status == ABLATE_OK && reading.extra != NO_EXTRA) {
+    if (status == ABLATE_OK && reading.found.pixels && reading.extra != NO_EXTRA) {
         blend_extra(&reading.found, reading.extra == ALPHA ? background : 0);
     }
     if (status == ABLATE_OK && !resample(target, &reading.found)) {

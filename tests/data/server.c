@@ -131,7 +131,10 @@ static _Noreturn void serve(int listener) {
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     (void)signal(SIGPIPE, SIG_IGN);
     FILE *log = fopen("requests", "ae");
-    for (size_t number = 0; log; number++) {
+    if (!log) {
+        _exit(1);
+    }
+    for (size_t number = 0;; number++) {
         exchange next = {accept4(listener, NULL, NULL, SOCK_CLOEXEC), .number = number};
         if (read_request(&next)) {
             fprintf(log, "/%s/%s %zu\n", next.manner, next.name, next.first);
@@ -140,7 +143,6 @@ static _Noreturn void serve(int listener) {
         }
         (void)close(next.socket);
     }
-    _exit(1);
 }
 
 server server_start(void) {

@@ -91,7 +91,9 @@ static void downloads_can_be_forbidden(void **state) {
         setenv("ABLATE_OFFLINE", spellings[i], 1);
         expect(2, "downloads are forbidden", "data", "fetch", "toy");
     }
-    setenv("ABLATE_DATA_MIRROR", getenv("TOY_URLS"), 1);
+    char *mirror = string_printf("http://127.0.0.1:%d/good", ((site *)*state)->host.port);
+    setenv("ABLATE_DATA_MIRROR", mirror, 1);
+    free(mirror);
     expect(2, "downloads are forbidden", "run", "study.ini");
     assert_int_equal(count_requests("\n"), 0);
     assert_false(file_is_folder("runs"));
