@@ -12,6 +12,7 @@ target_link_libraries(ablate PRIVATE
   ablate_data
   ablate_measure
   ablate_plan
+  ablate_probe
   ablate_report
   ablate_run
   ablate_slurm

@@ -13,6 +13,7 @@ extern const cli_command manual_command;
 extern const cli_command new_command;
 extern const cli_command paths_command;
 extern const cli_command plugins_command;
+extern const cli_command probe_command;
 extern const cli_command report_command;
 extern const cli_command run_command;
 extern const cli_command submit_command;

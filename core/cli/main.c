@@ -9,23 +9,12 @@
 #include <unistd.h>
 
 const cli_command *const cli_commands[] = {
-    &run_command,
-    &trial_command,
-    &worker_command,
-    &check_command,
-    &submit_command,
-    &table_command,
-    &report_command,
-    &export_command,
-    &data_command,
-    &plugins_command,
-    &new_command,
-    &paths_command,
-    &manual_command,
-    &bench_command,
-    &time_command,
-    &energy_command,
-    NULL,
+    &run_command,     &trial_command,  &worker_command,
+    &check_command,   &submit_command, &table_command,
+    &report_command,  &export_command, &data_command,
+    &plugins_command, &new_command,    &paths_command,
+    &manual_command,  &probe_command,  &bench_command,
+    &time_command,    &energy_command, NULL,
 };
 
 static void print_overview(FILE *out) {

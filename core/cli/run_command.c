@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/experiment.h"
 #include "data/supply.h"
+#include "probe/minimum.h"
 #include "run/run.h"
 #include "tables/tables.h"
 
@@ -108,6 +109,10 @@ static int run(const void *given, cli_words operands) {
     }
     if (status == ABLATE_OK) {
         status = slots_deal(&slots, options->device, (size_t)options->jobs, loaded.plugins, &error);
+    }
+    if (status == ABLATE_OK) {
+        status = minimum_demand(json_object_get(loaded.experiment->rules, "minimum"),
+                                options->device, &error);
     }
     if (status == ABLATE_OK) {
         status = data_supply(loaded.plugins, loaded.experiment->settings,

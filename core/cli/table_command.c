@@ -1,14 +1,19 @@
 #include "base/number.h"
 #include "cli/commands.h"
+#include "probe/placements.h"
 #include "tables/journals.h"
 #include "tables/print.h"
 #include "tables/sources.h"
+
+#include <math.h>
 
 typedef struct table_options {
     cli_words metrics;
     const char *baseline, *seeds, *target, *device;
     int format, part, goal, decimal;
     bool older;
+    int64_t attempts;
+    double attempt_cost, retry_budget;
 } table_options;
 
 static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
@@ -35,6 +40,12 @@ static const cli_flag flags[] = {
      .help = "Also show earlier versions of the experiment, as NAME@IDENTITY"},
     {CLI_FLAG("decimal", table_options, decimal, CHOICE), .choices = decimal_names,
      .preset = "auto", .help = "A CSV's decimal mark, where 1,234 could be either"},
+    {CLI_FLAG("attempts", table_options, attempts, INT), .value = "N", .min = 1, .max = 1000,
+     .help = "Probe records: placements that a job may try to reach --target (default: 3)"},
+    {CLI_FLAG("attempt-cost", table_options, attempt_cost, REAL), .value = "MONEY", .max = 1e12,
+     .help = "Probe records: what it costs to start and probe one placement"},
+    {CLI_FLAG("retry-budget", table_options, retry_budget, REAL), .value = "MONEY", .max = 1e12,
+     .help = "Probe records: the most that a job may spend on attempts"},
     {0},
 };
 
@@ -94,10 +105,50 @@ static int print_journals(const table_options *options, cli_words folders) {
         &error);
 }
 
+static ablate_status read_policy(retry_policy *policy, const table_options *options,
+                                 ablate_error *error) {
+    *policy = (retry_policy){FIGURE_TRAINING, NAN, options->attempts ? options->attempts : 3,
+                             options->attempt_cost, options->retry_budget};
+    if (options->target && !number_parse_real(options->target, &policy->threshold)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--target: '%s' is not a number such as 600",
+                           options->target);
+    }
+    if (policy->budget > 0 && policy->attempt_cost == 0) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--retry-budget needs --attempt-cost");
+    }
+    if (options->metrics.count > 1) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--metric: a retry policy goes by one figure");
+    }
+    return options->metrics.count
+               ? figure_find_merit(&policy->figure, options->metrics.items[0], error)
+               : ABLATE_OK;
+}
+
+static int print_placements(const table_options *options, cli_words paths) {
+    retry_policy policy;
+    json_t *records = NULL;
+    ablate_error error;
+    ablate_status status = read_policy(&policy, options, &error);
+    if (!status) {
+        status = placements_read(&records, paths.items, paths.count, &error);
+    }
+    if (!status) {
+        placements_print(stdout, records, &policy, options->attempts > 0,
+                         (grid_format)options->format);
+    }
+    json_decref(records);
+    return cli_finish(status, &error);
+}
+
 static int run(const void *parsed, cli_words operands) {
     const table_options *options = parsed;
     if (journals_have_part((table_part)options->part)) {
         return print_journals(options, operands);
+    }
+    for (size_t i = 0; i < operands.count; i++) {
+        if (placements_found_at(operands.items[i])) {
+            return print_placements(options, operands);
+        }
     }
     const sources_request request = {.paths = operands.items,
                                      .path_count = operands.count,
@@ -116,13 +167,14 @@ static int run(const void *parsed, cli_words operands) {
 
 const cli_command table_command = {
     .name = "table",
-    .summary = "Print the tables of run folders, or of a CSV with setting, seed and metrics",
+    .summary = "Print the tables of run folders, of a CSV of trials, or of probe records",
     .operands = "SOURCE...",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .flags = flags,
     .options_size = sizeof(table_options),
     .example = "ablate table runs/demo --metric accuracy,loss --format latex\n"
-               "ablate table results.csv --baseline sgd",
+               "ablate table results.csv --baseline sgd\n"
+               "ablate table probes.jsonl --metric matmul_tflops --target 650 --attempts 3",
     .run = run,
 };

@@ -20,7 +20,7 @@ static const struct {
     {"experiment", ROLE_RECIPE}, {"dataset", ROLE_RECIPE},   {"model", ROLE_RECIPE},
     {"train", ROLE_RECIPE},      {"optimizer", ROLE_RECIPE}, {"trick", ROLE_RECIPE},
     {"command", ROLE_RECIPE},    {"ablation", ROLE_DESIGN},  {"sweep", ROLE_DESIGN},
-    {"select", ROLE_DESIGN},     {"setting", ROLE_SETTING},
+    {"select", ROLE_DESIGN},     {"minimum", ROLE_DESIGN},   {"setting", ROLE_SETTING},
 };
 
 /* Of a section's name or a full key, in lower case. */

@@ -14,7 +14,7 @@ typedef struct experiment_file {
     layer own, overrides;
     layer base; /* the parents, `own` and `overrides`, stacked */
     bool has_parent;
-    layer design;          /* [ablation], [sweep] and [select], by full keys */
+    layer design;          /* [ablation], [sweep], [select] and [minimum], by full keys */
     ini_section *settings; /* named without "setting." */
     size_t setting_count;
     strings paths; /* of the files read, which the places borrow */

@@ -7,6 +7,7 @@
 #include "config/schema.h"
 #include "plan/arms.h"
 #include "plan/axes.h"
+#include "plan/minimum.h"
 #include "plan/rules.h"
 #include "plan/setting.h"
 
@@ -270,6 +271,7 @@ static ablate_status build(builder *self, const plan_request *request, const reg
         experiment_file_read(&self->file, self->result->files, request->overrides,
                              request->override_count, plugins, error) != ABLATE_OK ||
         rules_read(self->result, &self->file, request->seeds, error) != ABLATE_OK ||
+        minimum_read(self->result, &self->file, error) != ABLATE_OK ||
         arms_read(&self->arms, &self->file, error) != ABLATE_OK ||
         sweep_read(&self->grid, &self->file, error) != ABLATE_OK ||
         check_shape(self) != ABLATE_OK || add_settings(self) != ABLATE_OK) {

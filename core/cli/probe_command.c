@@ -1,0 +1,85 @@
+#include "base/terminal.h"
+#include "cli/commands.h"
+#include "probe/minimum.h"
+#include "probe/record.h"
+
+typedef struct probe_options {
+    const char *device, *out;
+    double seconds, burn;
+    cli_words minimum;
+    bool all;
+    int format;
+} probe_options;
+
+static const cli_flag flags[] = {
+    {CLI_FLAG("device", probe_options, device, TEXT), .value = "LIST", .preset = "auto",
+     .help = "auto, cpu, cuda for all visible GPUs, or some such as cuda:0,cuda:1"},
+    {CLI_FLAG("out", probe_options, out, TEXT), .value = "FILE",
+     .help = "Also append the record to this file, for `ablate table`"},
+    {CLI_FLAG("seconds", probe_options, seconds, REAL), .value = "S", .preset = "2", .min = 0.01,
+     .max = 3600, .help = "How long the matmul is timed; the training takes half as long"},
+    {CLI_FLAG("burn", probe_options, burn, REAL), .value = "S", .preset = "5", .max = 86400,
+     .help = "How long the burn lasts; 0 skips it"},
+    {CLI_FLAG("minimum", probe_options, minimum, WORDS), .value = "FIGURE=N",
+     .help = "Run only the check for this figure, and fail below N; may be repeated"},
+    {CLI_FLAG("all", probe_options, all, SWITCH), .help = "Run every check, even with --minimum"},
+    {CLI_FLAG("format", probe_options, format, CHOICE), .preset = "text",
+     .choices = grid_format_names, .help = "How to print the result; json gives the record"},
+    {0},
+};
+
+static ablate_status report(const json_t *record, const json_t *minimum,
+                            const probe_options *options, ablate_error *error) {
+    record_print(stdout, record, (grid_format)options->format);
+    (void)fflush(stdout);
+    ablate_status status = options->out ? record_append(options->out, record, error) : ABLATE_OK;
+    if (status == ABLATE_OK && !record_is_valid(record)) {
+        status = ablate_fail(error, ABLATE_FAILED, "a check is invalid: do not trust this machine");
+    }
+    return status == ABLATE_OK ? minimum_judge(minimum, record, error) : status;
+}
+
+static int run(const void *argument, cli_words operands) {
+    (void)operands;
+    const probe_options *options = argument;
+    probe_request request = {
+        .devices = options->device, .matmul_s = options->seconds, .burn_s = options->burn};
+    json_t *minimum = json_object();
+    json_t *record = NULL;
+    registry *plugins = NULL;
+    ablate_error error;
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < options->minimum.count && status == ABLATE_OK; i++) {
+        status = minimum_add(minimum, options->minimum.items[i], &error);
+    }
+    if (options->minimum.count > 0 && !options->all) {
+        minimum_choose_checks(request.left_out, minimum);
+    }
+    if (status == ABLATE_OK && options->out) {
+        status = record_append(options->out, NULL, &error);
+    }
+    if (status == ABLATE_OK) {
+        status = registry_open(&plugins, &error);
+    }
+    if (status == ABLATE_OK) {
+        terminal_say("Probing the machine.");
+        status = probe_measure(&record, plugins, &request, &error);
+    }
+    if (status == ABLATE_OK) {
+        status = report(record, minimum, options, &error);
+    }
+    json_decref(record);
+    json_decref(minimum);
+    registry_close(plugins);
+    return cli_finish(status, &error);
+}
+
+const cli_command probe_command = {
+    .name = "probe",
+    .summary = "Measure this machine: its links, memory, arithmetic, cooling and errors",
+    .flags = flags,
+    .options_size = sizeof(probe_options),
+    .example = "ablate probe\nablate probe --burn 300 --out probes.jsonl\n"
+               "ablate probe --minimum matmul_tflops=600",
+    .run = run,
+};

@@ -1,0 +1,11 @@
+/* [minimum]: the figures of `ablate probe` that a machine must reach. */
+#ifndef ABLATE_PLAN_MINIMUM_H
+#define ABLATE_PLAN_MINIMUM_H
+
+#include "config/experiment_file.h"
+#include "plan/plan.h"
+
+/* Adds "minimum" to the plan's rules. */
+ablate_status minimum_read(plan *self, const experiment_file *file, ablate_error *error);
+
+#endif

@@ -1,0 +1,104 @@
+#include "probe/minimum.h"
+
+#include "base/file.h"
+#include "base/number.h"
+#include "probe/record.h"
+
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+ablate_status minimum_add(json_t *minimum, const char *written, ablate_error *error) {
+    strings sides = string_split(written, "=");
+    double least = 0;
+    probe_figure figure = 0;
+    const ablate_status status =
+        sides.count == 2 && number_parse_real(sides.items[1], &least)
+            ? figure_find_merit(&figure, sides.items[0], error)
+            : ablate_fail(error, ABLATE_BAD_INPUT,
+                          "--minimum takes FIGURE=NUMBER, such as matmul_tflops=600, not '%.80s'",
+                          written);
+    if (status == ABLATE_OK) {
+        (void)json_object_set_new(minimum, probe_figures[figure].name, json_real(least));
+    }
+    strings_free(&sides);
+    return status;
+}
+
+static double least_of(const json_t *minimum, int figure) {
+    return record_number(minimum, probe_figures[figure].name);
+}
+
+void minimum_choose_checks(bool left_out[CHECK_COUNT], const json_t *minimum) {
+    for (int check = 0; check < CHECK_COUNT; check++) {
+        left_out[check] = true;
+    }
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        if (least_of(minimum, figure) > 0) {
+            left_out[probe_figures[figure].check] = false;
+        }
+    }
+}
+
+ablate_status minimum_judge(const json_t *minimum, const json_t *record, ablate_error *error) {
+    strings shortfalls = {0};
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        const char *name = probe_figures[figure].name;
+        const double least = least_of(minimum, figure);
+        const double found = record_number(record, name);
+        if (least > 0 && isnan(found)) {
+            strings_adopt(&shortfalls,
+                          string_printf("%s was not measured (%s)", name,
+                                        record_note(record, probe_figures[figure].check)));
+        } else if (found < least) {
+            strings_adopt(&shortfalls, string_printf("%s is %g, under %g", name, found, least));
+        }
+    }
+    char *all = strings_join(&shortfalls, "; ");
+    const ablate_status status =
+        shortfalls.count ? ablate_fail(error, ABLATE_BAD_INPUT, "below the minimum: %s", all)
+                         : ABLATE_OK;
+    free(all);
+    strings_free(&shortfalls);
+    return status;
+}
+
+/* Its table goes to standard error, and it does not outlive this process. */
+static bool probe_succeeds(const strings *words) {
+    const pid_t child = fork();
+    if (child == 0) {
+        (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+        (void)dup2(STDERR_FILENO, STDOUT_FILENO);
+        execv(words->items[0], words->items);
+        _exit(127);
+    }
+    int ended = -1;
+    while (child > 0 && waitpid(child, &ended, 0) < 0 && errno == EINTR) {
+    }
+    return ended == 0;
+}
+
+ablate_status minimum_demand(const json_t *minimum, const char *devices, ablate_error *error) {
+    strings words = {0};
+    strings_adopt(&words, path_of_program());
+    strings_add(&words, "probe");
+    strings_adopt(&words, string_printf("--device=%s", devices));
+    const size_t without_demands = words.count;
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        if (least_of(minimum, figure) > 0) {
+            strings_adopt(&words, string_printf("--minimum=%s=%s", probe_figures[figure].name,
+                                                number_print(least_of(minimum, figure)).string));
+        }
+    }
+    const bool met = words.count == without_demands || probe_succeeds(&words);
+    strings_free(&words);
+    return met ? ABLATE_OK
+               : ablate_fail(error, ABLATE_BAD_INPUT,
+                             "this machine did not show the experiment's [minimum], so nothing "
+                             "was run; --set minimum.FIGURE=0 waives a demand");
+}

@@ -1,0 +1,251 @@
+#include "probe/placements.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/terminal.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_FILE_BYTES = 1 << 30, SNIFFED_BYTES = 16384 };
+
+static bool holds_records(const char *path) {
+    char start[SNIFFED_BYTES + 1] = "";
+    FILE *file = file_is_regular(path) ? fopen(path, "re") : NULL;
+    if (file) {
+        start[fread(start, 1, SNIFFED_BYTES, file)] = '\0';
+        (void)fclose(file);
+    }
+    return start[strspn(start, " \t\r\n")] == '{' && strstr(start, "\"probe_version\"");
+}
+
+static strings files_at(const char *path) {
+    strings files = {0};
+    strings names = file_list(path);
+    const bool is_run_folder =
+        strings_contain(&names, "plans") || strings_contain(&names, "trials");
+    for (size_t i = 0; !is_run_folder && i < names.count; i++) {
+        char *file = path_join(path, names.items[i]);
+        if (holds_records(file)) {
+            strings_add(&files, file);
+        }
+        free(file);
+    }
+    if (holds_records(path)) {
+        strings_add(&files, path);
+    }
+    strings_free(&names);
+    return files;
+}
+
+bool placements_found_at(const char *path) {
+    strings files = files_at(path);
+    const bool found = files.count > 0;
+    strings_free(&files);
+    return found;
+}
+
+/* Keeps the order of time, and of reading among equals. */
+static void insert(json_t *records, json_t *record) {
+    const double time = record_number(record, "started_at");
+    size_t place = json_array_size(records);
+    while (place > 0 && record_number(json_array_get(records, place - 1), "started_at") > time) {
+        place--;
+    }
+    for (size_t i = place;
+         i > 0 && record_number(json_array_get(records, i - 1), "started_at") == time; i--) {
+        if (json_equal(json_array_get(records, i - 1), record)) {
+            return;
+        }
+    }
+    (void)json_array_insert(records, place, record);
+}
+
+static size_t line_of(const char *start, const char *place) {
+    size_t line = 1;
+    for (; start < place; start++) {
+        line += *start == '\n';
+    }
+    return line;
+}
+
+/* Objects one after another, on a line each or spread over many. */
+static ablate_status read_records(json_t *records, const char *path, ablate_error *error) {
+    text content = {0};
+    ablate_status status = file_read(&content, path, MOST_FILE_BYTES, error);
+    const char *start = text_string(&content);
+    const char *end = start + content.length;
+    for (const char *at = start; status == ABLATE_OK && (at += strspn(at, " \t\r\n")) < end;) {
+        json_error_t read;
+        json_t *record = json_loadb(at, (size_t)(end - at), JSON_DISABLE_EOF_CHECK, &read);
+        const double version = record_number(record, "probe_version");
+        if (version > PROBE_VERSION) {
+            status = ablate_fail(error, ABLATE_BAD_INPUT,
+                                 "%s:%zu: a probe record of version %g needs a newer ablate", path,
+                                 line_of(start, at), version);
+        } else if (version >= 1 && *record_text(record, "host")) {
+            insert(records, record);
+            at += read.position;
+        } else {
+            terminal_say("ablate: warning: %s:%zu: left out a damaged probe record", path,
+                         line_of(start, at));
+            const char *next = memmem(at, (size_t)(end - at), "\n{", 2);
+            at = next ? next : end;
+        }
+        json_decref(record);
+    }
+    text_free(&content);
+    return status;
+}
+
+ablate_status placements_read(json_t **records, const char *const *paths, size_t count,
+                              ablate_error *error) {
+    *records = json_array();
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < count && status == ABLATE_OK; i++) {
+        strings files = files_at(paths[i]);
+        if (files.count == 0) {
+            status = ablate_fail(
+                error, ABLATE_BAD_INPUT,
+                "%s: holds no probe records, and other sources cannot go with them", paths[i]);
+        }
+        for (size_t j = 0; j < files.count && status == ABLATE_OK; j++) {
+            status = read_records(*records, files.items[j], error);
+        }
+        strings_free(&files);
+    }
+    if (status == ABLATE_OK && json_array_size(*records) == 0) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT, "%s: no probe record can be read", paths[0]);
+    }
+    return status;
+}
+
+typedef struct column {
+    const char *key, *heading;
+    int decimals; /* or one of these: */
+} column;
+enum { AS_TEXT = -1, AS_FIGURE = -2 };
+
+static const column spread_columns[] = {
+    {"machine", "machine", AS_TEXT},
+    {"figure", "figure", AS_TEXT},
+    {"n", "n"},
+    {"hosts", "hosts"},
+    {"median", "median", AS_FIGURE},
+    {"p90_p10", "p90/p10", 2},
+    {"max_min", "max/min", 2},
+    {"within_host", "within host", 2},
+    {"between_hosts", "between hosts", 2},
+    {0},
+};
+
+static const column retry_columns[] = {
+    {"machine", "machine", AS_TEXT},
+    {"policy", "policy", AS_TEXT},
+    {"threshold", "threshold", AS_FIGURE},
+    {"jobs", "jobs"},
+    {"hosts", "hosts"},
+    {"mean", "mean", AS_FIGURE},
+    {"reached", "reached"},
+    {"invalid", "invalid"},
+    {"attempts", "attempts", 2},
+    {"repeated_hosts", "repeated hosts"},
+    {"probe_s", "probe s", 1},
+    {"cost", "cost", 2},
+    {0},
+};
+
+static grid *tabulate(const char *title, const column *columns, const json_t *rows,
+                      grid_format format) {
+    grid *table = grid_new(title);
+    for (const column *each = columns; each->key; each++) {
+        grid_column(table, format == GRID_CSV ? each->key : each->heading,
+                    each->decimals == AS_TEXT ? GRID_LEFT : GRID_RIGHT);
+    }
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        for (const column *each = columns; each->key; each++) {
+            const double value = record_number(json_array_get(rows, i), each->key);
+            if (each->decimals == AS_TEXT) {
+                grid_name(table, record_text(json_array_get(rows, i), each->key));
+            } else if (each->decimals == AS_FIGURE || isnan(value)) {
+                cell_figure(table, value);
+            } else {
+                grid_number(table, value, "%.*f", each->decimals, value);
+            }
+        }
+    }
+    return table;
+}
+
+static void print_spread(FILE *out, const json_t *rows, const json_t *records, grid_format format) {
+    grid *table = tabulate("Spread over placements", spread_columns, rows, format);
+    grid_note(table, "Within host: the largest max/min of a host seen twice or more. Between "
+                     "hosts: the largest mean over the smallest.");
+    grid_note(table, "Placements cluster on hosts, so there are no intervals: judge by the number "
+                     "of hosts, not by n.");
+    size_t invalid = 0;
+    bool by_card = false;
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        invalid += !record_is_valid(json_array_get(records, i));
+        by_card = by_card || record_number(json_array_get(records, i), "host_gpus") == 1;
+    }
+    if (invalid) {
+        grid_note(table, "Left out as invalid: %zu of %zu.", invalid, json_array_size(records));
+    }
+    if (by_card) {
+        grid_note(table, "Where the driver showed one GPU, a host is a card.");
+    }
+    grid_print(out, table, format);
+    grid_free(table);
+}
+
+static void print_replay(FILE *out, const json_t *rows, probe_figure figure, grid_format format) {
+    char *title = string_printf("Retry replay on %s", probe_figures[figure].name);
+    grid *table = tabulate(title, retry_columns, rows, format);
+    grid_note(table, "Jobs use up the placements in order; without retry, the same jobs keep their "
+                     "first.");
+    grid_note(table,
+              "Attempts, probe seconds and cost are per job. A repeated host is a retry that "
+              "landed where its job had been.");
+    grid_print(out, table, format);
+    grid_free(table);
+    free(title);
+}
+
+/* Gives the rows that lack one their machine. */
+static void name_machine(json_t *rows, const char *machine) {
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+        if (!json_object_get(row, "machine")) {
+            (void)json_object_set_new(row, "machine", json_string(machine));
+        }
+    }
+}
+
+void placements_print(FILE *out, const json_t *records, const retry_policy *policy,
+                      bool replay_first, grid_format format) {
+    json_t *by_machine = placements_group(records, record_machine);
+    json_t *spread = json_array();
+    json_t *replay = json_array();
+    for (void *at = json_object_iter(by_machine); at; at = json_object_iter_next(by_machine, at)) {
+        spread_add_rows(spread, json_object_iter_value(at));
+        retry_add_rows(replay, json_object_iter_value(at), policy);
+        name_machine(spread, json_object_iter_key(at));
+        name_machine(replay, json_object_iter_key(at));
+    }
+    json_t *both = json_pack("{s:o, s:o}", "spread", spread, "retry", replay);
+    if (format == GRID_JSON) {
+        (void)json_dumpf(both, out, JSON_INDENT(2) | JSON_REAL_PRECISION(PROBE_DIGITS));
+        (void)fputc('\n', out);
+    } else if (format == GRID_CSV && replay_first) {
+        print_replay(out, replay, policy->figure, format);
+    } else {
+        print_spread(out, spread, records, format);
+        if (format != GRID_CSV && json_array_size(replay) > 0) {
+            (void)fputc('\n', out);
+            print_replay(out, replay, policy->figure, format);
+        }
+    }
+    json_decref(both);
+    json_decref(by_machine);
+}

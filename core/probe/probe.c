@@ -1,0 +1,213 @@
+#include "probe/subject.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "engine/device.h"
+
+#include <string.h>
+#include <time.h>
+
+#define MIB ((size_t)1 << 20U)
+
+static const probe_sizes gpu_sizes = {8192, 1024 * MIB, 64 * MIB, 128 * MIB, 16};
+static const probe_sizes cpu_sizes = {1024, 256 * MIB, MIB, MIB, 4};
+
+static void bind_device(subject *self) {
+    const probe_run *run = self->run;
+    const ablate_device_info *info = run->backend->info(self->handle);
+    self->name = string_copy(info->name);
+    self->gpu = nvml_find(run->library, info->uuid);
+    self->tensor =
+        run->backend->family(self->handle, ABLATE_TENSOR_OPS, ABLATE_TENSOR_OPS_REVISION);
+    self->probe = run->backend->family(self->handle, ABLATE_PROBE_OPS, ABLATE_PROBE_OPS_REVISION);
+    if (!self->tensor) {
+        self->status = ablate_fail(&self->error, ABLATE_BAD_INPUT,
+                                   "the back end '%s' lacks the tensor ops", run->backend_name);
+    }
+}
+
+static void open_subject(subject *self) {
+    if (!self->handle) {
+        const ablate_device_request request = {.id = strchr(self->id, ':') + 1};
+        self->status = self->run->backend->open(&self->handle, &request, &self->error);
+    }
+    if (self->status == ABLATE_OK) {
+        bind_device(self);
+    }
+}
+
+/* Replaces a bare name, or "auto", by the ids of all the devices that go with the open one. */
+static void list_all(strings *ids, const device *first) {
+    const ablate_probe_ops *ops =
+        first->backend->family(first->handle, ABLATE_PROBE_OPS, ABLATE_PROBE_OPS_REVISION);
+    strings_free(ids);
+    for (int32_t i = 0, count = ops ? ops->device_count(first->handle) : 0; i < count; i++) {
+        strings_adopt(ids, string_printf("%s:%d", first->backend_name, i));
+    }
+    if (ids->count == 0) {
+        strings_add(ids, first->backend_name);
+    }
+}
+
+static bool is_sound_list(const strings *ids) {
+    bool sound = ids->count > 0;
+    for (size_t i = 1; i < ids->count; i++) {
+        const size_t kind = strcspn(ids->items[0], ":");
+        sound = sound && ids->items[0][kind] &&
+                strncmp(ids->items[i], ids->items[0], kind + 1) == 0 &&
+                !strings_contain(&(strings){ids->items, i}, ids->items[i]);
+    }
+    return sound;
+}
+
+static void add_subjects(probe_run *run, const strings *ids) {
+    run->subjects = memory_new(ids->count, sizeof(subject));
+    run->count = ids->count;
+    for (size_t i = 0; i < run->count; i++) {
+        subject *added = &run->subjects[i];
+        *added = (subject){run, string_copy(ids->items[i])};
+        for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+            added->figures[figure] = NAN;
+        }
+        for (int check = 0; check < CHECK_COUNT; check++) {
+            subject_judge(added, (probe_check)check, VERDICT_SKIPPED, "not asked for");
+        }
+    }
+}
+
+static ablate_status open_subjects(probe_run *run, registry *plugins, ablate_error *error) {
+    strings ids = string_split(run->request->devices, ",");
+    device first = {0};
+    ablate_status status =
+        is_sound_list(&ids)
+            ? device_open(&first, plugins, &(device_spec){ids.items[0]}, error)
+            : ablate_fail(error, ABLATE_BAD_INPUT,
+                          "--device takes auto, cpu, cuda, or different devices of one kind such "
+                          "as cuda:0,cuda:1, not '%.200s'",
+                          run->request->devices);
+    if (status == ABLATE_OK && first.backend) {
+        if (!strchr(ids.items[0], ':')) {
+            list_all(&ids, &first);
+        }
+        run->backend = first.backend;
+        run->backend_name = first.backend_name;
+        run->library = nvml_open();
+        run->sizes = first.backend->cuda_stream(first.handle) ? gpu_sizes : cpu_sizes;
+        add_subjects(run, &ids);
+        run->subjects[0].handle = first.handle;
+        subjects_together(run, open_subject, NULL);
+    }
+    for (size_t i = 0; i < run->count && status == ABLATE_OK; i++) {
+        status = run->subjects[i].status;
+        *error = run->subjects[i].error;
+    }
+    strings_free(&ids);
+    return status;
+}
+
+static void close_subjects(probe_run *run) {
+    for (size_t i = 0; i < run->count; i++) {
+        subject *each = &run->subjects[i];
+        if (each->handle) {
+            subject_enter(each);
+            run->backend->close(each->handle);
+        }
+        for (int check = 0; check < CHECK_COUNT; check++) {
+            free(each->notes[check]);
+        }
+        free(each->id);
+        free(each->name);
+    }
+    free(run->subjects);
+    nvml_close(run->library);
+}
+
+static const struct {
+    nvml_gauge gauge;
+    probe_figure figure;
+} counters[] = {
+    {NVML_CORRECTED_ERRORS, FIGURE_CORRECTED_ERRORS},
+    {NVML_UNCORRECTED_ERRORS, FIGURE_UNCORRECTED_ERRORS},
+    {NVML_PCIE_REPLAYS, FIGURE_PCIE_REPLAYS},
+};
+
+/* Until `check_errors`, the figures hold the counters' first readings. */
+static void read_counters(subject *self) {
+    for (size_t i = 0; i < COUNT_OF(counters); i++) {
+        self->figures[counters[i].figure] = nvml_read(self->gpu, counters[i].gauge);
+    }
+}
+
+static void check_errors(subject *self) {
+    double most = NAN;
+    for (size_t i = 0; i < COUNT_OF(counters); i++) {
+        double *figure = &self->figures[counters[i].figure];
+        *figure = nvml_read(self->gpu, counters[i].gauge) - *figure;
+        most = fmax(most, *figure);
+    }
+    if (isnan(most)) {
+        subject_judge(self, CHECK_ERRORS, VERDICT_SKIPPED, "%s",
+                      self->probe ? "NVML does not show the counters" : "needs a GPU");
+    } else {
+        subject_judge(self, CHECK_ERRORS, most > 0 ? VERDICT_WARNING : VERDICT_OK,
+                      "new during the probe");
+    }
+}
+
+static void one_by_one(probe_run *run, void (*check)(subject *)) {
+    for (size_t i = 0; i < run->count; i++) {
+        subject_enter(&run->subjects[i]);
+        check(&run->subjects[i]);
+    }
+}
+
+/* Copies take turns, since GPUs share links. The rest runs on all at once, as a job would. */
+static void run_checks(probe_run *run) {
+    const bool *left_out = run->request->left_out;
+    if (!left_out[CHECK_ERRORS]) {
+        one_by_one(run, read_counters);
+    }
+    if (!left_out[CHECK_TRANSFER] || !left_out[CHECK_PCIE]) {
+        one_by_one(run, check_transfer);
+    }
+    if (!left_out[CHECK_MEMORY]) {
+        one_by_one(run, check_memory);
+    }
+    if (!left_out[CHECK_MATMUL]) {
+        subjects_together(run, check_matmul, NULL);
+    }
+    if (!left_out[CHECK_TRAINING] || !left_out[CHECK_STRAGGLERS]) {
+        subjects_together(run, check_training, NULL);
+        check_stragglers(run);
+    }
+    if (!left_out[CHECK_BURN] && run->request->burn_s > 0) {
+        check_burn(run);
+    }
+    if (!left_out[CHECK_PEERS]) {
+        check_peers(run);
+    }
+    if (!left_out[CHECK_ALL_REDUCE]) {
+        check_all_reduce(run);
+    }
+    if (!left_out[CHECK_ERRORS]) {
+        one_by_one(run, check_errors);
+    }
+}
+
+ablate_status probe_measure(json_t **record, registry *plugins, const probe_request *request,
+                            ablate_error *error) {
+    struct timespec date;
+    (void)timespec_get(&date, TIME_UTC);
+    const double start = clock_seconds();
+    probe_run run = {request};
+    const ablate_status status = open_subjects(&run, plugins, error);
+    *record = NULL;
+    if (status == ABLATE_OK) {
+        run.sizes = request->sizes ? *request->sizes : run.sizes;
+        run_checks(&run);
+        *record = run_to_record(&run, (double)date.tv_sec + (double)date.tv_nsec / 1e9,
+                                clock_seconds() - start);
+    }
+    close_subjects(&run);
+    return status;
+}

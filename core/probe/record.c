@@ -1,0 +1,74 @@
+#include "probe/record.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const char *const verdict_names[] = {"ok", "skipped", "warning", "invalid"};
+
+double record_number(const json_t *record, const char *key) {
+    const json_t *value = json_object_get(record, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+const char *record_text(const json_t *record, const char *key) {
+    const char *value = json_string_value(json_object_get(record, key));
+    return value ? value : "";
+}
+
+static const json_t *outcome_of(const json_t *record, probe_check check) {
+    return json_object_get(json_object_get(record, "checks"), probe_check_names[check]);
+}
+
+verdict record_verdict(const json_t *record, probe_check check) {
+    for (int i = VERDICT_OK; i <= VERDICT_INVALID; i++) {
+        if (string_equal(record_text(outcome_of(record, check), "status"), verdict_names[i])) {
+            return (verdict)i;
+        }
+    }
+    return VERDICT_SKIPPED;
+}
+
+const char *record_note(const json_t *record, probe_check check) {
+    return record_text(outcome_of(record, check), "note");
+}
+
+bool record_is_valid(const json_t *record) {
+    for (int check = 0; check < CHECK_COUNT; check++) {
+        if (record_verdict(record, (probe_check)check) == VERDICT_INVALID) {
+            return false;
+        }
+    }
+    return true;
+}
+
+char *record_machine(const json_t *record) {
+    const double count = record_number(record, "device_count");
+    const char *type = record_text(record, "device");
+    return count > 1 ? string_printf("%g x %s", count, type) : string_copy(type);
+}
+
+ablate_status record_append(const char *path, const json_t *record, ablate_error *error) {
+    char *folder = path_folder(path);
+    const int file =
+        folder_create(folder) ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : -1;
+    char *dumped = json_dumps(record, JSON_COMPACT | JSON_REAL_PRECISION(PROBE_DIGITS));
+    char *line = dumped ? string_printf("%s\n", dumped) : string_copy("");
+    int cause = file < 0 ? errno : 0;
+    if (file >= 0) {
+        errno = ENOSPC; /* what a short write means */
+        cause = write(file, line, strlen(line)) == (ssize_t)strlen(line) ? 0 : errno;
+        cause = close(file) != 0 && !cause ? errno : cause;
+    }
+    free(line);
+    free(dumped);
+    free(folder);
+    return cause ? ablate_fail(error, record ? ABLATE_FAILED : ABLATE_BAD_INPUT,
+                               "%s: cannot save the probe: %s", path, strerror(cause))
+                 : ABLATE_OK;
+}

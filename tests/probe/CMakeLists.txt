@@ -1,0 +1,3 @@
+ablate_add_test(probe_checks test_checks.c LINK ablate_probe mock_nvml test_support with_mock_backend)
+ablate_add_test(probe_commands test_commands.c LINK ablate_probe test_support)
+add_dependencies(test_probe_commands ablate backends_cpu)
