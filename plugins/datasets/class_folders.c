@@ -46,6 +46,8 @@ static void name_list_free(name_list *self) {
         free(self->items[i]);
     }
     free(self->items);
+    self->items = NULL;
+    self->count = self->capacity = 0;
 }
 
 static void listing_free(listing *self) {
@@ -233,5 +235,5 @@ void class_folders_free(class_folders *self) {
     name_list_free(&self->paths);
     name_list_free(&self->strays);
     free(self->labels);
-    *self = (class_folders){0};
+    self->labels = NULL;
 }
