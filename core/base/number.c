@@ -87,6 +87,24 @@ static double print_digits(number_text *printed, double value, int digits) {
     return read_back;
 }
 
+bool number_parse_seconds(const char *string, double *value) {
+    static const struct {
+        const char *word;
+        double seconds;
+    } units[] = {{"", 1},      {"s", 1},       {"sec", 1},     {"second", 1},  {"seconds", 1},
+                 {"ms", 1e-3}, {"m", 60},      {"min", 60},    {"minute", 60}, {"minutes", 60},
+                 {"h", 3600},  {"hour", 3600}, {"hours", 3600}};
+    double amount = 0;
+    const char *word = number_parse_start(string, &amount);
+    for (size_t i = 0; word && i < COUNT_OF(units); i++) {
+        if (string_equal_fold(word, units[i].word)) {
+            *value = amount * units[i].seconds;
+            return true;
+        }
+    }
+    return false;
+}
+
 number_text number_print(double value) {
     number_text printed;
     /* %g drops trailing zeros, so 15 digits cover every shorter form too. */

@@ -13,6 +13,8 @@ bool number_parse_int(const char *string, int64_t *value);
 bool number_parse_real(const char *string, double *value);
 /* true, on, yes, 1 and false, off, no, 0, in any letter case. */
 bool number_parse_bool(const char *string, bool *value);
+/* A time such as "90", "90 s", "10min" or "2 h". */
+bool number_parse_seconds(const char *string, double *value);
 
 /* Reads the real number at the start of "3 epochs". Returns what follows it and its spaces, or
  * NULL if there is no number. */

@@ -9,6 +9,7 @@ set_target_properties(ablate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 target_link_libraries(ablate PRIVATE
   ablate_bench
   ablate_cli
+  ablate_cost
   ablate_data
   ablate_measure
   ablate_plan

@@ -1,6 +1,8 @@
+#include "base/file.h"
 #include "base/memory.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
+#include "cost/estimate.h"
 #include "plan/describe.h"
 #include "plugins/option.h"
 #include "tables/grid.h"
@@ -8,7 +10,7 @@
 typedef struct check_options {
     const char *seeds;
     cli_words overrides;
-    const char *setting;
+    const char *setting, *out;
     int format;
 } check_options;
 
@@ -19,6 +21,8 @@ static const cli_flag check_flags[] = {
      .help = "Override a key of the file; may be repeated"},
     {CLI_FLAG("setting", check_options, setting, TEXT), .value = "NAME",
      .help = "Print that setting's whole configuration, defaults included"},
+    {CLI_FLAG("out", check_options, out, TEXT), .value = "DIR",
+     .help = "The run folder to estimate time and cost from (default: runs/NAME)"},
     {CLI_FLAG("format", check_options, format, CHOICE), .preset = "text",
      .choices = grid_format_names, .help = "How to print the plan"},
     {0},
@@ -64,20 +68,36 @@ static grid *config_table(const plan_setting *setting) {
     return table;
 }
 
-static ablate_status print_plan(const plan *checked, const check_options *options,
-                                ablate_error *error) {
+static ablate_status estimate(json_t **estimates, const plan *checked, const char *out,
+                              ablate_error *error) {
+    char *usual_folder = path_join("runs", checked->name);
+    const ablate_status status = estimate_plan(estimates, checked, out ? out : usual_folder, error);
+    free(usual_folder);
+    return status;
+}
+
+static ablate_status print_plan(const plan *checked, json_t *estimates,
+                                const check_options *options, ablate_error *error) {
     const plan_setting *setting = NULL;
     if (options->setting && plan_find_setting(&setting, checked, options->setting, error)) {
         return ABLATE_BAD_INPUT;
     }
     if (options->format == GRID_JSON) {
         json_t *whole = setting ? json_incref(setting->config) : plan_to_json(checked);
+        if (json_array_size(estimates) > 0) {
+            (void)json_object_set(whole, "estimates", estimates);
+        }
         describe_json(stdout, whole);
         json_decref(whole);
         return ABLATE_OK;
     }
     const size_t most_changes = options->format == GRID_CSV ? SIZE_MAX : 3;
     grid *table = setting ? config_table(setting) : plan_table(checked, most_changes);
+    for (size_t i = 0; i < json_array_size(estimates); i++) {
+        char *note = estimate_describe(json_array_get(estimates, i));
+        grid_note(table, "%s", note);
+        free(note);
+    }
     grid_print(stdout, table, (grid_format)options->format);
     grid_free(table);
     return ABLATE_OK;
@@ -89,9 +109,14 @@ static int check(const void *untyped, cli_words operands) {
     cli_experiment loaded;
     ablate_status status =
         cli_experiment_load(&loaded, operands.items[0], options->seeds, options->overrides, &error);
-    if (status == ABLATE_OK) {
-        status = print_plan(loaded.experiment, options, &error);
+    json_t *estimates = NULL;
+    if (status == ABLATE_OK && !options->setting) {
+        status = estimate(&estimates, loaded.experiment, options->out, &error);
     }
+    if (status == ABLATE_OK) {
+        status = print_plan(loaded.experiment, estimates, options, &error);
+    }
+    json_decref(estimates);
     cli_experiment_free(&loaded);
     return cli_finish(status, &error);
 }

@@ -9,6 +9,7 @@ enum {
     CLI_EXIT_DONE = 0,      /* a diverged trial is a result */
     CLI_EXIT_FAILED = 1,    /* a trial crashed or timed out, or results could not be saved */
     CLI_EXIT_BAD_INPUT = 2, /* and nothing was run */
+    CLI_EXIT_BUDGET = 3,    /* stopped at the budget, with trials left to run */
     CLI_EXIT_SIGNAL = 128,  /* plus the number of the signal that interrupted the program */
 };
 

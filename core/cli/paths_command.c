@@ -2,11 +2,15 @@
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
+#include "cost/prices.h"
 #include "engine/engine.h"
 
-static const char *const names[] = {"data", "experiments", "include", "plugins"};
+static const char *const names[] = {"data", "experiments", "include", "plugins", "prices"};
 
 static char *folder_of(const char *name) {
+    if (string_equal(name, "prices")) {
+        return prices_path();
+    }
     return string_equal(name, "data") ? engine_data_folder() : path_shipped(name);
 }
 
@@ -39,8 +43,8 @@ static int print_paths(const void *options, cli_words operands) {
 
 const cli_command paths_command = {
     .name = "paths",
-    .summary = "Print the folders of the data, and of the shipped experiments, headers and plugins",
-    .operands = "[data|experiments|include|plugins]",
+    .summary = "Print where the data, the shipped experiments, headers, plugins and prices are",
+    .operands = "[data|experiments|include|plugins|prices]",
     .max_operands = 1,
     .example = "ablate paths\nls \"$(ablate paths experiments)\"",
     .run = print_paths,

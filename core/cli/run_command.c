@@ -10,7 +10,7 @@
 #include "tables/tables.h"
 
 typedef struct run_options {
-    const char *out, *seeds, *device, *kernels, *shard;
+    const char *out, *seeds, *device, *kernels, *shard, *limit;
     const char *save;
     double curve_epochs;
     cli_words overrides;
@@ -28,11 +28,13 @@ static const cli_flag flags[] = {
     {CLI_FLAG("set", run_options, overrides, WORDS), .value = "KEY=VALUE",
      .help = "Override a key by its full name; may be repeated"},
     {CLI_FLAG("device", run_options, device, TEXT), .value = "LIST", .preset = "auto",
-     .help = "auto, cpu, cuda, or GPUs such as cuda:0,cuda:1"},
+     .help = "auto, cpu, cuda for all GPUs, or some such as cuda:0,cuda:1"},
     {CLI_FLAG("jobs", run_options, jobs, INT), .value = "N", .min = 1, .max = SLOTS_MOST,
      .help = "Trials at a time, over all devices (default: one on each)"},
     {CLI_FLAG("shard", run_options, shard, TEXT), .value = "I/N",
      .help = "Run only part I of N of the trials, with I from 0"},
+    {CLI_FLAG("budget", run_options, limit, TEXT), .value = "AMOUNT",
+     .help = "Start no trial once a time (10min) or a sum (0.5USD) is spent"},
     {CLI_FLAG("retry-failed", run_options, retry_failed, SWITCH),
      .help = "Run trials that crashed, timed out or diverged once more"},
     {CLI_FLAG("kernels", run_options, kernels, TEXT), .value = "NAME",
@@ -81,6 +83,8 @@ static int run_and_print(const run_request *request, grid_format format) {
     int exit_status = cli_finish(status, &error);
     if (result.signal) {
         exit_status = CLI_EXIT_SIGNAL + result.signal;
+    } else if (status == ABLATE_OK && result.over_budget) {
+        exit_status = CLI_EXIT_BUDGET;
     } else if (status == ABLATE_OK && result.broken) {
         exit_status = CLI_EXIT_FAILED;
     }
@@ -99,6 +103,9 @@ static int run(const void *given, cli_words operands) {
     cli_experiment loaded = {0};
     ablate_error error;
     ablate_status status = parse_shard(&request.part, options->shard, &error);
+    if (status == ABLATE_OK) {
+        status = budget_parse(&request.limit, options->limit, &error);
+    }
     if (status == ABLATE_OK) {
         status = cli_experiment_load(&loaded, operands.items[0], options->seeds, options->overrides,
                                      &error);
@@ -127,6 +134,7 @@ static int run(const void *given, cli_words operands) {
         exit_status = run_and_print(&request, (grid_format)options->format);
         free(usual_folder);
     }
+    budget_free(&request.limit);
     slots_free(&slots);
     cli_experiment_free(&loaded);
     return exit_status;

@@ -1,5 +1,6 @@
 #include "base/number.h"
 #include "cli/commands.h"
+#include "cost/expenses.h"
 #include "probe/placements.h"
 #include "tables/journals.h"
 #include "tables/print.h"
@@ -140,6 +141,21 @@ static int print_placements(const table_options *options, cli_words paths) {
     return cli_finish(status, &error);
 }
 
+static ablate_status print_cost(const sources *read, cli_words folders, grid_format format,
+                                ablate_error *error) {
+    price_list prices;
+    const ablate_status status = prices_read(&prices, error);
+    if (!status) {
+        json_t *runs = expenses_read_runs(folders.items, folders.count);
+        grid *table = expenses_table(read, runs, &prices);
+        grid_print(stdout, table, format);
+        grid_free(table);
+        json_decref(runs);
+    }
+    prices_free(&prices);
+    return status;
+}
+
 static int run(const void *parsed, cli_words operands) {
     const table_options *options = parsed;
     if (journals_have_part((table_part)options->part)) {
@@ -159,7 +175,9 @@ static int run(const void *parsed, cli_words operands) {
     ablate_status status = sources_read(&read, &request, &error);
     if (!status) {
         sources_report_doubts(stderr, &read);
-        status = print_study(read.study, options, &error);
+        status = options->part == PART_COST
+                     ? print_cost(&read, operands, (grid_format)options->format, &error)
+                     : print_study(read.study, options, &error);
     }
     sources_free(&read);
     return cli_finish(status, &error);

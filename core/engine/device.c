@@ -23,11 +23,8 @@ static int by_falling_rank(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
-/* A back end that does not load or finds no device is passed over. A device that is there but
- * fails is reported: a quiet fall back to the CPU would hide it. */
-static ablate_status open_best(device *self, registry *plugins, const device_spec *spec,
-                               ablate_error *error) {
-    ablate_status status = ablate_fail(error, ABLATE_BAD_INPUT, "no back end is installed");
+/* The back ends that load, best first. `error` tells of the last that did not. */
+static const plugin **load_all(size_t *found, registry *plugins, ablate_error *error) {
     strings names = registry_names(plugins, ABLATE_KIND_BACKEND);
     const plugin **loaded = NULL;
     size_t count = 0;
@@ -40,11 +37,22 @@ static ablate_status open_best(device *self, registry *plugins, const device_spe
     if (loaded) {
         qsort((void *)loaded, count, sizeof(const plugin *), by_falling_rank);
     }
+    strings_free(&names);
+    *found = count;
+    return loaded;
+}
+
+/* A back end that does not load or finds no device is passed over. A device that is there but
+ * fails is reported: a quiet fall back to the CPU would hide it. */
+static ablate_status open_best(device *self, registry *plugins, const device_spec *spec,
+                               ablate_error *error) {
+    ablate_status status = ablate_fail(error, ABLATE_BAD_INPUT, "no back end is installed");
+    size_t count = 0;
+    const plugin **loaded = load_all(&count, plugins, error);
     for (size_t i = 0; i < count && status == ABLATE_BAD_INPUT; i++) {
         status = open_with(self, loaded[i], NULL, spec, error);
     }
     free((void *)loaded);
-    strings_free(&names);
     return status;
 }
 
@@ -61,6 +69,33 @@ ablate_status device_open(device *self, registry *plugins, const device_spec *sp
     const ablate_status status = registry_load_backend(&source, plugins, name, error);
     free(name);
     return status == ABLATE_OK ? open_with(self, source, id, spec, error) : status;
+}
+
+static strings list_with(const plugin *source) {
+    enum { MOST_LISTED = 1024 };
+    const ablate_backend *backend = &source->hooks.backend;
+    strings names = {0};
+    char id[ABLATE_DEVICE_ID_BYTES] = "";
+    for (int32_t i = 0; backend->visible_id && i < MOST_LISTED && backend->visible_id(id, i); i++) {
+        strings_adopt(&names, string_printf("%s:%.*s", source->entry.name, (int)sizeof id, id));
+    }
+    return names;
+}
+
+strings device_list(registry *plugins, const char *name) {
+    ablate_error ignored;
+    strings names = {0};
+    if (!string_equal(name, "auto")) {
+        const plugin *source = NULL;
+        return registry_load_backend(&source, plugins, name, &ignored) ? names : list_with(source);
+    }
+    size_t count = 0;
+    const plugin **loaded = load_all(&count, plugins, &ignored);
+    for (size_t i = 0; i < count && loaded[i]->hooks.backend.visible_id && !names.count; i++) {
+        names = list_with(loaded[i]);
+    }
+    free((void *)loaded);
+    return names;
 }
 
 void device_close(device *self) {

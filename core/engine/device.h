@@ -2,6 +2,8 @@
 #ifndef ABLATE_ENGINE_DEVICE_H
 #define ABLATE_ENGINE_DEVICE_H
 
+#include "base/text.h"
+
 #include <ablate/backend.h>
 
 struct registry;
@@ -23,6 +25,9 @@ typedef struct device {
  * that this machine lacks is ABLATE_BAD_INPUT. */
 ablate_status device_open(device *self, struct registry *plugins, const device_spec *spec,
                           ablate_error *error);
+/* The full names of the devices that "auto" or a back end's bare name stands for, without opening
+ * any. None if the back end does not list its devices, or cannot be loaded. */
+strings device_list(struct registry *plugins, const char *name);
 /* Accepts a zeroed or closed device. */
 void device_close(device *self);
 

@@ -192,21 +192,12 @@ bool rules_retune(const plan *self) {
 /* Each setting */
 
 static ablate_status parse_timeout(double *seconds, const assignment *item, ablate_error *error) {
-    static const struct {
-        const char *word;
-        double seconds;
-    } units[] = {{"", 1},      {"s", 1},       {"sec", 1},     {"second", 1},  {"seconds", 1},
-                 {"ms", 1e-3}, {"m", 60},      {"min", 60},    {"minute", 60}, {"minutes", 60},
-                 {"h", 3600},  {"hour", 3600}, {"hours", 3600}};
     char *written = syntax_unquote(item->value);
-    double amount = 0;
-    const char *word = number_parse_start(written, &amount);
-    *seconds = string_equal_fold(written, "never") ? 0 : -1;
-    for (size_t i = 0; word && i < COUNT_OF(units); i++) {
-        *seconds = string_equal_fold(word, units[i].word) ? amount * units[i].seconds : *seconds;
-    }
+    *seconds = 0;
+    const bool valid =
+        string_equal_fold(written, "never") || number_parse_seconds(written, seconds);
     free(written);
-    if (*seconds < 0 || *seconds > 1e9) {
+    if (!valid || *seconds < 0 || *seconds > 1e9) {
         return refuse(error, item->at,
                       "%s: expected a time such as 90 s, 10 min or 2 h, not '%.80s'", item->key,
                       item->value);

@@ -3,7 +3,7 @@ add_library(ablate_run STATIC
   order.c outcome.c processes.c program.c progress.c queue.c run.c single.c slots.c
   stages.c worker.c workers.c)
 target_link_libraries(ablate_run PUBLIC
-  ablate_data ablate_engine ablate_plan ablate_records ablate_tables)
+  ablate_cost ablate_data ablate_engine ablate_plan ablate_records ablate_tables)
 target_sources(ablate_run PRIVATE recorder.c reference.c requests.c watch.c)
 target_link_libraries(ablate_run PUBLIC ablate_machine)
 set_property(SOURCE recorder.c PROPERTY COMPILE_DEFINITIONS ABLATE_VERSION="${PROJECT_VERSION}"

@@ -1,6 +1,7 @@
 #include "run/crew_internal.h"
 
 #include "base/memory.h"
+#include "records/journal.h"
 #include "run/processes.h"
 #include "run/requests.h"
 
@@ -30,7 +31,27 @@ static size_t next_built_in(const plan *experiment, size_t index) {
 }
 
 const char *crew_device_fact(const crew *self, const char *name) {
-    return json_string_value(json_object_get(self->lanes[0].opened, name));
+    const json_t *opened = NULL;
+    for (size_t i = 0; i < lane_count(self) && !opened; i++) {
+        opened = self->lanes[i].opened;
+    }
+    return json_string_value(json_object_get(opened, name));
+}
+
+strings crew_device_types(const crew *self) {
+    strings seen = {0};
+    strings types = {0};
+    for (size_t i = 0; i < lane_count(self); i++) {
+        const slot *own = &self->context.slots->items[i];
+        if (self->lanes[i].opened && !strings_contain(&seen, own->device)) {
+            json_t *described = recorder_describe_device(own, self->lanes[i].opened);
+            strings_add(&types, journal_text(described, "name"));
+            strings_add(&seen, own->device);
+            json_decref(described);
+        }
+    }
+    strings_free(&seen);
+    return types;
 }
 
 ablate_status crew_restart(crew *self, size_t index, ablate_error *error) {
@@ -50,7 +71,9 @@ ablate_status crew_restart(crew *self, size_t index, ablate_error *error) {
     }
     size_t first = next_built_in(experiment, 0);
     json_t *config = first < experiment->setting_count ? experiment->settings[first].config : NULL;
-    workers_send(self->workers, index, json_pack("{s:s, s:O?}", "do", "open", "first", config),
+    json_t *turn = self->context.slots->open_ended ? json_integer((json_int_t)index) : NULL;
+    workers_send(self->workers, index,
+                 json_pack("{s:s, s:O?, s:o*}", "do", "open", "first", config, "turn", turn),
                  open_limit_s);
     self->lanes[index].state = LANE_OPENING;
     return ABLATE_OK;
@@ -60,7 +83,7 @@ ablate_status crew_start(crew **started, const crew_context *context, ablate_err
     crew *self = *started = memory_new(1, sizeof *self);
     *self = (crew){.context = *context,
                    .workers = workers_new(context->slots->count),
-                   .lanes = memory_new(context->slots->count, sizeof(lane))};
+                   .lanes = memory_new(SLOTS_MOST, sizeof(lane))};
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < lane_count(self) && status == ABLATE_OK; i++) {
         status = crew_restart(self, i, error);
@@ -77,6 +100,8 @@ void crew_free(crew *self) {
         json_decref(self->lanes[i].opened);
         free(self->lanes[i].current.trials);
         free(self->lanes[i].log);
+        json_decref(self->lanes[i].suspect);
+        free(self->lanes[i].absence);
     }
     free(self->lanes);
     free(self);
@@ -116,8 +141,46 @@ static ablate_status opening_status(const worker_event *event, ablate_error *err
     return ABLATE_FAILED;
 }
 
+/* The workers that are there have chosen their devices as `slots_spread` will. */
+static ablate_status spread_out(crew *self, const json_t *visible, ablate_error *error) {
+    slot_list *slots = self->context.slots;
+    slots->open_ended = false;
+    if (json_array_size(visible) < 2) {
+        return ABLATE_OK;
+    }
+    strings names = {0};
+    for (size_t i = 0; i < json_array_size(visible); i++) {
+        strings_add(&names, json_string_value(json_array_get(visible, i)));
+    }
+    const size_t before = lane_count(self);
+    ablate_status status = slots_spread(slots, &names, error);
+    strings_free(&names);
+    self->spread = true;
+    if (status == ABLATE_OK) {
+        workers_grow(self->workers, lane_count(self));
+    }
+    for (size_t i = before; i < lane_count(self) && status == ABLATE_OK; i++) {
+        status = crew_restart(self, i, error);
+    }
+    return status;
+}
+
+static void tell_absence(const crew *self, size_t index, const char *cause) {
+    progress_say(self->context.display, "Going on without %s: %s",
+                 self->context.slots->items[index].device, cause);
+}
+
 static ablate_status on_opening(crew *self, const worker_event *event, ablate_error *error) {
     lane *opening = &self->lanes[event->worker];
+    const json_t *visible = json_object_get(event->reply, "visible");
+    if (visible && self->context.slots->open_ended && spread_out(self, visible, error)) {
+        return ABLATE_FAILED;
+    }
+    if (json_array_size(visible) > 0 && !json_object_get(event->reply, "backend") &&
+        self->context.experiment->settings[0].command) {
+        /* It may have asked the GPUs' driver, and such a process must not fork. */
+        return crew_restart(self, event->worker, error);
+    }
     ablate_status status = opening_status(event, error);
     if (status == ABLATE_OK) {
         opening->state = LANE_IDLE;
@@ -126,17 +189,21 @@ static ablate_status on_opening(crew *self, const worker_event *event, ablate_er
         }
         return crew_check_sources(self, SOURCE_READ_AT_START, error);
     }
-    if (!opening->opened) {
+    if (!opening->opened && !self->spread) {
         return status;
     }
-    /* The device worked before, so the run goes on with the others. */
+    /* The device worked before, or nobody asked for it by name: the others may do. */
     opening->state = LANE_LOST;
     workers_stop(self->workers, event->worker);
     if (crew_count(self, LANE_LOST) == lane_count(self)) {
-        return ABLATE_FAILED;
+        return crew_device_fact(self, "backend") ? ABLATE_FAILED : status;
     }
-    progress_say(self->context.display, "Going on without %s: %s",
-                 self->context.slots->items[event->worker].device, error->message);
+    if (opening->opened) {
+        tell_absence(self, event->worker, error->message);
+    } else {
+        /* Told later: if the data is at fault, every device fails alike. */
+        opening->absence = string_copy(error->message);
+    }
     return ABLATE_OK;
 }
 
@@ -165,9 +232,12 @@ ablate_status crew_await_devices(crew *self, ablate_error *error) {
         worker_event ignored;
         status = crew_next_event(self, &ignored, error);
     }
-    for (size_t i = 1; i < lane_count(self) && status == ABLATE_OK; i++) {
-        const json_t *first = json_object_get(self->lanes[0].opened, "backend");
-        if (first && !json_equal(first, json_object_get(self->lanes[i].opened, "backend"))) {
+    const char *first = crew_device_fact(self, "backend");
+    for (size_t i = 0; i < lane_count(self) && status == ABLATE_OK; i++) {
+        const char *own = json_string_value(json_object_get(self->lanes[i].opened, "backend"));
+        if (self->lanes[i].absence) {
+            tell_absence(self, i, self->lanes[i].absence);
+        } else if (first && own && !string_equal(first, own)) {
             status = ablate_fail(error, ABLATE_BAD_INPUT,
                                  "the workers did not all get the same kind of device; name one "
                                  "with --device, or lower --jobs");

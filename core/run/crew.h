@@ -16,7 +16,7 @@ typedef struct crew crew;
 /* All is borrowed for the crew's life. */
 typedef struct crew_context {
     const plan *experiment;
-    const slot_list *slots;
+    slot_list *slots;
     const char *kernels;
     const char *run_folder;
     fingerprints *files;
@@ -30,6 +30,7 @@ typedef struct crew_work {
     const hash *identities;
     claims *locks;
     ledger *book;
+    double deadline; /* by `clock_seconds`: no trial starts after it */
     save_request save;
 } crew_work;
 
@@ -38,17 +39,21 @@ ablate_status crew_start(crew **started, const crew_context *context, ablate_err
 /* Ends the workers, and all that they started. Accepts NULL. */
 void crew_free(crew *self);
 
-/* Waits until every worker has its device. From here on, signals are caught. */
+/* Waits until every worker has its device. The first to answer tells what an open-ended list of
+ * slots stands for, and more workers start then; of such devices, one that works is enough. From
+ * here on, signals are caught. */
 ablate_status crew_await_devices(crew *self, ablate_error *error);
 /* Text that a worker gave about its device: "backend", "device" or "kernels". NULL if the plan has
  * no use for the built-in trainer. */
 const char *crew_device_fact(const crew *self, const char *name);
+/* The type of each device in use, under which it is priced. */
+strings crew_device_types(const crew *self);
 
 /* Has each worker set up each setting once, and stops at the first that is refused. A setting that
  * crashes or hangs here is passed over: its trials will record that. */
 ablate_status crew_preflight(crew *self, ablate_error *error);
 
-/* Runs trials until the queue is empty. */
+/* Runs trials until the queue is empty, or the deadline has passed and none is under way. */
 ablate_status crew_drain(crew *self, const crew_work *work, ablate_error *error);
 size_t crew_trials_run(const crew *self);
 

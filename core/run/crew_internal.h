@@ -10,7 +10,7 @@ typedef enum lane_state {
     LANE_IDLE,
     LANE_PREPARING,
     LANE_WORKING,
-    LANE_LOST, /* its device did not come back after a crash */
+    LANE_LOST, /* its device did not open, or did not come back after a crash */
 } lane_state;
 
 /* A slot, and whichever worker fills it at present. */
@@ -21,12 +21,17 @@ typedef struct lane {
     job current;
     char *log;
     double sent_at, limit_s;
+    /* The failure of `current`, while a new worker finds out whether the device was at fault. */
+    json_t *suspect;
+    double suspect_wall_s;
+    char *absence; /* why its device never opened */
 } lane;
 
 struct crew {
     crew_context context;
     worker_set *workers;
-    lane *lanes;
+    lane *lanes; /* room for SLOTS_MOST */
+    bool spread; /* the devices were found, not named */
     size_t trials_run;
 };
 

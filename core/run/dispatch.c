@@ -65,10 +65,18 @@ static void send_job(crew *self, const crew_work *work, size_t index) {
     workers_send(self->workers, index, request, idle->limit_s);
 }
 
+static bool is_busy(const crew *self) {
+    return crew_count(self, LANE_WORKING) + crew_count(self, LANE_OPENING) > 0;
+}
+
+static bool is_overdue(const crew_work *work) {
+    return clock_seconds() >= work->deadline;
+}
+
 static ablate_status feed_idle_lanes(crew *self, const crew_work *work, ablate_error *error) {
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < self->context.slots->count && status == ABLATE_OK; i++) {
-        if (self->lanes[i].state != LANE_IDLE || crew_signal(self)) {
+        if (self->lanes[i].state != LANE_IDLE || crew_signal(self) || is_overdue(work)) {
             continue;
         }
         status = queue_take(work->trials, &self->lanes[i].current, work->locks, error);
@@ -182,6 +190,11 @@ static ablate_status on_job_end(crew *self, const crew_work *work, const worker_
     bool crashed = outcome_status(json_array_get(outcomes, 0)) == TRIAL_CRASHED;
     bool excused = (crashed && (log_errno || was_interrupted(self, event))) ||
                    json_array_size(outcomes) != done->current.count;
+    if (loss && !excused && !log_errno && json_object_get(done->opened, "backend")) {
+        done->suspect = loss;
+        done->suspect_wall_s = wall_s;
+        return crew_restart(self, event->worker, error);
+    }
 
     ablate_status status =
         excused ? ABLATE_OK : record_job(self, work, event->worker, outcomes, log, wall_s, error);
@@ -198,14 +211,34 @@ static ablate_status on_job_end(crew *self, const crew_work *work, const worker_
     return status;
 }
 
+/* A failure is the trial's own only if its device opens again. Else another device gets the trial,
+ * or the next run does. */
+static ablate_status judge_suspects(crew *self, const crew_work *work, ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < self->context.slots->count && status == ABLATE_OK; i++) {
+        lane *each = &self->lanes[i];
+        if (!each->suspect || each->state == LANE_OPENING) {
+            continue;
+        }
+        if (each->state != LANE_LOST) {
+            const char *log = ledger_keep_log(work->book, each->log) ? each->log : NULL;
+            status = record_job(self, work, i, each->suspect, log, each->suspect_wall_s, error);
+        }
+        queue_return(work->trials, &each->current, work->locks);
+        json_decref(each->suspect);
+        each->suspect = NULL;
+    }
+    return status;
+}
+
 ablate_status crew_drain(crew *self, const crew_work *work, ablate_error *error) {
     progress *display = self->context.display;
     progress_begin(display, queue_remaining(work->trials));
     bool told_of_waiting = false;
     ablate_status status = feed_idle_lanes(self, work, error);
-    while (status == ABLATE_OK && queue_remaining(work->trials) > 0) {
-        if (!told_of_waiting && crew_count(self, LANE_WORKING) == 0 &&
-            crew_count(self, LANE_IDLE) > 0 && !crew_signal(self)) {
+    while (status == ABLATE_OK && queue_remaining(work->trials) > 0 &&
+           (is_busy(self) || !is_overdue(work))) {
+        if (!told_of_waiting && !is_busy(self) && !crew_signal(self)) {
             progress_say(display, "Waiting for trials that another run on this folder has taken.");
             told_of_waiting = true;
         }
@@ -220,6 +253,9 @@ ablate_status crew_drain(crew *self, const crew_work *work, ablate_error *error)
             status = on_job_end(self, work, &event, error);
         }
         json_decref(event.reply);
+        if (status == ABLATE_OK) {
+            status = judge_suspects(self, work, error);
+        }
         if (status == ABLATE_OK) {
             status = feed_idle_lanes(self, work, error);
         }

@@ -37,7 +37,7 @@ struct recorder {
 recorder *recorder_new(const recorder_context *context) {
     recorder *self = memory_new(1, sizeof *self);
     *self = (recorder){.context = *context,
-                       .slots = memory_new(context->slots->count, sizeof(tracked_slot)),
+                       .slots = memory_new(SLOTS_MOST, sizeof(tracked_slot)),
                        .unsaved = json_object(),
                        .peak_memory_mib = NAN,
                        .watcher = workers_new(1)};
@@ -90,7 +90,9 @@ void recorder_name(recorder *self, const char *writer, const json_t *sources) {
     self->path = journal_path(context->run_folder, writer, ".jsonl");
     json_t *heading = recorder_heading("run", context->experiment, sources, context->started_at);
     for (size_t i = 0; i < context->slots->count; i++) {
-        json_array_append_new(json_object_get(heading, "devices"), device_of(self, i));
+        if (self->slots[i].opened) {
+            json_array_append_new(json_object_get(heading, "devices"), device_of(self, i));
+        }
     }
     json_object_set_new(heading, "workers", json_integer((json_int_t)context->slots->count));
     json_object_update_new(self->unsaved, heading);
@@ -100,7 +102,7 @@ void recorder_hear(recorder *self, size_t slot_index, json_t *reply) {
     tracked_slot *speaker = &self->slots[slot_index];
     phases_add(&speaker->spent, json_object_get(reply, "phases"), 1);
     const double opening_at = journal_number(reply, "opening_at");
-    if (!speaker->opened && !isnan(opening_at)) {
+    if (!speaker->opened && !isnan(opening_at) && journal_number(reply, "status") == ABLATE_OK) {
         speaker->opened = json_incref(reply);
         speaker->spent.seconds[RUN_PHASE_START] = opening_at - self->context.started_at;
     }

@@ -41,6 +41,15 @@ static json_t *plan_with_identities(const plan *experiment, const identities *kn
     return stored;
 }
 
+static ablate_status set_deadline(runner *self, ablate_error *error) {
+    strings devices = crew_device_types(self->workers);
+    double seconds = 0;
+    const ablate_status status = budget_seconds(&seconds, &self->request->limit, &devices, error);
+    self->work.deadline = self->request->started_at + seconds;
+    strings_free(&devices);
+    return status;
+}
+
 /* The workers start first: files are hashed and records read while the devices open. */
 static ablate_status start(runner *self, ablate_error *error) {
     const run_request *request = self->request;
@@ -61,6 +70,9 @@ static ablate_status start(runner *self, ablate_error *error) {
     }
     if (status == ABLATE_OK) {
         status = crew_await_devices(self->workers, error);
+    }
+    if (status == ABLATE_OK) {
+        status = set_deadline(self, error);
     }
     if (status != ABLATE_OK) {
         return status;
@@ -140,6 +152,7 @@ static ablate_status run_stage(runner *self, const stage *current, ablate_error 
     if (status == ABLATE_OK) {
         status = records_read_folder(self->result->store, self->request->folder, error);
     }
+    self->result->over_budget = status == ABLATE_OK && queue_remaining(self->work.trials) > 0;
     queue_tally tally = queue_count(self->work.trials);
     self->tally.broken += tally.broken;
     self->tally.given_up += tally.given_up;
@@ -153,12 +166,12 @@ static ablate_status run_stages(runner *self, ablate_error *error) {
     ablate_status status = ABLATE_OK;
     while (status == ABLATE_OK && current.kind != STAGE_END) {
         status = run_stage(self, &current, error);
-        if (status != ABLATE_OK || self->tally.missing > 0) {
+        if (status != ABLATE_OK || self->tally.missing > 0 || self->result->over_budget) {
             break;
         }
         stage_advance(&current, experiment, self->result->stored, self->result->store);
     }
-    if (status == ABLATE_OK && self->tally.missing > 0 &&
+    if (status == ABLATE_OK && self->tally.missing > 0 && !self->result->over_budget &&
         (experiment->target_se > 0 || experiment->fresh_seeds.count > 0)) {
         progress_say(&self->display,
                      "The next stage needs %zu trial%s of other shards. The last shard to finish "
@@ -210,7 +223,12 @@ static void tell_summary(runner *self, size_t ran) {
                      "%zu trial%s crashed or timed out; --retry-failed runs failures again.",
                      self->tally.broken, plural(self->tally.broken));
     }
-    if (ran == 0) {
+    if (self->result->over_budget) {
+        size_t left = queue_remaining(self->work.trials);
+        progress_say(&self->display,
+                     "Stopped at the budget with %zu trial%s left; run again to continue.", left,
+                     plural(left));
+    } else if (ran == 0) {
         progress_say(&self->display, "Nothing to run; the results are in %s.", request->folder);
         return;
     }
@@ -254,7 +272,8 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
     } else if (status == ABLATE_OK) {
         tell_summary(&self, ran);
     }
-    const char *ending = result->signal ? "interrupted" : "done";
+    const char *ending = result->over_budget ? "stopped at the budget" : "done";
+    ending = result->signal ? "interrupted" : ending;
     recorder_close(self.journal, status == ABLATE_OK ? ending : error->message);
     queue_free(self.work.trials);
     identities_free(&self.known);

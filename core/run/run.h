@@ -2,6 +2,7 @@
 #ifndef ABLATE_RUN_RUN_H
 #define ABLATE_RUN_RUN_H
 
+#include "cost/budget.h"
 #include "run/queue.h"
 #include "run/slots.h"
 
@@ -9,9 +10,10 @@ typedef struct run_request {
     const plan *experiment;
     registry *plugins;
     const char *folder;
-    const slot_list *slots;
+    slot_list *slots;    /* an open-ended list is spread over the devices that are found */
     const char *kernels; /* forces a kernel path, or NULL */
     shard part;
+    budget limit;
     bool retry_failed;
     save_request save;
     double sample_every_s; /* of the GPUs' use and power; 0: never */
@@ -22,6 +24,7 @@ typedef struct run_result {
     records_store *store; /* the folder's trials */
     json_t *stored;       /* the plan as stored, with identities */
     size_t broken;        /* its trials that stand as crashed or timed out */
+    bool over_budget;     /* it stopped for that reason, with trials left */
     int signal;           /* what interrupted the run, or 0 */
 } run_result;
 

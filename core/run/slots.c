@@ -70,6 +70,16 @@ static strings visible_gpus(void) {
     return string_split(visible ? visible : "", ",");
 }
 
+strings slots_listed_gpus(void) {
+    strings visible = visible_gpus();
+    strings names = {0};
+    for (size_t i = 0; i < visible.count; i++) {
+        strings_adopt(&names, string_printf("cuda:%zu", i));
+    }
+    strings_free(&visible);
+    return names;
+}
+
 /* As for CUDA itself, a number counts among the devices that are visible to this process. */
 static ablate_status confine_to_gpu(slot *self, const char *id, ablate_error *error) {
     strings visible = visible_gpus();
@@ -109,15 +119,15 @@ static int32_t threads_for_each(size_t jobs) {
     return share ? (int32_t)share : 1;
 }
 
-ablate_status slots_deal(slot_list *slots, const char *devices, size_t jobs,
-                         const registry *plugins, ablate_error *error) {
-    *slots = (slot_list){0};
-    strings names = string_split(devices, ",");
-    ablate_status status = check_names(&names, plugins, error);
-    size_t count = jobs ? jobs : names.count;
-    for (size_t i = 0; i < count && status == ABLATE_OK; i++) {
+ablate_status slots_spread(slot_list *slots, const strings *devices, ablate_error *error) {
+    const size_t jobs = slots->jobs;
+    slots_free(slots);
+    slots->jobs = jobs;
+    ablate_status status = ABLATE_OK;
+    size_t count = jobs ? jobs : devices->count;
+    for (size_t i = 0; i < count && i < SLOTS_MOST && status == ABLATE_OK; i++) {
         slot *added = ARRAY_PUSH(slots->items, slots->count);
-        added->device = string_copy(names.items[i % names.count]);
+        added->device = string_copy(devices->items[i % devices->count]);
         added->threads = threads_for_each(count);
         for (size_t other = 0; other < i; other++) {
             if (string_equal(slots->items[other].device, added->device)) {
@@ -125,6 +135,18 @@ ablate_status slots_deal(slot_list *slots, const char *devices, size_t jobs,
             }
         }
         status = confine(added, error);
+    }
+    return status;
+}
+
+ablate_status slots_deal(slot_list *slots, const char *devices, size_t jobs,
+                         const registry *plugins, ablate_error *error) {
+    *slots = (slot_list){.jobs = jobs};
+    strings names = string_split(devices, ",");
+    ablate_status status = check_names(&names, plugins, error);
+    if (status == ABLATE_OK) {
+        status = slots_spread(slots, &names, error);
+        slots->open_ended = names.count == 1 && !strchr(devices, ':');
     }
     strings_free(&names);
     return status;

@@ -10,6 +10,7 @@
 #include "run/outcome.h"
 #include "run/program.h"
 #include "run/reference.h"
+#include "run/slots.h"
 #include "run/watch.h"
 
 #include <errno.h>
@@ -40,17 +41,55 @@ static strings strings_field(const json_t *object, const char *key) {
     return list;
 }
 
+/* An outside program can use GPUs for which this build has no back end. With "auto" it is left to
+ * choose among them itself. */
+static strings list_for_program(const char *name) {
+    if (!string_equal(name, "cuda")) {
+        return (strings){0};
+    }
+    strings names = slots_listed_gpus();
+    registry *plugins = NULL;
+    ablate_error ignored;
+    if (names.count == 0 && registry_open(&plugins, &ignored) == ABLATE_OK) {
+        names = device_list(plugins, name);
+    }
+    registry_close(plugins);
+    return names;
+}
+
+/* Frees `names`. Returns the one whose turn it is, which lives in the reply, if there are several.
+ */
+static const char *report_visible(json_t *reply, strings names, const json_t *turn) {
+    json_t *visible = json_array();
+    for (size_t i = 0; i < names.count; i++) {
+        json_array_append_new(visible, json_string(names.items[i]));
+    }
+    strings_free(&names);
+    json_object_set_new(reply, "visible", visible);
+    const size_t count = json_array_size(visible);
+    const size_t own = (size_t)json_integer_value(turn);
+    return count > 1 ? json_string_value(json_array_get(visible, own % count)) : NULL;
+}
+
 static ablate_status open_device(worker *self, const json_t *request, json_t *reply,
                                  ablate_error *error) {
+    const worker_options *options = self->options;
+    const json_t *turn = json_object_get(request, "turn");
     const json_t *first = json_object_get(request, "first");
     first = json_is_object(first) ? first : NULL;
     json_object_set_new(reply, "opening_at", json_real(clock_seconds()));
     if (!first && !json_is_true(json_object_get(request, "needs_device"))) {
+        if (turn) {
+            (void)report_visible(reply, list_for_program(options->device), turn);
+        }
         return ABLATE_OK;
     }
-    const worker_options *options = self->options;
     device_spec spec = {options->device, options->kernels, (int32_t)options->threads};
     ablate_status status = registry_open(&self->plugins, error);
+    if (status == ABLATE_OK && turn) {
+        const char *own = report_visible(reply, device_list(self->plugins, spec.name), turn);
+        spec.name = own ? own : spec.name;
+    }
     if (status == ABLATE_OK) {
         status = engine_open(&self->trainer, self->plugins, &spec, first, error);
     }

@@ -14,6 +14,8 @@
  * "train" also takes the fields of a `save_request`: "save", "curve_epochs"; and "stems", which
  * start with "./" for the run folder.
  * "status" is an `ablate_status`. Without a device, only "run" and "watch" may follow.
+ * With a "turn" in "open", the worker lists what its device's name stands for, as "visible" in a
+ * reply of any status; if that is several devices, it opens number "turn" modulo their count.
  * The worker ends when the runner hangs up or dies. */
 #ifndef ABLATE_RUN_WORKER_H
 #define ABLATE_RUN_WORKER_H

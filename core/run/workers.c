@@ -48,6 +48,14 @@ worker_set *workers_new(size_t count) {
     return self;
 }
 
+void workers_grow(worker_set *self, size_t count) {
+    self->members = memory_resize(self->members, count, sizeof(member));
+    self->watches = memory_resize(self->watches, count + 1, sizeof(struct pollfd));
+    while (self->count < count) {
+        self->members[self->count++] = (member){0};
+    }
+}
+
 void workers_catch_signals(worker_set *self) {
     sigset_t caught;
     sigemptyset(&caught);

@@ -29,6 +29,8 @@ typedef struct worker_event {
 
 /* Room for `count` workers, none of them started. */
 worker_set *workers_new(size_t count);
+/* Makes room for `count` in all, which is no fewer than before. */
+void workers_grow(worker_set *self, size_t count);
 /* Ends every worker, and gives signals their usual effect again. Accepts NULL. */
 void workers_free(worker_set *self);
 

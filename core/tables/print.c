@@ -8,8 +8,9 @@
 #include <math.h>
 #include <string.h>
 
-const char *const table_part_names[] = {"all",   "settings", "matrix", "effects", "selection",
-                                        "fresh", "phases",   "energy", "timing",  NULL};
+const char *const table_part_names[] = {"all",       "settings", "matrix", "effects",
+                                        "selection", "fresh",    "cost",   "phases",
+                                        "energy",    "timing",   NULL};
 
 typedef struct printer {
     FILE *out;

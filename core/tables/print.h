@@ -12,6 +12,7 @@ typedef enum table_part {
     PART_EFFECTS,
     PART_SELECTION,
     PART_FRESH,
+    PART_COST, /* not for `print_tables`: see cost/expenses.h */
     /* These come from journals, and are not among "all". */
     PART_PHASES,
     PART_ENERGY,

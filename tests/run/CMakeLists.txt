@@ -12,17 +12,22 @@ foreach(name fault late_fault)
 endforeach()
 target_compile_definitions(late_fault_trick PRIVATE AT_PREDICTION)
 
+add_library(several_backend MODULE several_backend.c)
+target_link_libraries(several_backend PRIVATE ablate_api ${CMAKE_DL_LIBS})
+target_compile_definitions(several_backend PRIVATE CPU_BACKEND="$<TARGET_FILE:backends_cpu>")
+
 add_library(run_fixture STATIC built_in.c fixture.c)
 target_link_libraries(run_fixture PUBLIC test_support PkgConfig::JANSSON)
 target_compile_definitions(run_fixture PUBLIC
   MOCK_TRAINER="$<TARGET_FILE:mock_trainer>"
+  SEVERAL_BACKEND="$<TARGET_FILE:several_backend>"
   FAULT_PLUGIN="$<TARGET_FILE:fault_trick>"
   LATE_FAULT_PLUGIN="$<TARGET_FILE:late_fault_trick>")
-add_dependencies(run_fixture ablate ablate_fetch mock_trainer fault_trick late_fault_trick
+add_dependencies(run_fixture ablate ablate_fetch mock_trainer several_backend fault_trick late_fault_trick
   backends_cpu datasets_mnist models_airbench optimizers_sgd schedules_constant
   tricks_flip tricks_tta)
 
-foreach(name built_in command designs identity recovery)
+foreach(name built_in command designs devices identity recovery)
   ablate_add_test(run_${name} test_${name}.c LINK run_fixture)
 endforeach()
 ablate_add_test(run_flags test_flags.c LINK run_fixture ablate_cli)

@@ -22,10 +22,12 @@ static const char *const closing =
     ".TP\n.B ABLATE_DATA_MIRROR\nWhere to look for a data set before its publisher.\n"
     ".TP\n.B ABLATE_OFFLINE\nWith 1, nothing is downloaded.\n"
     ".TP\n.B ABLATE_PLUGIN_PATH\nMore folders of plugins, separated by colons.\n"
+    ".TP\n.B ABLATE_PRICES\nThe file of prices; see ablate paths prices.\n"
     ".SH EXIT STATUS\n"
     ".TP\n.B 0\nDone. A diverged trial is a result.\n"
     ".TP\n.B 1\nA trial crashed or timed out, or results could not be saved.\n"
     ".TP\n.B 2\nBad input; nothing was run.\n"
+    ".TP\n.B 3\nStopped at the budget.\n"
     ".TP\n.B 128 + N\nInterrupted by signal N.\n"
     ".SH SEE ALSO\n"
     "The manual, from \\fItutorial.md\\fR on, in \\fIshare/doc/ablate/docs\\fR under the prefix.\n";
