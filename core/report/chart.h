@@ -32,7 +32,7 @@ typedef struct chart {
     const double *x_marks;
     strings x_labels;
 
-    scale x, y;
+    scale x, y; /* may be made to cover more than the marks */
 } chart;
 
 /* Sizes the figure, and sorts each series by x. */

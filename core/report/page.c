@@ -120,9 +120,10 @@ static void print_reference_tile(FILE *out, const findings *found) {
         return;
     }
     const stats_estimate mean = stats_mean(reference->sample->summary);
-    const int decimals = decimals_of_rows(&found->main);
+    const int decimals = decimals_for(&(double){mean.se}, 1, fabs(mean.value));
     const bool has_error = mean.se > 0;
-    char *label = string_printf("%s%s: mean%s", reference->standing.best ? "best, " : "",
+    char *label = string_printf("%s%s: mean%s",
+                                reference->standing.best ? "best (flattered by the pick), " : "",
                                 reference->setting->name, has_error ? " \u00b1 se" : "");
     print_tile(out, label,
                string_printf("%s%s%s", show_value(mean.value, decimals).string,

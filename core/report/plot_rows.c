@@ -23,6 +23,7 @@ typedef struct row_plot {
     size_t count;
     const char *value_heading, *detail_heading;
     char *axis_title;
+    metric_goal goal;
     double reference; /* a line is drawn here, unless it is NaN */
 
     scale x;
@@ -82,6 +83,33 @@ static void draw_grid(const row_plot *self, figure *drawing, double bottom) {
              (text_style){INK_TEXT, ANCHOR_MIDDLE}, self->axis_title);
 }
 
+/* For the kinds of dot that occur, since a saved figure has no caption. Makes its own room. */
+static void draw_key(const row_plot *self, figure *drawing) {
+    const struct {
+        ink colour;
+        const char *meaning;
+    } kinds[] = {
+        {INK_BETTER,
+         self->goal == GOAL_UNKNOWN ? "resolved (Holm p < 0.05)" : "better (Holm p < 0.05)"},
+        {INK_WORSE, "worse (Holm p < 0.05)"},
+        {INK_MUTED, "unresolved"},
+    };
+    point at = {MARGIN + 5, drawing->height + 4};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        bool occurs = false;
+        for (const row *shown = self->rows; shown < self->rows + self->count; shown++) {
+            occurs =
+                occurs || (shown->colour == kinds[i].colour && isfinite(shown->estimate.value));
+        }
+        if (occurs) {
+            svg_dot(drawing, at, 4, kinds[i].colour, kinds[i].colour != INK_MUTED);
+            svg_text(drawing, (point){at.x + 12, at.y}, (text_style){INK_MUTED}, kinds[i].meaning);
+            at.x += 40 + svg_text_width(kinds[i].meaning);
+        }
+    }
+    drawing->height += 22;
+}
+
 /* Sizes the figure and the scale. Returns the right end of the column of values. */
 static double lay_out(row_plot *self, figure *drawing) {
     double names = 0;
@@ -116,6 +144,9 @@ static void draw_rows(row_plot *self, figure *drawing) {
     const double detail_x = drawing->width - MARGIN;
     const text_style muted = {INK_MUTED, ANCHOR_END};
     draw_grid(self, drawing, TOP + ((double)self->count * self->row_height));
+    if (self->count > 0 && !self->rows[0].seeds) {
+        draw_key(self, drawing);
+    }
     svg_text(drawing, (point){value_x, TOP - 14}, muted, self->value_heading);
     svg_text(drawing, (point){detail_x, TOP - 14}, muted, self->detail_heading);
     for (size_t i = 0; i < self->count; i++) {
@@ -162,14 +193,10 @@ static row row_of_effect(stats_estimate estimate, double p_holm, metric measure,
     return shown;
 }
 
-static char *effect_caption(metric measure, size_t rows) {
-    char *words = string_printf(
-        "Means with 95%% intervals, which are not adjusted. A filled dot is resolved after Holm's "
-        "correction%s. A hollow one is not, which is no proof that there is no effect.",
-        measure.goal == GOAL_UNKNOWN ? "" : ": blue is better, and orange worse");
-    char *caption = caption_of(words, rows);
-    free(words);
-    return caption;
+static char *effect_caption(size_t rows) {
+    return caption_of("Means with 95% intervals, which are not adjusted. Unresolved does not mean "
+                      "that there is no effect.",
+                      rows);
 }
 
 /* The one setting that all are compared with, else NULL. `any` tells whether any row is. */
@@ -215,6 +242,7 @@ void plot_differences(figure_list *out, const finding_list *list) {
     versus = list->analysis.study->has_baseline ? versus : "the best";
     char *label = metric_label(measure);
     row_plot plot = {.value_heading = "diff",
+                     .goal = measure.goal,
                      .detail_heading = "95% interval",
                      .axis_title = string_printf("%s: setting minus %s", label, versus)};
     const finding **ranked = rank_rows(list);
@@ -225,7 +253,7 @@ void plot_differences(figure_list *out, const finding_list *list) {
     draw_rows(&plot, figure_add(out, string_copy(fresh ? "fresh-effects" : "effects"),
                                 string_printf("Each setting against %s%s", versus,
                                               fresh ? ", on fresh seeds" : ""),
-                                effect_caption(measure, list->count)));
+                                effect_caption(list->count)));
     free((void *)ranked);
     free(label);
 }
@@ -237,6 +265,7 @@ void plot_factorial(figure_list *out, const findings *found) {
     }
     char *label = metric_label(found->metric);
     row_plot plot = {.value_heading = "effect",
+                     .goal = found->metric.goal,
                      .detail_heading = "95% interval",
                      .axis_title = string_printf("effect on %s", label)};
     const int decimals = decimals_of_effects(effects);
@@ -248,7 +277,7 @@ void plot_factorial(figure_list *out, const findings *found) {
     }
     draw_rows(&plot, figure_add(out, string_copy("factorial"),
                                 string_copy("Main effects and interactions"),
-                                effect_caption(found->metric, effects->count)));
+                                effect_caption(effects->count)));
     free(label);
 }
 

@@ -89,6 +89,9 @@ static void draw(figure *drawing, const series *all, metric measure, const char 
         scale_cover(&times, own.x);
     }
     drawn.log_x = times.high > 30 * times.low;
+    /* Differences of a percent are mostly noise, and must not fill the axis. */
+    scale_cover(&drawn.x, 0.97 * times.low);
+    scale_cover(&drawn.x, 1.03 * times.high);
     chart_draw(&drawn, drawing);
 
     labeller names = {&drawn};
