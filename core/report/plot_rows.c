@@ -92,7 +92,7 @@ static void draw_key(const row_plot *self, figure *drawing) {
         {INK_BETTER,
          self->goal == GOAL_UNKNOWN ? "resolved (Holm p < 0.05)" : "better (Holm p < 0.05)"},
         {INK_WORSE, "worse (Holm p < 0.05)"},
-        {INK_MUTED, "unresolved"},
+        {INK_MUTED, "not resolved"},
     };
     point at = {MARGIN + 5, drawing->height + 4};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
@@ -166,9 +166,11 @@ static void draw_rows(row_plot *self, figure *drawing) {
 }
 
 static char *caption_of(const char *words, size_t rows) {
-    return rows > MOST_ROWS
-               ? string_printf("%s These are the first %d of %zu rows.", words, MOST_ROWS, rows)
-               : string_copy(words);
+    if (rows > MOST_ROWS) {
+        return string_printf("%s These are the first %d of %zu rows.", words, MOST_ROWS, rows);
+    }
+    return rows > MOST_TALL_ROWS ? string_printf("%s There are %zu rows.", words, rows)
+                                 : string_copy(words);
 }
 
 static char *name_with_failures(const finding *found) {
@@ -194,8 +196,8 @@ static row row_of_effect(stats_estimate estimate, double p_holm, metric measure,
 }
 
 static char *effect_caption(size_t rows) {
-    return caption_of("Means with 95% intervals, which are not adjusted. Unresolved does not mean "
-                      "that there is no effect.",
+    return caption_of("Means with 95% intervals, which are not adjusted. A hollow dot is not "
+                      "resolved after Holm's correction, which does not mean no effect.",
                       rows);
 }
 

@@ -50,13 +50,14 @@ static void add_row(sweep_plot *self, const finding *row) {
         return;
     }
     char *name = series_name(self, row->setting);
-    if (!json_object_get(self->numbers, name)) {
-        (void)json_object_set_new_nocheck(self->numbers, name,
-                                          json_integer((json_int_t)self->drawn.line_count));
+    const json_t *known = json_object_get(self->numbers, name);
+    const size_t number = known ? (size_t)json_integer_value(known) : self->drawn.line_count;
+    if (number >= self->drawn.line_count) {
+        (void)json_object_set_new_nocheck(self->numbers, name, json_integer((json_int_t)number));
         ARRAY_PUSH(self->drawn.lines, self->drawn.line_count)->name =
             *name ? string_copy(name) : NULL;
     }
-    series *line = &self->drawn.lines[json_integer_value(json_object_get(self->numbers, name))];
+    series *line = &self->drawn.lines[number];
     *ARRAY_PUSH(line->marks, line->count) =
         (mark){x, stats_mean(row->sample->summary), row->setting->name, row->standing.best};
     free(name);

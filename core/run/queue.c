@@ -5,6 +5,7 @@
 typedef struct trial_state {
     bool pending;
     double retried_at; /* when the failure that is to be retried ended */
+    bool for_files;    /* its ok record stands, however this attempt ends */
 } trial_state;
 
 struct queue {
@@ -14,6 +15,7 @@ struct queue {
     trial_order order;
     trial_state *states;
     size_t remaining;
+    size_t unsaved;  /* trials that were run again for their files, and failed */
     size_t next;     /* the first trial that has not been looked at */
     size_t *waiting; /* trials before `next` that were claimed by others, or came back */
     size_t waiting_count;
@@ -67,6 +69,7 @@ static void count_streak(queue *self, size_t trial, const trial_record *record) 
 void queue_settle(queue *self, size_t trial, const trial_record *record) {
     if (record) {
         count_streak(self, trial, record);
+        self->unsaved += self->states[trial].for_files && record->status != TRIAL_OK;
     }
     self->states[trial].pending = false;
     self->remaining--;
@@ -94,14 +97,15 @@ void queue_fill(queue *self, const seed_list *seeds, shard part) {
     self->part = part;
     self->order = order_trials(self->context.experiment, seeds, part.count);
     self->states = memory_new(self->order.count, sizeof(trial_state));
-    self->remaining = self->next = self->waiting_count = 0;
+    self->remaining = self->unsaved = self->next = self->waiting_count = 0;
     for (size_t i = 0; i < self->order.count; i++) {
         const trial_record *record = record_of(self, i);
         bool retry = record && is_run_again(self, i, record);
         if (record && !retry) {
             count_streak(self, i, record);
         } else if (self->order.items[i].shard == part.index) {
-            self->states[i] = (trial_state){true, retry ? record->ended_at : -1};
+            self->states[i] = (trial_state){true, retry ? record->ended_at : -1,
+                                            retry && record->status == TRIAL_OK};
         }
     }
     for (size_t i = 0; i < self->order.count; i++) {
@@ -195,7 +199,7 @@ void queue_return(queue *self, job *done, claims *locks) {
 }
 
 queue_tally queue_count(const queue *self) {
-    queue_tally tally = {0};
+    queue_tally tally = {.broken = self->unsaved};
     for (size_t i = 0; i < self->order.count; i++) {
         const trial_record *record = record_of(self, i);
         bool given_up = queue_has_given_up(self, self->order.items[i].setting);

@@ -158,8 +158,8 @@ static void a_grid_of_200_has_a_heat_map_and_curves(void **state) {
 
 static void a_stored_folder_gets_its_page(void **state) {
     (void)state;
-    process copied = process_run(
-        (const char *const[]){"cp", "-r", ABLATE_SOURCE_DIR "/tests/tables/version1", "run", NULL});
+    const char *stored = ABLATE_SOURCE_DIR "/tests/tables/version1";
+    process copied = process_run((const char *const[]){"cp", "-r", stored, "run", NULL});
     process ended = run_ablate("report", "run");
     assert_status(ended, 0);
     char *page = read_file("run/report.html");

@@ -42,6 +42,9 @@ static void files_can_be_saved_afterwards_and_curves_reach_the_report(void **sta
     run_study(0);
     char *before = table_of(FOLDER);
     assert_contains(run_on_cpu(2, "--save=curvs")->err, "'curves'");
+    write_file(FOLDER "/saved", "in the way");
+    assert_contains(run_on_cpu(1, "--save=weights", "--seeds=1")->err, "cannot save it");
+    assert_int_equal(unlink(FOLDER "/saved"), 0);
     assert_contains(run_on_cpu(0, "--save=curves,weights", "--curve-epochs=0.5")->err, "Ran 6");
     assert_contains(run_on_cpu(0, "--save=weights")->err, "Nothing to run");
     assert_table(FOLDER, before);
