@@ -69,7 +69,8 @@ static void note_machine(sheet *self, const json_t *journal) {
     add_fact(&line, ", driver ", journal, "driver");
     const json_t *build = json_object_get(journal, "build");
     add_fact(&line, "; ablate ", build, "version");
-    text_printf(&line, ", build %.8s.", journal_text(build, "program"));
+    const char *program = journal_text(build, "program");
+    text_printf(&line, "%s%.8s.", *program ? ", build " : "", program);
     note_once(self, text_take(&line));
     const json_t *gpus = json_object_get(journal, "gpus");
     for (size_t i = 0; i < json_array_size(gpus); i++) {
