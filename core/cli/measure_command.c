@@ -139,14 +139,21 @@ static ablate_status choose_pairs(measurement *self, ablate_error *error) {
                                           self->settings[0]->name);
 }
 
-static ablate_status prepare(measurement *self, const char *path, bool in_pairs,
-                             ablate_error *error) {
-    const measure_options *options = self->options;
+static ablate_status check_flags(const measure_options *options, ablate_error *error) {
     if (options->out && (!*options->out || file_is_regular(options->out))) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "--out: '%s' is not a folder", options->out);
     }
     if (strchr(options->device, ',')) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "--device: a measurement takes one device");
+    }
+    return ABLATE_OK;
+}
+
+static ablate_status prepare(measurement *self, const char *path, bool in_pairs,
+                             ablate_error *error) {
+    const measure_options *options = self->options;
+    if (check_flags(options, error)) {
+        return ABLATE_BAD_INPUT;
     }
     ablate_status status =
         cli_experiment_load(&self->loaded, path, NULL, options->overrides, error);
@@ -159,10 +166,8 @@ static ablate_status prepare(measurement *self, const char *path, bool in_pairs,
     if (status == ABLATE_OK) {
         status = slots_deal(&self->slots, options->device, 1, self->loaded.plugins, error);
     }
-    if (status == ABLATE_OK) {
-        const plan *experiment = self->loaded.experiment;
-        status = data_supply(self->loaded.plugins, experiment->settings, experiment->setting_count,
-                             options->offline, error);
+    for (size_t i = 0; i < self->setting_count && status == ABLATE_OK; i++) {
+        status = data_supply(self->loaded.plugins, self->settings[i], 1, options->offline, error);
     }
     return status;
 }

@@ -84,6 +84,16 @@ json_t *pass_ask(pass *self, json_t *request) {
     return NULL;
 }
 
+/* That of the first setting that the built-in trainer runs, or NULL. */
+static json_t *first_config(const pass_request *request) {
+    for (size_t i = 0; i < request->setting_count; i++) {
+        if (!request->settings[i]->command) {
+            return request->settings[i]->config;
+        }
+    }
+    return NULL;
+}
+
 static void start_worker(pass *self) {
     const pass_request *request = &self->request;
     const worker_options options = {.device = request->place->device,
@@ -91,10 +101,9 @@ static void start_worker(pass *self) {
                                     .run_folder = request->folder,
                                     .program_folder = request->experiment->folder};
     self->status = workers_start(self->worker, 0, &options, &self->error);
-    const plan_setting *first = request->settings[0];
-    json_t *reply = pass_ask(self, json_pack("{s:s, s:O?, s:b}", "do", "open", "first",
-                                             first->command ? NULL : first->config, "needs_device",
-                                             request->needs_device));
+    json_t *reply =
+        pass_ask(self, json_pack("{s:s, s:O?, s:b}", "do", "open", "first", first_config(request),
+                                 "needs_device", request->needs_device));
     if (!self->opened) {
         self->opened = json_incref(reply);
     } else if (reply && !string_equal(journal_text(reply, "device"), pass_device_name(self))) {
@@ -132,7 +141,7 @@ void pass_note(pass *self, json_t *fields) {
 
 static void begin_journal(pass *self) {
     const pass_request *request = &self->request;
-    const bool built_in = !request->settings[0]->command;
+    const bool built_in = first_config(request) != NULL;
     identities_finish(&self->known, request->experiment, request->plugins, self->files,
                       built_in ? journal_text(self->opened, "backend") : NULL, request->kernels);
     char *writer = records_new_writer_name();
