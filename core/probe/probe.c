@@ -28,20 +28,25 @@ static void bind_device(subject *self) {
 
 static void open_subject(subject *self) {
     if (!self->handle) {
-        const ablate_device_request request = {.id = strchr(self->id, ':') + 1};
-        self->status = self->run->backend->open(&self->handle, &request, &self->error);
+        const probe_run *run = self->run;
+        char listed[ABLATE_DEVICE_ID_BYTES];
+        const bool is_listed = !strchr(run->request->devices, ':') &&
+                               run->backend->visible_id(listed, (int32_t)(self - run->subjects));
+        const ablate_device_request request = {.id =
+                                                   is_listed ? listed : strchr(self->id, ':') + 1};
+        self->status = run->backend->open(&self->handle, &request, &self->error);
     }
     if (self->status == ABLATE_OK) {
         bind_device(self);
     }
 }
 
-/* Replaces a bare name, or "auto", by the ids of all the devices that go with the open one. */
+/* Replaces a bare name, or "auto", by the numbers of all the devices of that back end. */
 static void list_all(strings *ids, const device *first) {
-    const ablate_probe_ops *ops =
-        first->backend->family(first->handle, ABLATE_PROBE_OPS, ABLATE_PROBE_OPS_REVISION);
+    bool (*visible_id)(char *, int32_t) = first->backend->visible_id;
+    char id[ABLATE_DEVICE_ID_BYTES];
     strings_free(ids);
-    for (int32_t i = 0, count = ops ? ops->device_count(first->handle) : 0; i < count; i++) {
+    for (int32_t i = 0; visible_id && visible_id(id, i); i++) {
         strings_adopt(ids, string_printf("%s:%d", first->backend_name, i));
     }
     if (ids->count == 0) {

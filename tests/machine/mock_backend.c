@@ -7,6 +7,7 @@
 #include <ablate/ops/probe.h>
 #include <ablate/ops/tensor.h>
 
+#include <assert.h>
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -48,10 +49,14 @@ static mock_gpu *gpu_of(ablate_device *device) {
     return gpu;
 }
 
-static int32_t device_count(ablate_device *device) {
-    (void)device;
+static int32_t device_count(void) {
     const char *count = getenv("MOCK_GPUS");
     return count ? (int32_t)strtol(count, NULL, 10) : 1;
+}
+
+static bool visible_id(char id[ABLATE_DEVICE_ID_BYTES], int32_t index) {
+    (void)snprintf(id, ABLATE_DEVICE_ID_BYTES, "%d", index);
+    return index < device_count();
 }
 
 static bool has_fault(const char *name) {
@@ -60,7 +65,7 @@ static bool has_fault(const char *name) {
 }
 
 static bool suffers(ablate_device *device, const char *name) {
-    return has_fault(name) && gpu_of(device) - gpus == device_count(device) - 1;
+    return has_fault(name) && gpu_of(device) - gpus == device_count() - 1;
 }
 
 static void matmul(ablate_device *device, ablate_tensor out, ablate_tensor a, ablate_tensor b,
@@ -81,7 +86,7 @@ static void matmul(ablate_device *device, ablate_tensor out, ablate_tensor a, ab
 static ablate_status open_device(ablate_device **opened, const ablate_device_request *request,
                                  ablate_error *error) {
     const long number = request->id ? strtol(request->id, NULL, 10) : 0;
-    if (number < 0 || number >= device_count(NULL) || number >= MOST_GPUS) {
+    if (number < 0 || number >= device_count() || number >= MOST_GPUS) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "there is no GPU mock:%ld", number);
     }
     const ablate_status status = cpu()->open(opened, &(ablate_device_request){.threads = 1}, error);
@@ -202,22 +207,23 @@ static void multiply_halves(ablate_device *device, void *out, const void *a, con
     const int64_t count = side * side;
     ablate_tensor wide = ABLATE_SHAPE(3, side, side);
     float *values = wide.data = calloc(3 * (size_t)count, sizeof *values);
-    for (int64_t i = 0; values && i < count; i++) {
+    assert(values);
+    for (int64_t i = 0; i < count; i++) {
         values[i] = read_half(device, a, i);
         values[count + i] = read_half(device, b, i);
     }
     matmul(device, ablate_tensor_at(wide, 2), ablate_tensor_at(wide, 0), ablate_tensor_at(wide, 1),
            0, suffers(device, "wrong_product") ? 0.9F : 1, 0, ABLATE_FP32);
-    for (int64_t i = 0; values && i < count; i++) {
+    for (int64_t i = 0; i < count; i++) {
         ((uint16_t *)out)[i] = narrow(values[2 * count + i]);
     }
     free(values);
 }
 
 static const void *find_family(ablate_device *device, const char *name, uint32_t revision) {
-    static const ablate_probe_ops probe_ops = {
-        device_count, enter,           pin,       unpin,      reach,      copy,       half_format,
-        fill_halves,  multiply_halves, read_half, open_group, all_reduce, close_group};
+    static const ablate_probe_ops probe_ops = {enter,     pin,         unpin,       reach,
+                                               copy,      half_format, fill_halves, multiply_halves,
+                                               read_half, open_group,  all_reduce,  close_group};
     if (strcmp(name, ABLATE_TENSOR_OPS) == 0) {
         return &gpu_of(device)->tensor;
     }
@@ -235,6 +241,7 @@ __attribute__((constructor)) static void borrow_from_cpu(void) {
     backend.wait = report;
     backend.time = time_work;
     backend.family = find_family;
+    backend.visible_id = visible_id;
 }
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {

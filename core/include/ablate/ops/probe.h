@@ -13,8 +13,6 @@
 typedef struct ablate_device_group ablate_device_group;
 
 typedef struct ablate_probe_ops {
-    /* How many devices the back end sees. Their ids are "0", "1" and so on. */
-    int32_t (*device_count)(ablate_device *device);
     /* Lets the calling thread use this device, until it enters another. */
     void (*enter)(ablate_device *device);
 

@@ -23,12 +23,6 @@ bool succeeded(cudaError_t result) {
     return result == cudaSuccess;
 }
 
-int32_t device_count(ablate_device *device) {
-    int count = 1;
-    check(device, cudaGetDeviceCount(&count), "counting GPUs");
-    return count;
-}
-
 void enter(ablate_device *device) {
     check(device, cudaSetDevice(ordinal_of(device)), "choosing the GPU");
 }
@@ -107,7 +101,6 @@ float read_half(ablate_device *device, const void *halves, int64_t index) {
 } // namespace
 
 const ablate_probe_ops probe_ops = {
-    .device_count = device_count,
     .enter = enter,
     .pin = pin,
     .unpin = unpin,
