@@ -25,8 +25,9 @@ ablate_status minimum_read(plan *self, const experiment_file *file, ablate_error
                                   json_object_iter_value(at));
         }
     }
-    (void)json_object_set(self->rules, "minimum",
-                          json_object_size(minimum) ? minimum : json_null());
+    if (json_object_size(minimum) > 0) {
+        (void)json_object_set(self->rules, "minimum", minimum);
+    }
     json_decref(minimum);
     json_decref(values);
     return status;

@@ -5,7 +5,7 @@
 #include "config/experiment_file.h"
 #include "plan/plan.h"
 
-/* Adds "minimum" to the plan's rules. */
+/* Adds "minimum" to the plan's rules, if the file demands any. */
 ablate_status minimum_read(plan *self, const experiment_file *file, ablate_error *error);
 
 #endif

@@ -95,7 +95,7 @@ strings plan_command_words(const plan_command *command, uint64_t seed);
  *   metric       the headline; null if a command's experiment names none
  *   goal         "min" | "max"; null: the metric's name tells
  *   target       for a one-sided test that a mean is on the goal's side of this number
- *   minimum      {figure of `ablate probe`: its least value}
+ *   minimum      {figure of `ablate probe`: its least value}; absent without [minimum]
  *   design       "leave-one-out" | "add-one-in" | "factorial"; null without [ablation]
  *   reference    the arm that others are compared with: "baseline", or "bare" for add-one-in;
  *                null for a sweep alone, whose points are compared with the best
