@@ -29,9 +29,9 @@ char *prices_path(void) {
 }
 
 /* Refuses any key but these two. */
-static ablate_status check_keys(const ini_section *section, char *first, char *second,
+static ablate_status check_keys(const ini_section *section, const char *first, const char *second,
                                 ablate_error *error) {
-    const strings valid = {(char *[]){first, second, NULL}, 2};
+    const strings valid = {(char *[]){(char *)first, (char *)second, NULL}, 2};
     for (size_t i = 0; i < section->keys.count; i++) {
         const assignment *item = &section->keys.items[i];
         if (!strings_contain(&valid, item->key)) {

@@ -127,12 +127,12 @@ static void a_bad_price_file_is_refused_with_its_line(void **state) {
     }
 }
 
-static double seconds_bought(const char *written, char *device, size_t count) {
+static double seconds_bought(const char *written, const char *device, size_t count) {
     budget limit;
     ablate_error error;
     double seconds = 0;
     assert_int_equal(budget_parse(&limit, written, &error), ABLATE_OK);
-    const strings devices = {(char *[]){device, device}, count};
+    const strings devices = {(char *[]){(char *)device, (char *)device}, count};
     assert_int_equal(budget_seconds(&seconds, &limit, &devices, &error), ABLATE_OK);
     budget_free(&limit);
     return seconds;
