@@ -1,8 +1,8 @@
 // The plugin's entry: finding a GPU, choosing its kernel path, and the table of services.
 #include "families.cuh"
 
+#include <cstdlib>
 #include <cstring>
-#include <new>
 
 namespace {
 
@@ -71,8 +71,7 @@ void close_device(ablate_device *device) {
         close_blas(device);
         close_uploads(device);
         (void)cudaEventDestroy(device->handover);
-        if (device->side.stream != device->main.stream)
-            (void)cudaStreamDestroy(device->side.stream);
+        (void)cudaStreamDestroy(device->side.stream);
         (void)cudaStreamDestroy(device->main.stream);
     }
     for (const auto &allocation : device->allocations) {

@@ -72,10 +72,6 @@ static void hand_over(ablate_device *device, const Queue &from, const Queue &to)
 }
 
 Queue &fork(ablate_device *device) {
-    if (!tune("T_FORK", 1)) {
-        device->side.stream = device->main.stream;
-        return device->side;
-    }
     hand_over(device, device->main, device->side);
     device->side_is_busy = true;
     return device->side;
@@ -88,33 +84,21 @@ void join(ablate_device *device) {
     }
 }
 
-static void prepare_kernel(ablate_device *device, const void *kernel, const Launch &shape) {
-    if (shape.shared_bytes > 48 * 1024) {
-        check(device,
-              cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                   static_cast<int>(shape.shared_bytes)),
-              "granting shared memory");
-    }
-    if (shape.beside_large_blocks && tune("T_CARVE", 1)) {
-        check(device,
-              cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                                   cudaSharedmemCarveoutMaxShared),
-              "granting shared memory");
-    }
-}
-
 void launch_kernel(ablate_device *device, const Queue &queue, const void *kernel,
                    const Launch &shape, void **arguments) {
     if (device->status != ABLATE_OK || shape.grid.x == 0 || shape.grid.y == 0) {
         return;
     }
-    if (device->prepared_kernels.insert(kernel).second) {
-        prepare_kernel(device, kernel, shape);
+    if (shape.shared_bytes > 0 && device->granted_kernels.insert(kernel).second) {
+        check(device,
+              cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   static_cast<int>(shape.shared_bytes)),
+              "granting shared memory");
     }
     cudaLaunchAttribute attributes[2] = {};
     cudaLaunchConfig_t config = {shape.grid,   shape.block, shape.shared_bytes,
                                  queue.stream, attributes,  0};
-    if (device->path == KernelPath::hopper && tune("T_PDL", 1)) {
+    if (device->path == KernelPath::hopper) {
         cudaLaunchAttribute &early = attributes[config.numAttrs++];
         early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
         early.val.programmaticStreamSerializationAllowed = 1;

@@ -6,7 +6,6 @@
 #include <cublasLt.h>
 #include <cuda_runtime.h>
 
-#include <cstdlib>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -50,16 +49,11 @@ struct ablate_device {
     void *cache_filler;
     std::unordered_map<void *, size_t> allocations;
     size_t held_bytes;
-    std::unordered_set<const void *> prepared_kernels;
+    std::unordered_set<const void *> granted_kernels; // their dynamic shared memory
 
     ablate_status status;
     ablate_error error;
 };
-
-inline int tune(const char *name, int preset) {
-    const char *text = getenv(name);
-    return text ? atoi(text) : preset;
-}
 
 // Keeps the first failure. Returns whether the device is still sound.
 bool check(ablate_device *device, cudaError_t result, const char *doing);
@@ -84,9 +78,6 @@ struct Launch {
     dim3 block;
     size_t shared_bytes = 0;
     unsigned cluster = 1;
-    // Shares SMs with a kernel that needs all the shared memory. An SM changes its split between
-    // shared memory and L1 only when idle, so both must ask for the same.
-    bool beside_large_blocks = false;
 };
 
 void launch_kernel(ablate_device *device, const Queue &queue, const void *kernel,

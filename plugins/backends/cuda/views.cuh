@@ -30,10 +30,12 @@ inline ImageBatch describe_batch(const ablate_image_batch &batch) {
 }
 
 __device__ inline int reflect(int i, int size) {
-    while (size > 1 && (i < 0 || i >= size)) {
-        i = i < 0 ? -i : 2 * (size - 1) - i;
+    const int period = max(2 * (size - 1), 1);
+    i = abs(i);
+    if (__builtin_expect(i > period, false)) {
+        i %= period;
     }
-    return size > 1 ? i : 0;
+    return min(i, period - i);
 }
 
 // Reads `span` adjacent channels of one image of a batch. Channels past the last read as 0.
@@ -52,7 +54,7 @@ class ViewReader {
         view = batch.views[image];
         for (int c = 0; c < span; c++) {
             const int channel = min(first_channel + c, batch.channels - 1);
-            const float inverse = __frcp_rn(batch.deviation[channel]);
+            const float inverse = __fdividef(1, batch.deviation[channel]);
             gain[c] = inverse * (1 + view.contrast) * (1.0F / 255);
             offset[c] = (view.brightness - batch.mean[channel] * inverse) * (1 + view.contrast);
         }

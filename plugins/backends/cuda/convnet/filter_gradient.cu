@@ -96,7 +96,7 @@ float *filter_gradient(ablate_device *device, Queue &queue, float *out, const Ma
     }
     const int sharers = job.splits > 64 ? 16 : job.splits > 16 ? 4 : 1;
     const dim3 block(add_threads / sharers, sharers);
-    launch(device, queue, add_splits,
-           {dim3(ceil_div(job.split_elements() / 4, block.x)), block, 0, 1, true}, out, job);
+    launch(device, queue, add_splits, {dim3(ceil_div(job.split_elements() / 4, block.x)), block},
+           out, job);
     return out;
 }

@@ -86,9 +86,8 @@ void finish(ablate_device *device, void (*kernel)(ablate_conv_layer, PartialSums
             const ablate_conv_layer &layer, const PartialSums &sums, int slots) {
     const Map map = output_map(layer, nullptr);
     const double count = static_cast<double>(map.pixels()) * map.batch;
-    launch(device, device->main, kernel,
-           {dim3(map.pitch / finish_channels), finish_threads, 0, 1, true}, layer, sums, slots,
-           {1 / count, static_cast<float>(count / fmax(count - 1, 1.0))});
+    launch(device, device->main, kernel, {dim3(map.pitch / finish_channels), finish_threads}, layer,
+           sums, slots, {1 / count, static_cast<float>(count / fmax(count - 1, 1.0))});
 }
 
 constexpr int pass_threads = 128;
@@ -232,8 +231,7 @@ void activate(ablate_device *device, const ablate_conv_layer *layer) {
 }
 
 void norm_backward(ablate_device *device, const ablate_conv_layer *layer) {
-    Launch shape = over_octets(output_map(*layer, layer->raw));
-    shape.beside_large_blocks = true;
-    launch(device, device->main, layer->pool ? norm_gradient<true> : norm_gradient<false>, shape,
-           conv_grad_map(*layer), norm_gradient_of(*layer));
+    launch(device, device->main, layer->pool ? norm_gradient<true> : norm_gradient<false>,
+           over_octets(output_map(*layer, layer->raw)), conv_grad_map(*layer),
+           norm_gradient_of(*layer));
 }

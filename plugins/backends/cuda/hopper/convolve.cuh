@@ -6,11 +6,11 @@
 // never computed; the padding at a row's two ends is multiplied as zeros, since products of
 // different widths cannot be in flight on the same registers.
 //
-// Blocks are persistent. One thread loads. Two warpgroups take turns on the tensor cores, each with
-// tiles of its own, so one's epilogue runs under the other's products. The two blocks of a cluster
-// work on different images and each fetches half of the filters for both, which leaves some 30
-// bytes of L2 traffic per clock and SM. The tensor cores bound wide layers, and memory those of 64
-// channels.
+// Blocks are persistent. One thread loads, and two store. Two warpgroups take turns on the tensor
+// cores, each with tiles of its own, so one's epilogue runs under the other's products. The two
+// blocks of a cluster work on different images and each fetches half of the filters for both, which
+// leaves some 30 bytes of L2 traffic per clock and SM. The tensor cores bound wide layers, and
+// memory those of 64 channels.
 #pragma once
 
 #include "hopper/epilogue.cuh"
@@ -21,12 +21,27 @@
 
 namespace hopper {
 
+constexpr int cluster_blocks = 2;
+
+// Division by multiplication, exact below 2^24: a division would hold up a warpgroup between tiles.
+struct Divisor {
+    uint32_t value;
+    uint64_t inverse = (uint64_t{1} << 40) / value + 1;
+
+    // Returns the remainder, and leaves the quotient in `number`.
+    __device__ int split(uint32_t &number) const {
+        const auto quotient = static_cast<uint32_t>(number * inverse >> 40);
+        const uint32_t remainder = number - quotient * value;
+        number = quotient;
+        return remainder;
+    }
+};
+
 struct ConvolutionPlan {
     CUtensorMap in, out, raw;
     Convolution job;
-    int across; // tiles in a row
-    int tiles;  // for each cluster rank
-    int cluster;
+    Divisor deep, across, down; // tiles along the channels, a row and a column
+    int tiles;                  // for each block of a cluster
 };
 
 template <typename Shape>
@@ -55,7 +70,7 @@ struct SharedLayout {
     __device__ Place first_place() const {
         return {results(2)};
     }
-    __device__ Barrier raw_loaded(int warpgroup) const {
+    __device__ Barrier results_ready(int warpgroup) const {
         return {results(2) + Place::barrier_bytes + warpgroup * Barrier::bytes};
     }
 };
@@ -65,10 +80,10 @@ struct SharedLayout {
 template <typename Shape>
 struct Schedule {
     const ConvolutionPlan &plan;
-    int index = blockIdx.x / plan.cluster;
+    int index = blockIdx.x / cluster_blocks;
 
     __device__ int stride() const {
-        return gridDim.x / plan.cluster;
+        return gridDim.x / cluster_blocks;
     }
     __device__ bool has_round() const {
         return index < plan.tiles;
@@ -77,17 +92,13 @@ struct Schedule {
         index += 2 * stride();
     }
     __device__ Tile tile(int warpgroup) const {
-        const Convolution &job = plan.job;
-        unsigned rest = index + warpgroup * stride();
+        uint32_t rest = index + warpgroup * stride();
         Tile tile;
         tile.exists = rest < plan.tiles;
-        tile.out.channel = rest % job.filters.row_tiles * PackedFilters::tile_rows;
-        rest /= job.filters.row_tiles;
-        tile.out.x = rest % plan.across * (Shape::pixels / Shape::window);
-        rest /= plan.across;
-        tile.out.y = rest % job.out.height;
-        tile.out.image =
-            (rest / job.out.height * plan.cluster + blockIdx.x % plan.cluster) * Shape::images;
+        tile.out.channel = plan.deep.split(rest) * PackedFilters::tile_rows;
+        tile.out.x = plan.across.split(rest) * (Shape::pixels / Shape::window);
+        tile.out.y = plan.down.split(rest);
+        tile.out.image = (rest * cluster_blocks + blockIdx.x % cluster_blocks) * Shape::images;
         return tile;
     }
 };
@@ -108,8 +119,8 @@ struct RowTaps {
 template <typename Shape>
 __device__ void load_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> shared) {
     const Convolution &job = plan.job;
-    const int share = PackedFilters::block_bytes / plan.cluster;
-    const int offset = blockIdx.x % plan.cluster * share;
+    const int share = PackedFilters::block_bytes / cluster_blocks;
+    const int offset = blockIdx.x % cluster_blocks * share;
     auto place = shared.first_place();
     for (Schedule<Shape> schedule = {plan}; schedule.has_round(); schedule.next_round()) {
 #pragma unroll 1
@@ -128,24 +139,49 @@ __device__ void load_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> shar
                     const char *filters =
                         job.filters.block(tile.out.channel / PackedFilters::tile_rows, dy, chunk);
                     broadcast_bytes(shared.filters(place.stage) + offset, filters + offset, share,
-                                    place.full(), plan.cluster);
+                                    place.full(), cluster_blocks);
                 }
             }
         }
     }
 }
 
-// Named barriers; 0 is __syncthreads'.
-constexpr int turn_barrier = 1;    // and the next: a warpgroup may start its products
-constexpr int results_barrier = 3; // and the next: within a warpgroup
+// Named barriers, each with the next number for the second warpgroup. 0 is __syncthreads'.
+constexpr int turn_barrier = 1;    // the warpgroup may start its products
+constexpr int written_barrier = 3; // it has written a tile's results
+constexpr int written_threads = warpgroup_threads + 32;
+
+// A warp serves each warpgroup's buffer of results, so that the warpgroup never waits for a copy.
+template <typename Shape, Epilogue epilogue>
+__device__ void store_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> shared,
+                            int warpgroup) {
+    const bool is_leader = threadIdx.x % 32 == 0;
+    const Barrier ready = shared.results_ready(warpgroup);
+    for (Schedule<Shape> schedule = {plan}; schedule.tile(warpgroup).exists;
+         schedule.next_round()) {
+        const Corner corner = schedule.tile(warpgroup).out;
+        if (is_leader && epilogue == Epilogue::backward) {
+            ready.arrive_expecting(shared.result_bytes);
+            load_box(shared.results(warpgroup), plan.raw, corner, ready);
+        } else if (is_leader) {
+            ready.arrive();
+        }
+        __syncwarp();
+        sync_threads(written_barrier + warpgroup, written_threads);
+        if (is_leader) {
+            store_box(plan.out, corner, shared.results(warpgroup));
+            wait_for_stored_boxes();
+        }
+    }
+}
 
 // Multiplies `stages` stages, and calls `pass_turn` once the last has been issued.
 template <typename Shape, typename PassTurn>
 __device__ void multiply_row(float (&sums)[Shape::columns / 2], SharedLayout<Shape> shared,
-                             typename SharedLayout<Shape>::Place &place, int stages, int cluster,
+                             typename SharedLayout<Shape>::Place &place, int stages,
                              PassTurn pass_turn) {
     const auto release = [&](Barrier empty) {
-        if (threadIdx.x % 32 < cluster) {
+        if (threadIdx.x % 32 < cluster_blocks) {
             empty.arrive_in(threadIdx.x % 32);
         }
     };
@@ -183,7 +219,6 @@ template <typename Shape, Epilogue epilogue>
 __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> shared,
                               int warpgroup) {
     const Convolution &job = plan.job;
-    const bool is_leader = threadIdx.x % warpgroup_threads == 0;
     const int slot = 2 * blockIdx.x + warpgroup;
     if (epilogue != Epilogue::infer) {
         clear_sums(job.sums, slot);
@@ -196,7 +231,7 @@ __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> s
         pass_turn();
     }
     auto place = shared.first_place();
-    uint32_t raw_parity = 0;
+    uint32_t ready_parity = 0;
     float sums[Shape::columns / 2] = {};
     for (Schedule<Shape> schedule = {plan}; schedule.has_round(); schedule.next_round()) {
         const Tile tile = schedule.tile(warpgroup);
@@ -208,11 +243,6 @@ __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> s
             }
             break;
         }
-        if (epilogue == Epilogue::backward && is_leader) {
-            wait_for_stored_boxes();
-            shared.raw_loaded(warpgroup).arrive_expecting(shared.result_bytes);
-            load_box(shared.results(warpgroup), plan.raw, tile.out, shared.raw_loaded(warpgroup));
-        }
         TileResults<Shape, epilogue> results(job, tile);
 #pragma unroll
         for (int row = 0; row < Shape::window; row++) {
@@ -220,34 +250,25 @@ __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> s
             const int own = RowTaps(job, tile, Shape::window * tile.out.y + row).stages(job);
             place.skip(warpgroup == 1 ? others : 0);
             await_turn();
-            multiply_row(sums, shared, place, own, plan.cluster, pass_turn);
+            multiply_row(sums, shared, place, own, [&] {
+                pass_turn();
+                results.load_norms(); // under the last products
+            });
             place.skip(warpgroup == 0 ? others : 0);
             if (row + 1 < Shape::window) {
                 results.keep_upper_row(sums);
             }
         }
-        if (epilogue == Epilogue::backward) {
-            shared.raw_loaded(warpgroup).wait(raw_parity);
-            raw_parity ^= 1;
-        } else {
-            if (is_leader) {
-                wait_for_stored_boxes();
-            }
-            sync_threads(results_barrier + warpgroup, warpgroup_threads);
-        }
+        shared.results_ready(warpgroup).wait(ready_parity);
+        ready_parity ^= 1;
         results.write(shared.results(warpgroup), sums);
-        publish_to_copy_engine();
-        sync_threads(results_barrier + warpgroup, warpgroup_threads);
-        if (is_leader) {
-            store_box(plan.out, tile.out, shared.results(warpgroup));
-        }
+        publish_to_copy_engine(); // would also wait for global stores, so those come after
+        signal_threads(written_barrier + warpgroup, written_threads);
+        results.store_choices();
         results.add_sums(slot);
     }
     if (warpgroup == 0) {
         await_turn();
-    }
-    if (is_leader) {
-        wait_for_stored_boxes();
     }
 }
 
@@ -259,9 +280,9 @@ __global__ void __launch_bounds__(3 * warpgroup_threads, 1)
     if (threadIdx.x == 0) {
         prefetch(plan.in);
         prefetch(plan.out);
-        shared.first_place().init(plan.cluster * warpgroup_threads / 32);
-        shared.raw_loaded(0).init(1);
-        shared.raw_loaded(1).init(1);
+        shared.first_place().init(cluster_blocks * warpgroup_threads / 32);
+        shared.results_ready(0).init(1);
+        shared.results_ready(1).init(1);
         Barrier::publish_inits();
     }
     __syncthreads();
@@ -270,7 +291,10 @@ __global__ void __launch_bounds__(3 * warpgroup_threads, 1)
     const int warpgroup = warpgroup_index();
     if (warpgroup == 2) {
         give_up_registers<40>();
-        if (threadIdx.x % warpgroup_threads == 0) {
+        const int warp = __shfl_sync(whole_warp, threadIdx.x % warpgroup_threads / 32, 0);
+        if (warp < 2) {
+            store_tiles<Shape, epilogue>(plan, shared, warp);
+        } else if (warp == 2 && threadIdx.x % 32 == 0) {
             load_tiles(plan, shared);
         }
     } else {
@@ -289,7 +313,6 @@ struct Tiling {
 
 template <typename Shape>
 Tiling tile_job(const ablate_device *device, const Convolution &job) {
-    const int cluster_blocks = tune("T_CLUSTER", 2);
     constexpr int overhead_in_columns = 16;
     const int across = ceil_div(Shape::window * job.out.width, Shape::pixels);
     const int tiles = job.filters.row_tiles * across * job.out.height *
@@ -301,7 +324,6 @@ Tiling tile_job(const ablate_device *device, const Convolution &job) {
 
 template <typename Shape, Epilogue epilogue>
 int launch_tiles(ablate_device *device, const Convolution &job) {
-    const int cluster_blocks = tune("T_CLUSTER", 2);
     const Tiling tiling = tile_job<Shape>(device, job);
     const Box results = {PackedFilters::tile_rows, Shape::images, Shape::pixels / Shape::window};
     ConvolutionPlan plan = {
@@ -309,9 +331,10 @@ int launch_tiles(ablate_device *device, const Convolution &job) {
                            {PackedFilters::chunk_depth, Shape::images, Shape::pixels + 2}),
         .out = describe_map(device, job.out, results),
         .job = job,
-        .across = tiling.across,
+        .deep = {static_cast<uint32_t>(job.filters.row_tiles)},
+        .across = {static_cast<uint32_t>(tiling.across)},
+        .down = {static_cast<uint32_t>(job.out.height)},
         .tiles = tiling.tiles,
-        .cluster = cluster_blocks,
     };
     if (epilogue == Epilogue::backward) {
         Map raw = job.out;
@@ -320,9 +343,7 @@ int launch_tiles(ablate_device *device, const Convolution &job) {
     }
     const int blocks = tiling.clusters * cluster_blocks;
     launch(device, device->main, convolve_tiles<Shape, epilogue>,
-           {dim3(blocks), 3 * warpgroup_threads, SharedLayout<Shape>::bytes,
-            static_cast<unsigned>(cluster_blocks)},
-           plan);
+           {dim3(blocks), 3 * warpgroup_threads, SharedLayout<Shape>::bytes, cluster_blocks}, plan);
     return 2 * blocks;
 }
 

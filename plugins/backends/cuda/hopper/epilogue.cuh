@@ -33,16 +33,29 @@ __device__ inline void clear_sums(const PartialSums &sums, int slot) {
     }
 }
 
+// In each half of the word, swaps nibble i of lane j with nibble j of lane i, among four lanes.
+__device__ inline uint32_t transpose_nibbles(uint32_t word) {
+    word = __byte_perm(word, __shfl_xor_sync(whole_warp, word, 2),
+                       threadIdx.x % 4 < 2 ? 0x6240 : 0x3715);
+    const uint32_t other = __shfl_xor_sync(whole_warp, word, 1);
+    const bool is_odd = threadIdx.x % 2 == 1;
+    return ((is_odd ? other >> 4 : word) & 0x0f0f0f0fU) |
+           ((is_odd ? word : other << 4) & 0xf0f0f0f0U);
+}
+
 template <typename Shape, Epilogue epilogue>
 class TileResults {
     static constexpr int octets_per_pixel = Shape::images / 8;
     static constexpr int octets = Shape::results / 8;
+    static constexpr int quartets = ceil_div(octets, 4);
     static constexpr bool pools = Shape::window == 2;
     using Sums = float[Shape::columns / 2];
 
   public:
     __device__ TileResults(const Convolution &job, const Tile &tile)
-        : job(job), corner(tile.out), channel(tile.out.channel + own_row()) {
+        : job(job), corner(tile.out), channel(tile.out.channel + own_row()) {}
+
+    __device__ void load_norms() {
         for (int c = 0; c < 2 && epilogue != Epilogue::train; c++) {
             norms[c] = job.norm.channel(channel + 8 * c);
         }
@@ -82,8 +95,35 @@ class TileResults {
                 choices[c] = winner.position;
             }
             store_transposed(row + 1024 * octet, fragment);
-            if (pools && epilogue == Epilogue::train) {
-                store_choices(octet, choices);
+            choice_nibbles[octet / 4] += (__byte_perm(choices[0], choices[1], 0x5410) +
+                                          4 * __byte_perm(choices[0], choices[1], 0x7632))
+                                         << 4 * (octet % 4);
+        }
+    }
+
+    // Of four octets, each lane of a quartet gathers and stores one.
+    __device__ void store_choices() const {
+        if (!pools || epilogue != Epilogue::train) {
+            return;
+        }
+        const Map &out = job.out;
+        uint16_t *first = job.choices + out.choice_index(corner.y * out.width + corner.x,
+                                                         corner.image / 8, channel);
+        uint32_t words[quartets];
+#pragma unroll
+        for (int i = 0; i < quartets; i++) {
+            words[i] = transpose_nibbles(choice_nibbles[i]);
+        }
+#pragma unroll
+        for (int i = 0; i < quartets; i++) {
+            const int octet = 4 * i + threadIdx.x % 4;
+            const int within = octet % octets_per_pixel;
+            if (octet < octets && is_inside(octet) && corner.image + 8 * within < out.batch &&
+                channel < out.pitch) {
+                uint16_t *to =
+                    first + (octet / octets_per_pixel * out.octets() + within) * out.pitch;
+                to[0] = words[i];
+                to[8] = words[i] >> 16;
             }
         }
     }
@@ -166,31 +206,13 @@ class TileResults {
         return winner;
     }
 
-    // Four lanes hold an octet's images between them; two of them store a channel each.
-    __device__ void store_choices(int octet, const uint32_t (&choices)[2]) const {
-        const int quarter = threadIdx.x % 4;
-        uint32_t words = (__byte_perm(choices[0], choices[1], 0x5410) +
-                          4 * __byte_perm(choices[0], choices[1], 0x7632))
-                         << 4 * quarter;
-        words |= __shfl_xor_sync(whole_warp, words, 1);
-        words |= __shfl_xor_sync(whole_warp, words, 2);
-        const Map &out = job.out;
-        uint16_t *first = job.choices + out.choice_index(corner.y * out.width + corner.x,
-                                                         corner.image / 8, channel + 8 * quarter);
-        const int within = octet % octets_per_pixel;
-        if (quarter < 2 && channel + 8 * quarter < out.pitch && is_inside(octet) &&
-            corner.image + 8 * within < out.batch) {
-            first[(octet / octets_per_pixel * out.octets() + within) * out.pitch] =
-                words >> 16 * quarter;
-        }
-    }
-
     const Convolution &job;
     Corner corner;
     int channel;
     ChannelNorm norms[2] = {};
     ChannelSums totals[2];
     Winner upper[pools ? octets : 1][2];
+    uint32_t choice_nibbles[quartets] = {}; // a half for each channel, a nibble for each octet
 };
 
 } // namespace hopper

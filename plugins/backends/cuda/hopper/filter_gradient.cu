@@ -161,7 +161,7 @@ void run(ablate_device *device, const Queue &queue, const FilterGradient &job) {
         describe_map(device, job.in, {tile_in, images, job.strip_pixels + 2}),
         describe_map(device, job.grad, {FilterGradient::tile_out, images, job.strip_pixels}), job};
     launch(device, queue, sum_strips<tile_in>,
-           {filter_grid(job), 3 * warpgroup_threads, SharedLayout<tile_in>::bytes, 1, true}, plan);
+           {filter_grid(job), 3 * warpgroup_threads, SharedLayout<tile_in>::bytes}, plan);
 }
 
 } // namespace

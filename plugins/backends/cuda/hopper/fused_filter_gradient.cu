@@ -125,9 +125,9 @@ __device__ void multiply_row(float (&sums)[3 * tile_in / 2], const Stage &above,
             shared_address((row < 2 ? above : stage).inputs[row % 2]), input_pixel_bytes);
     };
     const uint64_t inputs[2] = {input_row(dy), input_row(dy + 1)};
+    Window window(stage, 0, rules);
 #pragma unroll 1
     for (int index = 0; index < windows; index++) {
-        const Window window(stage, index, rules);
         wait_for_products<0>();
         uint4 operands[4];
 #pragma unroll
@@ -143,6 +143,9 @@ __device__ void multiply_row(float (&sums)[3 * tile_in / 2], const Stage &above,
                                     (2 * index + pixel % 2) * input_pixel_bytes / 16);
         }
         commit_products();
+        if (index + 1 < windows) {
+            window = Window(stage, index + 1, rules); // under the products
+        }
     }
     wait_for_products<0>();
 }

@@ -140,13 +140,6 @@ __device__ inline void load_box(uint32_t to, const CUtensorMap &map, Corner corn
 // To the same place, and the same barrier, in the first `blocks` blocks of the cluster.
 __device__ inline void broadcast_bytes(uint32_t to, const void *from, uint32_t bytes, Barrier full,
                                        int blocks) {
-    if (blocks == 1) {
-        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
-                     " [%0], [%1], %2, [%3];" ::"r"(to),
-                     "l"(from), "r"(bytes), "r"(full.address)
-                     : "memory");
-        return;
-    }
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
                  ".multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(to),
                  "l"(from), "r"(bytes), "r"(full.address),

@@ -32,8 +32,7 @@ CUtensorMap describe_map(ablate_device *device, const Map &map, Box box) {
         encode(&description, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 4, map.data, sides, strides,
                box_sides, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
                box.channels == 64 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-               static_cast<CUtensorMapL2promotion>(
-                   tune("T_PROMO", CU_TENSOR_MAP_L2_PROMOTION_L2_128B)),
+               CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS) {
         fail(device, "describing a map for TMA", "the driver refused it");
     }
