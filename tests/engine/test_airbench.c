@@ -13,7 +13,8 @@ typedef struct probe {
         bool trained;
     } params[MOST_PARAMS];
     int32_t param_count;
-    const float *moved; /* NULL: leave them, and take notes */
+    const float *moved; /* NULL: leave them */
+    bool is_quiet;      /* takes no notes */
 } probe;
 
 static void move_weights(void *state, ablate_trial *trial) {
@@ -25,7 +26,7 @@ static void move_weights(void *state, ablate_trial *trial) {
 
 static void take_notes(void *state, ablate_trial *trial) {
     probe *self = context_of(state);
-    if (self->moved) {
+    if (self->is_quiet) {
         return;
     }
     assert_true(trial->weights.shape[0] <= MOST_WEIGHTS);
@@ -66,8 +67,10 @@ static double loss_along(rig *self, probe *seen, int32_t k, const float *directi
         moved[i] = seen->weights[i] + (inside ? distance * direction[within] : 0);
     }
     seen->moved = moved;
+    seen->is_quiet = true;
     const engine_result result = rig_train(self);
     seen->moved = NULL;
+    seen->is_quiet = false;
     free(moved);
     return 3 * metric_of(&result, "train_loss");
 }
@@ -99,19 +102,52 @@ static void check_slope(rig *self, probe *seen, int32_t k) {
     }
 }
 
+static double grad_distance(const probe *a, const probe *b, int32_t k) {
+    double squares = 0;
+    for (int64_t i = a->params[k].offset; i < a->params[k].offset + a->params[k].count; i++) {
+        squares += pow(a->grads[i] - b->grads[i], 2);
+    }
+    return sqrt(squares);
+}
+
+/* With 16-bit values a max-pool picks another pixel now and then, which moves a small gradient by
+ * much. How much: the root mean square of the moves when the weights shake by fp16's last bit. */
+static void measure_rounding(double *moves, rig *self, probe *seen, const probe *exact) {
+    enum { SHAKES = 8 };
+    float *shaken = memory_new((size_t)exact->size, sizeof *shaken);
+    for (ablate_key shake = 0; shake < SHAKES; shake++) {
+        for (int64_t i = 0; i < exact->size; i++) {
+            shaken[i] = exact->weights[i] * (1 + ablate_random_normal(shake, (uint64_t)i) / 2048);
+        }
+        seen->moved = shaken;
+        rig_train(self);
+        for (int32_t k = 0; k < exact->param_count; k++) {
+            if (exact->params[k].trained) {
+                moves[k] = hypot(moves[k], grad_distance(seen, exact, k) / sqrt(SHAKES));
+            }
+        }
+    }
+    seen->moved = NULL;
+    free(shaken);
+}
+
 static void compare_with_cpu(rig *self, probe *seen) {
-    probe found = *seen;
+    const probe found = *seen;
     rig_reopen(self, "cpu");
     rig_train(self);
-    for (int32_t k = 0; k < seen->param_count; k++) {
-        const int64_t count = seen->params[k].trained ? seen->params[k].count : 0;
-        const float *expected = seen->grads + (count ? seen->params[k].offset : 0);
-        float *difference = found.grads + (count ? seen->params[k].offset : 0);
-        for (int64_t i = 0; i < count; i++) {
-            difference[i] -= expected[i];
+    const probe exact = *seen;
+    double rounding[MOST_PARAMS] = {0};
+    measure_rounding(rounding, self, seen, &exact);
+    for (int32_t k = 0; k < exact.param_count; k++) {
+        if (!exact.params[k].trained) {
+            continue;
         }
-        /* With 16-bit activations, a max-pool picks another pixel now and then. */
-        assert_near(norm_of(difference, count), 0, 0.2 * norm_of(expected, count));
+        const double norm = norm_of(exact.grads + exact.params[k].offset, exact.params[k].count);
+        const double error = grad_distance(&found, &exact, k);
+        if (!(error <= 0.05 * norm + 3 * rounding[k])) {
+            fail_msg("%s: a gradient of norm %g is off by %g, and rounding explains %g",
+                     exact.params[k].name, norm, error, rounding[k]);
+        }
     }
     rig_reopen(self, self->device_name);
 }

@@ -169,7 +169,7 @@ def replay(
             # Against the size of the change; for weights that stay, against their last digits.
             scale = (expected - before[name]).norm() + 1e-3 * before[name].norm()
             kind = "statistics" if name.endswith("running") else "updates"
-            yield kind, float((after[name] - expected).norm() / scale), f"{name}, step {step}"
+            yield kind, ((after[name] - expected).norm() / scale).item(), f"{name}, step {step}"
         before = after
 
     logits = trace.floats("logits", STEPS).view(TEST_COUNT, 10)
