@@ -12,6 +12,32 @@ constexpr const char *path_names[] = {"general", "ampere", "hopper"};
 constexpr size_t main_scratch_bytes = size_t{64} << 20;
 constexpr size_t side_scratch_bytes = size_t{96} << 20;
 
+// As NVML spells it. `text` has room for 41 bytes.
+void write_uuid(char *text, const cudaUUID_t &uuid) {
+    char *next = stpcpy(text, "GPU");
+    for (int i = 0; i < 16; i++) {
+        const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        next += snprintf(next, 4, "%s%02x", starts_group ? "-" : "",
+                         static_cast<unsigned char>(uuid.bytes[i]));
+    }
+}
+
+// A UUID, because the numbers of the others shift when a GPU is lost.
+bool visible_id(char id[ABLATE_DEVICE_ID_BYTES], int32_t index) {
+    int count = 0;
+    if (cudaGetDeviceCount(&count) != cudaSuccess || index >= count) {
+        return false;
+    }
+    cudaDeviceProp gpu;
+    if (cudaGetDeviceProperties(&gpu, index) == cudaSuccess) {
+        write_uuid(id, gpu.uuid);
+    } else {
+        (void)cudaGetLastError(); // it is for whoever opens this GPU to report
+        snprintf(id, ABLATE_DEVICE_ID_BYTES, "%d", index);
+    }
+    return true;
+}
+
 ablate_status find_gpu(int *ordinal, const char *id, ablate_error *error) {
     int count = 0;
     const cudaError_t result = cudaGetDeviceCount(&count);
@@ -19,6 +45,12 @@ ablate_status find_gpu(int *ordinal, const char *id, ablate_error *error) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "no usable NVIDIA GPU (%s); check nvidia-smi, or use --device cpu",
                            cudaGetErrorString(result == cudaSuccess ? cudaErrorNoDevice : result));
+    }
+    char uuid[ABLATE_DEVICE_ID_BYTES];
+    for (*ordinal = 0; id != nullptr && *id == 'G' && visible_id(uuid, *ordinal); ++*ordinal) {
+        if (strcmp(id, uuid) == 0) {
+            return ABLATE_OK;
+        }
     }
     char *end = nullptr;
     const long number = id != nullptr ? strtol(id, &end, 10) : 0;
@@ -174,6 +206,7 @@ const ablate_backend backend = {
     .time = time_work,
     .family = family,
     .cuda_stream = cuda_stream,
+    .visible_id = visible_id,
 };
 
 } // namespace
