@@ -12,6 +12,12 @@ constexpr const char *path_names[] = {"general", "ampere", "hopper"};
 constexpr size_t main_scratch_bytes = size_t{64} << 20;
 constexpr size_t side_scratch_bytes = size_t{96} << 20;
 
+// The state that ops see, and which GPU it belongs to.
+struct OpenDevice : ablate_device {
+    int ordinal;
+    char uuid[ABLATE_DEVICE_ID_BYTES];
+};
+
 // As NVML spells it. `text` has room for 41 bytes.
 void write_uuid(char *text, const cudaUUID_t &uuid) {
     char *next = stpcpy(text, "GPU");
@@ -109,7 +115,7 @@ void close_device(ablate_device *device) {
     for (const auto &allocation : device->allocations) {
         (void)cudaFree(allocation.first);
     }
-    delete device;
+    delete static_cast<OpenDevice *>(device);
 }
 
 ablate_status report(const ablate_device *device, ablate_error *error) {
@@ -119,12 +125,15 @@ ablate_status report(const ablate_device *device, ablate_error *error) {
     return device->status;
 }
 
-ablate_status start_device(ablate_device *device, int ordinal, const char *kernels,
+ablate_status start_device(OpenDevice *device, int ordinal, const char *kernels,
                            ablate_error *error) {
     if (!check(device, cudaGetDeviceProperties(&device->properties, ordinal), "starting")) {
         return report(device, error);
     }
     device->info.name = device->properties.name;
+    device->ordinal = ordinal;
+    write_uuid(device->uuid, device->properties.uuid);
+    device->info.uuid = device->uuid;
     if (const ablate_status status = choose_path(device, kernels, error); status != ABLATE_OK) {
         return status;
     }
@@ -146,7 +155,7 @@ ablate_status open_device(ablate_device **opened, const ablate_device_request *r
     if (status != ABLATE_OK) {
         return status;
     }
-    auto *device = new ablate_device{};
+    auto *device = new OpenDevice{};
     status = start_device(device, ordinal, request->kernels, error);
     if (status == ABLATE_OK) {
         *opened = device;
@@ -179,6 +188,7 @@ const void *family(ablate_device *, const char *name, uint32_t revision) {
         {ABLATE_TENSOR_OPS, ABLATE_TENSOR_OPS_REVISION, &tensor_ops},
         {ABLATE_IMAGE_OPS, ABLATE_IMAGE_OPS_REVISION, &image_ops},
         {ABLATE_CONVNET_OPS, ABLATE_CONVNET_OPS_REVISION, &convnet_ops},
+        {ABLATE_PROBE_OPS, ABLATE_PROBE_OPS_REVISION, &probe_ops},
     };
     for (const auto &entry : families) {
         if (strcmp(name, entry.name) == 0 && revision <= entry.revision) {
@@ -210,6 +220,10 @@ const ablate_backend backend = {
 };
 
 } // namespace
+
+int ordinal_of(ablate_device *device) {
+    return static_cast<OpenDevice *>(device)->ordinal;
+}
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_BACKEND(backend),

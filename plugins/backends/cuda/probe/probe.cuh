@@ -5,7 +5,7 @@
 
 #include <ablate/ops/probe.h>
 
-// CUDA's number for the device.
+// backend.cu: CUDA's number for the device.
 int ordinal_of(ablate_device *device);
 
 // group.cu

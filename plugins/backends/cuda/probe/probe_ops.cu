@@ -6,13 +6,6 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-int ordinal_of(ablate_device *device) {
-    cudaPointerAttributes attributes = {};
-    const cudaError_t result = cudaPointerGetAttributes(&attributes, device->blas_workspace);
-    check(device, result, "finding the GPU");
-    return attributes.device;
-}
-
 namespace {
 
 // For a call that may be refused with no harm to the device.
