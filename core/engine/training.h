@@ -104,7 +104,7 @@ static inline void group_call(training *self, const group *callee, group_hook ho
 }
 
 /* engine.c */
-void training_wait(training *self);
+void training_wait(training *run);
 
 /* curve.c. Unless curves are saved, these do nothing. Call the second after each step, and the
  * third once the results are complete, or the training has failed. */

@@ -10,6 +10,8 @@
 
 typedef struct ablate_device ablate_device;
 
+enum { ABLATE_DEVICE_ID_BYTES = 128 };
+
 typedef struct ablate_device_request {
     const char *id;      /* what follows the colon in `cuda:1`; NULL: the first device */
     const char *kernels; /* forces a kernel path by name; NULL: the fastest that the device has */
@@ -58,6 +60,11 @@ typedef struct ablate_backend {
     /* The cudaStream_t on which a plugin may launch kernels of its own. NULL on the CPU, where
      * tensors are plain host memory and every op has finished when it returns. */
     void *(*cuda_stream)(ablate_device *device);
+
+    /* Writes the id of one of the visible devices, counted from 0, and returns false after the
+     * last. It needs no open device. An id has no comma, and should mean the same device in another
+     * process, even once others have failed. NULL: the back end has just one device. */
+    bool (*visible_id)(char id[ABLATE_DEVICE_ID_BYTES], int32_t index);
 } ablate_backend;
 
 #define ABLATE_BACKEND(table) ABLATE_PLUGIN_OF(ABLATE_KIND_BACKEND, table)
