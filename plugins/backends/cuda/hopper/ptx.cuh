@@ -1,6 +1,8 @@
 // Hopper's barriers, bulk copies and matrix moves. Shared memory goes by 32-bit address.
 #pragma once
 
+#include "mma/ptx.cuh"
+
 #include <cuda.h>
 
 #include <cstdint>
@@ -10,9 +12,7 @@ namespace hopper {
 constexpr int warpgroup_threads = 128;
 constexpr int most_shared_bytes = 227 * 1024;
 
-__device__ inline uint32_t shared_address(const void *pointer) {
-    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
-}
+using mma::shared_address;
 
 // Through a shuffle, so that the compiler knows it to be uniform across the warp.
 __device__ inline int warpgroup_index() {
