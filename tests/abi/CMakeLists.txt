@@ -1,5 +1,5 @@
-# 1.0/ holds the plugin API as it was released, and must never change. The same plugins are built
-# against it and against today's. They are the templates of `ablate new`, so warnings and lint
+# 1.0/ and 1.1/ hold the plugin API as it was released, and must never change. Plugins are built
+# against 1.0 and against today's. They are the templates of `ablate new`, so warnings and lint
 # cover those too; should one need a later API, keep its old form here.
 ablate_add_test(abi test_abi.c LINK engine_rig)
 
@@ -19,3 +19,18 @@ foreach(era IN ITEMS frozen current)
     add_dependencies(test_abi abi_${era}_${name})
   endforeach()
 endforeach()
+
+# 1.1/plugins/ holds plugins as they were released, which between them use every op family that
+# trains. tests/release trains with them.
+add_custom_target(abi_released_plugins)
+foreach(name IN ITEMS adamw airbench hard_examples ladder mixing mlp muon schedule_free_adamw
+    transformer whitening)
+  add_library(abi_released_${name} MODULE 1.1/plugins/${name}.c)
+  target_include_directories(abi_released_${name} PRIVATE 1.1)
+  target_link_libraries(abi_released_${name} PRIVATE m)
+  set_target_properties(abi_released_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY 1.1)
+  add_dependencies(abi_released_plugins abi_released_${name})
+endforeach()
+target_sources(abi_released_ladder PRIVATE 1.1/plugins/network.c 1.1/plugins/passes.c)
+target_link_libraries(abi_released_whitening PRIVATE PkgConfig::GSL)

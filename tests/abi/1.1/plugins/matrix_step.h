@@ -1,0 +1,112 @@
+/* What Muon and normalized SGD share, so that a comparison of the two isolates how each reshapes a
+ * layer's direction. A layer is a matrix with a row for each output.
+ *
+ *     m = momentum m + g;   G = g + momentum m;   X = reshape(G);   w = rescale(w) - lr X */
+#ifndef ABLATE_OPTIMIZERS_MATRIX_STEP_H
+#define ABLATE_OPTIMIZERS_MATRIX_STEP_H
+
+#include <ablate/optimizer.h>
+
+#include <stdlib.h>
+
+/* The first member of the optimizer's state. The arrays have an entry for each layer. */
+typedef struct matrix_step {
+    double momentum, weight_decay;
+    bool rescale;
+    int64_t rescale_every;
+    double rescale_growth;
+
+    int64_t rescaled_in; /* the step, counted from 1 */
+    ablate_tensor velocity;
+    ablate_tensor *weights, *directions; /* [replicas][rows][columns] */
+    float *weight_norms;                 /* sqrt(rows) */
+    float *orthogonal_norms;             /* of an orthogonal matrix: sqrt(min(rows, columns)) */
+} matrix_step;
+
+// clang-format off
+#define MATRIX_STEP_OPTIONS                                                                        \
+    {ABLATE_OPTION(matrix_step, momentum, REAL), .preset = "0.6", .min = 0, .max = 1,              \
+     .help = "Nesterov momentum"},                                                                 \
+    {ABLATE_OPTION(matrix_step, rescale, BOOL), .preset = "true",                                  \
+     .help = "Before a step, bring each layer's weights to the norm sqrt(outputs)"},               \
+    {ABLATE_OPTION(matrix_step, rescale_every, INT), .preset = "1", .min = 1, .max = 1e9,          \
+     .help = "Steps between two rescalings, at first"},                                            \
+    {ABLATE_OPTION(matrix_step, rescale_growth, REAL), .preset = "0", .min = 0, .max = 1e9,        \
+     .help = "In step t of T that interval has grown by floor(rescale_growth t/T)"},               \
+    {ABLATE_OPTION(matrix_step, weight_decay, REAL), .preset = "0", .min = 0, .max = 1e6,          \
+     .help = "Each step multiplies the weights by 1 - lr x weight_decay"}
+// clang-format on
+
+static inline ablate_tensor as_matrices(ablate_tensor tensor) {
+    const int64_t rows = tensor.shape[0] * tensor.shape[1];
+    tensor.shape[2] = ablate_tensor_count(tensor) / rows;
+    tensor.rank = 3;
+    return tensor;
+}
+
+static inline ablate_status matrix_step_setup(void *state, ablate_trial *trial,
+                                              const ablate_group *group, ablate_error *error) {
+    matrix_step *self = state;
+    const size_t count = (size_t)group->param_count;
+    self->velocity = trial->host->state(trial, "velocity", group->weights);
+    trial->host->transient(trial, &self->weights, sizeof *self - offsetof(matrix_step, weights));
+    self->weights = calloc(count, sizeof *self->weights);
+    self->directions = calloc(count, sizeof *self->directions);
+    self->weight_norms = calloc(count, sizeof *self->weight_norms);
+    self->orthogonal_norms = calloc(count, sizeof *self->orthogonal_norms);
+    if (!self->weights || !self->directions || !self->weight_norms || !self->orthogonal_norms) {
+        return ablate_fail(error, ABLATE_FAILED, "out of memory");
+    }
+    for (size_t i = 0; i < count; i++) {
+        const ablate_param *param = group->params[i];
+        if (param->value.rank < 3) {
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "it trains matrices and filters, but %s is a vector; use sgd or "
+                               "adamw for this group",
+                               param->name);
+        }
+        self->weights[i] = as_matrices(param->value);
+        self->directions[i] = as_matrices(param->grad);
+        const float rows = (float)self->weights[i].shape[1];
+        self->weight_norms[i] = sqrtf(rows);
+        self->orthogonal_norms[i] = sqrtf(fminf(rows, (float)self->weights[i].shape[2]));
+    }
+    return ABLATE_OK;
+}
+
+static inline void matrix_step_destroy(void *state) {
+    const matrix_step *self = state;
+    free(self->weights);
+    free(self->directions);
+    free(self->weight_norms);
+    free(self->orthogonal_norms);
+}
+
+static inline void matrix_step_reset(void *state, ablate_trial *trial, const ablate_group *group) {
+    (void)trial;
+    (void)group;
+    ((matrix_step *)state)->rescaled_in = 0;
+}
+
+/* Leaves G in `directions`, in place of the gradients. */
+static inline void matrix_step_begin(const matrix_step *self, ablate_trial *trial,
+                                     const ablate_group *group) {
+    ABLATE_COMBINE(trial, self->velocity, {self->momentum, self->velocity}, {1, group->grads});
+    ABLATE_COMBINE(trial, group->grads, {1, group->grads}, {self->momentum, self->velocity});
+}
+
+/* Takes X from `directions`. */
+static inline void matrix_step_finish(matrix_step *self, ablate_trial *trial,
+                                      const ablate_group *group) {
+    const int64_t step = trial->step + 1;
+    const int64_t growth = (int64_t)(self->rescale_growth * (double)step / (double)trial->steps);
+    if (self->rescale && step - self->rescaled_in >= self->rescale_every + growth) {
+        self->rescaled_in = step;
+        trial->ops->rescale(trial->device, self->weights, self->weight_norms, group->param_count,
+                            0);
+    }
+    ABLATE_COMBINE(trial, group->weights, {1 - group->lr * self->weight_decay, group->weights},
+                   {-group->lr, group->grads});
+}
+
+#endif

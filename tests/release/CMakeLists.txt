@@ -1,0 +1,11 @@
+# abi-1.1/ is what the release of that plugin ABI made of inputs/, and must never change.
+ablate_add_test(release_training test_training.c LINK engine_rig)
+add_dependencies(test_release_training abi_released_plugins)
+
+find_package(Python3 COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+  return()
+endif()
+add_test(NAME release_output
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_output.py $<TARGET_FILE:ablate>)
+set_tests_properties(release_output PROPERTIES TIMEOUT 300)
