@@ -16,6 +16,7 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(stats)
 add_subdirectory(core)
+add_subdirectory(tools)
 add_subdirectory(plugins)
 include(cmake/Join.cmake)
 add_subdirectory(examples)

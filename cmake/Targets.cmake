@@ -5,12 +5,22 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for libraries outside the system's f
 
 # The plugin API: headers only, so a plugin links nothing of the host's.
 add_library(ablate_api INTERFACE)
-target_include_directories(ablate_api INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>)
+target_include_directories(ablate_api INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ablate_api INTERFACE m)
 
 # The program and the shipped plugins, without the tests.
 add_custom_target(product)
 add_dependencies(product ablate)
+
+# ablate_add_library(NAME [PUBLIC|PRIVATE LIBRARY...]...) builds this folder's C files as ablate_NAME.
+# Its headers are included by the folder's name, as in "plan/seeds.h".
+function(ablate_add_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  add_library(ablate_${name} STATIC ${sources})
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH parent)
+  target_include_directories(ablate_${name} PUBLIC ${parent})
+  target_link_libraries(ablate_${name} ${ARGN})
+endfunction()
 
 # ablate_add_plugin(FOLDER NAME SOURCE...) builds plugins/FOLDER/NAME.so as target FOLDER_NAME.
 function(ablate_add_plugin folder name)

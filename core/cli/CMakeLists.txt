@@ -1,6 +1,6 @@
 add_library(ablate_cli STATIC command.c experiment.c flags.c
   manual/completion.c manual/man_page.c manual/options.c)
-target_link_libraries(ablate_cli PUBLIC ablate_base ablate_plan ablate_tables)
+target_link_libraries(ablate_cli PUBLIC ablate_base ablate_plan ablate_render)
 
 file(GLOB commands CONFIGURE_DEPENDS *_command.c)
 add_executable(ablate main.c ${commands})
@@ -14,8 +14,7 @@ target_link_libraries(ablate PRIVATE
   ablate_measure
   ablate_plan
   ablate_probe
-  ablate_report
+  ablate_render
   ablate_run
   ablate_slurm
-  ablate_tables
 )

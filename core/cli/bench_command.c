@@ -1,7 +1,7 @@
 #include "base/number.h"
 #include "bench/bench.h"
 #include "cli/commands.h"
-#include "plugins/registry.h"
+#include "loader/registry.h"
 
 typedef struct bench_options {
     int64_t batch, side, threads, repeats;

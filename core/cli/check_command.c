@@ -5,8 +5,8 @@
 #include "cost/estimate.h"
 #include "plan/describe.h"
 #include "plan/label.h"
-#include "plugins/option.h"
-#include "tables/grid.h"
+#include "loader/option.h"
+#include "base/grid.h"
 
 typedef struct check_options {
     const char *seeds;

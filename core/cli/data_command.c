@@ -7,7 +7,7 @@
 #include "data/inspect.h"
 #include "data/prepare.h"
 #include "data/supply.h"
-#include "plugins/option.h"
+#include "loader/option.h"
 
 #include <string.h>
 

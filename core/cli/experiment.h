@@ -4,7 +4,7 @@
 
 #include "cli/command.h"
 #include "plan/plan.h"
-#include "records/saved.h"
+#include "store/saved.h"
 
 typedef struct cli_experiment {
     registry *plugins;

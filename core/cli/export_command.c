@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "tables/export.h"
-#include "tables/sources.h"
+#include "render/export.h"
+#include "analysis/sources.h"
 
 typedef struct export_options {
     bool older;

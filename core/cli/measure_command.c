@@ -7,7 +7,7 @@
 #include "data/supply.h"
 #include "measure/energy.h"
 #include "measure/timing.h"
-#include "tables/journals.h"
+#include "render/journals.h"
 
 #include <string.h>
 

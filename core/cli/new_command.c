@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
-#include "plugins/descriptor.h"
-#include "plugins/registry.h"
+#include "loader/descriptor.h"
+#include "loader/registry.h"
 
 #include <errno.h>
 #include <string.h>

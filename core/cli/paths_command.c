@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
-#include "cost/prices.h"
+#include "run/prices.h"
 #include "engine/engine.h"
 
 static const char *const names[] = {"data", "experiments", "include", "plugins", "prices"};

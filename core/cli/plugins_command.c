@@ -2,9 +2,9 @@
 #include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/manual/manual.h"
-#include "config/host_keys.h"
-#include "plugins/registry.h"
-#include "tables/grid.h"
+#include "plan/host_keys.h"
+#include "loader/registry.h"
+#include "base/grid.h"
 
 typedef struct plugins_options {
     int format;

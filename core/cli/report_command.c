@@ -2,9 +2,9 @@
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
-#include "report/page.h"
-#include "tables/print.h"
-#include "tables/sources.h"
+#include "render/page.h"
+#include "render/print.h"
+#include "analysis/sources.h"
 
 typedef struct report_options {
     const char *out, *svg, *metric, *baseline, *device;

@@ -6,9 +6,9 @@
 #include "cli/experiment.h"
 #include "data/supply.h"
 #include "probe/minimum.h"
-#include "run/checkpoints.h"
+#include "store/checkpoints.h"
 #include "run/run.h"
-#include "tables/tables.h"
+#include "render/tables.h"
 
 typedef struct run_options {
     const char *out, *seeds, *device, *kernels, *shard, *limit;

@@ -2,10 +2,10 @@
 #include "cli/commands.h"
 #include "cost/expenses.h"
 #include "probe/placements.h"
-#include "tables/journals.h"
-#include "tables/print.h"
-#include "tables/sources.h"
-#include "tables/where.h"
+#include "render/journals.h"
+#include "render/print.h"
+#include "analysis/sources.h"
+#include "analysis/where.h"
 
 #include <math.h>
 

@@ -2,10 +2,10 @@
 #include "cli/commands.h"
 #include "cli/experiment.h"
 #include "data/supply.h"
-#include "run/checkpoints.h"
+#include "store/checkpoints.h"
 #include "run/outcome.h"
-#include "run/single.h"
-#include "tables/grid.h"
+#include "run/foreground.h"
+#include "base/grid.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@ target_link_libraries(ablate_data_source PUBLIC ablate_base)
 
 add_library(ablate_data STATIC fingerprint.c inspect.c module.c prepare.c set.c supply.c verify.c)
 target_link_libraries(ablate_data
-  PUBLIC ablate_data_source ablate_engine ablate_plan ablate_tables
+  PUBLIC ablate_data_source ablate_engine ablate_plan
   PRIVATE ${CMAKE_DL_LIBS})
 
 # libcurl and libarchive bring some forty libraries, so they load only when there is work for them.

@@ -3,7 +3,7 @@
 #define ABLATE_DATA_INSPECT_H
 
 #include "data/set.h"
-#include "tables/grid.h"
+#include "base/grid.h"
 
 /* Every data set and whether it is there, from sizes and stored fingerprints alone. */
 grid *inspect_list(const registry *plugins);

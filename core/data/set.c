@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "data/source.h"
 #include "engine/engine.h"
-#include "plugins/option.h"
+#include "loader/option.h"
 
 static void add_path(void *paths, const char *path) {
     strings_add(paths, path);

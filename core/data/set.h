@@ -3,7 +3,7 @@
 #define ABLATE_DATA_SET_H
 
 #include "plan/plan.h"
-#include "plugins/instance.h"
+#include "loader/instance.h"
 
 typedef struct data_set {
     plugin_instance instance;

@@ -1,6 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(ablate_engine STATIC ${sources})
-target_include_directories(ablate_engine PUBLIC ${PROJECT_SOURCE_DIR}/core)
-target_link_libraries(ablate_engine
-  PUBLIC ablate_api ablate_base ablate_config ablate_plugins ablate_records PkgConfig::JANSSON
-  PRIVATE Threads::Threads)
+ablate_add_library(engine PUBLIC ablate_plan ablate_store PRIVATE Threads::Threads)

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "engine/host_memory.h"
-#include "records/checkpoint_file.h"
+#include "store/checkpoint_file.h"
 
 #include <inttypes.h>
 #include <unistd.h>

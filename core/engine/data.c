@@ -1,7 +1,7 @@
 #include "engine/data.h"
 
 #include "engine/pool.h"
-#include "plugins/fit.h"
+#include "loader/compatibility.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #define ABLATE_ENGINE_DATA_H
 
 #include "engine/device.h"
-#include "plugins/instance.h"
+#include "loader/instance.h"
 
 #include <ablate/ops/image.h>
 

@@ -1,7 +1,7 @@
 #include "engine/device.h"
 
 #include "base/memory.h"
-#include "plugins/registry.h"
+#include "loader/registry.h"
 
 #include <string.h>
 

@@ -8,9 +8,9 @@
 
 #include "base/text.h"
 #include "engine/device.h"
-#include "records/phases.h"
-#include "records/saved.h"
-#include "records/trial.h"
+#include "store/phases.h"
+#include "store/saved.h"
+#include "store/trial.h"
 
 #include <jansson.h>
 

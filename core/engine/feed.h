@@ -2,7 +2,7 @@
 #ifndef ABLATE_ENGINE_FEED_H
 #define ABLATE_ENGINE_FEED_H
 
-#include "config/recipe.h"
+#include "plan/recipe.h"
 #include "engine/data.h"
 
 #include <ablate/trial.h>

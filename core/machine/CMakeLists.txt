@@ -1,2 +1,1 @@
-add_library(ablate_machine STATIC figures.c host.c nvml.c)
-target_link_libraries(ablate_machine PUBLIC ablate_base PRIVATE ${CMAKE_DL_LIBS})
+ablate_add_library(machine PUBLIC ablate_base PRIVATE ${CMAKE_DL_LIBS})

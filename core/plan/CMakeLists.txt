@@ -1,4 +1,1 @@
-add_library(ablate_plan STATIC
-  arms.c axes.c command.c describe.c label.c load.c minimum.c plan.c range.c rules.c
-  seeds.c setting.c sweep.c)
-target_link_libraries(ablate_plan PUBLIC ablate_config PRIVATE ablate_machine)
+ablate_add_library(plan PUBLIC ablate_loader PRIVATE ablate_machine PkgConfig::INIH)

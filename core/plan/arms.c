@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/number.h"
-#include "config/resolve.h"
-#include "config/schema.h"
-#include "config/syntax.h"
+#include "plan/resolve.h"
+#include "plan/schema.h"
+#include "plan/syntax.h"
 #include "plan/plan.h"
 
 #include <string.h>

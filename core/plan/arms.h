@@ -2,7 +2,7 @@
 #ifndef ABLATE_PLAN_ARMS_H
 #define ABLATE_PLAN_ARMS_H
 
-#include "config/experiment_file.h"
+#include "plan/experiment_file.h"
 
 #include <jansson.h>
 

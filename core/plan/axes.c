@@ -1,9 +1,9 @@
 #include "plan/axes.h"
 
 #include "base/memory.h"
-#include "config/syntax.h"
+#include "plan/syntax.h"
 #include "plan/command.h"
-#include "plugins/option.h"
+#include "loader/option.h"
 
 json_t *axes_new(const sweep *grid) {
     json_t *list = json_array();

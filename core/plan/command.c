@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/suggest.h"
-#include "config/syntax.h"
-#include "plugins/option.h"
+#include "plan/syntax.h"
+#include "loader/option.h"
 
 #include <string.h>
 

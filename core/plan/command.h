@@ -2,7 +2,7 @@
 #ifndef ABLATE_PLAN_COMMAND_H
 #define ABLATE_PLAN_COMMAND_H
 
-#include "config/layer.h"
+#include "plan/overrides.h"
 #include "plan/plan.h"
 
 /* Fills in the setting's `config`, `definition` and `command`, from a draft with `command.run`.

@@ -5,7 +5,7 @@
 #include "base/number.h"
 #include "base/terminal.h"
 #include "plan/rules.h"
-#include "plugins/option.h"
+#include "loader/option.h"
 
 #include <string.h>
 

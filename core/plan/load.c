@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
-#include "config/schema.h"
+#include "plan/schema.h"
 #include "plan/arms.h"
 #include "plan/axes.h"
 #include "plan/label.h"

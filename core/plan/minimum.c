@@ -1,7 +1,7 @@
 #include "plan/minimum.h"
 
-#include "config/resolve.h"
-#include "machine/figures.h"
+#include "plan/resolve.h"
+#include "machine/checks.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef ABLATE_PLAN_MINIMUM_H
 #define ABLATE_PLAN_MINIMUM_H
 
-#include "config/experiment_file.h"
+#include "plan/experiment_file.h"
 #include "plan/plan.h"
 
 /* Adds "minimum" to the plan's rules, if the file demands any. */

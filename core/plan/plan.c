@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "plan/setting.h"
-#include "plugins/fit.h"
+#include "loader/compatibility.h"
 
 bool plan_is_on_tokens(const plan_setting *setting, const registry *plugins) {
     const char *name = json_string_value(json_object_get(setting->config, "dataset.name"));

@@ -12,9 +12,9 @@
 #ifndef ABLATE_PLAN_PLAN_H
 #define ABLATE_PLAN_PLAN_H
 
-#include "config/snapshot.h"
+#include "plan/snapshot.h"
 #include "plan/seeds.h"
-#include "plugins/registry.h"
+#include "loader/registry.h"
 
 #include <jansson.h>
 
@@ -33,7 +33,7 @@ typedef struct plan_command {
 typedef struct plan_setting {
     char *name;
     char *label;    /* what people see in place of `name`, if it has one: see label.h */
-    json_t *config; /* resolved, as config/recipe.h describes; for a command, its command.* keys */
+    json_t *config; /* resolved, as plan/recipe.h describes; for a command, its command.* keys */
     /* All in the experiment that decides results, for the trial's identity: `config` without the
      * tricks that are off, the time limit and `depends`. Two settings may have equal ones. */
     json_t *definition;

@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/suggest.h"
-#include "config/resolve.h"
-#include "config/syntax.h"
+#include "plan/resolve.h"
+#include "plan/syntax.h"
 
 #include <inttypes.h>
 #include <math.h>

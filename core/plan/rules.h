@@ -2,7 +2,7 @@
 #ifndef ABLATE_PLAN_RULES_H
 #define ABLATE_PLAN_RULES_H
 
-#include "config/experiment_file.h"
+#include "plan/experiment_file.h"
 #include "plan/plan.h"
 
 /* Sets the plan's `seeds`, `target_se` and `rules`. `seeds_flag` may be NULL. */

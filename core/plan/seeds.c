@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/number.h"
-#include "config/syntax.h"
+#include "plan/syntax.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef ABLATE_PLAN_SEEDS_H
 #define ABLATE_PLAN_SEEDS_H
 
-#include "config/layer.h"
+#include "plan/overrides.h"
 
 enum { PLAN_MOST_SEEDS = 100000 };
 

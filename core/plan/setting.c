@@ -1,7 +1,7 @@
 #include "plan/setting.h"
 
 #include "base/memory.h"
-#include "config/resolve.h"
+#include "plan/resolve.h"
 #include "plan/command.h"
 
 static bool belongs_to_off_trick(const json_t *values, const char *key) {

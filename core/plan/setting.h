@@ -2,7 +2,7 @@
 #ifndef ABLATE_PLAN_SETTING_H
 #define ABLATE_PLAN_SETTING_H
 
-#include "config/experiment_file.h"
+#include "plan/experiment_file.h"
 #include "plan/plan.h"
 
 /* What resolving learns besides the setting's own fields. */

@@ -2,12 +2,12 @@
 
 #include "base/memory.h"
 #include "base/number.h"
-#include "config/resolve.h"
-#include "config/schema.h"
-#include "config/syntax.h"
+#include "plan/resolve.h"
+#include "plan/schema.h"
+#include "plan/syntax.h"
 #include "plan/plan.h"
 #include "plan/range.h"
-#include "plugins/option.h"
+#include "loader/option.h"
 
 #include <ablate/random.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef ABLATE_PLAN_SWEEP_H
 #define ABLATE_PLAN_SWEEP_H
 
-#include "config/experiment_file.h"
+#include "plan/experiment_file.h"
 
 /* One line of the section: a key, or several that move together. */
 typedef struct axis {

@@ -1,7 +1,7 @@
 #include "run/changes.h"
 
 #include "base/number.h"
-#include "records/stored_plan.h"
+#include "store/stored_plan.h"
 
 #include <stdlib.h>
 

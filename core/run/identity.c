@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/terminal.h"
-#include "config/recipe.h"
+#include "plan/recipe.h"
 #include "data/fingerprint.h"
 #include "data/set.h"
 #include "run/globs.h"

@@ -3,8 +3,8 @@
 #define ABLATE_RUN_QUEUE_H
 
 #include "base/hash.h"
-#include "records/saved.h"
-#include "records/store.h"
+#include "store/saved.h"
+#include "store/store.h"
 #include "run/claims.h"
 #include "run/order.h"
 

@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "run/changes.h"
-#include "run/checkpoints.h"
-#include "run/crew.h"
+#include "store/checkpoints.h"
+#include "run/scheduler.h"
 #include "run/identity.h"
 #include "run/stages.h"
 

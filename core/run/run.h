@@ -2,9 +2,9 @@
 #ifndef ABLATE_RUN_RUN_H
 #define ABLATE_RUN_RUN_H
 
-#include "cost/budget.h"
+#include "run/budget.h"
 #include "run/queue.h"
-#include "run/slots.h"
+#include "run/device_slots.h"
 
 typedef struct run_request {
     const plan *experiment;

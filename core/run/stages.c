@@ -1,7 +1,7 @@
 #include "run/stages.h"
 
 #include "base/memory.h"
-#include "tables/tables.h"
+#include "render/tables.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #define ABLATE_RUN_STAGES_H
 
 #include "plan/plan.h"
-#include "records/store.h"
+#include "store/store.h"
 
 typedef enum stage_kind {
     STAGE_SEEDS,       /* every setting, on its seeds */

@@ -1,10 +1,10 @@
 /* The end of an interrupted run: long trials save their checkpoints, and short ones are dropped. */
-#include "run/crew_internal.h"
+#include "run/scheduler_internal.h"
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "records/checkpoint_file.h"
-#include "run/checkpoints.h"
+#include "store/checkpoint_file.h"
+#include "store/checkpoints.h"
 
 #include <stdlib.h>
 

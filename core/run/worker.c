@@ -6,15 +6,15 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/terminal.h"
-#include "plugins/registry.h"
+#include "loader/registry.h"
 #include "run/channel.h"
-#include "run/checkpoints.h"
+#include "store/checkpoints.h"
 #include "run/interrupt.h"
 #include "run/outcome.h"
 #include "run/program.h"
-#include "run/reference.h"
-#include "run/slots.h"
-#include "run/watch.h"
+#include "run/reference_matmul.h"
+#include "run/device_slots.h"
+#include "run/gpu_sampler.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
  *   {"do": "prepare", "config"}
  *   {"do": "train", "configs", "seed", "log"}                  "outcomes", "log_errno"
  *   {"do": "run", "words", "environment", "headline", "log"}   the same, and "stopped"
- *   {"do": "watch", ...}                                       see watch.h
+ *   {"do": "watch", ...}                                       see gpu_sampler.h
  *   {"do": "nothing"}
  *   {"do": "reference", "seconds"}                             "tflop", "seconds", "exact"
  *

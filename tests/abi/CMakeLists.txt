@@ -4,7 +4,7 @@
 ablate_add_test(abi test_abi.c LINK engine_rig)
 
 set(frozen_headers ${CMAKE_CURRENT_SOURCE_DIR}/1.0)
-set(current_headers ${PROJECT_SOURCE_DIR}/core/include)
+set(current_headers ${PROJECT_SOURCE_DIR}/include)
 foreach(era IN ITEMS frozen current)
   foreach(name IN ITEMS dataset model optimizer schedule trick witness)
     set(source ${PROJECT_SOURCE_DIR}/templates/${name}/starter.c)

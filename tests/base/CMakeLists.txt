@@ -1,1 +1,2 @@
 ablate_add_test(base test_base.c LINK test_support)
+ablate_add_test(grid test_grid.c LINK test_support)

@@ -1,6 +1,6 @@
 #include "fixture.h"
 
-#include "plugins/option.h"
+#include "loader/option.h"
 #include "toy.h"
 
 #include <archive.h>

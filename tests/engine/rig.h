@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "engine/engine.h"
-#include "plugins/registry.h"
+#include "loader/registry.h"
 #include "support/support.h"
 
 /* Unlike cmocka's own comparison, this works in doubles and fails on NaN. */

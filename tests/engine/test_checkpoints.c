@@ -3,7 +3,7 @@
 #include "toys.h"
 
 #include "base/file.h"
-#include "records/checkpoint_file.h"
+#include "store/checkpoint_file.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "ops/devices.h"
 
-#include "plugins/registry.h"
+#include "loader/registry.h"
 
 ablate_status test_device_open(test_device *self, device_spec spec, ablate_error *error) {
     *self = (test_device){0};

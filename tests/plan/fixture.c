@@ -1,6 +1,6 @@
 #include "plan/fixture.h"
 
-#include "plugins/option.h"
+#include "loader/option.h"
 
 #include <string.h>
 

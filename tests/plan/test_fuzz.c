@@ -1,7 +1,7 @@
 /* Damaged experiment files give a sound plan or a message that names a file, and never a crash.
  * Run it under the sanitizers. ABLATE_FUZZ_ROUNDS asks for a longer run. */
 #include "base/number.h"
-#include "config/recipe.h"
+#include "plan/recipe.h"
 #include "plan/describe.h"
 #include "plan/fixture.h"
 

@@ -1,5 +1,5 @@
 /* Bad input gets a message with its file, line and cause. */
-#include "config/ini_file.h"
+#include "plan/ini_file.h"
 #include "plan/fixture.h"
 
 typedef struct refusal {

@@ -1,2 +1,2 @@
-ablate_add_test(schedules test_schedules.c LINK ablate_plugins test_support)
+ablate_add_test(schedules test_schedules.c LINK ablate_loader test_support)
 add_dependencies(test_schedules schedules_constant_then_linear schedules_lognormal)

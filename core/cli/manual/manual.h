@@ -4,7 +4,7 @@
 #define ABLATE_CLI_MANUAL_MANUAL_H
 
 #include "cli/command.h"
-#include "tables/grid.h"
+#include "base/grid.h"
 
 void manual_print_man_page(FILE *out, const cli_command *const *commands, const char *version);
 void manual_print_completion(FILE *out, const cli_command *const *commands);

@@ -1,8 +1,8 @@
 #include "cli/manual/manual.h"
 
-#include "config/host_keys.h"
-#include "plugins/option.h"
-#include "plugins/registry.h"
+#include "plan/host_keys.h"
+#include "loader/option.h"
+#include "loader/registry.h"
 
 #include <stdlib.h>
 

@@ -1,0 +1,1 @@
+ablate_add_library(analysis PUBLIC ablate_plan ablate_stats ablate_store)

@@ -1,0 +1,202 @@
+#include "analysis/analysis.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+#include <string.h>
+
+static void add_failure(sample *self, trial_status status, const char *cause) {
+    self->failed++;
+    self->failures[status]++;
+    if (!self->cause && cause && *cause) {
+        self->cause = cause;
+    }
+}
+
+static sample take_sample(trial_list trials, metric measure) {
+    sample self = {.trials = (const trial_record **)memory_new(trials.count, sizeof(void *)),
+                   .values = memory_new(trials.count, sizeof(double))};
+    size_t count = 0;
+    for (size_t i = 0; i < trials.count; i++) {
+        const trial_record *trial = trials.items[i];
+        const trial_metric *found = trial_metric_find(trial, measure.name);
+        if (trial->status != TRIAL_OK) {
+            add_failure(&self, trial->status, trial->cause);
+        } else if (measure.device && !string_equal(trial_device(trial), measure.device)) {
+            continue;
+        } else if (!found) {
+            self.lacking++;
+        } else if (!isfinite(found->value)) {
+            add_failure(&self, TRIAL_DIVERGED, NULL);
+        } else {
+            self.trials[count] = trial;
+            self.values[count++] = found->value;
+        }
+    }
+    self.summary = stats_summarize(self.values, count);
+    return self;
+}
+
+bool sample_meets(const sample *self, double limit, bool at_most) {
+    /* Means that are equal on paper may differ in their last bits. */
+    const double slack = 1e-12 * fabs(limit);
+    const double mean = self->summary.mean;
+    return self->failed == 0 && (at_most ? mean <= limit + slack : mean >= limit - slack);
+}
+
+analysis analysis_new(const study *subject, metric measure, study_stage stage) {
+    analysis self = {subject, measure, stage, memory_new(subject->setting_count, sizeof(sample))};
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        self.samples[i] = take_sample(subject->settings[i].trials[stage], measure);
+    }
+    return self;
+}
+
+void analysis_free(analysis *self) {
+    for (size_t i = 0; self->samples && i < self->study->setting_count; i++) {
+        free((void *)self->samples[i].trials);
+        free(self->samples[i].values);
+    }
+    free(self->samples);
+    self->samples = NULL;
+}
+
+static bool same_results(const trial_record *a, const trial_record *b) {
+    for (size_t i = 0; i < a->metric_count; i++) {
+        const trial_metric *other = trial_metric_find(b, a->metrics[i].name);
+        if (other && other->value != a->metrics[i].value &&
+            !metric_depends_on_device(other->name)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void compare_pairs(comparison *self, const sample *a, const sample *b) {
+    double *of_a = memory_new(a->summary.n, sizeof *of_a);
+    double *of_b = memory_new(a->summary.n, sizeof *of_b);
+    bool identical = true;
+    size_t j = 0;
+    for (size_t i = 0; i < a->summary.n; i++) {
+        while (j < b->summary.n && b->trials[j]->seed < a->trials[i]->seed) {
+            j++;
+        }
+        if (j < b->summary.n && b->trials[j]->seed == a->trials[i]->seed) {
+            of_a[self->pair_count] = a->values[i];
+            of_b[self->pair_count++] = b->values[j];
+            identical = identical && a->values[i] == b->values[j] &&
+                        same_results(a->trials[i], b->trials[j]);
+        }
+    }
+    self->identical = identical && self->pair_count > 0 && a->failed == b->failed;
+    self->difference = stats_paired(of_a, of_b, self->pair_count);
+    free(of_a);
+    free(of_b);
+}
+
+static comparison compare(const analysis *self, size_t setting, size_t versus) {
+    comparison result = {.versus = versus,
+                         .difference = stats_mean(stats_summarize(NULL, 0)),
+                         .seeds_needed = NAN,
+                         .detectable = NAN};
+    if (versus == NO_SETTING) {
+        return result;
+    }
+    const study_setting *settings = self->study->settings;
+    result.paired = self->stage == STAGE_FRESH ||
+                    study_pairs(self->study, &settings[setting], &settings[versus]);
+    if (result.paired) {
+        compare_pairs(&result, &self->samples[setting], &self->samples[versus]);
+    } else {
+        result.difference =
+            stats_welch(self->samples[setting].summary, self->samples[versus].summary);
+    }
+    return result;
+}
+
+/* With the resolved comparisons out of the way, Holm divides the level among the others. */
+static void plan_seeds(comparison *self, stats_summary a, stats_summary b, size_t unresolved) {
+    const double seeds = self->paired ? (double)self->pair_count : fmin((double)a.n, (double)b.n);
+    const stats_design design = {
+        .spread = self->paired ? self->difference.se * sqrt(seeds) : hypot(a.sd, b.sd),
+        .paired = self->paired,
+        .alpha = STATS_ALPHA / (double)unresolved,
+    };
+    self->seeds_needed = fmax(seeds + 1, stats_seeds_needed(design, self->difference.value));
+    self->detectable = stats_detectable_effect(design, seeds);
+}
+
+void correct_family(double *p, size_t count) {
+    if (!stats_holm(p, count)) {
+        for (size_t i = 0; i < count; i++) {
+            p[i] = NAN;
+        }
+    }
+}
+
+comparison *analysis_compare(const analysis *self, const size_t *versus) {
+    const size_t count = self->study->setting_count;
+    comparison *results = memory_new(count, sizeof *results);
+    double *p = memory_new(count, sizeof *p);
+    for (size_t i = 0; i < count; i++) {
+        results[i] = compare(self, i, versus[i]);
+        p[i] = results[i].difference.p;
+    }
+    correct_family(p, count);
+    for (size_t i = 0; i < count; i++) {
+        results[i].p_holm = p[i];
+    }
+    free(p);
+    return results;
+}
+
+void analysis_plan_seeds(const analysis *self, comparison *results) {
+    size_t unresolved = 0;
+    for (size_t i = 0; i < self->study->setting_count; i++) {
+        unresolved += comparison_unresolved(&results[i]);
+    }
+    for (size_t i = 0; i < self->study->setting_count; i++) {
+        if (comparison_unresolved(&results[i])) {
+            plan_seeds(&results[i], self->samples[i].summary,
+                       self->samples[results[i].versus].summary, unresolved);
+        }
+    }
+}
+
+bool comparison_resolved(const comparison *self) {
+    return self->p_holm < STATS_ALPHA;
+}
+
+bool comparison_unresolved(const comparison *self) {
+    return self->p_holm >= STATS_ALPHA;
+}
+
+static double failure_rate(const sample *self) {
+    return (double)self->failed / (double)(self->failed + self->summary.n);
+}
+
+static bool leads(const analysis *self, const sample *a, const sample *b) {
+    return failure_rate(a) != failure_rate(b)
+               ? failure_rate(a) < failure_rate(b)
+               : metric_prefers(self->metric, a->summary.mean, b->summary.mean);
+}
+
+size_t *analysis_leaders(const analysis *self) {
+    size_t *leaders = memory_new(self->study->contest_count, sizeof *leaders);
+    for (size_t i = 0; i < self->study->contest_count; i++) {
+        leaders[i] = NO_SETTING;
+    }
+    for (size_t i = 0; i < self->study->setting_count; i++) {
+        size_t *leader = &leaders[self->study->settings[i].contest];
+        if (self->samples[i].summary.n > 0 &&
+            (*leader == NO_SETTING || leads(self, &self->samples[i], &self->samples[*leader]))) {
+            *leader = i;
+        }
+    }
+    return leaders;
+}
+
+bool analysis_may_win(const analysis *self, size_t setting) {
+    return setting != NO_SETTING && self->samples[setting].summary.n > 0 &&
+           self->samples[setting].failed == 0;
+}

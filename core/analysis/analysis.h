@@ -1,0 +1,64 @@
+/* One metric of a study in one stage: each setting's sample, and the comparisons between them. */
+#ifndef ABLATE_ANALYSIS_ANALYSIS_H
+#define ABLATE_ANALYSIS_ANALYSIS_H
+
+#include "stats/stats.h"
+#include "analysis/metric.h"
+
+typedef struct sample {
+    const trial_record **trials; /* the ok ones that have the metric, by seed */
+    double *values;
+    stats_summary summary;
+    size_t failed; /* also counts ok trials whose metric is not finite */
+    size_t failures[TRIAL_STATUS_COUNT];
+    const char *cause; /* of the first failure that has one */
+    size_t lacking;    /* ok trials without the metric */
+} sample;
+
+static inline bool sample_is_empty(const sample *self) {
+    return self->summary.n + self->failed == 0;
+}
+
+/* Whether no trial failed, and the mean is at most, or else at least, `limit`. */
+bool sample_meets(const sample *self, double limit, bool at_most);
+
+typedef struct comparison {
+    size_t versus; /* NO_SETTING: there is none, and the numbers are NaN */
+    bool paired;
+    size_t pair_count;
+    stats_estimate difference;
+    double p_holm;
+    bool identical; /* every result is the same on every shared seed */
+    /* If it is unresolved: the seeds a side that would resolve a difference as large as the
+     * observed one, and the difference that today's seeds would resolve. */
+    double seeds_needed, detectable;
+} comparison;
+
+typedef struct analysis {
+    const study *study;
+    metric metric;
+    study_stage stage;
+    sample *samples; /* one for each setting */
+} analysis;
+
+analysis analysis_new(const study *subject, metric measure, study_stage stage);
+void analysis_free(analysis *self);
+
+/* Compares each setting i with `versus[i]`, as one family for Holm. The caller frees the array. */
+comparison *analysis_compare(const analysis *self, const size_t *versus);
+/* Fills in `seeds_needed` and `detectable`. */
+void analysis_plan_seeds(const analysis *self, comparison *results);
+/* Whether the data tell the two apart. An untestable difference is neither. */
+bool comparison_resolved(const comparison *self);
+bool comparison_unresolved(const comparison *self);
+
+/* Holm's correction, in place. */
+void correct_family(double *p, size_t count);
+
+/* For each contest, the setting with the best mean among those that fail least often, or
+ * NO_SETTING. The caller frees the array. */
+size_t *analysis_leaders(const analysis *self);
+/* A leader wins only if none of its trials failed. */
+bool analysis_may_win(const analysis *self, size_t setting);
+
+#endif

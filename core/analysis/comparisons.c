@@ -1,0 +1,206 @@
+#include "analysis/comparisons.h"
+
+#include "base/memory.h"
+#include "analysis/energies.h"
+
+#include <math.h>
+#include <string.h>
+
+static int compare_indices(const finding *a, const finding *b) {
+    return (a->setting > b->setting) - (a->setting < b->setting);
+}
+
+/* The larger number first, and NaN last. */
+static int compare_falling(double a, double b) {
+    return isnan(a) || isnan(b) ? (isnan(a) != 0) - (isnan(b) != 0) : (a < b) - (a > b);
+}
+
+/* Each baseline, followed by what is compared with it, the largest effect first. */
+static int by_effect(const void *left, const void *right, void *context) {
+    const study_setting *settings = ((const analysis *)context)->study->settings;
+    const finding *a = left;
+    const finding *b = right;
+    const bool a_leads = a->comparison.versus == NO_SETTING;
+    const bool b_leads = b->comparison.versus == NO_SETTING;
+    const study_setting *group_a = a_leads ? a->setting : &settings[a->comparison.versus];
+    const study_setting *group_b = b_leads ? b->setting : &settings[b->comparison.versus];
+    if (group_a != group_b) {
+        return group_a < group_b ? -1 : 1;
+    }
+    if (a_leads != b_leads) {
+        return a_leads ? -1 : 1;
+    }
+    const int order =
+        compare_falling(fabs(a->comparison.difference.value), fabs(b->comparison.difference.value));
+    return order ? order : compare_indices(a, b);
+}
+
+int findings_order_by_mean(const void *left, const void *right, void *context) {
+    const double sign = ((const analysis *)context)->metric.goal == GOAL_MIN ? -1 : 1;
+    const finding *a = left;
+    const finding *b = right;
+    const int order =
+        compare_falling(sign * a->sample->summary.mean, sign * b->sample->summary.mean);
+    return order ? order : compare_indices(a, b);
+}
+
+/* A grid without a baseline keeps its own order, in which trends show. */
+static void sort_rows(finding_list *list) {
+    const study *subject = list->analysis.study;
+    if (subject->has_baseline) {
+        qsort_r(list->rows, list->count, sizeof(finding), by_effect, &list->analysis);
+    } else if (subject->random_search || json_array_size(subject->axes) == 0) {
+        qsort_r(list->rows, list->count, sizeof(finding), findings_order_by_mean, &list->analysis);
+    }
+}
+
+/* `standings` may be NULL. */
+static finding_list list_rows(const findings *self, study_stage stage, const bool *shown,
+                              const size_t *versus, const standing *standings) {
+    const study *subject = self->study;
+    finding_list list = {.analysis = analysis_new(subject, self->metric, stage),
+                         .rows = memory_new(subject->setting_count, sizeof(finding))};
+    comparison *comparisons = analysis_compare(&list.analysis, versus);
+    analysis_plan_seeds(&list.analysis, comparisons);
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        if (!shown[i]) {
+            continue;
+        }
+        finding *row = &list.rows[list.count++];
+        *row = (finding){&subject->settings[i], &list.analysis.samples[i], comparisons[i],
+                         standings ? standings[i] : (standing){0}, NAN};
+        row->trial_j = energies_trial_j(subject, row->setting, self->energy_device);
+        if (!isnan(self->target)) {
+            row->target_met =
+                sample_meets(row->sample, self->target, self->metric.goal == GOAL_MIN);
+            row->p_target = stats_one_sided_p(stats_mean(row->sample->summary), self->target,
+                                              self->metric.goal != GOAL_MIN);
+        }
+    }
+    free(comparisons);
+    sort_rows(&list);
+    return list;
+}
+
+static finding_list list_main(const findings *self, bool *shown, size_t *versus) {
+    const study *subject = self->study;
+    standing *standings = selection_standings(subject, self->by);
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        shown[i] = !subject->settings[i].untuned;
+        const size_t other =
+            subject->has_baseline ? subject->settings[i].versus : standings[i].leader;
+        versus[i] = shown[i] && other != i ? other : NO_SETTING;
+    }
+    const finding_list list = list_rows(self, STAGE_MAIN, shown, versus, standings);
+    free(standings);
+    return list;
+}
+
+static size_t fresh_versus(const study *subject, const bool *finalists, size_t setting) {
+    const study_setting *own = &subject->settings[setting];
+    if (own->versus == NO_SETTING || !subject->retuned || own->untuned) {
+        return own->versus != NO_SETTING && finalists[own->versus] ? own->versus : NO_SETTING;
+    }
+    const size_t contest = subject->settings[own->versus].contest;
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        const study_setting *other = &subject->settings[i];
+        if (finalists[i] && !other->untuned && other->contest == contest && i != setting) {
+            return i;
+        }
+    }
+    return NO_SETTING;
+}
+
+static finding_list list_fresh(const findings *self, bool *shown, size_t *versus) {
+    selection_finalists(shown, self->study);
+    for (size_t i = 0; i < self->study->setting_count; i++) {
+        versus[i] = shown[i] ? fresh_versus(self->study, shown, i) : NO_SETTING;
+    }
+    return list_rows(self, STAGE_FRESH, shown, versus, NULL);
+}
+
+findings findings_new(const study *subject, metric measure, double target) {
+    findings self = {subject, measure, selection_metric(subject, measure), target};
+    const char *most_used = subject->devices.count ? subject->devices.items[0] : "";
+    self.timed_device = measure.device ? measure.device : most_used;
+    self.energy_device = energies_device(subject, self.timed_device);
+    bool *shown = memory_new(subject->setting_count, sizeof *shown);
+    size_t *versus = memory_new(subject->setting_count, sizeof *versus);
+    self.main = list_main(&self, shown, versus);
+    self.fresh = list_fresh(&self, shown, versus);
+    self.effects = effects_estimate(&self.main.analysis);
+    self.rule = selection_apply_rule(subject);
+    free(versus);
+    free(shown);
+    return self;
+}
+
+void findings_free(findings *self) {
+    analysis_free(&self->main.analysis);
+    analysis_free(&self->fresh.analysis);
+    free(self->main.rows);
+    free(self->fresh.rows);
+    effects_free(&self->effects);
+    rule_outcome_free(self->rule);
+}
+
+finding_list findings_abridge(const findings *self, const finding_list *list) {
+    const study *subject = self->study;
+    finding_list kept = {list->analysis, memory_new(list->count, sizeof(finding))};
+    memcpy(kept.rows, list->rows, list->count * sizeof(finding));
+    qsort_r(kept.rows, list->count, sizeof(finding), findings_order_by_mean, &kept.analysis);
+    size_t *taken = memory_new(subject->contest_count, sizeof *taken);
+    bool *shown = memory_new(subject->setting_count, sizeof *shown);
+    for (const finding *row = kept.rows; row < kept.rows + list->count; row++) {
+        const size_t setting = (size_t)(row->setting - subject->settings);
+        shown[setting] = taken[row->setting->contest]++ < self->most_rows || !self->most_rows ||
+                         list->analysis.stage == STAGE_FRESH || row->standing.leader == setting ||
+                         (self->rule && self->rule->pick == setting);
+    }
+    for (const finding *row = list->rows; row < list->rows + list->count; row++) {
+        if (shown[row->setting - subject->settings]) {
+            kept.rows[kept.count++] = *row;
+        }
+    }
+    free(shown);
+    free(taken);
+    return kept;
+}
+
+const finding *findings_of_arm(const findings *self, const char *arm, bool untuned) {
+    for (size_t i = 0; i < self->fresh.count; i++) {
+        const study_setting *setting = self->fresh.rows[i].setting;
+        if (setting->untuned == untuned &&
+            (!self->study->reference || string_equal(setting->arm, arm))) {
+            return &self->fresh.rows[i];
+        }
+    }
+    return NULL;
+}
+
+const char *timing_metric(const study *subject) {
+    if (strings_contain(&subject->metric_names, "train_s")) {
+        return "train_s";
+    }
+    return strings_contain(&subject->metric_names, "wall_s") ? "wall_s" : NULL;
+}
+
+timing timing_median(trial_list trials, const char *time_metric, const char *device) {
+    /* Times taken alone fill the array from its start, and shared ones from its end. */
+    double *seconds = memory_new(trials.count, sizeof *seconds);
+    size_t alone = 0;
+    size_t shared = 0;
+    for (size_t i = 0; time_metric && i < trials.count; i++) {
+        const trial_record *trial = trials.items[i];
+        const double value = trial_metric_value(trial, time_metric);
+        if (trial->status == TRIAL_OK && isfinite(value) &&
+            string_equal(trial_device(trial), device)) {
+            seconds[trial->shared ? trials.count - ++shared : alone++] = value;
+        }
+    }
+    const timing median = {alone ? stats_median(seconds, alone)
+                                 : stats_median(seconds + trials.count - shared, shared),
+                           !alone && shared};
+    free(seconds);
+    return median;
+}

@@ -1,0 +1,186 @@
+#include "analysis/effects.h"
+
+#include "base/members.h"
+#include "base/memory.h"
+
+#include <math.h>
+
+enum { MOST_FACTORS = 16 };
+
+/* The settings of one sweep point. Bit f of a cell's number says that factor f is toggled. */
+typedef struct cube {
+    const json_t *factors;
+    size_t cell_count;
+    const sample **cells;
+    const char *point;
+} cube;
+
+static size_t order_of(size_t cell) {
+    return (size_t)__builtin_popcountll(cell);
+}
+
+/* NO_SETTING for a setting outside the factorial. */
+static size_t cell_of(const study *subject, const study_setting *setting, const json_t *factors) {
+    const json_t *toggled = json_object_get(setting->entry, "toggled");
+    size_t cell = 0;
+    for (size_t i = 0; i < json_array_size(toggled); i++) {
+        for (size_t f = 0; f < json_array_size(factors); f++) {
+            const json_t *name = json_object_get(json_array_get(factors, f), "name");
+            cell |= (size_t)json_equal(name, json_array_get(toggled, i)) << f;
+        }
+    }
+    const bool inside = cell > 0 || string_equal(setting->arm, subject->reference);
+    return inside && !setting->untuned ? cell : NO_SETTING;
+}
+
+/* Fills `values` with each cell's result for the seed. Seeds must be asked for in rising order. */
+static bool gather(double *values, size_t *positions, const cube *self, uint64_t seed) {
+    for (size_t cell = 0; cell < self->cell_count; cell++) {
+        const sample *results = self->cells[cell];
+        size_t *at = &positions[cell];
+        while (results && *at < results->summary.n && results->trials[*at]->seed < seed) {
+            ++*at;
+        }
+        if (!results || *at == results->summary.n || results->trials[*at]->seed != seed) {
+            return false;
+        }
+        values[cell] = results->values[*at];
+    }
+    return true;
+}
+
+/* Yates's algorithm: along each factor, the pair of results becomes its mean and its difference. */
+static void results_to_effects(double *values, size_t cell_count) {
+    for (size_t bit = 1; bit < cell_count; bit *= 2) {
+        for (size_t cell = 0; cell < cell_count; cell++) {
+            if (!(cell & bit)) {
+                const double without = values[cell];
+                const double with = values[cell | bit];
+                values[cell] = (with + without) / 2;
+                values[cell | bit] = with - without;
+            }
+        }
+    }
+}
+
+static char *name_of(const cube *self, size_t cell) {
+    text name = {0};
+    for (size_t f = 0; f < json_array_size(self->factors); f++) {
+        const char *label = member_text(json_array_get(self->factors, f), "label");
+        if (cell & ((size_t)1 << f)) {
+            text_printf(&name, "%s%s", name.length ? " \u00d7 " : "", label ? label : "?");
+        }
+    }
+    return text_take(&name);
+}
+
+static int by_order_and_size(const void *left, const void *right) {
+    const effect *a = left;
+    const effect *b = right;
+    if (a->order != b->order) {
+        return a->order < b->order ? -1 : 1;
+    }
+    const double of_a = fabs(a->estimate.value);
+    const double of_b = fabs(b->estimate.value);
+    return (of_a < of_b) - (of_a > of_b);
+}
+
+static void add_effects(effect_list *list, const cube *self) {
+    const sample *corner = self->cells[0];
+    const size_t most_seeds = corner ? corner->summary.n : 0;
+    double *by_seed = memory_new(most_seeds, self->cell_count * sizeof *by_seed);
+    size_t *positions = memory_new(self->cell_count, sizeof *positions);
+    size_t seeds = 0;
+    double magnitude = 0;
+    for (size_t i = 0; i < most_seeds; i++) {
+        double *values = &by_seed[seeds * self->cell_count];
+        if (gather(values, positions, self, corner->trials[i]->seed)) {
+            results_to_effects(values, self->cell_count);
+            magnitude = fmax(magnitude, fabs(values[0]));
+            seeds++;
+        }
+    }
+    const size_t first = list->count;
+    const bool all_orders = json_array_size(self->factors) <= EFFECTS_ALL_ORDERS_UP_TO;
+    double *values = memory_new(seeds, sizeof *values);
+    for (size_t cell = 1; cell < self->cell_count; cell++) {
+        if (all_orders || order_of(cell) <= 2) {
+            for (size_t i = 0; i < seeds; i++) {
+                values[i] = by_seed[(i * self->cell_count) + cell];
+            }
+            const double operands = ldexp(magnitude, (int)order_of(cell));
+            const stats_summary summary = stats_summarize_derived(values, seeds, operands);
+            *ARRAY_PUSH(list->items, list->count) = (effect){
+                name_of(self, cell), self->point, order_of(cell), seeds, stats_mean(summary), NAN};
+        }
+    }
+    if (list->count > first) {
+        qsort(&list->items[first], list->count - first, sizeof(effect), by_order_and_size);
+    }
+    free(values);
+    free(positions);
+    free(by_seed);
+}
+
+/* The cubes in the order of their points. */
+static cube *fill_cubes(size_t *count, const analysis *results, const json_t *factors) {
+    const study *subject = results->study;
+    const size_t cell_count = (size_t)1 << json_array_size(factors);
+    cube *cubes = NULL;
+    json_t *by_point = json_object();
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        const size_t cell = cell_of(subject, &subject->settings[i], factors);
+        const char *point = subject->settings[i].point_label;
+        if (cell == NO_SETTING) {
+            continue;
+        }
+        const json_t *known = json_object_get(by_point, point);
+        cube *owner = cubes && known ? &cubes[json_integer_value(known)] : NULL;
+        if (!owner) {
+            (void)json_object_set_new(by_point, point, json_integer((json_int_t)*count));
+            owner = ARRAY_PUSH(cubes, *count);
+            *owner = (cube){factors, cell_count,
+                            (const sample **)memory_new(cell_count, sizeof(void *)), point};
+        }
+        owner->cells[cell] = &results->samples[i];
+    }
+    json_decref(by_point);
+    return cubes;
+}
+
+effect_list effects_estimate(const analysis *results) {
+    const study *subject = results->study;
+    const char *design = member_text(subject->plan, "design");
+    const json_t *factors = json_object_get(subject->plan, "factors");
+    effect_list list = {0};
+    if (!design || !string_equal(design, "factorial") || !subject->reference ||
+        json_array_size(factors) > MOST_FACTORS) {
+        return list;
+    }
+    size_t cube_count = 0;
+    cube *cubes = fill_cubes(&cube_count, results, factors);
+    for (size_t i = 0; i < cube_count; i++) {
+        add_effects(&list, &cubes[i]);
+        free((void *)cubes[i].cells);
+    }
+    free(cubes);
+
+    double *p = memory_new(list.count, sizeof *p);
+    for (size_t i = 0; i < list.count; i++) {
+        p[i] = list.items[i].estimate.p;
+    }
+    correct_family(p, list.count);
+    for (size_t i = 0; i < list.count; i++) {
+        list.items[i].p_holm = p[i];
+    }
+    free(p);
+    return list;
+}
+
+void effects_free(effect_list *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        free(self->items[i].name);
+    }
+    free(self->items);
+    *self = (effect_list){0};
+}

@@ -1,0 +1,34 @@
+/* What a metric's name tells, and which metric a table is about. */
+#ifndef ABLATE_ANALYSIS_METRIC_H
+#define ABLATE_ANALYSIS_METRIC_H
+
+#include "analysis/results.h"
+
+typedef enum metric_goal { GOAL_UNKNOWN, GOAL_MIN, GOAL_MAX } metric_goal;
+
+/* The choices of `--goal`, in that order, ending with NULL. */
+extern const char *const metric_goal_names[];
+
+typedef struct metric {
+    const char *name;
+    const char *unit; /* or NULL */
+    metric_goal goal; /* an unknown one counts as GOAL_MAX */
+    /* Times, rates and energies are never pooled across device types. Where a study has several,
+     * this is the one whose trials count; otherwise NULL. */
+    const char *device;
+} metric;
+
+metric_goal metric_goal_of_name(const char *name);
+/* Whether it measures the machine as much as the setting: train_s, targets_per_s, energy_j. */
+bool metric_depends_on_device(const char *name);
+
+/* The plan's headline, or else the first metric that looks like a result; "" without any. */
+const char *metric_headline(const study *subject);
+/* Takes the study's spelling of `name`, the plan's goal for its headline, and the device with the
+ * most trials. */
+metric metric_of(const study *subject, const char *name);
+
+/* `a` is strictly better than `b`. */
+bool metric_prefers(metric measure, double a, double b);
+
+#endif

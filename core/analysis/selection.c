@@ -1,0 +1,205 @@
+#include "analysis/selection.h"
+
+#include "base/members.h"
+#include "base/memory.h"
+#include "store/stored_plan.h"
+
+#include <math.h>
+
+metric selection_metric(const study *subject, metric shown) {
+    const char *name = member_text(subject->select, "by");
+    if (!name && subject->fresh_seeds.count > 0) {
+        name = metric_headline(subject); /* which chose the finalists */
+    }
+    if (!name || string_equal_fold(name, shown.name)) {
+        return shown;
+    }
+    metric by = metric_of(subject, name);
+    if (by.goal == GOAL_UNKNOWN) {
+        by.goal = metric_of(subject, metric_headline(subject)).goal;
+    }
+    return by;
+}
+
+/* Where keys move together, the first gives the order. */
+static double position_of(const json_t *value) {
+    return json_number_value(json_is_array(value) ? json_array_get(value, 0) : value);
+}
+
+static bool is_on_edge(const json_t *axis, const json_t *value) {
+    const json_t *values = json_object_get(axis, "values");
+    bool below = false;
+    bool above = false;
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        below |= position_of(json_array_get(values, i)) < position_of(value);
+        above |= position_of(json_array_get(values, i)) > position_of(value);
+    }
+    return json_is_true(json_object_get(axis, "ordered")) && below != above;
+}
+
+void selection_list_edges(strings *axes, const study *subject, const study_setting *setting) {
+    for (size_t i = 0; !subject->random_search && i < json_array_size(setting->point); i++) {
+        const json_t *axis = json_array_get(subject->axes, i);
+        const char *name = member_text(axis, "name");
+        if (name && is_on_edge(axis, json_array_get(setting->point, i)) &&
+            !strings_contain(axes, name)) {
+            strings_add(axes, name);
+        }
+    }
+}
+
+static bool is_on_any_edge(const study *subject, const study_setting *setting) {
+    strings axes = {0};
+    selection_list_edges(&axes, subject, setting);
+    const bool any = axes.count > 0;
+    strings_free(&axes);
+    return any;
+}
+
+standing *selection_standings(const study *subject, metric by) {
+    const size_t count = subject->setting_count;
+    analysis ranked = analysis_new(subject, by, STAGE_MAIN);
+    size_t *leaders = analysis_leaders(&ranked);
+    size_t *versus = memory_new(count, sizeof *versus);
+    standing *standings = memory_new(count, sizeof *standings);
+    for (size_t i = 0; i < count; i++) {
+        const study_setting *setting = &subject->settings[i];
+        standings[i].leader = leaders[setting->contest];
+        /* Beside a baseline, an arm without a sweep has no one to beat. */
+        const bool contested = setting->point || (!subject->reference && count > 1);
+        standings[i].best = contested && standings[i].leader == i && analysis_may_win(&ranked, i);
+        standings[i].edge = standings[i].best && is_on_any_edge(subject, setting);
+        versus[i] = standings[i].leader == i ? NO_SETTING : standings[i].leader;
+    }
+    comparison *gaps = analysis_compare(&ranked, versus);
+    for (size_t i = 0; i < count; i++) {
+        standings[i].tie = versus[i] != NO_SETTING && standings[versus[i]].best &&
+                           analysis_may_win(&ranked, i) &&
+                           (comparison_unresolved(&gaps[i]) || gaps[i].difference.value == 0);
+    }
+    free(gaps);
+    free(versus);
+    free(leaders);
+    analysis_free(&ranked);
+    return standings;
+}
+
+bool rule_is_met(const rule_outcome *self, const sample *results) {
+    return sample_meets(results, self->limit, self->at_most);
+}
+
+/* A key of the configuration, or else a metric's median. */
+static double cost_of(const study *subject, size_t setting, analysis *measured) {
+    json_t *config =
+        stored_setting_object(subject->plan, subject->settings[setting].entry, "config");
+    const json_t *value = json_object_get(config, measured->metric.name);
+    sample *costs = &measured->samples[setting];
+    const double cost = json_is_number(value) ? json_number_value(value)
+                                              : stats_median(costs->values, costs->summary.n);
+    json_decref(config);
+    return cost;
+}
+
+/* Of two that cost the same, the one further inside the bound comes first. */
+static int by_cost(const void *left, const void *right, void *context) {
+    const rule_outcome *rule = context;
+    const candidate *a = left;
+    const candidate *b = right;
+    if (a->cost != b->cost) {
+        return a->cost < b->cost ? -1 : 1;
+    }
+    const double of_a = rule->bounded.samples[a->setting].summary.mean;
+    const double of_b = rule->bounded.samples[b->setting].summary.mean;
+    if (isnan(of_a) != isnan(of_b)) {
+        return isnan(of_a) ? 1 : -1;
+    }
+    if (of_a < of_b || of_a > of_b) {
+        return (of_a < of_b) == rule->at_most ? -1 : 1;
+    }
+    return (a->setting > b->setting) - (a->setting < b->setting);
+}
+
+static void rank_candidates(rule_outcome *self, const study *subject) {
+    analysis costs = analysis_new(subject, metric_of(subject, self->cost_name), STAGE_MAIN);
+    self->candidates = memory_new(subject->setting_count, sizeof *self->candidates);
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        const double cost = cost_of(subject, i, &costs);
+        if (!subject->settings[i].untuned && !subject->settings[i].foreign && !isnan(cost)) {
+            self->candidates[self->candidate_count++] =
+                (candidate){i, cost, rule_is_met(self, &self->bounded.samples[i])};
+        }
+    }
+    analysis_free(&costs);
+    qsort_r(self->candidates, self->candidate_count, sizeof *self->candidates, by_cost, self);
+}
+
+rule_outcome *selection_apply_rule(const study *subject) {
+    const json_t *rule = json_object_get(subject->select, "rule");
+    const char *relation = member_text(rule, "relation");
+    const char *bounded = member_text(rule, "metric");
+    if (!member_text(rule, "cheapest") || !relation || !bounded) {
+        return NULL;
+    }
+    rule_outcome *self = memory_new(1, sizeof *self);
+    self->cost_name = member_text(rule, "cheapest");
+    self->at_most = string_equal(relation, "<=");
+    self->bound = json_number_value(json_object_get(rule, "bound"));
+    self->margin = json_number_value(json_object_get(rule, "margin"));
+    self->limit = self->at_most ? self->bound - self->margin : self->bound + self->margin;
+    self->bounded = analysis_new(subject, metric_of(subject, bounded), STAGE_MAIN);
+    rank_candidates(self, subject);
+    self->pick = NO_SETTING;
+    for (size_t i = 0; i < self->candidate_count && self->pick == NO_SETTING; i++) {
+        self->pick = self->candidates[i].meets ? self->candidates[i].setting : NO_SETTING;
+    }
+    return self;
+}
+
+void rule_outcome_free(rule_outcome *self) {
+    if (self) {
+        analysis_free(&self->bounded);
+        free(self->candidates);
+        free(self);
+    }
+}
+
+/* A retuned arm meets the reference arm's own winner, not its run at the same point. */
+static void choose(bool *chosen, const study *subject, size_t winner) {
+    chosen[winner] = true;
+    if (!subject->retuned && subject->settings[winner].versus != NO_SETTING) {
+        chosen[subject->settings[winner].versus] = true;
+    }
+}
+
+static void choose_leaders(bool *chosen, const study *subject) {
+    const metric by = selection_metric(subject, metric_of(subject, metric_headline(subject)));
+    analysis ranked = analysis_new(subject, by, STAGE_MAIN);
+    size_t *leaders = analysis_leaders(&ranked);
+    for (size_t i = 0; i < subject->contest_count; i++) {
+        if (analysis_may_win(&ranked, leaders[i]) && !subject->settings[leaders[i]].foreign) {
+            choose(chosen, subject, leaders[i]);
+        }
+    }
+    free(leaders);
+    analysis_free(&ranked);
+}
+
+void selection_finalists(bool *chosen, const study *subject) {
+    const bool planned = subject->fresh_seeds.count > 0;
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        const study_setting *setting = &subject->settings[i];
+        /* A CSV keeps no rules, only who was run. */
+        chosen[i] = planned ? setting->untuned && !setting->foreign
+                            : setting->trials[STAGE_FRESH].count > 0;
+    }
+    if (!planned) {
+        return;
+    }
+    rule_outcome *rule = selection_apply_rule(subject);
+    if (!rule) {
+        choose_leaders(chosen, subject);
+    } else if (rule->pick != NO_SETTING) {
+        choose(chosen, subject, rule->pick);
+    }
+    rule_outcome_free(rule);
+}

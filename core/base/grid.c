@@ -1,0 +1,362 @@
+#include "base/grid.h"
+
+#include "base/decode.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/terminal.h"
+#include "base/csv.h"
+#include "base/escape.h"
+
+#include <assert.h>
+#include <jansson.h>
+#include <math.h>
+#include <string.h>
+
+enum { NOTE_WIDTH = 100, COLUMN_GAP = 2, SHORTEST_MARKDOWN_RULE = 3 };
+
+const char *const grid_format_names[] = {"text", "markdown", "latex", "csv", "json", NULL};
+
+typedef enum cell_kind { CELL_TEXT, CELL_NAME, CELL_NUMBER } cell_kind;
+
+typedef struct cell {
+    char *shown;
+    double value;
+    cell_kind kind;
+    bool emphasized;
+} cell;
+
+struct grid {
+    char *title;
+    grid_align *aligns;
+    size_t column_count;
+    cell *cells; /* row by row, starting with the headings */
+    size_t cell_count;
+    strings notes;
+};
+
+grid *grid_new(const char *title) {
+    grid *table = memory_new(1, sizeof *table);
+    table->title = title ? string_copy(title) : NULL;
+    return table;
+}
+
+void grid_free(grid *table) {
+    if (!table) {
+        return;
+    }
+    for (size_t i = 0; i < table->cell_count; i++) {
+        free(table->cells[i].shown);
+    }
+    free(table->cells);
+    free(table->aligns);
+    free(table->title);
+    strings_free(&table->notes);
+    free(table);
+}
+
+static void add_cell(grid *table, cell added) {
+    *ARRAY_PUSH(table->cells, table->cell_count) = added;
+}
+
+void grid_column(grid *table, const char *heading, grid_align align) {
+    assert(table->cell_count == table->column_count);
+    *ARRAY_PUSH(table->aligns, table->column_count) = align;
+    add_cell(table, (cell){.shown = string_copy(heading)});
+}
+
+void grid_text(grid *table, const char *format, ...) {
+    text shown = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&shown, format, arguments);
+    va_end(arguments);
+    add_cell(table, (cell){.shown = text_take(&shown)});
+}
+
+void grid_name(grid *table, const char *name) {
+    add_cell(table, (cell){.shown = string_copy(name), .kind = CELL_NAME});
+}
+
+void grid_number(grid *table, double value, const char *format, ...) {
+    text shown = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&shown, format, arguments);
+    va_end(arguments);
+    add_cell(table, (cell){.shown = text_take(&shown), .value = value, .kind = CELL_NUMBER});
+}
+
+void grid_blank(grid *table) {
+    add_cell(table, (cell){.shown = string_copy(""), .value = NAN, .kind = CELL_NUMBER});
+}
+
+void grid_emphasize(grid *table) {
+    assert(table->cell_count > 0);
+    table->cells[table->cell_count - 1].emphasized = true;
+}
+
+void grid_note(grid *table, const char *format, ...) {
+    text note = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&note, format, arguments);
+    va_end(arguments);
+    strings_adopt(&table->notes, text_take(&note));
+}
+
+/* How one of the formats for people draws a row. */
+typedef struct style {
+    char *(*escape)(const char *string);
+    const char *row_start, *between, *row_end;
+    const char *bold_start, *bold_end;
+    size_t least_width;
+} style;
+
+/* The escaped cells, and the width of each column. */
+typedef struct layout {
+    const grid *table;
+    const style *style;
+    strings cells;
+    size_t *widths;
+} layout;
+
+static layout lay_out(const grid *table, const style *look) {
+    layout laid = {table, look, .widths = memory_new(table->column_count, sizeof(size_t))};
+    for (size_t i = 0; i < table->cell_count; i++) {
+        char *escaped = look->escape(table->cells[i].shown);
+        if (table->cells[i].emphasized && *look->bold_start && *escaped) {
+            char *plain = string_trim(escaped);
+            escaped = string_printf("%s%s%s", look->bold_start, plain, look->bold_end);
+            free(plain);
+        }
+        size_t *width = &laid.widths[i % table->column_count];
+        const size_t own = terminal_width(escaped);
+        *width = own > *width ? own : *width;
+        *width = look->least_width > *width ? look->least_width : *width;
+        strings_adopt(&laid.cells, escaped);
+    }
+    return laid;
+}
+
+static void layout_free(layout *laid) {
+    strings_free(&laid->cells);
+    free(laid->widths);
+}
+
+static void add_repeated(text *line, char character, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        text_add_char(line, character);
+    }
+}
+
+/* Prints the line without trailing spaces, and frees it. */
+static void finish_line(FILE *out, text *line) {
+    size_t length = line->length;
+    while (length > 0 && line->data[length - 1] == ' ') {
+        length--;
+    }
+    (void)fprintf(out, "%.*s\n", (int)length, text_string(line));
+    text_free(line);
+}
+
+static void print_rows(FILE *out, const layout *laid, size_t first, size_t end) {
+    const size_t columns = laid->table->column_count;
+    assert(laid->cells.items);
+    for (size_t row = first; row < end; row++) {
+        text line = {0};
+        for (size_t column = 0; column < columns; column++) {
+            const char *shown = laid->cells.items[(row * columns) + column];
+            const size_t padding = laid->widths[column] - terminal_width(shown);
+            const bool right = laid->table->aligns[column] == GRID_RIGHT;
+            text_add(&line, column == 0 ? laid->style->row_start : laid->style->between);
+            add_repeated(&line, ' ', right ? padding : 0);
+            text_add(&line, shown);
+            add_repeated(&line, ' ', right ? 0 : padding);
+        }
+        text_add(&line, laid->style->row_end);
+        finish_line(out, &line);
+    }
+}
+
+/* With the headings. */
+static size_t row_count(const grid *table) {
+    assert(table->column_count > 0);
+    return table->cell_count / table->column_count;
+}
+
+static void print_escaped(FILE *out, const style *look, const char *before, const char *string,
+                          const char *after) {
+    if (string) {
+        char *escaped = look->escape(string);
+        (void)fprintf(out, "%s%s%s", before, escaped, after);
+        free(escaped);
+    }
+}
+
+static void print_wrapped(FILE *out, const char *note) {
+    char *safe = terminal_safe(note);
+    strings words = string_split(safe, " ");
+    size_t width = 0;
+    for (size_t i = 0; i < words.count; i++) {
+        const size_t own = terminal_width(words.items[i]);
+        const bool breaks = i > 0 && width + 1 + own > NOTE_WIDTH;
+        const char *gap = i > 0 ? " " : "";
+        (void)fprintf(out, "%s%s", breaks ? "\n  " : gap, words.items[i]);
+        width = (breaks ? 2 : width + strlen(gap)) + own;
+    }
+    (void)fputc('\n', out);
+    strings_free(&words);
+    free(safe);
+}
+
+static void print_text(FILE *out, const grid *table) {
+    static const style look = {terminal_safe, "", "  ", "", "", "", 0};
+    layout laid = lay_out(table, &look);
+    print_escaped(out, &look, "", table->title, "\n\n");
+    print_rows(out, &laid, 0, 1);
+    text rule = {0};
+    for (size_t column = 0; column < table->column_count; column++) {
+        add_repeated(&rule, *table->cells[column].shown ? '-' : ' ', laid.widths[column]);
+        add_repeated(&rule, ' ', COLUMN_GAP);
+    }
+    finish_line(out, &rule);
+    print_rows(out, &laid, 1, row_count(table));
+    (void)fputs(table->notes.count ? "\n" : "", out);
+    for (size_t i = 0; i < table->notes.count; i++) {
+        print_wrapped(out, table->notes.items[i]);
+    }
+    layout_free(&laid);
+}
+
+static void print_markdown(FILE *out, const grid *table) {
+    static const style look = {escape_markdown,       "| ", " | ", " |", "**", "**",
+                               SHORTEST_MARKDOWN_RULE};
+    layout laid = lay_out(table, &look);
+    print_escaped(out, &look, "**", table->title, "**\n\n");
+    print_rows(out, &laid, 0, 1);
+    text rule = {0};
+    for (size_t column = 0; column < table->column_count; column++) {
+        const bool right = table->aligns[column] == GRID_RIGHT;
+        text_add(&rule, right ? "| " : "| :");
+        add_repeated(&rule, '-', laid.widths[column] - 1);
+        text_add(&rule, right ? ": " : " ");
+    }
+    text_add_char(&rule, '|');
+    finish_line(out, &rule);
+    print_rows(out, &laid, 1, row_count(table));
+    (void)fputs(table->notes.count ? "\n" : "", out);
+    for (size_t i = 0; i < table->notes.count; i++) {
+        print_escaped(out, &look, "- ", table->notes.items[i], "\n");
+    }
+    layout_free(&laid);
+}
+
+static void print_latex(FILE *out, const grid *table) {
+    static const style look = {escape_latex, "", " & ", " \\\\", "\\textbf{", "}", 0};
+    layout laid = lay_out(table, &look);
+    (void)fputs("% Needs \\usepackage{booktabs}; with graphicx, a wide table shrinks to fit.\n"
+                "\\begin{table}\n\\centering\\small\n",
+                out);
+    print_escaped(out, &look, "\\caption{", table->title, "}\n");
+    (void)fputs("\\providecommand{\\resizebox}[3]{#3}\n"
+                "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n"
+                "\\begin{tabular}{",
+                out);
+    for (size_t column = 0; column < table->column_count; column++) {
+        (void)fputc(table->aligns[column] == GRID_RIGHT ? 'r' : 'l', out);
+    }
+    (void)fputs("}\n\\toprule\n", out);
+    print_rows(out, &laid, 0, 1);
+    (void)fputs("\\midrule\n", out);
+    print_rows(out, &laid, 1, row_count(table));
+    (void)fputs("\\bottomrule\n\\end{tabular}}\n", out);
+    (void)fputs(table->notes.count ? "\\par\\smallskip\\footnotesize\\raggedright\n" : "", out);
+    for (size_t i = 0; i < table->notes.count; i++) {
+        print_escaped(out, &look, "", table->notes.items[i], "\\par\n");
+    }
+    (void)fputs("\\end{table}\n", out);
+    layout_free(&laid);
+}
+
+static void print_csv(FILE *out, const grid *table) {
+    for (size_t i = 0; i < table->cell_count; i++) {
+        const cell *entry = &table->cells[i];
+        if (entry->kind == CELL_NAME) {
+            csv_write_name(out, entry->shown);
+        } else if (entry->kind == CELL_TEXT) {
+            csv_write_text(out, entry->shown);
+        } else if (isfinite(entry->value)) {
+            (void)fputs(number_print(entry->value).string, out);
+        }
+        (void)fputc((i + 1) % table->column_count ? ',' : '\n', out);
+    }
+}
+
+/* JSON takes only UTF-8, and a file's name need not be. */
+static json_t *string_to_json(const char *string) {
+    char *valid = utf8_valid(string) ? string_copy(string) : terminal_safe(string);
+    json_t *value = json_string(valid);
+    free(valid);
+    return value;
+}
+
+static json_t *cell_to_json(const cell *entry) {
+    if (entry->kind != CELL_NUMBER) {
+        return string_to_json(entry->shown);
+    }
+    if (!isfinite(entry->value)) {
+        return json_null();
+    }
+    const bool whole = entry->value == floor(entry->value) && fabs(entry->value) < 0x1p53;
+    return whole ? json_integer((json_int_t)entry->value) : json_real(entry->value);
+}
+
+static void print_json(FILE *out, const grid *table) {
+    json_t *rows = json_array();
+    for (size_t row = 1; row < row_count(table); row++) {
+        json_t *object = json_object();
+        for (size_t column = 0; column < table->column_count; column++) {
+            const cell *entry = &table->cells[(row * table->column_count) + column];
+            (void)json_object_set_new(object, table->cells[column].shown, cell_to_json(entry));
+        }
+        (void)json_array_append_new(rows, object);
+    }
+    json_t *notes = json_array();
+    for (size_t i = 0; i < table->notes.count; i++) {
+        (void)json_array_append_new(notes, string_to_json(table->notes.items[i]));
+    }
+    json_t *title = table->title ? string_to_json(table->title) : json_null();
+    json_t *all = json_pack("{s:o, s:o, s:o}", "title", title, "rows", rows, "notes", notes);
+    (void)json_dumpf(all, out, JSON_INDENT(2));
+    (void)fputc('\n', out);
+    json_decref(all);
+}
+
+void grid_print_html(FILE *out, const grid *table) {
+    static const style look = {escape_html};
+    print_escaped(out, &look, "<h3>", table->title, "</h3>\n");
+    (void)fputs("<div class='scroll' tabindex='0'><table>\n", out);
+    for (size_t i = 0; i < table->cell_count; i++) {
+        const cell *entry = &table->cells[i];
+        const size_t column = i % table->column_count;
+        (void)fprintf(out, "%s<%s%s>", column == 0 ? "<tr>" : "",
+                      i < table->column_count ? "th" : "td",
+                      table->aligns[column] == GRID_RIGHT ? " class='n'" : "");
+        print_escaped(out, &look, entry->emphasized ? "<b>" : "", entry->shown,
+                      entry->emphasized ? "</b>" : "");
+        (void)fputs(column + 1 == table->column_count ? "\n" : "", out);
+    }
+    (void)fputs("</table></div>\n", out);
+    for (size_t i = 0; i < table->notes.count; i++) {
+        print_escaped(out, &look, "<p class='note'>", table->notes.items[i], "</p>\n");
+    }
+}
+
+void grid_print(FILE *out, const grid *table, grid_format format) {
+    static void (*const printers[])(FILE *, const grid *) = {
+        [GRID_TEXT] = print_text, [GRID_MARKDOWN] = print_markdown, [GRID_LATEX] = print_latex,
+        [GRID_CSV] = print_csv,   [GRID_JSON] = print_json,
+    };
+    assert(table->column_count > 0 && table->cell_count % table->column_count == 0);
+    printers[format](out, table);
+}

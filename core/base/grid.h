@@ -1,0 +1,47 @@
+/* A table of text cells, and its rendering in each output format. All escaping happens here: give
+ * cells as they should be read. */
+#ifndef ABLATE_BASE_GRID_H
+#define ABLATE_BASE_GRID_H
+
+#include <stddef.h>
+#include <stdio.h>
+
+typedef enum grid_format {
+    GRID_TEXT,
+    GRID_MARKDOWN,
+    GRID_LATEX,
+    GRID_CSV,  /* header and rows only */
+    GRID_JSON, /* {"title", "rows": [{heading: cell}], "notes"} */
+} grid_format;
+
+/* The choices of `--format`, in the order above, ending with NULL. */
+extern const char *const grid_format_names[];
+
+typedef enum grid_align { GRID_LEFT, GRID_RIGHT } grid_align;
+
+typedef struct grid grid;
+
+/* `title` may be NULL. */
+grid *grid_new(const char *title);
+void grid_free(grid *table);
+
+/* Add every column first, then cells from left to right; a full row starts the next. */
+void grid_column(grid *table, const char *heading, grid_align align);
+__attribute__((format(printf, 2, 3))) void grid_text(grid *table, const char *format, ...);
+/* Text that a spreadsheet must not take for a number or a date either. */
+void grid_name(grid *table, const char *name);
+/* A cell that people see as the formatted text, while CSV and JSON get `value` in full. If `value`
+ * is not finite they get an empty cell and null. */
+__attribute__((format(printf, 3, 4))) void grid_number(grid *table, double value,
+                                                       const char *format, ...);
+void grid_blank(grid *table);
+/* Sets the last cell in bold, where the format has it. */
+void grid_emphasize(grid *table);
+/* A footnote. */
+__attribute__((format(printf, 2, 3))) void grid_note(grid *table, const char *format, ...);
+
+void grid_print(FILE *out, const grid *table, grid_format format);
+/* As a caption, a table and a list of notes. Cells of right-aligned columns have the class "n". */
+void grid_print_html(FILE *out, const grid *table);
+
+#endif

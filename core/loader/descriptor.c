@@ -1,0 +1,181 @@
+#include "loader/descriptor.h"
+
+#include "base/memory.h"
+#include "loader/option.h"
+
+#include <string.h>
+
+static void copy_known_part(void *to, size_t full_size, const void *from, size_t given_size) {
+    memcpy(to, from, given_size < full_size ? given_size : full_size);
+}
+
+bool descriptor_name_is_valid(const char *name) {
+    return name && *name && name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] == '\0';
+}
+
+static ablate_option *copy_options(const ablate_plugin *entry) {
+    ablate_option *table = NULL;
+    size_t count = 0;
+    for (const char *row = (const char *)entry->options;; row += entry->option_size) {
+        ablate_option *option = ARRAY_PUSH(table, count);
+        if (row) {
+            copy_known_part(option, sizeof *option, row, entry->option_size);
+        }
+        if (!option->name) {
+            return table;
+        }
+    }
+}
+
+static const char *flaw_of_option(const ablate_plugin *entry, const ablate_option *option) {
+    const size_t size = option_field_size(option);
+    if (!descriptor_name_is_valid(option->name)) {
+        return "needs a name of lower-case letters, digits and underscores";
+    }
+    if (option_find(entry->options, option->name) != option) {
+        return "is declared twice";
+    }
+    if (!size) {
+        return "has an unknown type";
+    }
+    if (size > entry->state_size || option->offset > entry->state_size - size) {
+        return "lies outside the state; set .state_size, and give the field its type's C type";
+    }
+    if (option->type == ABLATE_OPTION_CHOICE && (!option->choices || !option->choices[0])) {
+        return "has no choices";
+    }
+    json_t *preset = option_preset(option);
+    const bool refused = option->preset && !preset;
+    json_decref(preset);
+    return refused ? "has a preset that its own type or limits refuse" : NULL;
+}
+
+static const char *missing_model_hook(const ablate_model *model) {
+    if (!model->groups || !model->groups[0]) {
+        return "groups";
+    }
+    for (const char *const *group = model->groups; *group; group++) {
+        if (!descriptor_name_is_valid(*group)) {
+            return "groups named in lower-case letters, digits and underscores";
+        }
+    }
+    const uint32_t tokens = 1U << ABLATE_DATA_TOKENS;
+    if (model->data_kinds & tokens && !model->score) {
+        return "score, since it takes tokens";
+    }
+    const bool predicts = model->predict || model->data_kinds == tokens;
+    const bool whole = model->setup && model->init && model->backpropagate && predicts;
+    return whole ? NULL : "setup, init, backpropagate and predict";
+}
+
+static const char *missing_dataset_hook(const ablate_dataset *data) {
+    if (data->kind > ABLATE_DATA_TOKENS) {
+        return "a known kind of data";
+    }
+    if (data->kind == ABLATE_DATA_TOKENS && !data->read) {
+        return "read, since it gives tokens";
+    }
+    return data->load ? NULL : "load";
+}
+
+static const char *missing_hook(const plugin *copy) {
+    const ablate_backend *backend = &copy->hooks.backend;
+    switch (copy->entry.kind) {
+    case ABLATE_KIND_OPTIMIZER:
+        return copy->hooks.optimizer.update ? NULL : "update";
+    case ABLATE_KIND_SCHEDULE:
+        return copy->hooks.schedule.shape ? NULL : "shape";
+    case ABLATE_KIND_DATASET:
+        return missing_dataset_hook(&copy->hooks.dataset);
+    case ABLATE_KIND_MODEL:
+        return missing_model_hook(&copy->hooks.model);
+    case ABLATE_KIND_BACKEND:
+        return backend->open && backend->close && backend->family ? NULL : "open, close and family";
+    default:
+        return NULL;
+    }
+}
+
+static ablate_status check_copy(const plugin *copy, ablate_error *error) {
+    const ablate_plugin *entry = &copy->entry;
+    if (!descriptor_name_is_valid(entry->name)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "%s: a plugin needs a name of lower-case letters, digits and "
+                           "underscores",
+                           copy->path);
+    }
+    const char *missing = missing_hook(copy);
+    if (missing) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "%s: %s '%s' must provide %s", copy->path,
+                           plugin_kind_name(entry->kind), entry->name, missing);
+    }
+    for (const ablate_option *option = entry->options; option->name; option++) {
+        const char *flaw = flaw_of_option(entry, option);
+        if (flaw) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "%s: option '%s' %s", copy->path,
+                               option->name, flaw);
+        }
+    }
+    return ABLATE_OK;
+}
+
+static ablate_status check_header(const ablate_plugin *entry, const char *path,
+                                  ablate_error *error) {
+    if (entry->abi_major &&
+        (entry->abi_major != ABLATE_ABI_MAJOR || entry->abi_minor > ABLATE_ABI_MINOR)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "%s: built for plugin ABI %u.%u, but this program has ABI %d.%d; "
+                           "rebuild the plugin with this program's headers",
+                           path, entry->abi_major, entry->abi_minor, ABLATE_ABI_MAJOR,
+                           ABLATE_ABI_MINOR);
+    }
+    if (!entry->abi_major || entry->size < offsetof(ablate_plugin, summary) || !entry->hooks ||
+        entry->option_size < offsetof(ablate_option, preset) || entry->kind < ABLATE_KIND_TRICK ||
+        entry->kind > ABLATE_KIND_BACKEND) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "%s: " ABLATE_ENTRY_SYMBOL
+                           " must start with ABLATE_TRICK(hooks) or one of its siblings",
+                           path);
+    }
+    return ABLATE_OK;
+}
+
+ablate_status descriptor_copy(plugin **copy, const ablate_plugin *entry, const char *path,
+                              ablate_error *error) {
+    *copy = NULL;
+    ablate_status status = check_header(entry, path, error);
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    plugin *full = memory_new(1, sizeof *full);
+    copy_known_part(&full->entry, sizeof full->entry, entry, entry->size);
+    copy_known_part(&full->hooks, sizeof full->hooks, entry->hooks, entry->hooks_size);
+    full->entry.hooks = &full->hooks;
+    full->entry.options = copy_options(&full->entry);
+    full->entry.summary = full->entry.summary ? full->entry.summary : "";
+    full->path = string_copy(path);
+    status = check_copy(full, error);
+    if (status == ABLATE_OK) {
+        *copy = full;
+    } else {
+        descriptor_free(full);
+    }
+    return status;
+}
+
+void descriptor_free(plugin *copy) {
+    if (copy) {
+        free((void *)copy->entry.options);
+        free(copy->path);
+        free(copy);
+    }
+}
+
+const char *plugin_kind_name(ablate_kind kind) {
+    static const char *const names[] = {
+        [ABLATE_KIND_TRICK] = "trick",       [ABLATE_KIND_OPTIMIZER] = "optimizer",
+        [ABLATE_KIND_SCHEDULE] = "schedule", [ABLATE_KIND_DATASET] = "dataset",
+        [ABLATE_KIND_MODEL] = "model",       [ABLATE_KIND_BACKEND] = "backend",
+    };
+    return names[kind];
+}

@@ -1,0 +1,16 @@
+/* From the descriptor that a shared object exports to the host's checked, full-size copy. */
+#ifndef ABLATE_LOADER_DESCRIPTOR_H
+#define ABLATE_LOADER_DESCRIPTOR_H
+
+#include "loader/registry.h"
+
+/* A refusal is ABLATE_BAD_INPUT, with a message that starts with `path`. */
+ablate_status descriptor_copy(plugin **copy, const ablate_plugin *entry, const char *path,
+                              ablate_error *error);
+/* Accepts NULL. */
+void descriptor_free(plugin *copy);
+
+/* Lower-case letters, digits and underscores: for plugins, options and groups. */
+bool descriptor_name_is_valid(const char *name);
+
+#endif

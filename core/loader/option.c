@@ -1,0 +1,352 @@
+#include "loader/option.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/suggest.h"
+#include "loader/duration.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_LIST_ITEMS = COUNT_OF(((ablate_ints *)0)->values) };
+
+/* Beyond this a double skips whole numbers, so a limit up there means "none". */
+static const double LARGEST_EXACT = 9007199254740992.0;
+
+const ablate_option *option_find(const ablate_option *table, const char *name) {
+    for (; table->name; table++) {
+        if (string_equal(table->name, name)) {
+            return table;
+        }
+    }
+    return NULL;
+}
+
+strings option_names(const ablate_option *table) {
+    strings names = {0};
+    for (; table->name; table++) {
+        strings_add(&names, table->name);
+    }
+    return names;
+}
+
+bool option_is_text(const ablate_option *option) {
+    return option->type == ABLATE_OPTION_TEXT || option->type == ABLATE_OPTION_PATH;
+}
+
+static bool is_list(const ablate_option *option) {
+    return option->type == ABLATE_OPTION_INTS || option->type == ABLATE_OPTION_REALS;
+}
+
+static bool is_duration(const ablate_option *option) {
+    return option->type == ABLATE_OPTION_DURATION || option->type == ABLATE_OPTION_DURATIONS;
+}
+
+static bool is_whole(const ablate_option *option) {
+    return option->type == ABLATE_OPTION_INT || option->type == ABLATE_OPTION_INTS;
+}
+
+size_t option_field_size(const ablate_option *option) {
+    static const size_t sizes[] = {
+        [ABLATE_OPTION_BOOL] = sizeof(bool),
+        [ABLATE_OPTION_INT] = sizeof(int64_t),
+        [ABLATE_OPTION_REAL] = sizeof(double),
+        [ABLATE_OPTION_CHOICE] = sizeof(int),
+        [ABLATE_OPTION_TEXT] = sizeof(char *),
+        [ABLATE_OPTION_PATH] = sizeof(char *),
+        [ABLATE_OPTION_INTS] = sizeof(ablate_ints),
+        [ABLATE_OPTION_REALS] = sizeof(ablate_reals),
+        [ABLATE_OPTION_DURATION] = sizeof(ablate_duration),
+        [ABLATE_OPTION_DURATIONS] = sizeof(ablate_durations),
+    };
+    return (size_t)option->type < COUNT_OF(sizes) ? sizes[option->type] : 0;
+}
+
+static void describe_numbers(text *words, const ablate_option *option) {
+    text_printf(words, "%s%snumber%s", is_list(option) ? "a list of " : "a ",
+                is_whole(option) ? "whole " : "", is_list(option) ? "s" : "");
+    if (option->min == 0 && option->max == 0) {
+        return;
+    }
+    const number_text min = number_print(option->min);
+    const number_text max = number_print(option->max);
+    if (option->max >= LARGEST_EXACT) {
+        text_printf(words, " of at least %s", min.string);
+    } else if (option->min <= -LARGEST_EXACT) {
+        text_printf(words, " of at most %s", max.string);
+    } else {
+        text_printf(words, " from %s to %s", min.string, max.string);
+    }
+}
+
+char *option_describe(const ablate_option *option) {
+    text words = {0};
+    if (option->type == ABLATE_OPTION_BOOL) {
+        text_add(&words, "true or false");
+    } else if (option->type == ABLATE_OPTION_CHOICE) {
+        for (const char *const *choice = option->choices; *choice; choice++) {
+            const char *separator = choice[1] ? ", " : " or ";
+            text_printf(&words, "%s%s", words.length ? separator : "", *choice);
+        }
+    } else if (option_is_text(option)) {
+        text_add(&words, option->type == ABLATE_OPTION_PATH ? "a path" : "text");
+    } else if (is_duration(option)) {
+        text_add(&words, option->type == ABLATE_OPTION_DURATION ? "23%, 3 epochs or 109 steps"
+                                                                : "a list such as 3 epochs 80%");
+    } else {
+        describe_numbers(&words, option);
+    }
+    return text_take(&words);
+}
+
+static void add_scalar(text *words, const json_t *value) {
+    if (json_is_string(value)) {
+        text_add(words, json_string_value(value));
+    } else if (json_is_integer(value)) {
+        text_printf(words, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    } else if (json_is_real(value)) {
+        text_add(words, number_print(json_real_value(value)).string);
+    } else if (json_is_boolean(value)) {
+        text_add(words, json_is_true(value) ? "true" : "false");
+    }
+}
+
+char *option_value_text(const json_t *value) {
+    text words = {0};
+    add_scalar(&words, value);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        text_add(&words, i ? " " : "");
+        add_scalar(&words, json_array_get(value, i));
+    }
+    return text_take(&words);
+}
+
+bool has_decimal_comma(const char *written) {
+    static const char digits[] = "0123456789";
+    written += *written == '-' || *written == '+';
+    const size_t whole = strspn(written, digits);
+    if (!whole || written[whole] != ',') {
+        return false;
+    }
+    const char *fraction = written + whole + 1;
+    const size_t places = strspn(fraction, digits);
+    return places && strchr("eE% ", fraction[places]);
+}
+
+static json_t *parse_number(const ablate_option *option, const char *written) {
+    double real = 0;
+    int64_t whole = 0;
+    const bool limited = option->min != 0 || option->max != 0;
+    if (!number_parse_real(written, &real) ||
+        (limited && (real < option->min || real > option->max))) {
+        return NULL;
+    }
+    if (!is_whole(option)) {
+        return json_real(real == 0 ? 0 : real); /* -0 would be a second spelling of 0 */
+    }
+    if (number_parse_int(written, &whole)) {
+        return json_integer(whole);
+    }
+    return real == floor(real) && fabs(real) < LARGEST_EXACT ? json_integer((int64_t)real) : NULL;
+}
+
+static json_t *parse_list(const ablate_option *option, const char *written) {
+    strings items = string_split(written, " \t");
+    json_t *list = items.count <= MOST_LIST_ITEMS ? json_array() : NULL;
+    for (size_t i = 0; list && i < items.count; i++) {
+        char *item = items.items[i];
+        if (string_ends_with(item, ",")) {
+            item[strlen(item) - 1] = '\0';
+        }
+        if (json_array_append_new(list, parse_number(option, item)) != 0) {
+            json_decref(list);
+            list = NULL;
+        }
+    }
+    strings_free(&items);
+    return list;
+}
+
+static int find_choice(const ablate_option *option, const char *written) {
+    for (int i = 0; written && option->choices[i]; i++) {
+        if (string_equal_fold(option->choices[i], written)) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+static json_t *parse_path(const char *written, const char *folder) {
+    if (!folder || !*written) {
+        return json_string(written);
+    }
+    char *joined = path_join(folder, written);
+    char *absolute = path_absolute(joined);
+    json_t *value = json_string(absolute);
+    free(absolute);
+    free(joined);
+    return value;
+}
+
+static json_t *parse_durations(const ablate_option *option, const char *written,
+                               ablate_error *error) {
+    ablate_durations spans = {.count = 1};
+    const ablate_status status = option->type == ABLATE_OPTION_DURATION
+                                     ? duration_parse(spans.values, written, error)
+                                     : durations_parse(&spans, written, error);
+    if (status != ABLATE_OK) {
+        return NULL;
+    }
+    char *spelling = durations_text(spans.values, spans.count);
+    json_t *value = json_string(spelling);
+    free(spelling);
+    return value;
+}
+
+/* Only a duration leaves a message in `error`. */
+static json_t *parse_value(const ablate_option *option, const char *written, const char *folder,
+                           ablate_error *error) {
+    bool truth = false;
+    switch (option->type) {
+    case ABLATE_OPTION_BOOL:
+        return number_parse_bool(written, &truth) ? json_boolean(truth) : NULL;
+    case ABLATE_OPTION_INT:
+    case ABLATE_OPTION_REAL:
+        return parse_number(option, written);
+    case ABLATE_OPTION_CHOICE: {
+        const int index = find_choice(option, written);
+        return index < 0 ? NULL : json_string(option->choices[index]);
+    }
+    case ABLATE_OPTION_TEXT:
+        return json_string(written);
+    case ABLATE_OPTION_PATH:
+        return parse_path(written, folder);
+    case ABLATE_OPTION_INTS:
+    case ABLATE_OPTION_REALS:
+        return parse_list(option, written);
+    case ABLATE_OPTION_DURATION:
+    case ABLATE_OPTION_DURATIONS:
+        return parse_durations(option, written, error);
+    }
+    return NULL;
+}
+
+static char *advise(const ablate_option *option, const char *written) {
+    if (option->type == ABLATE_OPTION_CHOICE) {
+        strings choices = {0};
+        for (const char *const *choice = option->choices; *choice; choice++) {
+            strings_add(&choices, *choice);
+        }
+        char *hint = suggest_nearest(written, &choices) ? suggest_hint(written, &choices) : NULL;
+        strings_free(&choices);
+        if (hint) {
+            return hint;
+        }
+    }
+    if (strpbrk(written, ";#")) {
+        return string_copy("; a comment needs a space before it");
+    }
+    if (is_list(option)) {
+        return string_printf("; write up to %d with spaces between them%s", MOST_LIST_ITEMS,
+                             is_whole(option) ? "" : ", and decimals with a point");
+    }
+    if (has_decimal_comma(written)) {
+        return string_copy("; a number has no comma, and decimals use a point, as in 0.24");
+    }
+    const bool several = strchr(written, ',') || strstr(written, "..");
+    return string_copy(several ? "; several values belong in [sweep]" : "");
+}
+
+ablate_status option_parse(json_t **value, const ablate_option *option, const char *written,
+                           const char *folder, ablate_error *error) {
+    *value = parse_value(option, written, folder, error);
+    if (*value || is_duration(option)) {
+        return *value ? ABLATE_OK : ABLATE_BAD_INPUT;
+    }
+    if (option_is_text(option)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "'%.80s' does not give valid UTF-8", written);
+    }
+    char *expected = option_describe(option);
+    char *advice = advise(option, written);
+    (void)ablate_fail(error, ABLATE_BAD_INPUT, "expected %s, not '%.80s'%s", expected, written,
+                      advice);
+    free(advice);
+    free(expected);
+    return ABLATE_BAD_INPUT;
+}
+
+json_t *option_preset(const ablate_option *option) {
+    ablate_error ignored;
+    return option->preset ? parse_value(option, option->preset, NULL, &ignored) : NULL;
+}
+
+static bool store_number(void *field, const ablate_option *option, const json_t *value) {
+    if (is_whole(option)) {
+        *(int64_t *)field = json_integer_value(value);
+        return json_is_integer(value);
+    }
+    *(double *)field = json_number_value(value);
+    return json_is_number(value);
+}
+
+static bool store_list(void *field, const ablate_option *option, const json_t *value) {
+    ablate_ints *ints = field;
+    ablate_reals *reals = field;
+    const size_t count = json_array_size(value);
+    bool stored = json_is_array(value) && count <= MOST_LIST_ITEMS;
+    for (size_t i = 0; stored && i < count; i++) {
+        void *item = is_whole(option) ? (void *)&ints->values[i] : (void *)&reals->values[i];
+        stored = store_number(item, option, json_array_get(value, i));
+    }
+    *(is_whole(option) ? &ints->count : &reals->count) = stored ? (int64_t)count : 0;
+    return stored;
+}
+
+static bool store_durations(void *field, const ablate_option *option, const char *written) {
+    ablate_error ignored;
+    return written && (option->type == ABLATE_OPTION_DURATION
+                           ? duration_parse(field, written, &ignored)
+                           : durations_parse(field, written, &ignored)) == ABLATE_OK;
+}
+
+static bool store(void *field, const ablate_option *option, const json_t *value) {
+    if (option->type == ABLATE_OPTION_BOOL) {
+        *(bool *)field = json_is_true(value);
+        return json_is_boolean(value);
+    }
+    if (option->type == ABLATE_OPTION_CHOICE) {
+        *(int *)field = find_choice(option, json_string_value(value));
+        return *(int *)field >= 0;
+    }
+    if (option_is_text(option)) {
+        *(const char **)field = json_string_value(value);
+        return json_is_string(value);
+    }
+    if (is_duration(option)) {
+        return store_durations(field, option, json_string_value(value));
+    }
+    return is_list(option) ? store_list(field, option, value) : store_number(field, option, value);
+}
+
+ablate_status options_fill(void *state, json_t *values, const ablate_option *table,
+                           const json_t *config, const char *prefix, ablate_error *error) {
+    for (const ablate_option *option = table; option->name; option++) {
+        char *key = string_printf("%s%s", prefix, option->name);
+        json_t *value = json_incref(json_object_get(config, key));
+        free(key);
+        value = value ? value : option_preset(option);
+        if (!value && option->preset) {
+            continue;
+        }
+        if (!value) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "%s%s is missing", prefix, option->name);
+        }
+        (void)json_object_set_new(values, option->name, value);
+        if (!store((char *)state + option->offset, option, value)) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "%s%s has the wrong type", prefix,
+                               option->name);
+        }
+    }
+    return ABLATE_OK;
+}

@@ -1,0 +1,258 @@
+#include "loader/registry.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/suggest.h"
+#include "loader/descriptor.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+/* Shared objects are never unloaded: libraries such as OpenBLAS and CUDA leave threads running. */
+struct registry {
+    plugin **plugins;
+    size_t count;
+    strings files;                        /* all that were seen, so that none loads twice */
+    strings backend_names, backend_paths; /* side by side */
+    strings unusable_names, unusable_reasons;
+};
+
+registry *registry_new(void) {
+    return memory_new(1, sizeof(registry));
+}
+
+void registry_close(registry *self) {
+    if (!self) {
+        return;
+    }
+    for (size_t i = 0; i < self->count; i++) {
+        descriptor_free(self->plugins[i]);
+    }
+    free((void *)self->plugins);
+    strings_free(&self->files);
+    strings_free(&self->backend_names);
+    strings_free(&self->backend_paths);
+    strings_free(&self->unusable_names);
+    strings_free(&self->unusable_reasons);
+    free(self);
+}
+
+static int compare_plugins(const void *left, const void *right) {
+    const ablate_plugin *a = &(*(plugin *const *)left)->entry;
+    const ablate_plugin *b = &(*(plugin *const *)right)->entry;
+    return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->name, b->name);
+}
+
+static ablate_status refuse_duplicate(ablate_kind kind, const char *name, const char *path,
+                                      const char *first_path, ablate_error *error) {
+    return ablate_fail(error, ABLATE_BAD_INPUT,
+                       "%s: duplicate name: there is already a %s '%s', in %s; rename one", path,
+                       plugin_kind_name(kind), name, first_path);
+}
+
+static const char *path_of(const registry *self, ablate_kind kind, const char *name) {
+    if (kind == ABLATE_KIND_BACKEND) {
+        return registry_backend_path(self, name);
+    }
+    const plugin *found = registry_find(self, kind, name);
+    return found ? found->path : NULL;
+}
+
+ablate_status registry_add(registry *self, const ablate_plugin *entry, const char *path,
+                           ablate_error *error) {
+    plugin *copy = NULL;
+    const ablate_status status = descriptor_copy(&copy, entry, path, error);
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    const char *taken = path_of(self, entry->kind, entry->name);
+    if (taken && (registry_find(self, entry->kind, entry->name) || !string_equal(taken, path))) {
+        descriptor_free(copy);
+        return refuse_duplicate(entry->kind, entry->name, path, taken, error);
+    }
+    *ARRAY_PUSH(self->plugins, self->count) = copy;
+    qsort((void *)self->plugins, self->count, sizeof(plugin *), compare_plugins);
+    return ABLATE_OK;
+}
+
+/* The loader's words start with the file at fault. If that is a library which this machine lacks,
+ * and the plugin is not `needed` now, the refusal waits until someone asks for it. */
+static ablate_status refuse_file(registry *self, const char *path, bool needed,
+                                 ablate_error *error) {
+    const char *reason = dlerror();
+    (void)ablate_fail(error, ABLATE_BAD_INPUT, "cannot load the plugin %s: %s", path, reason);
+    if (needed || string_after(reason, path)) {
+        return ABLATE_BAD_INPUT;
+    }
+    strings_adopt(&self->unusable_names, path_stem(path));
+    strings_add(&self->unusable_reasons, error->message);
+    return ABLATE_OK;
+}
+
+static ablate_status load_file(registry *self, const char *path, bool needed, ablate_error *error) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        return refuse_file(self, path, needed, error);
+    }
+    const ablate_plugin *entry = dlsym(library, ABLATE_ENTRY_SYMBOL);
+    if (!entry) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "%s: not a plugin, as it lacks the symbol " ABLATE_ENTRY_SYMBOL
+                           "; define `ABLATE_EXPORT const ablate_plugin " ABLATE_ENTRY_SYMBOL "`",
+                           path);
+    }
+    return registry_add(self, entry, path, error);
+}
+
+static ablate_status note_backend(registry *self, const char *file, const char *path,
+                                  ablate_error *error) {
+    char *name = path_stem(file);
+    const char *taken = registry_backend_path(self, name);
+    const ablate_status status =
+        taken ? refuse_duplicate(ABLATE_KIND_BACKEND, name, path, taken, error) : ABLATE_OK;
+    if (status == ABLATE_OK) {
+        strings_add(&self->backend_names, name);
+        strings_add(&self->backend_paths, path);
+    }
+    free(name);
+    return status;
+}
+
+ablate_status registry_add_folder(registry *self, const char *folder, ablate_error *error) {
+    char *absolute = path_absolute(folder);
+    const bool on_demand = string_ends_with(absolute, "/backends");
+    strings files = file_list(absolute);
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < files.count && status == ABLATE_OK; i++) {
+        char *joined = path_join(absolute, files.items[i]);
+        char *path = path_absolute(joined);
+        if (string_ends_with(joined, ".so") && !strings_contain(&self->files, path)) {
+            strings_add(&self->files, path);
+            status = on_demand ? note_backend(self, joined, path, error)
+                               : load_file(self, path, false, error);
+        }
+        free(path);
+        free(joined);
+    }
+    strings_free(&files);
+    free(absolute);
+    return status;
+}
+
+static strings folders_to_search(void) {
+    char *shipped = path_shipped("plugins");
+    strings kinds = file_list(shipped);
+    const char *variable = getenv("ABLATE_PLUGIN_PATH");
+    strings extra = string_split(variable ? variable : "", ":");
+    strings folders = {0};
+    for (size_t i = 0; i < kinds.count; i++) {
+        strings_adopt(&folders, path_join(shipped, kinds.items[i]));
+    }
+    for (size_t i = 0; i < extra.count; i++) {
+        strings_add(&folders, extra.items[i]);
+    }
+    strings_free(&extra);
+    strings_free(&kinds);
+    free(shipped);
+    return folders;
+}
+
+ablate_status registry_open(registry **opened, ablate_error *error) {
+    *opened = registry_new();
+    strings folders = folders_to_search();
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < folders.count && status == ABLATE_OK; i++) {
+        status = registry_add_folder(*opened, folders.items[i], error);
+    }
+    strings_free(&folders);
+    if (status != ABLATE_OK) {
+        registry_close(*opened);
+        *opened = NULL;
+    }
+    return status;
+}
+
+size_t registry_count(const registry *self) {
+    return self->count;
+}
+
+const plugin *registry_at(const registry *self, size_t index) {
+    return self->plugins[index];
+}
+
+const plugin *registry_find(const registry *self, ablate_kind kind, const char *name) {
+    for (size_t i = 0; i < self->count; i++) {
+        const ablate_plugin *entry = &self->plugins[i]->entry;
+        if (entry->kind == kind && string_equal_fold(entry->name, name)) {
+            return self->plugins[i];
+        }
+    }
+    return NULL;
+}
+
+strings registry_names(const registry *self, ablate_kind kind) {
+    strings names = {0};
+    for (size_t i = 0; kind == ABLATE_KIND_BACKEND && i < self->backend_names.count; i++) {
+        strings_add(&names, self->backend_names.items[i]);
+    }
+    for (size_t i = 0; i < self->count; i++) {
+        const ablate_plugin *entry = &self->plugins[i]->entry;
+        if (entry->kind == kind && !strings_contain(&names, entry->name)) {
+            strings_add(&names, entry->name);
+        }
+    }
+    strings_sort(&names);
+    return names;
+}
+
+ablate_status registry_require(const plugin **found, const registry *self, ablate_kind kind,
+                               const char *name, ablate_error *error) {
+    *found = registry_find(self, kind, name);
+    if (*found) {
+        return ABLATE_OK;
+    }
+    for (size_t i = 0; i < self->unusable_names.count; i++) {
+        if (string_equal_fold(self->unusable_names.items[i], name)) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "%s", self->unusable_reasons.items[i]);
+        }
+    }
+    strings names = registry_names(self, kind);
+    char *hint = suggest_hint(name, &names);
+    const char *advice =
+        kind == ABLATE_KIND_BACKEND
+            ? " (this build has no other: the one for GPUs needs the CUDA toolkit when it is built)"
+            : " (plugins of your own go in a folder on ABLATE_PLUGIN_PATH)";
+    (void)ablate_fail(error, ABLATE_BAD_INPUT, "unknown %s '%.80s'%s%s", plugin_kind_name(kind),
+                      name, hint, suggest_nearest(name, &names) ? "" : advice);
+    free(hint);
+    strings_free(&names);
+    return ABLATE_BAD_INPUT;
+}
+
+const strings *registry_unusable(const registry *self) {
+    return &self->unusable_reasons;
+}
+
+const char *registry_backend_path(const registry *self, const char *name) {
+    for (size_t i = 0; i < self->backend_names.count; i++) {
+        if (string_equal_fold(self->backend_names.items[i], name)) {
+            return self->backend_paths.items[i];
+        }
+    }
+    const plugin *loaded = registry_find(self, ABLATE_KIND_BACKEND, name);
+    return loaded ? loaded->path : NULL;
+}
+
+ablate_status registry_load_backend(const plugin **backend, registry *self, const char *name,
+                                    ablate_error *error) {
+    const char *path = registry_backend_path(self, name);
+    if (!path || registry_find(self, ABLATE_KIND_BACKEND, name)) {
+        return registry_require(backend, self, ABLATE_KIND_BACKEND, name, error);
+    }
+    const ablate_status status = load_file(self, path, true, error);
+    *backend = registry_find(self, ABLATE_KIND_BACKEND, name);
+    if (status == ABLATE_OK && !*backend) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "%s: holds no back end named '%s'", path, name);
+    }
+    return status;
+}

@@ -1,0 +1,70 @@
+/* The plugins that this program can use: those in the folders under `plugins/` beside it, and
+ * those in the folders of ABLATE_PLUGIN_PATH. The working directory is never searched. */
+#ifndef ABLATE_LOADER_REGISTRY_H
+#define ABLATE_LOADER_REGISTRY_H
+
+#include "base/text.h"
+
+#include <ablate/backend.h>
+#include <ablate/dataset.h>
+#include <ablate/model.h>
+#include <ablate/optimizer.h>
+#include <ablate/schedule.h>
+#include <ablate/trick.h>
+
+/* Full-size copies of a plugin's tables, in which all that an older plugin lacks is zero. It lives
+ * as long as its registry. A hook without which the plugin could do nothing is there; the rest,
+ * `setup` of an optimizer and `files` of a data set among them, may be NULL. */
+typedef struct plugin {
+    ablate_plugin entry; /* `entry.options` and `entry.summary` are never NULL */
+    union {
+        ablate_trick trick;
+        ablate_optimizer optimizer;
+        ablate_schedule schedule;
+        ablate_dataset dataset;
+        ablate_model model;
+        ablate_backend backend;
+    } hooks;
+    char *path; /* absolute */
+} plugin;
+
+typedef struct registry registry;
+
+/* Loads all plugins but those in a folder named `backends`. A file that does not load, is for
+ * another ABI or repeats a name within its kind is ABLATE_BAD_INPUT, and `*opened` is NULL. One
+ * that only lacks a library is left out, and `registry_require` of its file's name says why. */
+ablate_status registry_open(registry **opened, ablate_error *error);
+/* Accepts NULL. Destroy all instances first. */
+void registry_close(registry *self);
+
+/* The parts of `registry_open`, for tests. `registry_add` takes a descriptor from memory. */
+registry *registry_new(void);
+ablate_status registry_add_folder(registry *self, const char *folder, ablate_error *error);
+ablate_status registry_add(registry *self, const ablate_plugin *entry, const char *path,
+                           ablate_error *error);
+
+/* The loaded plugins, by kind and then by name. */
+size_t registry_count(const registry *self);
+const plugin *registry_at(const registry *self, size_t index);
+/* NULL if there is none. */
+const plugin *registry_find(const registry *self, ablate_kind kind, const char *name);
+/* As `registry_find`, but with a message that offers the nearest name. */
+ablate_status registry_require(const plugin **found, const registry *self, ablate_kind kind,
+                               const char *name, ablate_error *error);
+/* Sorted. For back ends this includes those not yet loaded. */
+strings registry_names(const registry *self, ablate_kind kind);
+/* A message for each plugin that was left out. */
+const strings *registry_unusable(const registry *self);
+
+/* Back ends load only on demand, from backends/NAME.so, because a GPU's libraries are slow to load
+ * or missing, and a process that starts workers must not touch them. A failure is
+ * ABLATE_BAD_INPUT, with the loader's own words. */
+ablate_status registry_load_backend(const plugin **backend, registry *self, const char *name,
+                                    ablate_error *error);
+/* The back end's file, without loading it, or NULL. */
+const char *registry_backend_path(const registry *self, const char *name);
+
+/* "trick", "optimizer", "schedule", "dataset", "model" or "backend". */
+const char *plugin_kind_name(ablate_kind kind);
+
+#endif

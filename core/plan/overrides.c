@@ -1,0 +1,159 @@
+#include "plan/overrides.h"
+
+#include "base/memory.h"
+#include "base/suggest.h"
+
+#include <string.h>
+
+ablate_status refuse(ablate_error *error, place at, const char *format, ...) {
+    text message = {0};
+    text_add(&message, at.file);
+    if (at.line) {
+        text_printf(&message, ":%d", at.line);
+    }
+    text_add(&message, ": ");
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&message, format, arguments);
+    va_end(arguments);
+    (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s", message.data);
+    text_free(&message);
+    return ABLATE_BAD_INPUT;
+}
+
+ablate_status refuse_unknown(ablate_error *error, place at, const char *what, const char *name,
+                             const strings *valid) {
+    char *hint = suggest_hint(name, valid);
+    (void)refuse(error, at, "unknown %s '%.120s'%s", what, name, hint);
+    free(hint);
+    return ABLATE_BAD_INPUT;
+}
+
+assignment *layer_find(const layer *self, const char *key) {
+    for (size_t i = 0; i < self->count; i++) {
+        if (string_equal(self->items[i].key, key)) {
+            return &self->items[i];
+        }
+    }
+    return NULL;
+}
+
+static assignment copy_of(const assignment *item) {
+    assignment copy = *item;
+    copy.key = string_copy(item->key);
+    copy.value = string_copy(item->value);
+    return copy;
+}
+
+static void release(assignment *item) {
+    free(item->key);
+    free(item->value);
+}
+
+assignment *layer_put(layer *self, const assignment *item) {
+    assignment copy = copy_of(item);
+    assignment *slot = layer_find(self, item->key);
+    slot = slot ? slot : ARRAY_PUSH(self->items, self->count);
+    copy.declared = copy.declared || slot->declared;
+    release(slot);
+    *slot = copy;
+    return slot;
+}
+
+assignment *layer_set(layer *self, const char *key, const char *value, place at) {
+    return layer_put(self, &(assignment){.key = (char *)key, .value = (char *)value, .at = at});
+}
+
+void layer_remove(layer *self, const char *key) {
+    assignment *item = layer_find(self, key);
+    if (item) {
+        release(item);
+        self->count--;
+        memmove(item, item + 1, (size_t)(self->items + self->count - item) * sizeof *item);
+    }
+}
+
+layer layer_copy(const layer *self) {
+    layer copy = {0};
+    for (size_t i = 0; i < self->count; i++) {
+        *ARRAY_PUSH(copy.items, copy.count) = copy_of(&self->items[i]);
+    }
+    return copy;
+}
+
+void layer_free(layer *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        release(&self->items[i]);
+    }
+    free(self->items);
+    *self = (layer){0};
+}
+
+ablate_status layer_add(layer *self, const char *key, const char *value, place at,
+                        ablate_error *error) {
+    const assignment *earlier = layer_find(self, key);
+    if (earlier && !earlier->implied && at.line) {
+        return refuse(error, at, "duplicate key '%s': it is also on line %d", key,
+                      earlier->at.line);
+    }
+    if (self->count >= LAYER_MOST_KEYS) {
+        return refuse(error, at, "over the limit of %d keys", LAYER_MOST_KEYS);
+    }
+    (void)layer_set(self, key, value, at);
+    return ABLATE_OK;
+}
+
+void layer_imply_trick(layer *self, const char *name, place at) {
+    char *key = string_printf("trick.%s.enabled", name);
+    if (!layer_find(self, key)) {
+        layer_set(self, key, "true", at)->implied = true;
+    }
+    free(key);
+}
+
+ablate_status layer_assign(layer *self, const char *key, const char *value, place at,
+                           ablate_error *error) {
+    char *full = key_in_full(key);
+    char *trick = key_trick_name(full);
+    const char *rival = key_rival(full);
+    ablate_status status = ABLATE_OK;
+    if (rival && at.line && layer_find(self, rival)) {
+        status = refuse(error, at, "give either %s or %s, not both", rival, full);
+    } else {
+        status = layer_add(self, full, value, at, error);
+    }
+    if (rival) {
+        layer_remove(self, rival);
+    }
+    if (trick) {
+        layer_imply_trick(self, trick, at);
+    }
+    free(trick);
+    free(full);
+    return status;
+}
+
+char *key_in_full(const char *key) {
+    char *lower = string_lower(string_copy(key));
+    const char *rest = string_after(lower, "trick.");
+    char *full = string_printf("%s%s", lower, rest && !strchr(rest, '.') ? ".enabled" : "");
+    free(lower);
+    return full;
+}
+
+char *key_trick_name(const char *key) {
+    const char *rest = string_after(key, "trick.");
+    return rest ? string_slice(rest, strcspn(rest, ".")) : NULL;
+}
+
+bool key_is_trick_switch(const char *key) {
+    const char *rest = string_after(key, "trick.");
+    return rest && string_equal(rest + strcspn(rest, "."), ".enabled");
+}
+
+const char *key_rival(const char *key) {
+    if (string_equal(key, "train.epochs")) {
+        return "train.steps";
+    }
+    return string_equal(key, "train.steps") ? "train.epochs" : NULL;
+}

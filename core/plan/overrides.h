@@ -1,0 +1,69 @@
+/* Keys with their values as written, and where. A file, the --set flags, a setting and a sweep
+ * point are each a layer; a *draft* is the layer that comes of stacking them. */
+#ifndef ABLATE_PLAN_OVERRIDES_H
+#define ABLATE_PLAN_OVERRIDES_H
+
+#include "base/text.h"
+
+#include <ablate/plugin.h>
+
+enum { LAYER_MOST_KEYS = 500 };
+
+typedef struct place {
+    const char *file; /* borrowed; or a flag, such as "--set" */
+    int line;         /* 0 for a flag or a whole file */
+} place;
+
+/* Writes "FILE:LINE: message", and returns ABLATE_BAD_INPUT. The arguments may include the earlier
+ * message. */
+__attribute__((format(printf, 3, 4))) ablate_status refuse(ablate_error *error, place at,
+                                                           const char *format, ...);
+/* Refuses `name` as an unknown `what`, and offers the nearest of the `valid` names. */
+ablate_status refuse_unknown(ablate_error *error, place at, const char *what, const char *name,
+                             const strings *valid);
+
+typedef struct assignment {
+    char *key;
+    char *value; /* with any quotes */
+    place at;
+    bool implied;   /* a trick's `enabled = true`, which its section or an option stands for */
+    bool pinned;    /* an implied value does not replace it */
+    bool declared;  /* the key is in a recipe, not only in a change to one */
+    bool droppable; /* it was written for another recipe, and goes if this one lacks the key */
+} assignment;
+
+/* Starts as `{0}`, and owns its keys and values. */
+typedef struct layer {
+    assignment *items;
+    size_t count;
+} layer;
+
+/* NULL if the key is absent. The pointer lasts until the layer changes. */
+assignment *layer_find(const layer *self, const char *key);
+/* Adds a copy, or replaces the assignment of that key. */
+assignment *layer_put(layer *self, const assignment *item);
+assignment *layer_set(layer *self, const char *key, const char *value, place at);
+void layer_remove(layer *self, const char *key);
+layer layer_copy(const layer *self);
+void layer_free(layer *self);
+
+/* Adds what a user wrote, and refuses a duplicate key. */
+ablate_status layer_add(layer *self, const char *key, const char *value, place at,
+                        ablate_error *error);
+/* The same for a full key of a recipe: `trick.NAME` is short for `trick.NAME.enabled`, a trick's
+ * option implies that it is on, and epochs and steps exclude each other. */
+ablate_status layer_assign(layer *self, const char *key, const char *value, place at,
+                           ablate_error *error);
+/* Turns the trick on, unless the layer says otherwise. */
+void layer_imply_trick(layer *self, const char *name, place at);
+
+/* The key in lower case and in full, for the caller to free. */
+char *key_in_full(const char *key);
+/* NAME from "trick.NAME.anything", for the caller to free; NULL for other keys. */
+char *key_trick_name(const char *key);
+/* Whether the key is "trick.NAME.enabled". */
+bool key_is_trick_switch(const char *key);
+/* The key that this one replaces, as train.steps does train.epochs, or NULL. */
+const char *key_rival(const char *key);
+
+#endif

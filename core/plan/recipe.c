@@ -1,0 +1,174 @@
+#include "plan/recipe.h"
+
+#include "base/memory.h"
+#include "plan/host_keys.h"
+#include "loader/compatibility.h"
+#include "loader/option.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct reader {
+    const registry *plugins;
+    const json_t *config;
+    host_values values;
+    json_t *texts; /* keeps the presets in `values` alive */
+    ablate_error *error;
+} reader;
+
+static bool read_keys(reader *from, const ablate_option *table, const char *prefix) {
+    return options_fill(&from->values, from->texts, table, from->config, prefix, from->error) ==
+           ABLATE_OK;
+}
+
+/* Takes `prefix`, and reads the host's keys under it. `name` points into the reader's values. */
+static bool read_part(recipe_part *part, reader *from, ablate_kind kind, char *prefix,
+                      const char *const *name) {
+    part->prefix = prefix;
+    return read_keys(from, host_keys_of(kind), prefix) &&
+           registry_require(&part->plugin, from->plugins, kind, *name, from->error) == ABLATE_OK;
+}
+
+static bool read_group(recipe_group *group, reader *from) {
+    const host_values *values = &from->values;
+    if (!read_part(&group->optimizer, from, ABLATE_KIND_OPTIMIZER,
+                   string_printf("optimizer.%s.", group->name), &values->name) ||
+        !read_part(&group->schedule, from, ABLATE_KIND_SCHEDULE,
+                   string_printf("optimizer.%s.schedule.", group->name), &values->schedule)) {
+        return false;
+    }
+    group->lr = values->lr;
+    group->start = values->start;
+    group->floor = values->floor;
+    group->warmup = values->warmup;
+    group->until = values->until;
+    group->freeze_after = values->freeze_after;
+    return true;
+}
+
+static bool read_length(recipe *self, reader *from) {
+    const host_values *values = &from->values;
+    if (!read_keys(from, train_keys, "train.")) {
+        return false;
+    }
+    if ((values->steps > 0) == (values->epochs > 0)) {
+        (void)ablate_fail(from->error, ABLATE_BAD_INPUT, "give either train.epochs or train.steps");
+        return false;
+    }
+    self->batch_size = values->batch_size;
+    self->workers = values->workers;
+    self->fills_last_batch = values->last_batch == LAST_BATCH_FILL;
+    self->whole_epochs = values->whole_epochs;
+    self->length = values->steps ? (ablate_duration){ABLATE_STEPS, (double)values->steps}
+                                 : (ablate_duration){ABLATE_EPOCHS, values->epochs};
+    return true;
+}
+
+static int compare_tricks(const void *left, const void *right) {
+    const plugin *a = ((const recipe_part *)left)->plugin;
+    const plugin *b = ((const recipe_part *)right)->plugin;
+    if (a->hooks.trick.priority != b->hooks.trick.priority) {
+        return a->hooks.trick.priority < b->hooks.trick.priority ? -1 : 1;
+    }
+    return strcmp(a->entry.name, b->entry.name);
+}
+
+static bool read_tricks(recipe *self, reader *from) {
+    const char *key = NULL;
+    const json_t *value = NULL;
+    bool found = true;
+    json_object_foreach((json_t *)from->config, key, value) {
+        const char *rest = string_after(key, "trick.");
+        if (found && rest && string_ends_with(rest, ".enabled") && json_is_true(value)) {
+            char *name = string_slice(rest, strcspn(rest, "."));
+            found = read_part(ARRAY_PUSH(self->tricks, self->trick_count), from, ABLATE_KIND_TRICK,
+                              string_printf("trick.%s.", name), (const char *const *)&name);
+            free(name);
+        }
+    }
+    if (found && self->tricks) {
+        qsort(self->tricks, self->trick_count, sizeof *self->tricks, compare_tricks);
+    }
+    return found;
+}
+
+static bool read_recipe(recipe *self, reader *from) {
+    const host_values *values = &from->values;
+    if (!read_part(&self->dataset, from, ABLATE_KIND_DATASET, string_copy("dataset."),
+                   &values->name) ||
+        !read_part(&self->model, from, ABLATE_KIND_MODEL, string_copy("model."), &values->name)) {
+        return false;
+    }
+    self->train_limit = values->train_limit;
+    self->test_limit = values->test_limit;
+    self->validation = values->validation;
+    for (const char *const *name = self->model.plugin->hooks.model.groups; *name; name++) {
+        recipe_group *group = ARRAY_PUSH(self->groups, self->group_count);
+        group->name = *name;
+        if (!read_group(group, from)) {
+            return false;
+        }
+    }
+    return read_length(self, from) && read_tricks(self, from);
+}
+
+ablate_status recipe_read(recipe *self, const registry *plugins, const json_t *config,
+                          ablate_error *error) {
+    *self = (recipe){0};
+    reader from = {.plugins = plugins, .config = config, .texts = json_object(), .error = error};
+    const bool read = read_recipe(self, &from);
+    json_decref(from.texts);
+    if (!read) {
+        recipe_free(self);
+    }
+    return read ? ABLATE_OK : ABLATE_BAD_INPUT;
+}
+
+static ablate_status check_workers(const recipe *self, ablate_error *error) {
+    const plugin *model = self->model.plugin;
+    if (self->workers > 1 && !model->hooks.model.has_replicas) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "train.workers is %" PRId64 ", but model %s has no replicas",
+                           self->workers, model->entry.name);
+    }
+    if (self->batch_size % self->workers != 0) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "train.batch_size (%" PRId64
+                           ") must be a multiple of train.workers (%" PRId64 "), who share a batch",
+                           self->batch_size, self->workers);
+    }
+    return ABLATE_OK;
+}
+
+static ablate_status blame(char **key, const char *prefix, const char *name) {
+    *key = string_printf("%s%s", prefix, name);
+    return ABLATE_BAD_INPUT;
+}
+
+ablate_status recipe_check(const recipe *self, char **key, ablate_error *error) {
+    *key = NULL;
+    if (fit_check(self->model.plugin, self->dataset.plugin, error) != ABLATE_OK) {
+        return blame(key, self->model.prefix, "name");
+    }
+    for (size_t i = 0; i < self->trick_count; i++) {
+        if (fit_check(self->tricks[i].plugin, self->dataset.plugin, error) != ABLATE_OK) {
+            return blame(key, self->tricks[i].prefix, "enabled");
+        }
+    }
+    return check_workers(self, error) == ABLATE_OK ? ABLATE_OK : blame(key, "train.", "workers");
+}
+
+void recipe_free(recipe *self) {
+    free(self->dataset.prefix);
+    free(self->model.prefix);
+    for (size_t i = 0; i < self->group_count; i++) {
+        free(self->groups[i].optimizer.prefix);
+        free(self->groups[i].schedule.prefix);
+    }
+    for (size_t i = 0; i < self->trick_count; i++) {
+        free(self->tricks[i].prefix);
+    }
+    free(self->groups);
+    free(self->tricks);
+    *self = (recipe){0};
+}

@@ -1,0 +1,324 @@
+#include "plan/resolve.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/suggest.h"
+#include "plan/host_keys.h"
+#include "plan/recipe.h"
+#include "plan/schema.h"
+#include "plan/syntax.h"
+#include "loader/duration.h"
+#include "loader/instance.h"
+#include "loader/option.h"
+
+#include <string.h>
+
+typedef struct resolver {
+    json_t *values;
+    const layer *draft;
+    const registry *plugins;
+    schema keys;
+    place file;
+    ablate_error *error;
+} resolver;
+
+/* Unknown keys */
+
+static void add_names(strings *names, const char *prefix, const ablate_option *table) {
+    for (; table->name; table++) {
+        strings_adopt(names, string_printf("%s%s", prefix, table->name));
+    }
+}
+
+static void add_scope_names(strings *names, const char *prefix, const scope *within) {
+    add_names(names, prefix, within->host_keys);
+    if (within->plugin) {
+        add_names(names, prefix, within->plugin->entry.options);
+    }
+}
+
+/* A key elsewhere that ends alike, for `lr` written under [train]. The caller frees it. */
+static char *find_misplaced(const schema *keys, const char *key) {
+    const char *dot = strrchr(key, '.');
+    const char *name = dot ? dot + 1 : key;
+    for (size_t i = 0; i < keys->count; i++) {
+        char *candidate = string_printf("%s%s", keys->scopes[i].prefix, name);
+        if (schema_find(keys, candidate)) {
+            return candidate;
+        }
+        free(candidate);
+    }
+    return NULL;
+}
+
+/* `names` are those that may follow `prefix`. */
+static ablate_status refuse_key(const resolver *self, const assignment *item, const char *prefix,
+                                const strings *names) {
+    const char *name = item->key + strlen(prefix);
+    const char *nearest = suggest_nearest(name, names);
+    char *meant =
+        nearest ? string_printf("%s%s", prefix, nearest) : find_misplaced(&self->keys, item->key);
+    char *hint = meant ? string_printf("; did you mean '%s'?", meant) : suggest_hint(name, names);
+    (void)refuse(self->error, item->at, "unknown key '%.190s'%s", item->key, hint);
+    free(hint);
+    free(meant);
+    return ABLATE_BAD_INPUT;
+}
+
+static ablate_status check_key_in_scope(const resolver *self, const assignment *item,
+                                        const scope *within) {
+    strings names = {0};
+    add_scope_names(&names, "", within);
+    if (within->kind == ABLATE_KIND_OPTIMIZER) {
+        add_scope_names(&names, "schedule.", within + 1);
+    }
+    /* Without its plugin, a scope's keys cannot be judged, but a mistyped `name` may be why. */
+    const char *nearest = suggest_nearest(item->key + strlen(within->prefix), &names);
+    const bool judged = !within->kind || within->plugin ||
+                        (!within->chosen && nearest && string_equal(nearest, "name"));
+    const ablate_status status =
+        judged ? refuse_key(self, item, within->prefix, &names) : ABLATE_OK;
+    strings_free(&names);
+    return status;
+}
+
+static ablate_status refuse_group(const resolver *self, const assignment *item, const char *rest) {
+    strings groups = {0};
+    for (const char *const *name = self->keys.model->hooks.model.groups; *name; name++) {
+        strings_add(&groups, *name);
+    }
+    char *group = string_slice(rest, strcspn(rest, "."));
+    char *hint = suggest_hint(group, &groups);
+    (void)refuse(self->error, item->at, "%.190s: model '%s' has no parameter group '%.80s'%s",
+                 item->key, self->keys.model->entry.name, group, hint);
+    free(hint);
+    free(group);
+    strings_free(&groups);
+    return ABLATE_BAD_INPUT;
+}
+
+static ablate_status check_unknown_key(const resolver *self, const assignment *item) {
+    const scope *within = schema_scope(&self->keys, item->key);
+    const char *group = string_after(item->key, "optimizer.");
+    if (within) {
+        return check_key_in_scope(self, item, within);
+    }
+    if (group) {
+        return self->keys.model ? refuse_group(self, item, group) : ABLATE_OK;
+    }
+    if (string_after(item->key, "command.")) {
+        return refuse(self->error, item->at, "'%.190s' needs a [command] section with a 'run' key",
+                      item->key);
+    }
+    strings names = {0};
+    for (size_t i = 0; i < self->keys.count; i++) {
+        add_scope_names(&names, self->keys.scopes[i].prefix, &self->keys.scopes[i]);
+    }
+    (void)refuse_key(self, item, "", &names);
+    strings_free(&names);
+    return ABLATE_BAD_INPUT;
+}
+
+static ablate_status check_keys(const resolver *self) {
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < self->draft->count && status == ABLATE_OK; i++) {
+        const assignment *item = &self->draft->items[i];
+        if (!item->droppable && !string_after(item->key, "experiment.") &&
+            !schema_find(&self->keys, item->key)) {
+            status = check_unknown_key(self, item);
+        }
+    }
+    return status;
+}
+
+/* Values */
+
+static ablate_status parse_assignment(json_t **value, const ablate_option *option,
+                                      const assignment *item, ablate_error *error) {
+    char *written = syntax_unquote(item->value);
+    char *folder = path_folder(item->at.file); /* "." for a flag */
+    const ablate_status status = option_parse(value, option, written, folder, error);
+    free(folder);
+    free(written);
+    return status == ABLATE_OK ? status
+                               : refuse(error, item->at, "%s: %s", item->key, error->message);
+}
+
+static ablate_status refuse_missing(const resolver *self, const char *prefix,
+                                    const ablate_option *option) {
+    return refuse(self->error, self->file, "%s%s is missing: add '%s = ...' under [%.*s]", prefix,
+                  option->name, option->name, (int)strlen(prefix) - 1, prefix);
+}
+
+static ablate_status add_values(const resolver *self, const ablate_option *table,
+                                const char *prefix) {
+    ablate_status status = ABLATE_OK;
+    for (const ablate_option *option = table; option->name && status == ABLATE_OK; option++) {
+        char *key = string_printf("%s%s", prefix, option->name);
+        const assignment *item = layer_find(self->draft, key);
+        json_t *value = item ? NULL : option_preset(option);
+        if (item) {
+            status = parse_assignment(&value, option, item, self->error);
+        }
+        if (value) {
+            (void)json_object_set_new(self->values, key, value);
+        }
+        free(key);
+    }
+    return status;
+}
+
+static ablate_status require_values(const resolver *self, const ablate_option *table,
+                                    const char *prefix) {
+    for (const ablate_option *option = table; option->name; option++) {
+        char *key = string_printf("%s%s", prefix, option->name);
+        const bool missing = !option->preset && !json_object_get(self->values, key);
+        free(key);
+        if (missing) {
+            return refuse_missing(self, prefix, option);
+        }
+    }
+    return ABLATE_OK;
+}
+
+/* Plugins */
+
+static place place_of(const resolver *self, const char *key) {
+    const assignment *item = layer_find(self->draft, key);
+    return item ? item->at : self->file;
+}
+
+static ablate_status run_plugin_check(const resolver *self, const scope *within) {
+    plugin_instance instance;
+    if (plugin_instantiate(&instance, within->plugin, self->values, within->prefix, self->error) !=
+        ABLATE_OK) {
+        return refuse(self->error, place_of(self, within->choosing_key), "[%.*s]: %s",
+                      (int)strlen(within->prefix) - 1, within->prefix, self->error->message);
+    }
+    plugin_instance_destroy(&instance);
+    return ABLATE_OK;
+}
+
+static ablate_status add_plugin(const resolver *self, const scope *within) {
+    const plugin *chosen = NULL;
+    const place at = place_of(self, within->choosing_key);
+    if (registry_require(&chosen, self->plugins, within->kind, within->chosen, self->error) !=
+        ABLATE_OK) {
+        return refuse(self->error, at, "%s", self->error->message);
+    }
+    for (const ablate_option *option = chosen->entry.options; option->name; option++) {
+        if (option_find(within->host_keys, option->name)) {
+            return refuse(self->error, at, "%s declares the option '%s', which is the host's own",
+                          chosen->path, option->name);
+        }
+    }
+    if (within->kind != ABLATE_KIND_TRICK) {
+        (void)json_object_set_new(self->values, within->choosing_key,
+                                  json_string(chosen->entry.name));
+    }
+    ablate_status status = add_values(self, chosen->entry.options, within->prefix);
+    if (status != ABLATE_OK || json_is_false(json_object_get(self->values, within->choosing_key))) {
+        return status;
+    }
+    status = require_values(self, chosen->entry.options, within->prefix);
+    return status == ABLATE_OK && chosen->entry.check ? run_plugin_check(self, within) : status;
+}
+
+static ablate_status add_scope(const resolver *self, const scope *within) {
+    ablate_status status = add_values(self, within->host_keys, within->prefix);
+    if (status == ABLATE_OK && within->chosen) {
+        status = add_plugin(self, within);
+    }
+    return status == ABLATE_OK ? require_values(self, within->host_keys, within->prefix) : status;
+}
+
+/* Keys that are wrong together */
+
+static double number_at(const resolver *self, const char *key) {
+    return json_number_value(json_object_get(self->values, key));
+}
+
+static ablate_status check_schedule(const resolver *self, const scope *within) {
+    char *warmup_key = string_printf("%swarmup", within->prefix);
+    char *until_key = string_printf("%suntil", within->prefix);
+    const char *warmup_text = json_string_value(json_object_get(self->values, warmup_key));
+    const char *until_text = json_string_value(json_object_get(self->values, until_key));
+    ablate_duration warmup;
+    ablate_duration until;
+    (void)duration_parse(&warmup, warmup_text, self->error);
+    (void)duration_parse(&until, until_text, self->error);
+    ablate_status status = ABLATE_OK;
+    if (warmup.unit == ABLATE_NEVER || until.unit == ABLATE_NEVER) {
+        const char *key = warmup.unit == ABLATE_NEVER ? warmup_key : until_key;
+        status = refuse(self->error, place_of(self, key), "%s cannot be 'never'", key);
+    } else if ((warmup.unit == until.unit || until.amount == 0) && warmup.amount > until.amount) {
+        status =
+            refuse(self->error, place_of(self, warmup_key),
+                   "%s (%s) ends after schedule.until (%s)", warmup_key, warmup_text, until_text);
+    }
+    free(until_key);
+    free(warmup_key);
+    return status;
+}
+
+static ablate_status check_sizes(const resolver *self) {
+    if (number_at(self, "train.epochs") == 0 && number_at(self, "train.steps") == 0) {
+        return refuse(self->error, place_of(self, "train.epochs"),
+                      "give train.epochs or train.steps, above 0");
+    }
+    const double limit = number_at(self, "dataset.train_limit");
+    if (limit > 0 && number_at(self, "dataset.validation") >= limit) {
+        return refuse(self->error, place_of(self, "dataset.validation"),
+                      "dataset.validation leaves nothing to train on: train_limit is %.0f", limit);
+    }
+    return ABLATE_OK;
+}
+
+static ablate_status check_parts(const resolver *self) {
+    recipe parts;
+    char *key = NULL;
+    ablate_status status = recipe_read(&parts, self->plugins, self->values, self->error);
+    if (status == ABLATE_OK) {
+        status = recipe_check(&parts, &key, self->error);
+    }
+    if (status != ABLATE_OK) {
+        status =
+            refuse(self->error, key ? place_of(self, key) : self->file, "%s", self->error->message);
+    }
+    free(key);
+    recipe_free(&parts);
+    return status;
+}
+
+ablate_status resolve_recipe(json_t *values, const layer *draft, const registry *plugins,
+                             place file, ablate_error *error) {
+    resolver self = {values, draft, plugins, schema_of(draft, plugins), file, error};
+    ablate_status status = check_keys(&self);
+    for (size_t i = 0; i < self.keys.count && status == ABLATE_OK; i++) {
+        const scope *within = &self.keys.scopes[i];
+        status = add_scope(&self, within);
+        if (status == ABLATE_OK && within->kind == ABLATE_KIND_SCHEDULE) {
+            status = check_schedule(&self, within);
+        }
+    }
+    schema_free(&self.keys);
+    if (status == ABLATE_OK) {
+        status = check_sizes(&self);
+    }
+    return status == ABLATE_OK ? check_parts(&self) : status;
+}
+
+ablate_status resolve_table(json_t *values, const layer *draft, const ablate_option *table,
+                            const char *prefix, place file, ablate_error *error) {
+    const resolver self = {.values = values, .draft = draft, .file = file, .error = error};
+    for (size_t i = 0; i < draft->count; i++) {
+        const char *name = string_after(draft->items[i].key, prefix);
+        if (name && !option_find(table, name)) {
+            strings names = option_names(table);
+            (void)refuse_key(&self, &draft->items[i], prefix, &names);
+            strings_free(&names);
+            return ABLATE_BAD_INPUT;
+        }
+    }
+    return add_values(&self, table, prefix);
+}

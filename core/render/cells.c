@@ -1,0 +1,135 @@
+#include "render/cells.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+
+enum { MOST_DECIMALS = 8, MOST_EXTRA_DECIMALS = 2, LONGEST_MANTISSA = 6 };
+#define LARGEST_FIXED 1e10
+#define SMALLEST_P 0.001
+
+/* The decimals at which `value` has that many significant digits. */
+static int decimals_at(double value, int digits) {
+    return digits - 1 - (int)floor(log10(number_round(value, digits)));
+}
+
+int decimals_for(double *errors, size_t count, double magnitude) {
+    size_t positive = 0;
+    double smallest = INFINITY;
+    for (size_t i = 0; i < count; i++) {
+        if (errors[i] > 0 && errors[i] < 1e300) {
+            smallest = fmin(smallest, errors[i]);
+            errors[positive++] = errors[i];
+        }
+    }
+    int decimals = magnitude > 0 && magnitude < 1e300 ? decimals_at(magnitude, 4) : 0;
+    if (positive) {
+        const int typical = decimals_at(stats_median(errors, positive), 2);
+        const int extra = decimals_at(smallest, 1) - typical;
+        decimals = typical + (int)fmin(fmax(extra, 0), MOST_EXTRA_DECIMALS);
+    }
+    return decimals > 0 ? decimals : 0;
+}
+
+int decimals_of_rows(const finding_list *list) {
+    double *errors = memory_new(list->count, sizeof *errors);
+    double magnitude = INFINITY;
+    for (size_t i = 0; i < list->count; i++) {
+        const stats_summary summary = list->rows[i].sample->summary;
+        const double of_difference = list->rows[i].comparison.difference.se;
+        errors[i] = of_difference > 0 ? of_difference : summary.sd / sqrt((double)summary.n);
+        magnitude = summary.mean != 0 ? fmin(magnitude, fabs(summary.mean)) : magnitude;
+    }
+    const int decimals = decimals_for(errors, list->count, magnitude);
+    free(errors);
+    return decimals;
+}
+
+int decimals_of_effects(const effect_list *effects) {
+    double *errors = memory_new(effects->count, sizeof *errors);
+    double magnitude = 0;
+    for (size_t i = 0; i < effects->count; i++) {
+        errors[i] = effects->items[i].estimate.se;
+        magnitude = fmax(magnitude, fabs(effects->items[i].estimate.value));
+    }
+    const int decimals = decimals_for(errors, effects->count, magnitude);
+    free(errors);
+    return decimals;
+}
+
+static number_text show(double value, int decimals, const char *plus) {
+    number_text shown = {""};
+    if (!isfinite(value)) {
+        return shown;
+    }
+    const char *sign = value > 0 ? plus : "";
+    if (value == 0) {
+        (void)snprintf(shown.string, sizeof shown.string, "%.*f",
+                       decimals > MOST_DECIMALS ? 0 : decimals, 0.0);
+    } else if (decimals > MOST_DECIMALS || fabs(value) >= LARGEST_FIXED) {
+        const double mantissa = fmin(decimals + floor(log10(fabs(value))), LONGEST_MANTISSA);
+        (void)snprintf(shown.string, sizeof shown.string, "%s%.*e", sign, (int)fmax(mantissa, 1),
+                       value);
+    } else {
+        (void)snprintf(shown.string, sizeof shown.string, "%s%.*f", sign, decimals, value);
+    }
+    return shown;
+}
+
+number_text show_value(double value, int decimals) {
+    return show(value, decimals, "");
+}
+
+number_text show_difference(double value, int decimals) {
+    return show(value, decimals, "+");
+}
+
+void cell_count(grid *table, size_t count) {
+    grid_number(table, (double)count, "%zu", count);
+}
+
+void cell_value(grid *table, double value, int decimals) {
+    grid_number(table, value, "%s", show_value(value, decimals).string);
+}
+
+void cell_p(grid *table, double p) {
+    grid_number(table, p, "%s", p < SMALLEST_P ? "<0.001" : show_value(p, 3).string);
+}
+
+void cell_joules(grid *table, double joules) {
+    const double rounded = joules > 0 ? number_round(joules, 3) : NAN;
+    grid_number(table, joules, "%s",
+                isfinite(rounded) ? show_value(rounded, decimals_at(fmin(rounded, 100), 3)).string
+                                  : "n/a");
+}
+
+void columns_of_estimate(grid *table, const char *heading) {
+    grid_column(table, heading, GRID_RIGHT);
+    grid_column(table, "se", GRID_RIGHT);
+    grid_column(table, "95% interval", GRID_RIGHT);
+    grid_column(table, "Holm p", GRID_RIGHT);
+}
+
+void cells_of_estimate(grid *table, stats_estimate estimate, double p_holm, int decimals) {
+    grid_number(table, estimate.value, "%s", show_difference(estimate.value, decimals).string);
+    cell_value(table, estimate.se, decimals);
+    if (isfinite(estimate.ci_low) && isfinite(estimate.ci_high)) {
+        grid_text(table, "[%s, %s]", show_difference(estimate.ci_low, decimals).string,
+                  show_difference(estimate.ci_high, decimals).string);
+    } else {
+        grid_blank(table);
+    }
+    cell_p(table, p_holm);
+}
+
+char *describe_metric(metric measure) {
+    static const char *const goals[] = {
+        [GOAL_UNKNOWN] = "", [GOAL_MIN] = ", lower is better", [GOAL_MAX] = ", higher is better"};
+    text described = {0};
+    text_add(&described, *measure.name ? measure.name : "no metric");
+    if (measure.unit) {
+        text_printf(&described, " (%s)", measure.unit);
+    }
+    text_add(&described, goals[measure.goal]);
+    return text_take(&described);
+}

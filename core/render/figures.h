@@ -1,0 +1,51 @@
+/* The figures of a study. They draw the tables' findings, and estimate nothing in another way. */
+#ifndef ABLATE_RENDER_FIGURES_H
+#define ABLATE_RENDER_FIGURES_H
+
+#include "render/svg.h"
+#include "analysis/comparisons.h"
+
+typedef struct figure_list {
+    figure *items;
+    size_t count;
+} figure_list;
+
+typedef enum figure_topic {
+    TOPIC_EFFECTS,
+    TOPIC_SWEEP,
+    TOPIC_SEEDS,
+    TOPIC_TIME,
+    TOPIC_CURVES,
+    TOPIC_COUNT,
+} figure_topic;
+
+typedef struct figures {
+    figure_list of[TOPIC_COUNT];
+} figures;
+
+/* Learning curves are looked for in `folders`, which ends with NULL. */
+figures figures_draw(const findings *found, const char *const *folders);
+void figures_free(figures *self);
+/* Writes FOLDER/NAME.svg for each. */
+ablate_status figures_save(const figures *self, const char *folder, ablate_error *error);
+
+/* The rest is for the plots. */
+
+/* Takes over the three strings. The figure stays in place until the next is added. */
+figure *figure_add(figure_list *list, char *name, char *title, char *caption);
+/* "accuracy (%)", for the caller to free. */
+char *metric_label(metric measure);
+/* The rows in the table's order if there is a baseline, else the best first. The caller frees the
+ * array. */
+const finding **rank_rows(const finding_list *list);
+
+/* Each adds nothing where the study has nothing to show. */
+void plot_differences(figure_list *out, const finding_list *list);
+void plot_factorial(figure_list *out, const findings *found);
+void plot_seeds(figure_list *out, const finding_list *list);
+void plot_sweep_curves(figure_list *out, const findings *found);
+void plot_heat_maps(figure_list *out, const findings *found);
+void plot_time(figure_list *out, const findings *found);
+void plot_learning_curves(figure_list *out, const findings *found, const char *const *folders);
+
+#endif

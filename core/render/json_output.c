@@ -1,0 +1,231 @@
+#include "render/json_output.h"
+
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/csv.h"
+#include "store/stored_plan.h"
+#include "render/views.h"
+
+#include <math.h>
+
+/* Jansson gives NULL for NaN, infinity and a missing string. */
+static void set(json_t *object, const char *name, json_t *value) {
+    (void)json_object_set_new(object, name, value ? value : json_null());
+}
+
+static json_t *count_of(size_t count) {
+    return json_integer((json_int_t)count);
+}
+
+static void set_estimate(json_t *object, const char *name, stats_estimate estimate, double p_holm) {
+    set(object, name, json_real(estimate.value));
+    set(object, "se", json_real(estimate.se));
+    set(object, "ci_low", json_real(estimate.ci_low));
+    set(object, "ci_high", json_real(estimate.ci_high));
+    set(object, "p", json_real(estimate.p));
+    set(object, "p_holm", json_real(p_holm));
+}
+
+static const char *name_of(const study *subject, size_t setting) {
+    return setting == NO_SETTING ? NULL : subject->settings[setting].name;
+}
+
+static void set_remarks(json_t *object, const findings *found, const finding *row,
+                        study_stage stage) {
+    const double needed = row->comparison.seeds_needed;
+    const timing time = timing_median(row->setting->trials[stage], timing_metric(found->study),
+                                      found->timed_device);
+    set(object, "versus", json_string(name_of(found->study, row->comparison.versus)));
+    set(object, "best", json_boolean(row->standing.best));
+    set(object, "tie", json_boolean(row->standing.tie));
+    set(object, "edge", json_boolean(row->standing.edge));
+    set(object, "identical", json_boolean(row->comparison.identical));
+    set(object, "seeds_needed", isfinite(needed) ? count_of((size_t)needed) : NULL);
+    set(object, "p_target", json_real(row->p_target));
+    set(object, "median_s", json_real(time.seconds));
+    set(object, "shared", json_boolean(time.shared));
+    const bool judged = !isnan(found->target) && !sample_is_empty(row->sample);
+    set(object, "target_met", judged ? json_boolean(row->target_met) : NULL);
+    set(object, "trial_j", json_real(row->trial_j));
+}
+
+static json_t *data_of_row(const findings *found, const finding *row, study_stage stage) {
+    const comparison *compared = &row->comparison;
+    const char *test = compared->paired ? "paired" : "welch";
+    json_t *object = json_object();
+    set(object, "setting", json_string(row->setting->name));
+    set(object, "changes",
+        row->setting->foreign
+            ? json_copy(json_object_get(row->setting->entry, "changes"))
+            : stored_setting_object(found->study->plan, row->setting->entry, "changes"));
+    set(object, "n", count_of(row->sample->summary.n));
+    set(object, "failed", count_of(row->sample->failed));
+    set(object, "n_pairs", compared->paired ? count_of(compared->pair_count) : NULL);
+    set(object, "mean", json_real(row->sample->summary.mean));
+    set(object, "sd", json_real(row->sample->summary.sd));
+    set_estimate(object, "diff", compared->difference, compared->p_holm);
+    set(object, "test", compared->versus == NO_SETTING ? NULL : json_string(test));
+    set_remarks(object, found, row, stage);
+    return object;
+}
+
+static json_t *data_of_list(const findings *found, const finding_list *list) {
+    json_t *rows = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        json_t *row = data_of_row(found, &list->rows[i], list->analysis.stage);
+        if (list->analysis.stage == STAGE_FRESH) {
+            set(row, "arm", json_string(list->rows[i].setting->arm));
+            set(row, "untuned", json_boolean(list->rows[i].setting->untuned));
+        }
+        (void)json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+static json_t *data_of_effects(const effect_list *effects) {
+    json_t *rows = json_array();
+    for (size_t i = 0; i < effects->count; i++) {
+        const effect *term = &effects->items[i];
+        json_t *row = json_object();
+        set(row, "term", json_string(term->name));
+        set(row, "point", *term->point ? json_string(term->point) : NULL);
+        set(row, "order", count_of(term->order));
+        set(row, "n", count_of(term->seed_count));
+        set_estimate(row, "effect", term->estimate, term->p_holm);
+        (void)json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+static json_t *data_of_rule(const study *subject, const rule_outcome *rule) {
+    json_t *rows = json_array();
+    for (size_t i = 0; rule && i < rule->candidate_count; i++) {
+        const candidate *entry = &rule->candidates[i];
+        const sample *results = &rule->bounded.samples[entry->setting];
+        json_t *row = json_object();
+        set(row, "setting", json_string(name_of(subject, entry->setting)));
+        set(row, "cost", json_real(entry->cost));
+        set(row, "n", count_of(results->summary.n));
+        set(row, "failed", count_of(results->failed));
+        set(row, "mean", json_real(results->summary.mean));
+        set(row, "se", json_real(stats_mean(results->summary).se));
+        set(row, "limit", json_real(rule->limit));
+        set(row, "meets", json_boolean(entry->meets));
+        set(row, "selected", json_boolean(entry->setting == rule->pick));
+        set(row, "metric", json_string(rule->bounded.metric.name));
+        (void)json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+/* As text, a number would get an apostrophe in a CSV. */
+static json_t *value_of(const level *value) {
+    int64_t whole = 0;
+    double real = 0;
+    if (number_parse_int(value->label, &whole)) {
+        return json_integer(whole);
+    }
+    return number_parse_real(value->label, &real) ? json_real(real) : json_string(value->label);
+}
+
+static json_t *data_of_worth(const worth_table *fit, size_t index) {
+    const worth *own = &fit->rows[index];
+    json_t *row = json_object();
+    set(row, "arm", json_string(fit->arm));
+    set(row, "axis", json_string(fit->levels.items[index].axis));
+    set(row, "value", value_of(&fit->levels.items[index]));
+    set(row, "reference", value_of(&fit->levels.items[own->reference]));
+    set(row, "points", count_of(own->points));
+    set(row, "n", count_of(own->trials));
+    set(row, "failed", count_of(own->failed));
+    set_estimate(row, "diff", own->difference, own->p_holm);
+    set(row, "time_percent", json_real(own->time_percent));
+    return row;
+}
+
+/* Takes over `notes`. */
+static void add_notes(json_t *texts, const char *arm, strings notes) {
+    for (size_t i = 0; i < notes.count; i++) {
+        (void)json_array_append_new(
+            texts, json_sprintf("%s%s%s", arm ? arm : "", arm ? ": " : "", notes.items[i]));
+    }
+    strings_free(&notes);
+}
+
+void data_add_axes(json_t *object, const findings *found) {
+    worth_list fits = worth_estimate(found);
+    json_t *rows = json_array();
+    json_t *texts = json_array();
+    for (size_t i = 0; i < fits.count; i++) {
+        for (size_t j = 0; j < fits.items[i].levels.count; j++) {
+            (void)json_array_append_new(rows, data_of_worth(&fits.items[i], j));
+        }
+        add_notes(texts, fits.items[i].arm, view_axes_notes(found, &fits.items[i]));
+    }
+    set(object, "axes", rows);
+    set(object, "axes_notes", texts);
+    worth_free(&fits);
+}
+
+json_t *data_of_findings(const findings *found) {
+    json_t *object = json_object();
+    set(object, "metric", *found->metric.name ? json_string(found->metric.name) : NULL);
+    set(object, "goal", json_string(found->metric.goal == GOAL_MIN ? "min" : "max"));
+    set(object, "target", json_real(found->target));
+    set(object, "time_metric", json_string(timing_metric(found->study)));
+    set(object, "device", *found->timed_device ? json_string(found->timed_device) : NULL);
+    set(object, "energy_device", json_string(found->energy_device));
+    set(object, "rows", data_of_list(found, &found->main));
+    set(object, "effects", data_of_effects(&found->effects));
+    set(object, "selection", data_of_rule(found->study, found->rule));
+    set(object, "fresh", data_of_list(found, &found->fresh));
+    json_t *texts = json_array();
+    add_notes(texts, NULL, view_notes(found, &found->main));
+    set(object, "notes", texts);
+    return object;
+}
+
+static void print_value(FILE *out, const json_t *value) {
+    if (json_is_string(value)) {
+        csv_write_name(out, json_string_value(value));
+    } else if (json_is_number(value)) {
+        (void)fputs(number_print(number_round(json_number_value(value), DATA_DIGITS)).string, out);
+    } else if (json_is_boolean(value)) {
+        (void)fputs(json_is_true(value) ? "true" : "false", out);
+    } else if (json_is_object(value)) {
+        char *printed = json_dumps(value, JSON_REAL_PRECISION(DATA_DIGITS));
+        csv_write_text(out, printed ? printed : "");
+        free(printed);
+    }
+}
+
+static void print_csv_row(FILE *out, json_t *row, bool headings) {
+    const char *separator = "";
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(row, name, value) {
+        (void)fprintf(out, "%s%s", separator, headings ? name : "");
+        print_value(out, headings ? NULL : value);
+        separator = ",";
+    }
+    (void)fputc('\n', out);
+}
+
+void data_print_csv(FILE *out, const json_t *all, const char *table) {
+    bool started = false;
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        const json_t *found = json_array_get(all, i);
+        size_t index = 0;
+        json_t *row = NULL;
+        json_array_foreach(json_object_get(found, table), index, row) {
+            if (!json_object_get(row, "metric")) {
+                (void)json_object_set(row, "metric", json_object_get(found, "metric"));
+            }
+            if (!started) {
+                print_csv_row(out, row, true);
+            }
+            print_csv_row(out, row, false);
+            started = true;
+        }
+    }
+}

@@ -1,0 +1,20 @@
+/* Findings for programs: JSON, and CSV with the same fields. See docs/formats.md. */
+#ifndef ABLATE_RENDER_JSON_OUTPUT_H
+#define ABLATE_RENDER_JSON_OUTPUT_H
+
+#include "analysis/comparisons.h"
+
+#include <stdio.h>
+
+/* Significant digits: all that a double keeps of a decimal number, so 0.12 stays 0.12. */
+#define DATA_DIGITS 15
+
+/* A new object. Each table in it is an array of flat rows. */
+json_t *data_of_findings(const findings *found);
+/* Makes the fit of the axes, and adds its table to such an object. */
+void data_add_axes(json_t *object, const findings *found);
+
+/* Prints the array `table` of each object in `all` as one CSV, with the metric as a last column. */
+void data_print_csv(FILE *out, const json_t *all, const char *table);
+
+#endif

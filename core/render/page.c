@@ -1,0 +1,271 @@
+#include "render/page.h"
+
+#include "base/file.h"
+#include "base/members.h"
+#include "base/memory.h"
+#include "render/style.h"
+#include "render/view_trials.h"
+#include "render/cells.h"
+#include "base/escape.h"
+#include "render/views.h"
+#include "render/winners.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_SECTIONS = TOPIC_COUNT + 4 };
+
+typedef struct page {
+    FILE *out;
+    const findings *found;
+    const figures *drawn;
+    const bill *spent;
+    grid *failures; /* or NULL */
+} page;
+
+typedef struct section {
+    const char *id, *heading;
+    void (*print)(page *self); /* NULL: the figures of `topic` */
+    figure_topic topic;
+    bool empty; /* `print` has nothing to print */
+} section;
+
+/* All text goes through here. */
+static void print_text(FILE *out, const char *before, const char *string, const char *after) {
+    char *escaped = escape_html(string);
+    (void)fprintf(out, "%s%s%s", before, escaped, after);
+    free(escaped);
+}
+
+static void print_download(FILE *out, const char *name, const char *document) {
+    (void)fprintf(out, "<a class='save' download='%s.svg' href=\"data:image/svg+xml,", name);
+    for (const unsigned char *at = (const unsigned char *)document; *at; at++) {
+        if (*at < ' ' || *at > '~' || strchr("%#&\"<>?", *at)) {
+            (void)fprintf(out, "%%%02X", *at);
+        } else {
+            (void)fputc(*at, out);
+        }
+    }
+    (void)fputs("\">Save as SVG</a>\n", out);
+}
+
+static void print_figures(FILE *out, const figure_list *list) {
+    for (const figure *shown = list->items; shown < list->items + list->count; shown++) {
+        char *document = svg_document(shown);
+        (void)fputs("<figure class='card'>\n", out);
+        print_download(out, shown->name, document);
+        print_text(out, "<h3>", shown->title, "</h3>\n");
+        (void)fprintf(out, "<div class='scroll' tabindex='0'>%s</div>\n", document);
+        print_text(out, "<figcaption>", shown->caption, "</figcaption></figure>\n");
+        free(document);
+    }
+}
+
+static void print_card(FILE *out, const grid *table) {
+    (void)fputs("<div class='card'>\n", out);
+    grid_print_html(out, table);
+    (void)fputs("</div>\n", out);
+}
+
+/* Takes over `table`, which may be NULL. */
+static void print_table(FILE *out, grid *table) {
+    if (table) {
+        print_card(out, table);
+        grid_free(table);
+    }
+}
+
+/* What a sweep comes to, ahead of its many rows. */
+static void print_sweep_tables(FILE *out, const findings *found) {
+    worth_list fits = worth_estimate(found);
+    for (size_t i = 0; i < fits.count; i++) {
+        if (worth_tells_anything(&fits.items[i])) {
+            print_table(out, view_axes(found, &fits.items[i]));
+        }
+    }
+    worth_free(&fits);
+    for (size_t i = 0; i < found->main.count; i++) {
+        if (winner_needs_values(found, &found->main.rows[i])) {
+            print_table(out, winner_grid(found, &found->main.rows[i]));
+        }
+    }
+}
+
+static void print_tables(page *self) {
+    const findings *found = self->found;
+    if (found->study->random_search) {
+        print_sweep_tables(self->out, found);
+    }
+    print_table(self->out, view_settings(found, &found->main, false));
+    print_table(self->out, view_effects(found));
+    print_table(self->out, view_selection(found));
+    if (found->fresh.count > 0) {
+        grid *retuned = view_retuned(found);
+        print_table(self->out, retuned ? retuned : view_settings(found, &found->fresh, false));
+    }
+}
+
+static void print_bill(page *self) {
+    for (size_t i = 0; i < self->spent->count; i++) {
+        print_card(self->out, self->spent->tables[i]);
+    }
+}
+
+static void print_failures(page *self) {
+    print_table(self->out, self->failures);
+    self->failures = NULL;
+}
+
+static void print_provenance(page *self) {
+    const study *subject = self->found->study;
+    print_table(self->out, view_machines(subject));
+    print_table(self->out, view_changes(subject));
+    grid *common = view_common_keys(subject);
+    grid *digests = view_sources(subject);
+    if (common || digests) {
+        (void)fputs("<details><summary>The rest of the configuration, the code and the data"
+                    "</summary>\n",
+                    self->out);
+        print_table(self->out, common);
+        print_table(self->out, digests);
+        (void)fputs("</details>\n", self->out);
+    }
+}
+
+/* Takes over `value`. */
+static void print_tile(FILE *out, const char *label, char *value, bool wide) {
+    print_text(out, wide ? "<div class='wide'><dt>" : "<div><dt>", label, "</dt>");
+    print_text(out, "<dd>", value, "</dd></div>\n");
+    free(value);
+}
+
+/* The one row that the others are compared with. */
+static void print_reference_tile(FILE *out, const findings *found) {
+    const finding *reference = NULL;
+    size_t references = 0;
+    for (const finding *row = found->main.rows; row < found->main.rows + found->main.count; row++) {
+        if (row->comparison.versus == NO_SETTING && isfinite(row->sample->summary.mean)) {
+            reference = row;
+            references++;
+        }
+    }
+    if (references != 1) {
+        return;
+    }
+    const stats_estimate mean = stats_mean(reference->sample->summary);
+    const int decimals = decimals_for(&(double){mean.se}, 1, fabs(mean.value));
+    const bool has_error = mean.se > 0;
+    char *label = string_printf("%s%s: mean%s",
+                                reference->standing.best ? "best (flattered by the pick), " : "",
+                                reference->setting->label, has_error ? " \u00b1 se" : "");
+    print_tile(out, label,
+               string_printf("%s%s%s", show_value(mean.value, decimals).string,
+                             has_error ? " \u00b1 " : "",
+                             has_error ? show_value(mean.se, decimals).string : ""),
+               true);
+    free(label);
+}
+
+static void print_tiles(FILE *out, const findings *found) {
+    const trial_list trials = all_trials(found->study);
+    size_t failed = 0;
+    for (size_t i = 0; i < trials.count; i++) {
+        failed += trials.items[i]->status != TRIAL_OK;
+    }
+    free((void *)trials.items);
+    size_t compared = 0;
+    size_t resolved = 0;
+    for (size_t i = 0; i < found->main.count; i++) {
+        compared += !isnan(found->main.rows[i].comparison.p_holm);
+        resolved += comparison_resolved(&found->main.rows[i].comparison);
+    }
+    const size_t pending = study_pending_trials(found->study);
+    (void)fputs("<dl class='tiles'>\n", out);
+    print_reference_tile(out, found);
+    if (compared) {
+        print_tile(out, "differences resolved", string_printf("%zu of %zu", resolved, compared),
+                   false);
+    }
+    print_tile(out, "settings", string_printf("%zu", found->main.count), false);
+    print_tile(out, "trials", string_printf("%zu", trials.count), false);
+    print_tile(out, "failed", string_printf("%zu", failed), false);
+    if (pending) {
+        print_tile(out, "still to run", string_printf("%zu", pending), false);
+    }
+    (void)fputs("</dl>\n", out);
+}
+
+/* A sweep without a baseline opens with its landscape, and anything else with its effects. */
+static size_t choose_sections(section *chosen, const page *self) {
+    const section effects = {"effects", "Effects", .topic = TOPIC_EFFECTS};
+    const section sweep = {"sweep", "Sweep", .topic = TOPIC_SWEEP};
+    const bool effects_first = self->found->study->has_baseline;
+    const section all[MOST_SECTIONS] = {
+        effects_first ? effects : sweep,
+        effects_first ? sweep : effects,
+        {"tables", "Tables", print_tables},
+        {"seeds", "Seeds", .topic = TOPIC_SEEDS},
+        {"time", "Time", .topic = TOPIC_TIME},
+        {"curves", "Learning curves", .topic = TOPIC_CURVES},
+        {"bill", "The bill", print_bill, .empty = self->spent->count == 0},
+        {"failures", "Failures", print_failures, .empty = !self->failures},
+        {"runs", "What was run where", print_provenance},
+    };
+    size_t count = 0;
+    for (const section *part = all; part < all + MOST_SECTIONS; part++) {
+        if (part->print ? !part->empty : self->drawn->of[part->topic].count > 0) {
+            chosen[count++] = *part;
+        }
+    }
+    return count;
+}
+
+static void print_page(page *self, const char *name) {
+    FILE *out = self->out;
+    section sections[MOST_SECTIONS];
+    const size_t count = choose_sections(sections, self);
+    (void)fputs("<!doctype html>\n<html lang='en'>\n<meta charset='utf-8'>\n"
+                "<meta name='viewport' content='width=device-width,initial-scale=1'>\n"
+                "<meta http-equiv='Content-Security-Policy' "
+                "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
+                out);
+    print_text(out, "<title>", name, " \u00b7 ablate</title>\n<style>\n");
+    style_print(out);
+    print_text(out, "</style>\n<header>\n<h1>", name, "</h1>\n");
+    char *described = describe_metric(self->found->metric);
+    print_text(out, "<p>", described, "</p>\n");
+    free(described);
+    print_tiles(out, self->found);
+    (void)fputs("<nav>\n", out);
+    for (size_t i = 0; i < count; i++) {
+        (void)fprintf(out, "<a href='#%s'>%s</a>\n", sections[i].id, sections[i].heading);
+    }
+    (void)fputs("</nav>\n</header>\n<main>\n", out);
+    for (size_t i = 0; i < count; i++) {
+        (void)fprintf(out, "<section id='%s'>\n<h2>%s</h2>\n", sections[i].id, sections[i].heading);
+        if (sections[i].print) {
+            sections[i].print(self);
+        } else {
+            print_figures(out, &self->drawn->of[sections[i].topic]);
+        }
+        (void)fputs("</section>\n", out);
+    }
+    (void)fputs("</main>\n</html>\n", out);
+}
+
+ablate_status page_save(const char *path, const findings *found, const figures *drawn,
+                        const bill *spent, const char *name, ablate_error *error) {
+    text content = {0};
+    FILE *out = open_memstream(&content.data, &content.length);
+    if (!out) {
+        return ablate_fail(error, ABLATE_FAILED, "%s: out of memory", path);
+    }
+    const char *planned = member_text(found->study->plan, "name");
+    print_page(&(page){out, found, drawn, spent, view_failures(found->study)},
+               planned ? planned : name);
+    const ablate_status status = fclose(out) == 0
+                                     ? file_write(path, &content, error)
+                                     : ablate_fail(error, ABLATE_FAILED, "%s: out of memory", path);
+    text_free(&content);
+    return status;
+}

@@ -1,0 +1,12 @@
+/* The report: one HTML page that holds its figures, and has no script and no link outside. */
+#ifndef ABLATE_RENDER_PAGE_H
+#define ABLATE_RENDER_PAGE_H
+
+#include "cost/cost_tables.h"
+#include "render/figures.h"
+
+/* `name` heads the page if the plan has none. The same findings always give the same bytes. */
+ablate_status page_save(const char *path, const findings *found, const figures *drawn,
+                        const bill *spent, const char *name, ablate_error *error);
+
+#endif

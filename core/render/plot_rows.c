@@ -1,0 +1,319 @@
+/* Figures with a row for each setting or effect: forest plots, and every seed as a dot. */
+#include "base/memory.h"
+#include "render/figures.h"
+#include "render/scale.h"
+#include "render/cells.h"
+
+#include <math.h>
+
+enum { MOST_ROWS = 500, MOST_TALL_ROWS = 24, MOST_SEEDS_WITH_TIPS = 2000 };
+enum { WIDTH = 860, LEAST_PLOT_WIDTH = 300, MARGIN = 14, GAP = 18, TOP = 34 };
+
+typedef struct row {
+    char *name;
+    char *value, *detail; /* the two columns of numbers */
+    stats_estimate estimate;
+    ink colour;
+    bool filled, leads;
+    const sample *seeds; /* or NULL */
+} row;
+
+typedef struct row_plot {
+    row *rows;
+    size_t count;
+    const char *value_heading, *detail_heading;
+    char *axis_title;
+    metric_goal goal;
+    double reference; /* a line is drawn here, unless it is NaN */
+
+    scale x;
+    double row_height;
+    bool seed_tips;
+} row_plot;
+
+static void draw_seeds(const row_plot *self, figure *drawing, const row *shown, double y) {
+    for (size_t i = 0; i < shown->seeds->summary.n; i++) {
+        /* Steps of the golden ratio spread any number of dots evenly. */
+        const double offset = fmod(0.5 + ((double)i * 0.618034), 1) - 0.5;
+        const double value = shown->seeds->values[i];
+        if (self->seed_tips) {
+            svg_begin_tip(drawing, "seed %llu: %.6g",
+                          (unsigned long long)shown->seeds->trials[i]->seed, value);
+        }
+        svg_speck(drawing,
+                  (point){scale_place(&self->x, value), y + (offset * (self->row_height - 11))},
+                  shown->colour);
+        if (self->seed_tips) {
+            svg_end_tip(drawing);
+        }
+    }
+    const double x = scale_place(&self->x, shown->estimate.value);
+    const double half = (self->row_height / 2) - 4;
+    svg_line(drawing, (point){x, y - half}, (point){x, y + half}, INK_TEXT, 2);
+}
+
+static void draw_estimate(const row_plot *self, figure *drawing, const row *shown, double y) {
+    const stats_estimate *estimate = &shown->estimate;
+    svg_line(drawing, (point){scale_place(&self->x, estimate->ci_low), y},
+             (point){scale_place(&self->x, estimate->ci_high), y}, shown->colour, 2.2);
+    svg_dot(drawing, (point){scale_place(&self->x, estimate->value), y},
+            self->count > MOST_TALL_ROWS ? 3 : 4, shown->colour, shown->filled);
+}
+
+static void draw_grid(const row_plot *self, figure *drawing, double bottom) {
+    for (size_t i = 0; i < self->count; i += 2) {
+        svg_box(drawing, (point){MARGIN / 2.0, TOP + ((double)i * self->row_height)},
+                (point){drawing->width - MARGIN, self->row_height}, ink_light(INK_STRIPE));
+    }
+    const text_style muted = {INK_MUTED, ANCHOR_MIDDLE};
+    const ticks marks = scale_ticks(&self->x, 85);
+    for (size_t i = 0; i < marks.count; i++) {
+        const double x = scale_place(&self->x, marks.values[i]);
+        svg_line(drawing, (point){x, TOP}, (point){x, bottom}, INK_GRID, 1);
+        svg_text(drawing, (point){x, bottom + 15}, muted, marks.labels[i].string);
+        if (self->count > MOST_TALL_ROWS) {
+            svg_text(drawing, (point){x, TOP - 14}, muted, marks.labels[i].string);
+        }
+    }
+    const double x = scale_place(&self->x, self->reference);
+    svg_line(drawing, (point){x, TOP - 3}, (point){x, bottom + 3}, INK_MUTED, 1.2);
+    const double half = (svg_text_width(self->axis_title) / 2) + MARGIN;
+    const double middle = fmax((self->x.from + self->x.to) / 2, half);
+    svg_text(drawing, (point){fmin(middle, drawing->width - half), bottom + 38},
+             (text_style){INK_TEXT, ANCHOR_MIDDLE}, self->axis_title);
+}
+
+/* For the kinds of dot that occur, since a saved figure has no caption. Makes its own room. */
+static void draw_key(const row_plot *self, figure *drawing) {
+    const struct {
+        ink colour;
+        const char *meaning;
+    } kinds[] = {
+        {INK_BETTER,
+         self->goal == GOAL_UNKNOWN ? "resolved (Holm p < 0.05)" : "better (Holm p < 0.05)"},
+        {INK_WORSE, "worse (Holm p < 0.05)"},
+        {INK_MUTED, "not resolved"},
+    };
+    point at = {MARGIN + 5, drawing->height + 4};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        bool occurs = false;
+        for (const row *shown = self->rows; shown < self->rows + self->count; shown++) {
+            occurs =
+                occurs || (shown->colour == kinds[i].colour && isfinite(shown->estimate.value));
+        }
+        if (occurs) {
+            svg_dot(drawing, at, 4, kinds[i].colour, kinds[i].colour != INK_MUTED);
+            svg_text(drawing, (point){at.x + 12, at.y}, (text_style){INK_MUTED}, kinds[i].meaning);
+            at.x += 40 + svg_text_width(kinds[i].meaning);
+        }
+    }
+    drawing->height += 22;
+}
+
+/* Sizes the figure and the scale. Returns the right end of the column of values. */
+static double lay_out(row_plot *self, figure *drawing) {
+    double names = 0;
+    double values = svg_text_width(self->value_heading);
+    double details = svg_text_width(self->detail_heading);
+    size_t seeds = 0;
+    scale_cover(&self->x, self->reference);
+    for (const row *shown = self->rows; shown < self->rows + self->count; shown++) {
+        names = fmax(names, svg_text_width(shown->name));
+        values = fmax(values, svg_text_width(shown->value));
+        details = fmax(details, svg_text_width(shown->detail));
+        for (size_t i = 0; shown->seeds && i < shown->seeds->summary.n; i++, seeds++) {
+            scale_cover(&self->x, shown->seeds->values[i]);
+        }
+        if (!shown->seeds) {
+            scale_cover_estimate(&self->x, shown->estimate);
+        }
+    }
+    const double left = MARGIN + names + GAP;
+    const double right = GAP + values + GAP + details + MARGIN;
+    self->seed_tips = seeds <= MOST_SEEDS_WITH_TIPS;
+    self->row_height = self->count > MOST_TALL_ROWS ? 20 : 32;
+    drawing->width = fmax(WIDTH, left + LEAST_PLOT_WIDTH + right);
+    drawing->height = TOP + ((double)self->count * self->row_height) + 56;
+    scale_fit(&self->x, left, drawing->width - right);
+    return self->x.to + GAP + values;
+}
+
+/* Frees what the plot holds. */
+static void draw_rows(row_plot *self, figure *drawing) {
+    const double value_x = lay_out(self, drawing);
+    const double detail_x = drawing->width - MARGIN;
+    const text_style muted = {INK_MUTED, ANCHOR_END};
+    draw_grid(self, drawing, TOP + ((double)self->count * self->row_height));
+    if (self->count > 0 && !self->rows[0].seeds) {
+        draw_key(self, drawing);
+    }
+    svg_text(drawing, (point){value_x, TOP - 14}, muted, self->value_heading);
+    svg_text(drawing, (point){detail_x, TOP - 14}, muted, self->detail_heading);
+    for (size_t i = 0; i < self->count; i++) {
+        row *shown = &self->rows[i];
+        const double y = TOP + (((double)i + 0.5) * self->row_height);
+        svg_text(drawing, (point){MARGIN, y}, (text_style){INK_TEXT, .bold = shown->leads},
+                 shown->name);
+        (shown->seeds ? draw_seeds : draw_estimate)(self, drawing, shown, y);
+        svg_text(drawing, (point){value_x, y}, (text_style){INK_TEXT, ANCHOR_END}, shown->value);
+        svg_text(drawing, (point){detail_x, y}, muted, shown->detail);
+        free(shown->name);
+        free(shown->value);
+        free(shown->detail);
+    }
+    free(self->rows);
+    free(self->axis_title);
+}
+
+static char *caption_of(const char *words, size_t rows) {
+    if (rows > MOST_ROWS) {
+        return string_printf("%s These are the first %d of %zu rows.", words, MOST_ROWS, rows);
+    }
+    return rows > MOST_TALL_ROWS ? string_printf("%s There are %zu rows.", words, rows)
+                                 : string_copy(words);
+}
+
+static char *name_with_failures(const finding *found) {
+    const size_t failed = found->sample->failed;
+    return failed ? string_printf("%s (%zu failed)", found->setting->label, failed)
+                  : string_copy(found->setting->label);
+}
+
+static row row_of_effect(stats_estimate estimate, double p_holm, metric measure, int decimals) {
+    const bool resolved = p_holm < STATS_ALPHA;
+    const bool worse = measure.goal != GOAL_UNKNOWN && metric_prefers(measure, 0, estimate.value);
+    row shown = {.value = string_copy(show_difference(estimate.value, decimals).string),
+                 .estimate = estimate,
+                 .colour = worse ? INK_WORSE : INK_BETTER,
+                 .filled = resolved};
+    shown.colour = resolved ? shown.colour : INK_MUTED;
+    shown.detail =
+        isfinite(estimate.ci_low)
+            ? string_printf("[%s, %s]", show_difference(estimate.ci_low, decimals).string,
+                            show_difference(estimate.ci_high, decimals).string)
+            : string_copy("");
+    return shown;
+}
+
+static char *effect_caption(size_t rows) {
+    return caption_of("Means with 95% intervals, which are not adjusted. A hollow dot is not "
+                      "resolved after Holm's correction, which does not mean no effect.",
+                      rows);
+}
+
+/* The one setting that all are compared with, else NULL. `any` tells whether any row is. */
+static const study_setting *common_reference(const finding_list *list, bool *any) {
+    size_t versus = NO_SETTING;
+    bool agree = true;
+    *any = false;
+    for (size_t i = 0; i < list->count; i++) {
+        const comparison *compared = &list->rows[i].comparison;
+        if (compared->versus != NO_SETTING) {
+            agree = agree && (versus == NO_SETTING || versus == compared->versus);
+            versus = compared->versus;
+            *any = *any || isfinite(compared->difference.value);
+        }
+    }
+    return agree && versus != NO_SETTING ? &list->analysis.study->settings[versus] : NULL;
+}
+
+static row row_of_difference(const finding *found, metric measure, int decimals) {
+    row shown =
+        row_of_effect(found->comparison.difference, found->comparison.p_holm, measure, decimals);
+    shown.name = name_with_failures(found);
+    if (found->comparison.versus == NO_SETTING) {
+        free(shown.detail);
+        shown.detail =
+            found->sample->summary.n
+                ? string_printf("mean %s", show_value(found->sample->summary.mean, decimals).string)
+                : string_copy("");
+        shown.leads = true;
+    }
+    return shown;
+}
+
+void plot_differences(figure_list *out, const finding_list *list) {
+    bool any = false;
+    const study_setting *reference = common_reference(list, &any);
+    if (!any) {
+        return;
+    }
+    const metric measure = list->analysis.metric;
+    const bool fresh = list->analysis.stage == STAGE_FRESH;
+    const char *versus = reference ? reference->name : "its own baseline";
+    versus = list->analysis.study->has_baseline ? versus : "the best";
+    char *label = metric_label(measure);
+    row_plot plot = {.value_heading = "diff",
+                     .goal = measure.goal,
+                     .detail_heading = "95% interval",
+                     .axis_title = string_printf("%s: setting minus %s", label, versus)};
+    const finding **ranked = rank_rows(list);
+    const int decimals = decimals_of_rows(list);
+    for (size_t i = 0; i < list->count && i < MOST_ROWS; i++) {
+        *ARRAY_PUSH(plot.rows, plot.count) = row_of_difference(ranked[i], measure, decimals);
+    }
+    draw_rows(&plot, figure_add(out, string_copy(fresh ? "fresh-effects" : "effects"),
+                                string_printf("Each setting against %s%s", versus,
+                                              fresh ? ", on fresh seeds" : ""),
+                                effect_caption(list->count)));
+    free((void *)ranked);
+    free(label);
+}
+
+void plot_factorial(figure_list *out, const findings *found) {
+    const effect_list *effects = &found->effects;
+    if (effects->count == 0) {
+        return;
+    }
+    char *label = metric_label(found->metric);
+    row_plot plot = {.value_heading = "effect",
+                     .goal = found->metric.goal,
+                     .detail_heading = "95% interval",
+                     .axis_title = string_printf("effect on %s", label)};
+    const int decimals = decimals_of_effects(effects);
+    for (size_t i = 0; i < effects->count && i < MOST_ROWS; i++) {
+        const effect *term = &effects->items[i];
+        row shown = row_of_effect(term->estimate, term->p_holm, found->metric, decimals);
+        shown.name = string_printf("%s%s%s", term->name, *term->point ? " at " : "", term->point);
+        *ARRAY_PUSH(plot.rows, plot.count) = shown;
+    }
+    draw_rows(&plot, figure_add(out, string_copy("factorial"),
+                                string_copy("Main effects and interactions"),
+                                effect_caption(effects->count)));
+    free(label);
+}
+
+void plot_seeds(figure_list *out, const finding_list *list) {
+    bool any = false;
+    for (size_t i = 0; i < list->count; i++) {
+        any = any || list->rows[i].sample->summary.n > 0;
+    }
+    if (!any) {
+        return;
+    }
+    row_plot plot = {.value_heading = "mean \u00b1 sd",
+                     .detail_heading = "n",
+                     .axis_title = metric_label(list->analysis.metric),
+                     .reference = NAN};
+    const finding **ranked = rank_rows(list);
+    const int decimals = decimals_of_rows(list);
+    for (size_t i = 0; i < list->count && i < MOST_ROWS; i++) {
+        const stats_summary summary = ranked[i]->sample->summary;
+        *ARRAY_PUSH(plot.rows, plot.count) =
+            (row){.name = name_with_failures(ranked[i]),
+                  .value = string_printf("%s%s%s", show_value(summary.mean, decimals).string,
+                                         isfinite(summary.sd) ? " \u00b1 " : "",
+                                         show_value(summary.sd, decimals).string),
+                  .detail = string_printf("%zu", summary.n),
+                  .estimate = {summary.mean},
+                  .colour = INK_SERIES,
+                  .leads = ranked[i]->comparison.versus == NO_SETTING,
+                  .seeds = ranked[i]->sample};
+    }
+    const bool fresh = list->analysis.stage == STAGE_FRESH;
+    draw_rows(&plot,
+              figure_add(out, string_copy(fresh ? "fresh-seeds" : "seeds"),
+                         string_copy(fresh ? "Every fresh seed" : "Every seed"),
+                         caption_of("A dot is one trial, and the bar their mean.", list->count)));
+    free((void *)ranked);
+}

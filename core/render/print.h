@@ -1,0 +1,52 @@
+/* Prints the tables of a study. */
+#ifndef ABLATE_RENDER_PRINT_H
+#define ABLATE_RENDER_PRINT_H
+
+#include "analysis/comparisons.h"
+#include "base/grid.h"
+
+typedef enum table_part {
+    PART_ALL, /* in a CSV, which holds one table: the settings */
+    PART_SETTINGS,
+    PART_MATRIX,
+    PART_EFFECTS,
+    PART_SELECTION,
+    PART_FRESH,
+    PART_AXES, /* among "all" for a random search */
+    PART_COST, /* not for `print_tables`: see cost/expenses.h */
+    /* These come from journals, and are not among "all". */
+    PART_PHASES,
+    PART_ENERGY,
+    PART_TIMING,
+} table_part;
+
+/* In the order above, ending with NULL. */
+extern const char *const table_part_names[];
+
+/* With zeros, the plan's own choices. */
+typedef struct print_request {
+    grid_format format;
+    table_part part; /* JSON always has them all */
+    strings metrics;
+    metric_goal goal;     /* of the first metric */
+    const double *target; /* for the first metric */
+    const char *device;   /* for metrics that depend on it; any part of its name */
+    size_t rows; /* the best of each arm that people see; 0: all, or a few of a long search */
+} print_request;
+
+/* Whether the format is for programs, which get every row under its full name. */
+static inline bool print_is_data(grid_format format) {
+    return format == GRID_CSV || format == GRID_JSON;
+}
+
+/* Refuses a metric or a device that no trial has. */
+ablate_status print_check_request(const study *subject, const print_request *request,
+                                  ablate_error *error);
+/* What the tables say of the request's metric number `index`, or of the headline if it has none. */
+findings print_findings(const study *subject, const print_request *request, size_t index);
+
+/* Bad input is refused before anything is printed. */
+ablate_status print_tables(FILE *out, const study *subject, const print_request *request,
+                           ablate_error *error);
+
+#endif

@@ -1,0 +1,51 @@
+#include "render/tables.h"
+
+#include "base/memory.h"
+#include "analysis/energies.h"
+#include "analysis/comparisons.h"
+#include "render/print.h"
+
+#include <math.h>
+
+ablate_status tables_print_plan(FILE *out, const char *folder, const records_store *store,
+                                const json_t *plan, grid_format format, ablate_error *error) {
+    study *subject = study_new(plan, store);
+    energies_read(subject, folder);
+    if (print_is_data(format)) {
+        study_drop_labels(subject);
+    }
+    const ablate_status status = print_tables(out, subject, &(print_request){format}, error);
+    study_free(subject);
+    return status;
+}
+
+void tables_choose_finalists(bool *chosen, const records_store *store, const json_t *plan) {
+    study *subject = study_new(plan, store);
+    selection_finalists(chosen, subject);
+    study_free(subject);
+}
+
+void tables_find_imprecise(bool *wanted, const records_store *store, const json_t *plan,
+                           const seed_list *seeds, double target_se) {
+    study *subject = study_new(plan, store);
+    study_keep_seeds(subject, seeds);
+    findings found = findings_new(subject, metric_of(subject, metric_headline(subject)), NAN);
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        wanted[i] = false;
+    }
+    for (size_t i = 0; i < found.main.count; i++) {
+        const finding *row = &found.main.rows[i];
+        const size_t own = (size_t)(row->setting - subject->settings);
+        /* A lone setting has no difference, so the target is for its mean. */
+        const bool lone = found.main.count == 1;
+        const size_t other = lone ? own : row->comparison.versus;
+        const double se =
+            lone ? stats_mean(row->sample->summary).se : row->comparison.difference.se;
+        if (other != NO_SETTING && found.main.analysis.samples[other].summary.n > 0 &&
+            row->sample->summary.n > 0 && !(se <= target_se)) {
+            wanted[own] = wanted[other] = true;
+        }
+    }
+    findings_free(&found);
+    study_free(subject);
+}

@@ -1,0 +1,254 @@
+#include "base/members.h"
+#include "base/memory.h"
+#include "render/bars.h"
+#include "render/cells.h"
+#include "render/views.h"
+
+#include <math.h>
+
+#define MOST_SEEDS_WORTH_NAMING 1e5
+
+enum { MOST_TIME_COLUMNS = 4 };
+
+/* Which of the optional columns a table has. */
+typedef struct columns {
+    int decimals;
+    bool failures, comparisons, broken_pairs, remarks;
+    bar_scale bars;
+    const char *time_metric;
+    size_t devices; /* a column of times for each; 0 without times */
+    int time_decimals;
+    timing *times; /* for each row, on each device */
+    bool shared_times;
+} columns;
+
+static void add_remark(text *remarks, const char *remark) {
+    text_printf(remarks, "%s%s", remarks->length ? ", " : "", remark);
+}
+
+static void remark_on_comparison(text *remarks, const finding *row, bool against_best) {
+    const comparison *compared = &row->comparison;
+    if (compared->identical) {
+        add_remark(remarks, "identical");
+    } else if (comparison_unresolved(compared)) {
+        if (!(against_best && row->standing.tie)) {
+            add_remark(remarks, "unresolved");
+        }
+        const double needed = compared->seeds_needed;
+        if (needed <= MOST_SEEDS_WORTH_NAMING) {
+            text_printf(remarks, ": ~%.0f seeds", needed < 1000 ? needed : number_round(needed, 2));
+        }
+    } else if (!isnan(compared->difference.value) && isnan(compared->difference.p)) {
+        add_remark(remarks, isnan(compared->difference.se) ? "one seed" : "no variance");
+    }
+}
+
+static char *remarks_on(const findings *found, const finding *row) {
+    text remarks = {0};
+    if (row->standing.best) {
+        add_remark(&remarks, row->standing.edge ? "best, edge" : "best");
+    }
+    if (row->standing.tie) {
+        add_remark(&remarks, "tie");
+    }
+    remark_on_comparison(&remarks, row, !found->study->has_baseline);
+    return text_take(&remarks);
+}
+
+static void measure_times(columns *shown, const finding_list *list) {
+    const strings *devices = &list->analysis.study->devices;
+    shown->devices = devices->count < MOST_TIME_COLUMNS ? devices->count : MOST_TIME_COLUMNS;
+    shown->times = memory_new(list->count * shown->devices, sizeof(timing));
+    double shortest = INFINITY;
+    for (size_t i = 0; i < list->count * shown->devices; i++) {
+        const study_setting *setting = list->rows[i / shown->devices].setting;
+        shown->times[i] = timing_median(setting->trials[list->analysis.stage], shown->time_metric,
+                                        devices->items[i % shown->devices]);
+        shown->shared_times |= shown->times[i].shared;
+        shortest = fmin(shortest, shown->times[i].seconds);
+    }
+    /* Three digits, and no finer than milliseconds. */
+    shown->time_decimals = (int)fmin(fmax(decimals_for(NULL, 0, shortest) - 1, 0), 3);
+}
+
+static columns choose_columns(const findings *found, const finding_list *list) {
+    columns shown = {.decimals = decimals_of_rows(list),
+                     .time_metric = timing_metric(found->study)};
+    for (size_t i = 0; i < list->count; i++) {
+        const finding *row = &list->rows[i];
+        const bool compared = row->comparison.versus != NO_SETTING;
+        char *remarks = remarks_on(found, row);
+        shown.failures |= row->sample->failed > 0;
+        shown.comparisons |= compared;
+        shown.broken_pairs |= compared && row->comparison.paired &&
+                              row->comparison.pair_count < row->sample->summary.n;
+        shown.remarks |= *remarks != '\0';
+        free(remarks);
+    }
+    if (shown.time_metric) {
+        measure_times(&shown, list);
+    }
+    return shown;
+}
+
+static void add_headings(grid *table, const findings *found, const columns *shown) {
+    grid_column(table, "setting", GRID_LEFT);
+    grid_column(table, "n", GRID_RIGHT);
+    if (shown->failures) {
+        grid_column(table, "failed", GRID_RIGHT);
+    }
+    grid_column(table, "mean", GRID_RIGHT);
+    grid_column(table, "sd", GRID_RIGHT);
+    if (shown->broken_pairs) {
+        grid_column(table, "pairs", GRID_RIGHT);
+    }
+    if (shown->comparisons) {
+        columns_of_estimate(table, "diff");
+    }
+    if (shown->bars.per_cell > 0) {
+        grid_column(table, "", GRID_LEFT);
+    }
+    if (!isnan(found->target)) {
+        grid_column(table, "p target", GRID_RIGHT);
+        grid_column(table, "met", GRID_LEFT);
+    }
+    for (size_t i = 0; i < shown->devices; i++) {
+        char *numbered = string_printf("%s (%zu)", shown->time_metric, i + 1);
+        grid_column(table, shown->devices > 1 ? numbered : shown->time_metric, GRID_RIGHT);
+        free(numbered);
+    }
+    if (found->energy_device) {
+        grid_column(table, "trial_j", GRID_RIGHT);
+    }
+    if (shown->remarks) {
+        grid_column(table, "", GRID_LEFT);
+    }
+}
+
+static void add_times(grid *table, const columns *shown, size_t row) {
+    const timing *times = shown->times;
+    const char *unmarked = shown->shared_times ? " " : "";
+    for (size_t i = row * shown->devices; i < (row + 1) * shown->devices; i++) {
+        grid_number(table, times[i].seconds, "%s%s",
+                    show_value(times[i].seconds, shown->time_decimals).string,
+                    times[i].shared ? "*" : unmarked);
+    }
+}
+
+static const char *verdict_on_target(const finding *row) {
+    if (row->target_met) {
+        return "yes";
+    }
+    return sample_is_empty(row->sample) ? "" : "no";
+}
+
+static void add_row(grid *table, const findings *found, const columns *shown, const finding *row,
+                    size_t index) {
+    grid_name(table, row->setting->label);
+    cell_count(table, row->sample->summary.n);
+    if (shown->failures) {
+        cell_count(table, row->sample->failed);
+    }
+    cell_value(table, row->sample->summary.mean, shown->decimals);
+    if (row->standing.best) {
+        grid_emphasize(table);
+    }
+    cell_value(table, row->sample->summary.sd, shown->decimals);
+    if (shown->broken_pairs) {
+        cell_value(table, row->comparison.paired ? (double)row->comparison.pair_count : NAN, 0);
+    }
+    if (shown->comparisons) {
+        cells_of_estimate(table, row->comparison.difference, row->comparison.p_holm,
+                          shown->decimals);
+    }
+    if (shown->bars.per_cell > 0) {
+        cell_bar(table, shown->bars, &row->comparison);
+    }
+    if (!isnan(found->target)) {
+        cell_p(table, row->p_target);
+        grid_text(table, "%s", verdict_on_target(row));
+    }
+    add_times(table, shown, index);
+    if (found->energy_device) {
+        cell_joules(table, row->trial_j);
+    }
+    if (shown->remarks) {
+        char *remarks = remarks_on(found, row);
+        grid_text(table, "%s", remarks);
+        free(remarks);
+    }
+}
+
+static char *title_of(const findings *found, const finding_list *list) {
+    const char *name = member_text(found->study->plan, "name");
+    char *described = describe_metric(found->metric);
+    char *title = NULL;
+    if (list->analysis.stage == STAGE_FRESH) {
+        title = string_printf("On fresh seeds: %s", described);
+    } else {
+        title = string_printf("%s%s%s", name ? name : "", name ? ": " : "", described);
+    }
+    free(described);
+    return title;
+}
+
+static void note_times(grid *table, const strings *devices, const columns *shown) {
+    text where = {0};
+    for (size_t i = 0; i < shown->devices; i++) {
+        const char *device = devices->items[i];
+        if (devices->count > 1) {
+            text_printf(&where, "%s(%zu) %s", i ? ", " : " on ", i + 1,
+                        *device ? device : "an unknown device");
+        } else if (*device) {
+            text_printf(&where, " on %s", device);
+        }
+    }
+    if (devices->count > shown->devices) {
+        text_printf(&where, "; %zu rarer types are not shown", devices->count - shown->devices);
+    }
+    grid_note(table, "%s: median seconds%s.%s", shown->time_metric, text_string(&where),
+              shown->shared_times ? " * Taken while trials shared the device." : "");
+    text_free(&where);
+}
+
+static void note_omissions(grid *table, const finding_list *all, size_t shown) {
+    if (shown < all->count) {
+        grid_note(table,
+                  "These are the best %zu of %zu settings; 'ablate table --rows N' shows more, and "
+                  "--full all.",
+                  shown, all->count);
+    }
+    if (all->analysis.study->labels.count && all->analysis.stage == STAGE_MAIN) {
+        grid_note(table, "point-N stands for a long name, which --full spells out.");
+    }
+}
+
+grid *view_settings(const findings *found, const finding_list *all, bool bars) {
+    const finding_list abridged = findings_abridge(found, all);
+    const finding_list *list = &abridged;
+    char *title = title_of(found, list);
+    grid *table = grid_new(title);
+    free(title);
+    columns shown = choose_columns(found, list);
+    shown.bars = bars ? bar_scale_of(list) : (bar_scale){0};
+    add_headings(table, found, &shown);
+    for (size_t i = 0; i < list->count; i++) {
+        add_row(table, found, &shown, &list->rows[i], i);
+    }
+    note_omissions(table, all, list->count);
+    strings notes = view_notes(found, all);
+    for (size_t i = 0; i < notes.count; i++) {
+        grid_note(table, "%s", notes.items[i]);
+    }
+    strings_free(&notes);
+    if (shown.devices > 0) {
+        note_times(table, &found->study->devices, &shown);
+    }
+    if (found->energy_device) {
+        grid_note(table, "trial_j: joules above idle for one trial on %s, from 'ablate energy'.",
+                  found->energy_device);
+    }
+    free(shown.times);
+    free(abridged.rows);
+    return table;
+}

@@ -1,0 +1,141 @@
+#include "render/winners.h"
+
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/terminal.h"
+#include "loader/option.h"
+#include "analysis/axis.h"
+
+#include <string.h>
+
+static bool is_picked(const findings *found, const finding *row) {
+    return found->rule && found->rule->pick == (size_t)(row->setting - found->study->settings);
+}
+
+bool winner_needs_values(const findings *found, const finding *row) {
+    return found->study->labels.count > 0 && row->setting->point &&
+           (row->standing.best || is_picked(found, row));
+}
+
+static char *title_of(const findings *found, const finding *row) {
+    return string_printf("%s, the %s", row->setting->label,
+                         is_picked(found, row) ? "selection rule's pick" : "best");
+}
+
+/* {full key: value}, in the order of the sweep. */
+static json_t *values_of(const findings *found, const finding *row) {
+    json_t *values = json_object();
+    for (size_t a = 0; a < json_array_size(found->study->axes); a++) {
+        const json_t *axis = json_array_get(found->study->axes, a);
+        const json_t *value = json_array_get(row->setting->point, a);
+        for (size_t k = 0; k < axis_key_count(axis); k++) {
+            (void)json_object_set(values, axis_key(axis, k), (json_t *)axis_part(axis, value, k));
+        }
+    }
+    return values;
+}
+
+grid *winner_grid(const findings *found, const finding *row) {
+    char *title = title_of(found, row);
+    grid *table = grid_new(title);
+    free(title);
+    grid_column(table, "key", GRID_LEFT);
+    grid_column(table, "value", GRID_LEFT);
+    json_t *values = values_of(found, row);
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(values, key, value) {
+        char *spelling = option_value_text(value);
+        grid_name(table, key);
+        grid_name(table, spelling);
+        free(spelling);
+    }
+    json_decref(values);
+    return table;
+}
+
+/* 0 for a key without a section, as a CSV may have. */
+static size_t section_length(const char *key) {
+    const char *dot = strchr(key, '.');
+    if (dot && (string_after(key, "optimizer.") || string_after(key, "trick."))) {
+        dot = strchr(dot + 1, '.') ? strchr(dot + 1, '.') : dot;
+    }
+    return dot ? (size_t)(dot - key) : 0;
+}
+
+/* Quotes keep text from being read as a comment, a truth value or an unfinished line. */
+static char *line_of(const char *key, const json_t *value) {
+    char *spelling = option_value_text(value);
+    const size_t length = strlen(spelling);
+    bool truth = false;
+    const bool plain =
+        !json_is_string(value) || (length > 0 && !strpbrk(spelling, ";#\"'") && *spelling != ' ' &&
+                                   !strchr(" \\", spelling[length - 1]) &&
+                                   (!number_parse_bool(spelling, &truth) || length == 1));
+    const char *quote = strchr(spelling, '"') ? "'" : "\"";
+    char *line =
+        string_printf("%s = %s%s%s", key, plain ? "" : quote, spelling, plain ? "" : quote);
+    free(spelling);
+    return line;
+}
+
+/* {section: [line]} */
+static json_t *sections_of(json_t *values) {
+    json_t *sections = json_object();
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(values, key, value) {
+        const size_t length = section_length(key);
+        char *section = string_slice(key, length);
+        char *line = line_of(length ? key + length + 1 : key, value);
+        if (!json_object_get(sections, section)) {
+            (void)json_object_set_new(sections, section, json_array());
+        }
+        (void)json_array_append_new(json_object_get(sections, section), json_string(line));
+        free(line);
+        free(section);
+    }
+    return sections;
+}
+
+static void print_line(FILE *out, const char *indent, const char *before, const char *string,
+                       const char *after) {
+    char *safe = terminal_safe(string);
+    (void)fprintf(out, "%s%s%s%s\n", indent, before, safe, after);
+    free(safe);
+}
+
+static void print_sections(FILE *out, const findings *found, const finding *row,
+                           const char *indent) {
+    char *title = title_of(found, row);
+    print_line(out, indent, "; ", title, "");
+    free(title);
+    json_t *values = values_of(found, row);
+    json_t *sections = sections_of(values);
+    const char *section = NULL;
+    json_t *lines = NULL;
+    json_object_foreach(sections, section, lines) {
+        if (*section) {
+            print_line(out, indent, "[", section, "]");
+        }
+        for (size_t i = 0; i < json_array_size(lines); i++) {
+            print_line(out, indent, "", json_string_value(json_array_get(lines, i)), "");
+        }
+    }
+    json_decref(sections);
+    json_decref(values);
+}
+
+void winner_print(FILE *out, const findings *found, const finding *row, grid_format format) {
+    if (format == GRID_TEXT) {
+        print_sections(out, found, row, "");
+    } else if (format == GRID_MARKDOWN) {
+        /* An indented block, unlike a fenced one, cannot be ended by its content. */
+        (void)fputs("**Values**\n\n", out);
+        print_sections(out, found, row, "    ");
+    } else {
+        grid *table = winner_grid(found, row);
+        grid_print(out, table, format);
+        grid_free(table);
+    }
+}

@@ -1,0 +1,164 @@
+#include "run/device_slots.h"
+
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/suggest.h"
+
+#include <sched.h>
+#include <string.h>
+
+#define VISIBLE_GPUS "CUDA_VISIBLE_DEVICES"
+
+static char *kind_of(const char *device) {
+    return string_slice(device, strcspn(device, ":"));
+}
+
+static ablate_status check_name(const char *device, const registry *plugins, ablate_error *error) {
+    /* An outside program can use a GPU for which this build has no back end. */
+    static const char *const always[] = {"auto", "cpu", "cuda"};
+    strings kinds = registry_names(plugins, ABLATE_KIND_BACKEND);
+    for (size_t i = 0; i < COUNT_OF(always); i++) {
+        if (!strings_contain(&kinds, always[i])) {
+            strings_add(&kinds, always[i]);
+        }
+    }
+    char *kind = kind_of(device);
+    /* By its spelling, "gpu" is nearest to "cpu". */
+    char *hint = string_equal_fold(kind, "gpu") ? string_copy("; did you mean 'cuda'?")
+                                                : suggest_hint(kind, &kinds);
+    ablate_status status = ABLATE_OK;
+    if (!strings_contain(&kinds, kind)) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT, "--device: there is no kind of device '%s'%s",
+                             kind, hint);
+    } else if (string_ends_with(device, ":") || string_after(device, "auto:")) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT,
+                             "--device: '%s' is not of the form auto, cpu, cuda or cuda:0", device);
+    }
+    free(hint);
+    free(kind);
+    strings_free(&kinds);
+    return status;
+}
+
+static ablate_status check_names(const strings *devices, const registry *plugins,
+                                 ablate_error *error) {
+    if (devices->count == 0 || devices->count > SLOTS_MOST) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--device takes 1 to %d devices", SLOTS_MOST);
+    }
+    ablate_status status = ABLATE_OK;
+    const char *first = devices->items[0];
+    for (size_t i = 0; i < devices->count && status == ABLATE_OK; i++) {
+        const char *device = devices->items[i];
+        status = check_name(device, plugins, error);
+        if (status == ABLATE_OK && strncmp(device, first, strcspn(first, ":") + 1) != 0) {
+            status = ablate_fail(error, ABLATE_BAD_INPUT,
+                                 "--device: '%s' cannot go with '%s'; name devices of one kind, as "
+                                 "in cuda:0,cuda:1",
+                                 device, first);
+        }
+    }
+    return status;
+}
+
+ablate_status slots_check_names(const char *devices, const registry *plugins, ablate_error *error) {
+    strings names = string_split(devices, ",");
+    const ablate_status status = check_names(&names, plugins, error);
+    strings_free(&names);
+    return status;
+}
+
+static strings visible_gpus(void) {
+    const char *visible = getenv(VISIBLE_GPUS);
+    return string_split(visible ? visible : "", ",");
+}
+
+strings slots_listed_gpus(void) {
+    strings visible = visible_gpus();
+    strings names = {0};
+    for (size_t i = 0; i < visible.count; i++) {
+        strings_adopt(&names, string_printf("cuda:%zu", i));
+    }
+    strings_free(&visible);
+    return names;
+}
+
+/* As for CUDA itself, a number counts among the devices that are visible to this process. */
+static ablate_status confine_to_gpu(slot *self, const char *id, ablate_error *error) {
+    strings visible = visible_gpus();
+    int64_t index = 0;
+    ablate_status status = ABLATE_OK;
+    if (getenv(VISIBLE_GPUS) && number_parse_int(id, &index)) {
+        if (index >= 0 && (size_t)index < visible.count) {
+            id = visible.items[index];
+        } else {
+            status = ablate_fail(error, ABLATE_BAD_INPUT,
+                                 "--device: there is no GPU %s, as " VISIBLE_GPUS " lists %zu", id,
+                                 visible.count);
+        }
+    }
+    strings_adopt(&self->environment, string_printf(VISIBLE_GPUS "=%s", id));
+    strings_free(&visible);
+    return status;
+}
+
+static ablate_status confine(slot *self, ablate_error *error) {
+    if (self->threads && !getenv("OMP_NUM_THREADS")) {
+        strings_adopt(&self->environment, string_printf("OMP_NUM_THREADS=%d", self->threads));
+    }
+    if (string_equal(self->device, "cpu")) {
+        strings_add(&self->environment, VISIBLE_GPUS "=");
+    }
+    const char *id = string_equal(self->device, "cuda") ? "0" : string_after(self->device, "cuda:");
+    return id ? confine_to_gpu(self, id, error) : ABLATE_OK;
+}
+
+static int32_t threads_for_each(size_t jobs) {
+    cpu_set_t allowed;
+    if (jobs == 1 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+        return 0;
+    }
+    size_t share = (size_t)CPU_COUNT(&allowed) / jobs;
+    return share ? (int32_t)share : 1;
+}
+
+ablate_status slots_spread(slot_list *slots, const strings *devices, ablate_error *error) {
+    const size_t jobs = slots->jobs;
+    slots_free(slots);
+    slots->jobs = jobs;
+    ablate_status status = ABLATE_OK;
+    size_t count = jobs ? jobs : devices->count;
+    for (size_t i = 0; i < count && i < SLOTS_MOST && status == ABLATE_OK; i++) {
+        slot *added = ARRAY_PUSH(slots->items, slots->count);
+        added->device = string_copy(devices->items[i % devices->count]);
+        added->threads = threads_for_each(count);
+        for (size_t other = 0; other < i; other++) {
+            if (string_equal(slots->items[other].device, added->device)) {
+                slots->items[other].shared = added->shared = true;
+            }
+        }
+        status = confine(added, error);
+    }
+    return status;
+}
+
+ablate_status slots_deal(slot_list *slots, const char *devices, size_t jobs,
+                         const registry *plugins, ablate_error *error) {
+    *slots = (slot_list){.jobs = jobs};
+    strings names = string_split(devices, ",");
+    ablate_status status = check_names(&names, plugins, error);
+    if (status == ABLATE_OK) {
+        status = slots_spread(slots, &names, error);
+        slots->open_ended = names.count == 1 && !strchr(devices, ':');
+    }
+    strings_free(&names);
+    return status;
+}
+
+void slots_free(slot_list *slots) {
+    for (size_t i = 0; i < slots->count; i++) {
+        free(slots->items[i].device);
+        strings_free(&slots->items[i].environment);
+    }
+    free(slots->items);
+    *slots = (slot_list){0};
+}

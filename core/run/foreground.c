@@ -1,0 +1,147 @@
+#include "run/foreground.h"
+
+#include "base/file.h"
+#include "base/terminal.h"
+#include "store/checkpoint_file.h"
+#include "run/identity.h"
+#include "run/interrupt.h"
+#include "run/outcome.h"
+#include "run/program.h"
+
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { LINES_OF_LOSS = 20 };
+
+/* A terminal sees every step in place, and keeps the lines that a file gets. */
+static void show_loss(void *on_terminal, int64_t step, int64_t steps, double loss) {
+    bool in_place = *(const bool *)on_terminal;
+    bool lasting = step == 1 || step * LINES_OF_LOSS / steps > (step - 1) * LINES_OF_LOSS / steps;
+    if (lasting || in_place) {
+        fprintf(stderr, "step %lld/%lld  loss %-10.4f%c", (long long)step, (long long)steps, loss,
+                lasting ? '\n' : '\r');
+    }
+}
+
+/* The same as a run gives the setting, so that either can finish what the other began. */
+static ablate_status identify(identities *known, const single_request *request,
+                              const engine *trainer, ablate_error *error) {
+    plan alone = *request->experiment;
+    alone.settings = (plan_setting *)request->setting;
+    alone.setting_count = 1;
+    fingerprints *files = fingerprints_new();
+    const ablate_status status = identities_begin(known, &alone, request->plugins, files, error);
+    if (status == ABLATE_OK) {
+        identities_finish(known, &alone, request->plugins, files,
+                          engine_device(trainer)->backend_name, request->kernels);
+    }
+    fingerprints_free(files);
+    return status;
+}
+
+/* Better now than when there is something to save. */
+static ablate_status check_writable(const char *path, ablate_error *error) {
+    if (!path_name(path)[0] || file_is_folder(path)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--checkpoint takes a file's name, not '%s'",
+                           path);
+    }
+    char *folder = path_folder(path);
+    const ablate_status status =
+        folder_create(folder) && access(folder, W_OK) == 0
+            ? ABLATE_OK
+            : ablate_fail(error, ABLATE_BAD_INPUT, "%s: cannot save a checkpoint there: %s", path,
+                          strerror(errno));
+    free(folder);
+    return status;
+}
+
+static ablate_status train_with_checkpoint(engine *trainer, engine_job job, engine_result *result,
+                                           const single_request *request, ablate_error *error) {
+    identities known = {0};
+    ablate_status status = check_writable(request->checkpoint, error);
+    if (status == ABLATE_OK) {
+        status = identify(&known, request, trainer, error);
+    }
+    if (status == ABLATE_OK) {
+        const double every_s = request->checkpoint_every_s;
+        checkpointing keeping = {.path = request->checkpoint,
+                                 .identity = known.digests[0].hex,
+                                 .sources = known.sources,
+                                 .every_s = every_s > 0 ? every_s : INFINITY,
+                                 .must_stop = interrupt_is_pending};
+        job.checkpoint = &keeping;
+        (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then like a full disk */
+        interrupt_defer(0);
+        status = engine_train(trainer, &job, result, error);
+        if (keeping.stopped) {
+            interrupt_deliver();
+        }
+    }
+    if (status == ABLATE_OK) {
+        checkpoint_remove(request->checkpoint);
+    }
+    identities_free(&known);
+    return status;
+}
+
+static ablate_status train(json_t **outcome, const single_request *request, ablate_error *error) {
+    const json_t *config = request->setting->config;
+    device_spec spec = {request->place->device, request->kernels, request->place->threads};
+    engine *trainer = NULL;
+    ablate_status status = engine_open(&trainer, request->plugins, &spec, config, error);
+    if (status == ABLATE_OK) {
+        status = engine_preflight(trainer, config, error);
+    }
+    if (status == ABLATE_OK) {
+        const device *opened = engine_device(trainer);
+        const ablate_device_info *info = opened->backend->info(opened->handle);
+        fprintf(stderr, "Training on %s (kernels: %s).\n", info->name, info->kernels);
+        bool on_terminal = isatty(STDERR_FILENO);
+        char *name = trial_file_name(request->setting->name, NULL, request->seed);
+        char *stem = path_join(request->folder, name);
+        engine_job job = {&config, 1, request->seed, show_loss, &on_terminal, request->save, &stem};
+        engine_result result;
+        status = request->checkpoint ? train_with_checkpoint(trainer, job, &result, request, error)
+                                     : engine_train(trainer, &job, &result, error);
+        *outcome = status == ABLATE_OK ? outcome_of_training(&result) : NULL;
+        if (status == ABLATE_OK && result.status == TRIAL_OK && request->save.kinds) {
+            terminal_say("Saved %s.*", stem);
+        }
+        free(stem);
+        free(name);
+    }
+    engine_close(trainer);
+    return status;
+}
+
+static ablate_status run_program(json_t **outcome, const single_request *request,
+                                 ablate_error *error) {
+    const plan *experiment = request->experiment;
+    strings words = plan_command_words(request->setting->command, request->seed);
+    char *path = NULL;
+    ablate_status status = program_locate(&path, words.items[0], experiment, error);
+    if (status == ABLATE_OK) {
+        program_prepare_process();
+        program_request program = {
+            .words = &words,
+            .folder = experiment->folder,
+            .environment = &request->place->environment,
+            .headline = json_string_value(json_object_get(experiment->rules, "metric")),
+            .log = STDERR_FILENO,
+            .lifeline = -1};
+        *outcome = program_run(&program).outcome;
+    }
+    free(path);
+    strings_free(&words);
+    return status;
+}
+
+ablate_status single_run(json_t **outcome, const single_request *request, ablate_error *error) {
+    *outcome = NULL;
+    return request->setting->command ? run_program(outcome, request, error)
+                                     : train(outcome, request, error);
+}

@@ -1,0 +1,115 @@
+#include "run/gpu_sampler.h"
+
+#include "base/clock.h"
+#include "base/members.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "machine/host.h"
+#include "store/journal.h"
+
+#include <math.h>
+#include <poll.h>
+
+static const struct {
+    const char *heading;
+    nvml_gauge gauge;
+} columns[] = {
+    {"use_percent", NVML_USE_PERCENT},
+    {"memory_mib", NVML_MEMORY_USED_MIB},
+    {"power_w", NVML_POWER_W},
+    {"clock_mhz", NVML_CLOCK_MHZ},
+    {"temperature_c", NVML_TEMPERATURE_C},
+};
+
+struct watch {
+    nvml *library;
+    strings uuids;
+    FILE *samples; /* NULL: there is nothing to sample */
+    double every_s;
+};
+
+static json_t *text_or_null(const char *string) {
+    return *string ? json_string(string) : NULL;
+}
+
+json_t *watch_describe_machine(const nvml *library, const strings *uuids) {
+    json_t *gpus = json_array();
+    for (size_t i = 0; i < uuids->count; i++) {
+        const nvml_gpu gpu = nvml_find(library, uuids->items[i]);
+        json_array_append_new(gpus, json_pack("{s:s, s:o?, s:o?}", "uuid", uuids->items[i], "name",
+                                              text_or_null(nvml_name(gpu).string), "power_limit_w",
+                                              json_real(nvml_read(gpu, NVML_POWER_LIMIT_W))));
+    }
+    return json_pack("{s:s, s:o?, s:o}", "host_fingerprint", host_fingerprint_of(library).hex,
+                     "driver", text_or_null(nvml_driver(library).string), "gpus", gpus);
+}
+
+static void take_samples(watch *self) {
+    for (size_t i = 0; i < self->uuids.count; i++) {
+        const nvml_gpu gpu = nvml_find(self->library, self->uuids.items[i]);
+        fprintf(self->samples, "%.3f,%s", clock_since_1970(), self->uuids.items[i]);
+        for (size_t column = 0; column < COUNT_OF(columns); column++) {
+            const double value = nvml_read(gpu, columns[column].gauge);
+            fprintf(self->samples, ",%s", isnan(value) ? "" : number_print(value).string);
+        }
+        fputc('\n', self->samples);
+    }
+    (void)fflush(self->samples);
+}
+
+static void open_samples(watch *self, const char *run_folder, const char *writer) {
+    char *path = journal_path(run_folder, writer, ".gpu.csv");
+    self->samples = fopen(path, "ae");
+    free(path);
+    if (!self->samples) {
+        return;
+    }
+    fputs("time,uuid", self->samples);
+    for (size_t column = 0; column < COUNT_OF(columns); column++) {
+        fprintf(self->samples, ",%s", columns[column].heading);
+    }
+    fputc('\n', self->samples);
+    take_samples(self);
+}
+
+watch *watch_start(const char *run_folder, const json_t *request) {
+    watch *self = memory_new(1, sizeof *self);
+    self->every_s = member_number(request, "every_s");
+    self->library = self->every_s > 0 ? nvml_open() : NULL;
+    const json_t *uuids = json_object_get(request, "uuids");
+    self->uuids = json_is_array(uuids) ? (strings){0} : nvml_uuids(self->library);
+    for (size_t i = 0; i < json_array_size(uuids); i++) {
+        const char *uuid = json_string_value(json_array_get(uuids, i));
+        if (!strings_contain(&self->uuids, uuid)) {
+            strings_add(&self->uuids, uuid);
+        }
+    }
+    const char *writer = member_or_empty(request, "writer");
+    char *path = journal_path(run_folder, writer, ".jsonl");
+    ablate_error ignored;
+    (void)journal_add(path, watch_describe_machine(self->library, &self->uuids), &ignored);
+    free(path);
+    if (self->library && self->uuids.count > 0) {
+        open_samples(self, run_folder, writer);
+    }
+    return self;
+}
+
+void watch_until_readable(watch *self, int socket) {
+    while (self && self->samples &&
+           poll(&(struct pollfd){socket, POLLIN}, 1, (int)ceil(self->every_s * 1e3)) == 0) {
+        take_samples(self);
+    }
+}
+
+void watch_free(watch *self) {
+    if (!self) {
+        return;
+    }
+    if (self->samples) {
+        (void)fclose(self->samples);
+    }
+    nvml_close(self->library);
+    strings_free(&self->uuids);
+    free(self);
+}

@@ -1,0 +1,24 @@
+/* Notes what the machine is in a run's journal, and samples its GPUs into journals/WRITER.gpu.csv.
+ *
+ * This runs in a worker of its own. So a driver that is slow to start, hangs or crashes holds up no
+ * trial, and the runner loads nothing of NVIDIA's. */
+#ifndef ABLATE_RUN_GPU_SAMPLER_H
+#define ABLATE_RUN_GPU_SAMPLER_H
+
+#include "machine/nvml.h"
+
+#include <jansson.h>
+
+typedef struct watch watch;
+
+/* The request has "writer", "every_s" (0: NVML is not loaded) and "uuids", which is null for all
+ * of the machine's GPUs. What cannot be read or written is left out. */
+watch *watch_start(const char *run_folder, const json_t *request);
+/* Takes samples until `socket` can be read. Both accept NULL. */
+void watch_until_readable(watch *self, int socket);
+void watch_free(watch *self);
+
+/* The journal's fields "host_fingerprint", "driver" and "gpus", as a new object. */
+json_t *watch_describe_machine(const nvml *library, const strings *uuids);
+
+#endif

@@ -1,0 +1,138 @@
+#include "run/prices.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "plan/ini_file.h"
+#include "plan/syntax.h"
+
+#include <math.h>
+
+#define FILE_NAME "prices.ini"
+
+enum { SECONDS_PER_HOUR = 3600 };
+
+char *prices_path(void) {
+    const char *chosen = getenv("ABLATE_PRICES");
+    if (chosen && *chosen) {
+        return string_copy(chosen);
+    }
+    const char *config = getenv("XDG_CONFIG_HOME");
+    const char *home = getenv("HOME");
+    char *own = config && *config == '/'
+                    ? path_join(config, "ablate/" FILE_NAME)
+                    : path_join(home ? home : "/", ".config/ablate/" FILE_NAME);
+    if (file_is_regular(own)) {
+        return own;
+    }
+    free(own);
+    return path_shipped(FILE_NAME);
+}
+
+/* Refuses any key but these two. */
+static ablate_status check_keys(const ini_section *section, const char *first, const char *second,
+                                ablate_error *error) {
+    const strings valid = {(char *[]){(char *)first, (char *)second, NULL}, 2};
+    for (size_t i = 0; i < section->keys.count; i++) {
+        const assignment *item = &section->keys.items[i];
+        if (!strings_contain(&valid, item->key)) {
+            return refuse_unknown(error, item->at, "key", item->key, &valid);
+        }
+    }
+    return ABLATE_OK;
+}
+
+static ablate_status read_heading(price_list *self, const ini_section *section,
+                                  ablate_error *error) {
+    const assignment *date = layer_find(&section->keys, "date");
+    const assignment *currency = layer_find(&section->keys, "currency");
+    if (check_keys(section, "date", "currency", error) != ABLATE_OK) {
+        return ABLATE_BAD_INPUT;
+    }
+    if (self->date || !date || !currency) {
+        return refuse(error, section->at, "[prices] must come once, with a date and a currency");
+    }
+    self->date = syntax_unquote(date->value);
+    self->currency = syntax_unquote(currency->value);
+    return ABLATE_OK;
+}
+
+static ablate_status read_device(price_list *self, const ini_section *section, const char *device,
+                                 ablate_error *error) {
+    if (check_keys(section, "per_second", "per_hour", error) != ABLATE_OK) {
+        return ABLATE_BAD_INPUT;
+    }
+    if (section->keys.count != 1 || !isnan(prices_per_second(self, device))) {
+        return refuse(error, section->at, "'%s' must have one price: per_second or per_hour",
+                      device);
+    }
+    const assignment *item = &section->keys.items[0];
+    double amount = 0;
+    char *written = syntax_unquote(item->value);
+    const bool is_number = number_parse_real(written, &amount);
+    free(written);
+    if (!is_number || amount < 0) {
+        return refuse(error, item->at, "%s: expected a number such as 2.49, not '%.80s'", item->key,
+                      item->value);
+    }
+    const double seconds = string_equal(item->key, "per_hour") ? SECONDS_PER_HOUR : 1;
+    *ARRAY_PUSH(self->items, self->count) = (price){string_copy(device), amount / seconds};
+    return ABLATE_OK;
+}
+
+static ablate_status read_section(price_list *self, const ini_section *section,
+                                  ablate_error *error) {
+    const char *device = string_after(section->name, "device.");
+    if (device) {
+        return read_device(self, section, device, error);
+    }
+    if (string_equal(section->name, "prices")) {
+        return read_heading(self, section, error);
+    }
+    return refuse(error, section->at, "unknown section [%s]; did you mean [prices] or [device.%s]?",
+                  section->name, section->name);
+}
+
+ablate_status prices_read(price_list *self, ablate_error *error) {
+    *self = (price_list){.path = prices_path()};
+    ini_file file;
+    ablate_status status = ini_file_read(&file, self->path, error);
+    for (size_t i = 0; i < file.count && status == ABLATE_OK; i++) {
+        status = read_section(self, &file.sections[i], error);
+    }
+    if (status == ABLATE_OK && !self->date) {
+        status = refuse(error, (place){self->path, 0}, "add [prices], with a date and a currency");
+    }
+    ini_file_free(&file);
+    return status;
+}
+
+void prices_free(price_list *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        free(self->items[i].device);
+    }
+    free(self->items);
+    free(self->currency);
+    free(self->date);
+    free(self->path);
+    *self = (price_list){0};
+}
+
+double prices_per_second(const price_list *self, const char *device) {
+    for (size_t i = 0; i < self->count; i++) {
+        if (string_equal_fold(self->items[i].device, device)) {
+            return self->items[i].per_second;
+        }
+    }
+    return NAN;
+}
+
+const char *priced_name(const char *device) {
+    return device && *device ? device : "auto";
+}
+
+number_text show_money(double amount) {
+    const int decimals = amount > 0 ? (int)fmin(fmax(2 - floor(log10(amount)), 2), 9) : 2;
+    number_text shown;
+    (void)snprintf(shown.string, sizeof shown.string, "%.*f", decimals, amount);
+    return shown;
+}

@@ -1,0 +1,45 @@
+/* A checkpoint as a file: a JSON header, raw blocks and a checksum. See docs/formats.md. */
+#ifndef ABLATE_STORE_CHECKPOINT_FILE_H
+#define ABLATE_STORE_CHECKPOINT_FILE_H
+
+#include "base/hash.h"
+
+#include <jansson.h>
+
+enum { CHECKPOINT_FORMAT_VERSION = 1 };
+
+typedef struct checkpoint_writer {
+    const char *path;
+    char *draft;
+    FILE *file;
+    hasher *sum;
+    int failure; /* the first errno */
+} checkpoint_writer;
+
+/* Until the commit has succeeded, an earlier checkpoint stays as it is. Only the commit reports a
+ * failure, and it frees the writer. */
+checkpoint_writer checkpoint_begin(const char *path, const json_t *header);
+void checkpoint_append(checkpoint_writer *self, const void *bytes, size_t count);
+ablate_status checkpoint_commit(checkpoint_writer *self, ablate_error *error);
+/* In place of the commit. */
+void checkpoint_abandon(checkpoint_writer *self);
+
+typedef struct checkpoint_reader {
+    json_t *header;
+    const char *blocks;
+    size_t block_bytes;
+    void *mapping;
+    size_t file_bytes;
+} checkpoint_reader;
+
+/* Checks the whole file. Any fault is ABLATE_BAD_INPUT, with a message that does not name it. The
+ * reader must be closed whatever the outcome. */
+ablate_status checkpoint_open(checkpoint_reader *self, const char *path, ablate_error *error);
+void checkpoint_close(checkpoint_reader *self);
+
+/* Whether one is being written, or was when its writer died. */
+bool checkpoint_has_draft(const char *path);
+/* With its draft. */
+void checkpoint_remove(const char *path);
+
+#endif

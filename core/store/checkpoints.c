@@ -1,0 +1,47 @@
+#include "store/checkpoints.h"
+
+#include "base/file.h"
+#include "base/number.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_EVERY_S = 600, DIGITS_IN_NAME = 16 };
+
+ablate_status checkpoints_parse_interval(double *every_s, const char *written,
+                                         ablate_error *error) {
+    *every_s = written ? 0 : DEFAULT_EVERY_S;
+    if (!written || string_equal_fold(written, "never") ||
+        (number_parse_seconds(written, every_s) && *every_s >= 0 && *every_s <= 1e9)) {
+        return ABLATE_OK;
+    }
+    return ablate_fail(error, ABLATE_BAD_INPUT,
+                       "--checkpoint-every takes a time such as 90s, 10min or 2h, or never; not "
+                       "'%.80s'",
+                       written);
+}
+
+char *checkpoints_path(const char *run_folder, const char *identity, uint64_t seed) {
+    char *name = string_printf("checkpoints/%.*s-seed%" PRIu64 ".checkpoint", DIGITS_IN_NAME,
+                               identity, seed);
+    char *path = path_join(run_folder, name);
+    free(name);
+    return path;
+}
+
+size_t checkpoints_count_foreign(const char *run_folder, const hash *identities, size_t count) {
+    char *folder = path_join(run_folder, "checkpoints");
+    strings names = file_list(folder);
+    size_t foreign = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        bool known = !string_ends_with(names.items[i], ".checkpoint");
+        for (size_t k = 0; k < count && !known; k++) {
+            known = strncmp(names.items[i], identities[k].hex, DIGITS_IN_NAME) == 0;
+        }
+        foreign += !known;
+    }
+    strings_free(&names);
+    free(folder);
+    return foreign;
+}

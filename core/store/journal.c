@@ -1,0 +1,129 @@
+#include "store/journal.h"
+
+#include "base/file.h"
+#include "base/members.h"
+#include "base/memory.h"
+#include "store/trial.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_BYTES = 256 << 20, DIGITS = 15 };
+
+char *journal_path(const char *folder, const char *writer, const char *ending) {
+    return string_printf("%s/journals/%s%s", folder, writer, ending);
+}
+
+static bool append(const char *path, const char *line) {
+    char *folder = path_folder(path);
+    const int file =
+        folder_create(folder) ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
+    free(folder);
+    if (file < 0) {
+        return false;
+    }
+    errno = ENOSPC; /* the cause of a short write, which sets none */
+    const bool whole = write(file, line, strlen(line)) == (ssize_t)strlen(line);
+    return close(file) == 0 && whole;
+}
+
+ablate_status journal_add_text(const char *path, const char *lines, ablate_error *error) {
+    return append(path, lines)
+               ? ABLATE_OK
+               : ablate_fail(error, ABLATE_FAILED, "%s: cannot save the journal: %s", path,
+                             strerror(errno));
+}
+
+ablate_status journal_add(const char *path, json_t *fields, ablate_error *error) {
+    char *dumped = json_dumps(fields, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS));
+    char *line = string_printf("%s\n", dumped ? dumped : "{}");
+    const ablate_status status = journal_add_text(path, line, error);
+    free(line);
+    free(dumped);
+    json_decref(fields);
+    return status;
+}
+
+const char *journal_device(const json_t *journal) {
+    return member_or_empty(json_array_get(json_object_get(journal, "devices"), 0), "name");
+}
+
+void journal_merge(json_t *whole, json_t *part) {
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(part, name, value) {
+        if (json_array_extend(json_object_get(whole, name), value) != 0) {
+            (void)json_object_set(whole, name, value);
+        }
+    }
+}
+
+/* The first line tells, which spares reading a long run's samples. */
+static bool is_of_another_kind(const char *path, const char *kind) {
+    FILE *file = file_is_regular(path) ? fopen(path, "re") : NULL;
+    if (!file) {
+        return false;
+    }
+    json_t *heading = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL);
+    (void)fclose(file);
+    const char *own = member_or_empty(heading, "kind");
+    const bool other = *own && !string_equal(own, kind);
+    json_decref(heading);
+    return other;
+}
+
+static json_t *read_journal(const char *folder, const char *writer, const char *kind) {
+    char *path = journal_path(folder, writer, ".jsonl");
+    text content = {0};
+    ablate_error ignored;
+    if (!is_of_another_kind(path, kind)) {
+        (void)file_read(&content, path, MOST_BYTES, &ignored);
+    }
+    strings lines = string_split(text_string(&content), "\n");
+    json_t *whole = json_object();
+    for (size_t i = 0; i < lines.count; i++) {
+        json_t *part = json_loads(lines.items[i], 0, NULL);
+        journal_merge(whole, part);
+        json_decref(part);
+    }
+    (void)json_object_set_new(whole, "writer", json_string(writer));
+    strings_free(&lines);
+    text_free(&content);
+    free(path);
+    return whole;
+}
+
+/* The names sort by the second only. */
+static void insert_by_start(json_t *journals, json_t *journal) {
+    size_t at = json_array_size(journals);
+    while (at > 0 && member_number(json_array_get(journals, at - 1), "started_at") >
+                         member_number(journal, "started_at")) {
+        at--;
+    }
+    (void)json_array_insert(journals, at, journal);
+}
+
+json_t *journals_read(const char *folder, const char *kind) {
+    char *path = path_join(folder, "journals");
+    strings names = file_list(path);
+    json_t *journals = json_array();
+    for (size_t i = 0; i < names.count; i++) {
+        if (!string_ends_with(names.items[i], ".jsonl")) {
+            continue;
+        }
+        char *writer = path_stem(names.items[i]);
+        json_t *journal = read_journal(folder, writer, kind);
+        if (member_number(journal, "format_version") <= RECORDS_FORMAT_VERSION &&
+            string_equal(member_or_empty(journal, "kind"), kind)) {
+            insert_by_start(journals, journal);
+        }
+        json_decref(journal);
+        free(writer);
+    }
+    strings_free(&names);
+    free(path);
+    return journals;
+}

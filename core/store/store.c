@@ -1,0 +1,268 @@
+#include "store/store.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "store/line.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* The JSON objects here serve as hash maps. */
+struct records_store {
+    trial_record *trials;
+    size_t count;
+    json_t *positions;  /* "SEED IDENTITY" -> index into `trials` */
+    json_t *words;      /* its keys are the one copy of each text that trials point to */
+    json_t *bytes_read; /* path of a file of trials -> offset of its first unread line */
+    json_t *plan_files; /* path -> plan */
+    json_t *newest;     /* folder -> plan */
+    json_t *plans;
+    size_t damaged;
+};
+
+records_store *records_store_new(void) {
+    records_store *store = memory_new(1, sizeof *store);
+    store->positions = json_object();
+    store->words = json_object();
+    store->bytes_read = json_object();
+    store->plan_files = json_object();
+    store->newest = json_object();
+    store->plans = json_array();
+    return store;
+}
+
+void records_store_free(records_store *store) {
+    if (!store) {
+        return;
+    }
+    for (size_t i = 0; i < store->count; i++) {
+        free((void *)store->trials[i].metrics);
+    }
+    free(store->trials);
+    json_decref(store->positions);
+    json_decref(store->words);
+    json_decref(store->bytes_read);
+    json_decref(store->plan_files);
+    json_decref(store->newest);
+    json_decref(store->plans);
+    free(store);
+}
+
+/* `likely` is an interned word or NULL. A good guess saves the hashing. */
+static const char *intern(records_store *store, const char *word, const char *likely) {
+    if (!word || (likely && string_equal(word, likely))) {
+        return word ? likely : NULL;
+    }
+    void *entry = json_object_iter_at(store->words, word);
+    if (!entry) {
+        (void)json_object_set_new_nocheck(store->words, word, json_null());
+        entry = json_object_iter_at(store->words, word);
+    }
+    return json_object_iter_key(entry);
+}
+
+static trial_record copy_trial(records_store *store, const trial_record *trial) {
+    const trial_record last = store->trials ? store->trials[store->count - 1] : (trial_record){0};
+    trial_record copy = *trial;
+    copy.setting = intern(store, trial->setting, last.setting);
+    copy.identity = intern(store, trial->identity, last.identity);
+    copy.cause = intern(store, trial->cause, last.cause);
+    copy.device = intern(store, trial->device, last.device);
+    copy.host = intern(store, trial->host, last.host);
+    trial_metric *metrics = memory_new(trial->metric_count, sizeof *metrics);
+    for (size_t i = 0; i < trial->metric_count; i++) {
+        metrics[i].name = intern(store, trial->metrics[i].name,
+                                 i < last.metric_count ? last.metrics[i].name : NULL);
+        metrics[i].value = trial->metrics[i].value;
+    }
+    copy.metrics = metrics;
+    return copy;
+}
+
+static char *key_of(const char *identity, uint64_t seed) {
+    return string_printf("%llu %s", (unsigned long long)seed, identity);
+}
+
+static trial_record *find_by_key(const records_store *store, const char *key) {
+    const json_t *position = json_object_get(store->positions, key);
+    return position ? &store->trials[json_integer_value(position)] : NULL;
+}
+
+static bool supersedes(const trial_record *trial, const trial_record *held) {
+    if (trial->status == TRIAL_OK) {
+        return held->status != TRIAL_OK || trial->ended_at < held->ended_at;
+    }
+    return held->status != TRIAL_OK && trial->ended_at >= held->ended_at;
+}
+
+void records_add(records_store *store, const trial_record *trial) {
+    char *key = key_of(trial->identity, trial->seed);
+    trial_record *held = find_by_key(store, key);
+    if (!held) {
+        const trial_record copy = copy_trial(store, trial);
+        (void)json_object_set_new_nocheck(store->positions, key,
+                                          json_integer((json_int_t)store->count));
+        *ARRAY_PUSH(store->trials, store->count) = copy;
+    } else if (supersedes(trial, held)) {
+        const trial_record copy = copy_trial(store, trial);
+        free((void *)held->metrics);
+        *held = copy;
+    }
+    free(key);
+}
+
+size_t records_count(const records_store *store) {
+    return store->count;
+}
+
+const trial_record *records_at(const records_store *store, size_t index) {
+    return &store->trials[index];
+}
+
+const trial_record *records_find(const records_store *store, const char *identity, uint64_t seed) {
+    char *key = key_of(identity, seed);
+    const trial_record *trial = find_by_key(store, key);
+    free(key);
+    return trial;
+}
+
+const json_t *records_plans(const records_store *store) {
+    return store->plans;
+}
+
+const json_t *records_newest_plan(const records_store *store, const char *folder) {
+    return json_object_get(store->newest, folder);
+}
+
+size_t records_damaged(const records_store *store) {
+    return store->damaged;
+}
+
+static ablate_status too_new(ablate_error *error, const char *path) {
+    return ablate_fail(error, ABLATE_BAD_INPUT,
+                       "%s: written by a newer ablate, in a format after version %d; upgrade to "
+                       "read it",
+                       path, RECORDS_FORMAT_VERSION);
+}
+
+static ablate_status cannot_read(ablate_error *error, const char *path) {
+    return ablate_fail(error, ABLATE_BAD_INPUT, "%s: cannot read it: %s", path, strerror(errno));
+}
+
+/* Moves `offset` past the whole lines. One without its end may still be growing. */
+static ablate_status read_lines(records_store *store, FILE *file, const char *path,
+                                json_int_t *offset, ablate_error *error) {
+    record_line_reader reader = {0};
+    record_line_kind kind = RECORD_LINE_TRIAL;
+    char *line = NULL;
+    size_t capacity = 0;
+    bool whole = true;
+    while (whole && kind != RECORD_LINE_TOO_NEW) {
+        const ssize_t length = getline(&line, &capacity, file);
+        if (length <= 0) {
+            break;
+        }
+        whole = line[length - 1] == '\n';
+        kind = record_line_read(&reader, line, (size_t)length - whole);
+        if (kind == RECORD_LINE_TRIAL) {
+            records_add(store, &reader.trial);
+        } else if (whole && strspn(line, " \t\r\n") < (size_t)length) {
+            store->damaged++;
+        }
+        *offset += whole ? length : 0;
+    }
+    free(line);
+    record_line_reader_free(&reader);
+    if (kind == RECORD_LINE_TOO_NEW) {
+        return too_new(error, path);
+    }
+    return ferror(file) ? cannot_read(error, path) : ABLATE_OK;
+}
+
+static ablate_status read_trials(records_store *store, const char *path, ablate_error *error) {
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        return cannot_read(error, path);
+    }
+    json_int_t offset = json_integer_value(json_object_get(store->bytes_read, path));
+    const ablate_status status = fseeko(file, (off_t)offset, SEEK_SET) == 0
+                                     ? read_lines(store, file, path, &offset, error)
+                                     : cannot_read(error, path);
+    (void)fclose(file);
+    (void)json_object_set_new_nocheck(store->bytes_read, path, json_integer(offset));
+    return status;
+}
+
+static double stored_at(const json_t *plan) {
+    return json_number_value(json_object_get(plan, "stored_at"));
+}
+
+static void add_plan(records_store *store, const char *folder, json_t *plan) {
+    size_t place = 0;
+    while (place < json_array_size(store->plans) &&
+           stored_at(json_array_get(store->plans, place)) >= stored_at(plan)) {
+        place++;
+    }
+    (void)json_array_insert(store->plans, place, plan);
+    const json_t *newest = records_newest_plan(store, folder);
+    if (!newest || stored_at(plan) > stored_at(newest)) {
+        (void)json_object_set_nocheck(store->newest, folder, plan);
+    }
+}
+
+/* An interrupted copy can tear a plan. That must not lock anyone out of the trials. */
+static ablate_status read_plan(records_store *store, const char *folder, const char *path,
+                               ablate_error *error) {
+    if (json_object_get(store->plan_files, path)) {
+        return ABLATE_OK;
+    }
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        return cannot_read(error, path);
+    }
+    json_t *plan = json_loadf(file, 0, NULL);
+    (void)fclose(file);
+    ablate_status status = ABLATE_OK;
+    if (json_integer_value(json_object_get(plan, "format_version")) > RECORDS_FORMAT_VERSION) {
+        status = too_new(error, path);
+    } else if (json_is_array(json_object_get(plan, "settings"))) {
+        (void)json_object_set_nocheck(store->plan_files, path, plan);
+        add_plan(store, folder, plan);
+    } else {
+        store->damaged++;
+    }
+    json_decref(plan);
+    return status;
+}
+
+static strings list_files(const char *folder, const char *subfolder, const char *suffix) {
+    char *inner = path_join(folder, subfolder);
+    strings names = file_list(inner);
+    strings paths = {0};
+    for (size_t i = 0; i < names.count; i++) {
+        char *path = path_join(inner, names.items[i]);
+        if (string_ends_with(path, suffix) && file_is_regular(path)) {
+            strings_add(&paths, path);
+        }
+        free(path);
+    }
+    strings_free(&names);
+    free(inner);
+    return paths;
+}
+
+ablate_status records_read_folder(records_store *store, const char *folder, ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    /* Trials first: a runner that starts meanwhile stores its plan before any trial. */
+    strings paths = list_files(folder, "trials", ".jsonl");
+    for (size_t i = 0; i < paths.count && !status; i++) {
+        status = read_trials(store, paths.items[i], error);
+    }
+    strings_free(&paths);
+    paths = list_files(folder, "plans", ".json");
+    for (size_t i = 0; i < paths.count && !status; i++) {
+        status = read_plan(store, folder, paths.items[i], error);
+    }
+    strings_free(&paths);
+    return status;
+}

@@ -1,0 +1,192 @@
+#include "store/writer.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/memory.h"
+#include "store/line.h"
+#include "store/stored_plan.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The kernel keeps what a killed process wrote. Syncing is for power cuts and shared disks. */
+#define SECONDS_BETWEEN_SYNCS 5.0
+
+struct records_writer {
+    char *folder, *name;
+    char *path;   /* of the trials */
+    int file;     /* -1 until the first trial, so that an idle run leaves no file */
+    off_t length; /* of the whole lines */
+    off_t synced_length;
+    double synced_at;
+};
+
+/* Containers can share a host name and a process id, so the digest takes in both clocks. */
+char *records_new_writer_name(void) {
+    char host[64] = "";
+    (void)gethostname(host, sizeof host - 1);
+    for (char *at = host; *at; at++) {
+        *at = isalnum((unsigned char)*at) ? *at : '_';
+    }
+    const double facts[] = {clock_since_1970(), clock_seconds(), getpid()};
+    const time_t now = (time_t)facts[0];
+    struct tm utc;
+    char stamp[32] = "";
+    (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &utc));
+    return string_printf("%s-%s-%.8s", stamp, host, hash_bytes(facts, sizeof facts).hex);
+}
+
+static ablate_status cannot_write(ablate_error *error, const char *path) {
+    return ablate_fail(error, ABLATE_FAILED, "%s: cannot save results: %s", path, strerror(errno));
+}
+
+static ablate_status make_subfolder(const char *folder, const char *name, ablate_error *error) {
+    char *path = string_printf("%s/%s", folder, name);
+    const ablate_status status = folder_create(path) ? ABLATE_OK : cannot_write(error, path);
+    free(path);
+    return status;
+}
+
+ablate_status records_writer_open(records_writer **writer, const char *folder,
+                                  ablate_error *error) {
+    *writer = NULL;
+    if (!*folder) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "the run folder's name is empty");
+    }
+    if (make_subfolder(folder, "plans", error) || make_subfolder(folder, "trials", error)) {
+        return ABLATE_FAILED;
+    }
+    records_writer *self = *writer = memory_new(1, sizeof *self);
+    self->folder = string_copy(folder);
+    self->name = records_new_writer_name();
+    self->path = string_printf("%s/trials/%s.jsonl", folder, self->name);
+    self->file = -1;
+    self->synced_at = clock_seconds();
+    return ABLATE_OK;
+}
+
+const char *records_writer_name(const records_writer *writer) {
+    return writer->name;
+}
+
+static bool write_all(int file, const char *bytes, size_t count) {
+    while (count > 0) {
+        const ssize_t written = write(file, bytes, count);
+        if (written < 0 && errno != EINTR) {
+            return false;
+        }
+        if (written > 0) {
+            bytes += written;
+            count -= (size_t)written;
+        }
+    }
+    return true;
+}
+
+/* Pipes and some network disks cannot sync, which loses nothing. */
+static bool sync_file(int file) {
+    return fdatasync(file) == 0 || errno == EINVAL || errno == EINTR;
+}
+
+static ablate_status replace_file(const char *path, const char *draft, const text *content,
+                                  ablate_error *error) {
+    const int file = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (file < 0) {
+        return cannot_write(error, path);
+    }
+    const bool saved = write_all(file, content->data, content->length) && sync_file(file) &&
+                       rename(draft, path) == 0;
+    const ablate_status status = saved ? ABLATE_OK : cannot_write(error, path);
+    (void)close(file);
+    (void)unlink(draft);
+    return status;
+}
+
+static int add_to_text(const char *bytes, size_t count, void *content) {
+    text_add_bytes(content, bytes, count);
+    return 0;
+}
+
+ablate_status records_store_plan(records_writer *writer, json_t *plan, ablate_error *error) {
+    json_t *stored = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
+    json_t *compact = stored_plan_compact(plan);
+    text content = {0};
+    (void)json_dump_callback(compact, add_to_text, &content, JSON_COMPACT);
+    const hash digest = hash_bytes(content.data, content.length);
+    text_clear(&content);
+    (void)json_object_set_new(stored, "stored_at", json_real(clock_since_1970()));
+    (void)json_object_update_missing(stored, compact);
+    json_decref(compact);
+    (void)json_dump_callback(stored, add_to_text, &content, JSON_INDENT(1));
+    text_add_char(&content, '\n');
+
+    char *path = string_printf("%s/plans/%.16s.json", writer->folder, digest.hex);
+    char *draft = string_printf("%s/plans/.%s", writer->folder, writer->name);
+    const ablate_status status = replace_file(path, draft, &content, error);
+    free(draft);
+    free(path);
+    text_free(&content);
+    json_decref(stored);
+    return status;
+}
+
+static ablate_status append_line(records_writer *writer, const text *line, ablate_error *error) {
+    if (writer->file < 0) {
+        writer->file = open(writer->path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
+    }
+    if (writer->file < 0) {
+        return cannot_write(error, writer->path);
+    }
+    if (!write_all(writer->file, line->data, line->length)) {
+        const ablate_status status = cannot_write(error, writer->path);
+        /* Should this fail too, readers pass over the torn line. */
+        return ftruncate(writer->file, writer->length) == 0 ? status : ABLATE_FAILED;
+    }
+    writer->length += (off_t)line->length;
+    return ABLATE_OK;
+}
+
+ablate_status records_sync(records_writer *writer, ablate_error *error) {
+    if (writer->synced_length == writer->length ||
+        clock_seconds() - writer->synced_at < SECONDS_BETWEEN_SYNCS) {
+        return ABLATE_OK;
+    }
+    writer->synced_length = writer->length;
+    writer->synced_at = clock_seconds();
+    return sync_file(writer->file) ? ABLATE_OK : cannot_write(error, writer->path);
+}
+
+ablate_status records_append(records_writer *writer, const trial_record *trial, json_t *facts,
+                             ablate_error *error) {
+    trial_record dated = *trial;
+    if (dated.ended_at == 0) {
+        dated.ended_at = clock_since_1970();
+    }
+    text line = {0};
+    record_line_print(&line, &dated, facts);
+    const ablate_status status = append_line(writer, &line, error);
+    text_free(&line);
+    return status;
+}
+
+ablate_status records_writer_close(records_writer *writer, ablate_error *error) {
+    if (!writer) {
+        return ABLATE_OK;
+    }
+    ablate_status status = ABLATE_OK;
+    if (writer->file >= 0) {
+        status = sync_file(writer->file) ? ABLATE_OK : cannot_write(error, writer->path);
+        (void)close(writer->file);
+    }
+    free(writer->path);
+    free(writer->name);
+    free(writer->folder);
+    free(writer);
+    return status;
+}

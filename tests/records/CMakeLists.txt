@@ -1,2 +1,0 @@
-ablate_add_test(records_folder test_folder.c LINK ablate_records test_support)
-ablate_add_test(records_csv test_csv.c LINK ablate_records test_support)

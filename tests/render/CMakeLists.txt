@@ -1,0 +1,2 @@
+ablate_add_test(report test_report.c LINK ablate_render test_support)
+add_dependencies(test_report ablate)

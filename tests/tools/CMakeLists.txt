@@ -1,0 +1,1 @@
+ablate_add_subdirectories()

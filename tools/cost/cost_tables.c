@@ -1,0 +1,47 @@
+#include "cost/cost_tables.h"
+
+#include "base/memory.h"
+#include "base/terminal.h"
+#include "cost/expenses.h"
+#include "render/journals.h"
+
+static grid *view_cost(const sources *read, const sources_request *request, const char *device,
+                       FILE *messages) {
+    json_t *runs = expenses_read_runs(request->paths, request->path_count);
+    price_list prices = {0};
+    ablate_error error;
+    grid *table = NULL;
+    if (json_array_size(runs) > 0 && prices_read(&prices, &error) == ABLATE_OK) {
+        table = expenses_table(read, runs, &prices, device);
+    } else if (json_array_size(runs) > 0) {
+        char *cause = terminal_safe(error.message);
+        (void)fprintf(messages, "The page has no costs: %s\n", cause);
+        free(cause);
+    }
+    prices_free(&prices);
+    json_decref(runs);
+    return table;
+}
+
+bill bill_gather(const sources *read, const sources_request *request, const char *device,
+                 FILE *messages) {
+    static const table_part parts[] = {PART_COST, PART_PHASES, PART_ENERGY, PART_TIMING};
+    bill self = {(grid **)memory_new(COUNT_OF(parts), sizeof(void *))};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        grid *table = parts[i] == PART_COST
+                          ? view_cost(read, request, device, messages)
+                          : journals_table(parts[i], request->paths, request->path_count,
+                                           request->older, device);
+        if (table) {
+            self.tables[self.count++] = table;
+        }
+    }
+    return self;
+}
+
+void bill_free(bill *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        grid_free(self->tables[i]);
+    }
+    free((void *)self->tables);
+}

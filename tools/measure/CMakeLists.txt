@@ -1,0 +1,1 @@
+ablate_add_library(measure PUBLIC ablate_run)

@@ -1,0 +1,1 @@
+ablate_add_library(slurm PUBLIC ablate_plan)
