@@ -44,7 +44,7 @@ bool sample_meets(const sample *self, double limit, bool at_most) {
     return self->failed == 0 && (at_most ? mean <= limit + slack : mean >= limit - slack);
 }
 
-analysis analysis_new(const study *subject, metric measure, study_stage stage) {
+analysis analysis_new(const results *subject, metric measure, results_stage stage) {
     analysis self = {subject, measure, stage, memory_new(subject->setting_count, sizeof(sample))};
     for (size_t i = 0; i < subject->setting_count; i++) {
         self.samples[i] = take_sample(subject->settings[i].trials[stage], measure);
@@ -53,7 +53,7 @@ analysis analysis_new(const study *subject, metric measure, study_stage stage) {
 }
 
 void analysis_free(analysis *self) {
-    for (size_t i = 0; self->samples && i < self->study->setting_count; i++) {
+    for (size_t i = 0; self->samples && i < self->results->setting_count; i++) {
         free((void *)self->samples[i].trials);
         free(self->samples[i].values);
     }
@@ -102,9 +102,9 @@ static comparison compare(const analysis *self, size_t setting, size_t versus) {
     if (versus == NO_SETTING) {
         return result;
     }
-    const study_setting *settings = self->study->settings;
+    const results_setting *settings = self->results->settings;
     result.paired = self->stage == STAGE_FRESH ||
-                    study_pairs(self->study, &settings[setting], &settings[versus]);
+                    results_pairs(self->results, &settings[setting], &settings[versus]);
     if (result.paired) {
         compare_pairs(&result, &self->samples[setting], &self->samples[versus]);
     } else {
@@ -135,30 +135,30 @@ void correct_family(double *p, size_t count) {
 }
 
 comparison *analysis_compare(const analysis *self, const size_t *versus) {
-    const size_t count = self->study->setting_count;
-    comparison *results = memory_new(count, sizeof *results);
+    const size_t count = self->results->setting_count;
+    comparison *observed = memory_new(count, sizeof *observed);
     double *p = memory_new(count, sizeof *p);
     for (size_t i = 0; i < count; i++) {
-        results[i] = compare(self, i, versus[i]);
-        p[i] = results[i].difference.p;
+        observed[i] = compare(self, i, versus[i]);
+        p[i] = observed[i].difference.p;
     }
     correct_family(p, count);
     for (size_t i = 0; i < count; i++) {
-        results[i].p_holm = p[i];
+        observed[i].p_holm = p[i];
     }
     free(p);
-    return results;
+    return observed;
 }
 
-void analysis_plan_seeds(const analysis *self, comparison *results) {
+void analysis_plan_seeds(const analysis *self, comparison *observed) {
     size_t unresolved = 0;
-    for (size_t i = 0; i < self->study->setting_count; i++) {
-        unresolved += comparison_unresolved(&results[i]);
+    for (size_t i = 0; i < self->results->setting_count; i++) {
+        unresolved += comparison_unresolved(&observed[i]);
     }
-    for (size_t i = 0; i < self->study->setting_count; i++) {
-        if (comparison_unresolved(&results[i])) {
-            plan_seeds(&results[i], self->samples[i].summary,
-                       self->samples[results[i].versus].summary, unresolved);
+    for (size_t i = 0; i < self->results->setting_count; i++) {
+        if (comparison_unresolved(&observed[i])) {
+            plan_seeds(&observed[i], self->samples[i].summary,
+                       self->samples[observed[i].versus].summary, unresolved);
         }
     }
 }
@@ -182,12 +182,12 @@ static bool leads(const analysis *self, const sample *a, const sample *b) {
 }
 
 size_t *analysis_leaders(const analysis *self) {
-    size_t *leaders = memory_new(self->study->contest_count, sizeof *leaders);
-    for (size_t i = 0; i < self->study->contest_count; i++) {
+    size_t *leaders = memory_new(self->results->group_count, sizeof *leaders);
+    for (size_t i = 0; i < self->results->group_count; i++) {
         leaders[i] = NO_SETTING;
     }
-    for (size_t i = 0; i < self->study->setting_count; i++) {
-        size_t *leader = &leaders[self->study->settings[i].contest];
+    for (size_t i = 0; i < self->results->setting_count; i++) {
+        size_t *leader = &leaders[self->results->settings[i].group];
         if (self->samples[i].summary.n > 0 &&
             (*leader == NO_SETTING || leads(self, &self->samples[i], &self->samples[*leader]))) {
             *leader = i;

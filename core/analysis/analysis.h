@@ -1,9 +1,10 @@
-/* One metric of a study in one stage: each setting's sample, and the comparisons between them. */
+/* One metric of the results in one stage: each setting's sample, and the comparisons between them.
+ */
 #ifndef ABLATE_ANALYSIS_ANALYSIS_H
 #define ABLATE_ANALYSIS_ANALYSIS_H
 
-#include "stats/stats.h"
 #include "analysis/metric.h"
+#include "stats/stats.h"
 
 typedef struct sample {
     const trial_record **trials; /* the ok ones that have the metric, by seed */
@@ -35,19 +36,19 @@ typedef struct comparison {
 } comparison;
 
 typedef struct analysis {
-    const study *study;
+    const results *results;
     metric metric;
-    study_stage stage;
+    results_stage stage;
     sample *samples; /* one for each setting */
 } analysis;
 
-analysis analysis_new(const study *subject, metric measure, study_stage stage);
+analysis analysis_new(const results *subject, metric measure, results_stage stage);
 void analysis_free(analysis *self);
 
 /* Compares each setting i with `versus[i]`, as one family for Holm. The caller frees the array. */
 comparison *analysis_compare(const analysis *self, const size_t *versus);
 /* Fills in `seeds_needed` and `detectable`. */
-void analysis_plan_seeds(const analysis *self, comparison *results);
+void analysis_plan_seeds(const analysis *self, comparison *observed);
 /* Whether the data tell the two apart. An untestable difference is neither. */
 bool comparison_resolved(const comparison *self);
 bool comparison_unresolved(const comparison *self);
@@ -55,7 +56,7 @@ bool comparison_unresolved(const comparison *self);
 /* Holm's correction, in place. */
 void correct_family(double *p, size_t count);
 
-/* For each contest, the setting with the best mean among those that fail least often, or
+/* For each group, the setting with the best mean among those that fail least often, or
  * NO_SETTING. The caller frees the array. */
 size_t *analysis_leaders(const analysis *self);
 /* A leader wins only if none of its trials failed. */

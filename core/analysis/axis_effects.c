@@ -5,20 +5,20 @@
 
 #include <math.h>
 
-static void count_trials(worth_table *self, const sample *results, size_t point) {
+static void count_trials(axis_effect_table *self, const sample *observed, size_t point) {
     const size_t axes = self->levels.axis_count;
-    self->points += results->summary.n > 0;
-    self->trials += results->summary.n;
-    self->failed += results->failed;
+    self->points += observed->summary.n > 0;
+    self->trials += observed->summary.n;
+    self->failed += observed->failed;
     for (size_t a = 0; a < axes; a++) {
-        worth *row = &self->rows[self->levels.of_points[(point * axes) + a]];
-        row->points += results->summary.n > 0;
-        row->trials += results->summary.n;
-        row->failed += results->failed;
+        axis_effect *row = &self->rows[self->levels.of_points[(point * axes) + a]];
+        row->points += observed->summary.n > 0;
+        row->trials += observed->summary.n;
+        row->failed += observed->failed;
     }
 }
 
-static size_t reference_of(const worth_table *self, size_t index) {
+static size_t reference_of(const axis_effect_table *self, size_t index) {
     const level *levels = self->levels.items;
     const size_t first = levels[index].first;
     for (size_t i = first; i < self->levels.count && levels[i].first == first; i++) {
@@ -29,13 +29,13 @@ static size_t reference_of(const worth_table *self, size_t index) {
     return first;
 }
 
-static double log_time_of(const findings *found, size_t setting) {
-    const timing time = timing_median(found->study->settings[setting].trials[STAGE_MAIN],
-                                      timing_metric(found->study), found->timed_device);
+static double log_time_of(const comparisons *found, size_t setting) {
+    const timing time = timing_median(found->results->settings[setting].trials[STAGE_MAIN],
+                                      timing_metric(found->results), found->timed_device);
     return !time.shared && time.seconds > 0 ? log(time.seconds) : NAN;
 }
 
-static void fit_rows(worth_table *self, const double *means, const double *log_times,
+static void fit_rows(axis_effect_table *self, const double *means, const double *log_times,
                      size_t count) {
     const size_t size = self->levels.count;
     size_t *references = memory_new(size, sizeof *references);
@@ -47,10 +47,11 @@ static void fit_rows(worth_table *self, const double *means, const double *log_t
     }
     const stats_layout layout = {count, self->levels.axis_count, size, self->levels.of_points,
                                  references};
-    const bool fitted = size <= WORTH_MOST_LEVELS && stats_additive(differences, &layout, means) &&
+    const bool fitted = size <= AXIS_EFFECTS_MOST_LEVELS &&
+                        stats_additive(differences, &layout, means) &&
                         stats_additive_resistant(log_ratios, &layout, log_times);
     for (size_t i = 0; i < size; i++) {
-        worth *row = &self->rows[i];
+        axis_effect *row = &self->rows[i];
         row->reference = references[i];
         row->difference = fitted ? differences[i] : stats_t_estimate(NAN, NAN, NAN);
         row->time_percent = fitted ? 100 * expm1(log_ratios[i]) : NAN;
@@ -66,15 +67,15 @@ static void fit_rows(worth_table *self, const double *means, const double *log_t
     free(references);
 }
 
-static void fit_arm(worth_table *self, const findings *found, const size_t *settings,
+static void fit_arm(axis_effect_table *self, const comparisons *found, const size_t *settings,
                     size_t count) {
     double *means = memory_new(count, sizeof *means);
     double *log_times = memory_new(count, sizeof *log_times);
     self->rows = memory_new(self->levels.count, sizeof *self->rows);
     for (size_t i = 0; i < count; i++) {
-        const sample *results = &found->main.analysis.samples[settings[i]];
-        count_trials(self, results, i);
-        means[i] = results->summary.mean;
+        const sample *observed = &found->main.analysis.samples[settings[i]];
+        count_trials(self, observed, i);
+        means[i] = observed->summary.mean;
         log_times[i] = log_time_of(found, settings[i]);
         self->timed_points += !isnan(log_times[i]);
     }
@@ -83,11 +84,11 @@ static void fit_arm(worth_table *self, const findings *found, const size_t *sett
     free(means);
 }
 
-static size_t list_points(size_t *settings, const findings *found, size_t contest) {
+static size_t list_points(size_t *settings, const comparisons *found, size_t group) {
     size_t count = 0;
-    for (size_t i = 0; i < found->study->setting_count; i++) {
-        const study_setting *setting = &found->study->settings[i];
-        if (setting->contest == contest && setting->point && !setting->excluded &&
+    for (size_t i = 0; i < found->results->setting_count; i++) {
+        const results_setting *setting = &found->results->settings[i];
+        if (setting->group == group && setting->point && !setting->excluded &&
             !sample_is_empty(&found->main.analysis.samples[i])) {
             settings[count++] = i;
         }
@@ -95,21 +96,21 @@ static size_t list_points(size_t *settings, const findings *found, size_t contes
     return count;
 }
 
-worth_list worth_estimate(const findings *found) {
-    const study *subject = found->study;
-    worth_list list = {0};
+axis_effects axis_effects_estimate(const comparisons *found) {
+    const results *subject = found->results;
+    axis_effects list = {0};
     if (!subject->random_search && json_array_size(subject->axes) < 2) {
         return list;
     }
     size_t *settings = memory_new(subject->setting_count, sizeof *settings);
-    for (size_t contest = 0; contest < subject->contest_count; contest++) {
-        const size_t count = list_points(settings, found, contest);
-        level_set levels = levels_new(subject, settings, count);
+    for (size_t group = 0; group < subject->group_count; group++) {
+        const size_t count = list_points(settings, found, group);
+        level_set levels = axis_levels_new(subject, settings, count);
         if (levels.count == 0) {
-            levels_free(&levels);
+            axis_levels_free(&levels);
             continue;
         }
-        worth_table *table = ARRAY_PUSH(list.items, list.count);
+        axis_effect_table *table = ARRAY_PUSH(list.items, list.count);
         table->arm = subject->reference ? subject->settings[settings[0]].arm : NULL;
         table->levels = levels;
         fit_arm(table, found, settings, count);
@@ -118,15 +119,15 @@ worth_list worth_estimate(const findings *found) {
     return list;
 }
 
-void worth_free(worth_list *self) {
+void axis_effects_free(axis_effects *self) {
     for (size_t i = 0; i < self->count; i++) {
-        levels_free(&self->items[i].levels);
+        axis_levels_free(&self->items[i].levels);
         free(self->items[i].rows);
     }
     free(self->items);
 }
 
-bool worth_tells_anything(const worth_table *self) {
+bool axis_effects_tell_anything(const axis_effect_table *self) {
     bool any = false;
     for (size_t i = 0; i < self->levels.count; i++) {
         any |= !isnan(self->rows[i].difference.value);

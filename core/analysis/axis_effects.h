@@ -5,40 +5,40 @@
 #ifndef ABLATE_ANALYSIS_AXIS_EFFECTS_H
 #define ABLATE_ANALYSIS_AXIS_EFFECTS_H
 
-#include "analysis/comparisons.h"
 #include "analysis/axis_levels.h"
+#include "analysis/comparisons.h"
 
 /* With more levels, the fit would take too long and is not made. */
-enum { WORTH_MOST_LEVELS = 400 };
+enum { AXIS_EFFECTS_MOST_LEVELS = 400 };
 
-typedef struct worth {
+typedef struct axis_effect {
     size_t reference;      /* the first level of its axis that has a result */
     size_t points, trials; /* that have the metric */
     size_t failed;
     stats_estimate difference;
     double p_holm;
     double time_percent;
-} worth;
+} axis_effect;
 
 /* Of one arm. */
-typedef struct worth_table {
+typedef struct axis_effect_table {
     const char *arm; /* NULL for a sweep alone */
     level_set levels;
-    worth *rows; /* one for each level */
+    axis_effect *rows; /* one for each level */
     size_t points, trials, failed;
     size_t timed_points; /* those with a time from a device of their own */
-} worth_table;
+} axis_effect_table;
 
-typedef struct worth_list {
-    worth_table *items;
+typedef struct axis_effects {
+    axis_effect_table *items;
     size_t count;
-} worth_list;
+} axis_effects;
 
 /* A table for each arm in which some axis varies. Empty for a grid of one axis. */
-worth_list worth_estimate(const findings *found);
-void worth_free(worth_list *self);
+axis_effects axis_effects_estimate(const comparisons *found);
+void axis_effects_free(axis_effects *self);
 
 /* Whether any difference could be estimated. */
-bool worth_tells_anything(const worth_table *self);
+bool axis_effects_tell_anything(const axis_effect_table *self);
 
 #endif

@@ -1,9 +1,9 @@
 #include "analysis/axis_levels.h"
 
+#include "analysis/axis.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "loader/option.h"
-#include "analysis/axis.h"
 
 #include <math.h>
 #include <string.h>
@@ -67,7 +67,7 @@ static json_t *places_in_file(const json_t *axis) {
     return places;
 }
 
-static column read_column(const study *subject, size_t index, const size_t *settings,
+static column read_column(const results *subject, size_t index, const size_t *settings,
                           size_t count) {
     const json_t *axis = json_array_get(subject->axes, index);
     json_t *places = places_in_file(axis);
@@ -208,7 +208,7 @@ static void transpose(level_set *self, size_t points) {
     self->of_points = by_point;
 }
 
-level_set levels_new(const study *subject, const size_t *settings, size_t count) {
+level_set axis_levels_new(const results *subject, const size_t *settings, size_t count) {
     const size_t axes = json_array_size(subject->axes);
     if (count == 0 || axes == 0) {
         return (level_set){0};
@@ -232,7 +232,7 @@ level_set levels_new(const study *subject, const size_t *settings, size_t count)
     return self;
 }
 
-void levels_free(level_set *self) {
+void axis_levels_free(level_set *self) {
     for (size_t i = 0; i < self->count; i++) {
         free(self->items[i].axis);
         free(self->items[i].label);

@@ -20,7 +20,7 @@ typedef struct level_set {
 } level_set;
 
 /* Each of `settings` must have a point. */
-level_set levels_new(const study *subject, const size_t *settings, size_t count);
-void levels_free(level_set *self);
+level_set axis_levels_new(const results *subject, const size_t *settings, size_t count);
+void axis_levels_free(level_set *self);
 
 #endif

@@ -1,12 +1,12 @@
 #include "analysis/comparisons.h"
 
-#include "base/memory.h"
 #include "analysis/energies.h"
+#include "base/memory.h"
 
 #include <math.h>
 #include <string.h>
 
-static int compare_indices(const finding *a, const finding *b) {
+static int compare_indices(const comparison_row *a, const comparison_row *b) {
     return (a->setting > b->setting) - (a->setting < b->setting);
 }
 
@@ -17,13 +17,13 @@ static int compare_falling(double a, double b) {
 
 /* Each baseline, followed by what is compared with it, the largest effect first. */
 static int by_effect(const void *left, const void *right, void *context) {
-    const study_setting *settings = ((const analysis *)context)->study->settings;
-    const finding *a = left;
-    const finding *b = right;
+    const results_setting *settings = ((const analysis *)context)->results->settings;
+    const comparison_row *a = left;
+    const comparison_row *b = right;
     const bool a_leads = a->comparison.versus == NO_SETTING;
     const bool b_leads = b->comparison.versus == NO_SETTING;
-    const study_setting *group_a = a_leads ? a->setting : &settings[a->comparison.versus];
-    const study_setting *group_b = b_leads ? b->setting : &settings[b->comparison.versus];
+    const results_setting *group_a = a_leads ? a->setting : &settings[a->comparison.versus];
+    const results_setting *group_b = b_leads ? b->setting : &settings[b->comparison.versus];
     if (group_a != group_b) {
         return group_a < group_b ? -1 : 1;
     }
@@ -35,40 +35,41 @@ static int by_effect(const void *left, const void *right, void *context) {
     return order ? order : compare_indices(a, b);
 }
 
-int findings_order_by_mean(const void *left, const void *right, void *context) {
+int comparisons_order_by_mean(const void *left, const void *right, void *context) {
     const double sign = ((const analysis *)context)->metric.goal == GOAL_MIN ? -1 : 1;
-    const finding *a = left;
-    const finding *b = right;
+    const comparison_row *a = left;
+    const comparison_row *b = right;
     const int order =
         compare_falling(sign * a->sample->summary.mean, sign * b->sample->summary.mean);
     return order ? order : compare_indices(a, b);
 }
 
 /* A grid without a baseline keeps its own order, in which trends show. */
-static void sort_rows(finding_list *list) {
-    const study *subject = list->analysis.study;
+static void sort_rows(comparison_list *list) {
+    const results *subject = list->analysis.results;
     if (subject->has_baseline) {
-        qsort_r(list->rows, list->count, sizeof(finding), by_effect, &list->analysis);
+        qsort_r(list->rows, list->count, sizeof(comparison_row), by_effect, &list->analysis);
     } else if (subject->random_search || json_array_size(subject->axes) == 0) {
-        qsort_r(list->rows, list->count, sizeof(finding), findings_order_by_mean, &list->analysis);
+        qsort_r(list->rows, list->count, sizeof(comparison_row), comparisons_order_by_mean,
+                &list->analysis);
     }
 }
 
-/* `standings` may be NULL. */
-static finding_list list_rows(const findings *self, study_stage stage, const bool *shown,
-                              const size_t *versus, const standing *standings) {
-    const study *subject = self->study;
-    finding_list list = {.analysis = analysis_new(subject, self->metric, stage),
-                         .rows = memory_new(subject->setting_count, sizeof(finding))};
-    comparison *comparisons = analysis_compare(&list.analysis, versus);
-    analysis_plan_seeds(&list.analysis, comparisons);
+/* `ranks` may be NULL. */
+static comparison_list list_rows(const comparisons *self, results_stage stage, const bool *shown,
+                                 const size_t *versus, const rank *ranks) {
+    const results *subject = self->results;
+    comparison_list list = {.analysis = analysis_new(subject, self->metric, stage),
+                            .rows = memory_new(subject->setting_count, sizeof(comparison_row))};
+    comparison *compared_rows = analysis_compare(&list.analysis, versus);
+    analysis_plan_seeds(&list.analysis, compared_rows);
     for (size_t i = 0; i < subject->setting_count; i++) {
         if (!shown[i]) {
             continue;
         }
-        finding *row = &list.rows[list.count++];
-        *row = (finding){&subject->settings[i], &list.analysis.samples[i], comparisons[i],
-                         standings ? standings[i] : (standing){0}, NAN};
+        comparison_row *row = &list.rows[list.count++];
+        *row = (comparison_row){&subject->settings[i], &list.analysis.samples[i], compared_rows[i],
+                                ranks ? ranks[i] : (rank){0}, NAN};
         row->trial_j = energies_trial_j(subject, row->setting, self->energy_device);
         if (!isnan(self->target)) {
             row->target_met =
@@ -77,50 +78,49 @@ static finding_list list_rows(const findings *self, study_stage stage, const boo
                                               self->metric.goal != GOAL_MIN);
         }
     }
-    free(comparisons);
+    free(compared_rows);
     sort_rows(&list);
     return list;
 }
 
-static finding_list list_main(const findings *self, bool *shown, size_t *versus) {
-    const study *subject = self->study;
-    standing *standings = selection_standings(subject, self->by);
+static comparison_list list_main(const comparisons *self, bool *shown, size_t *versus) {
+    const results *subject = self->results;
+    rank *ranks = selection_ranks(subject, self->by);
     for (size_t i = 0; i < subject->setting_count; i++) {
         shown[i] = !subject->settings[i].untuned;
-        const size_t other =
-            subject->has_baseline ? subject->settings[i].versus : standings[i].leader;
+        const size_t other = subject->has_baseline ? subject->settings[i].versus : ranks[i].leader;
         versus[i] = shown[i] && other != i ? other : NO_SETTING;
     }
-    const finding_list list = list_rows(self, STAGE_MAIN, shown, versus, standings);
-    free(standings);
+    const comparison_list list = list_rows(self, STAGE_MAIN, shown, versus, ranks);
+    free(ranks);
     return list;
 }
 
-static size_t fresh_versus(const study *subject, const bool *finalists, size_t setting) {
-    const study_setting *own = &subject->settings[setting];
+static size_t fresh_versus(const results *subject, const bool *finalists, size_t setting) {
+    const results_setting *own = &subject->settings[setting];
     if (own->versus == NO_SETTING || !subject->retuned || own->untuned) {
         return own->versus != NO_SETTING && finalists[own->versus] ? own->versus : NO_SETTING;
     }
-    const size_t contest = subject->settings[own->versus].contest;
+    const size_t group = subject->settings[own->versus].group;
     for (size_t i = 0; i < subject->setting_count; i++) {
-        const study_setting *other = &subject->settings[i];
-        if (finalists[i] && !other->untuned && other->contest == contest && i != setting) {
+        const results_setting *other = &subject->settings[i];
+        if (finalists[i] && !other->untuned && other->group == group && i != setting) {
             return i;
         }
     }
     return NO_SETTING;
 }
 
-static finding_list list_fresh(const findings *self, bool *shown, size_t *versus) {
-    selection_finalists(shown, self->study);
-    for (size_t i = 0; i < self->study->setting_count; i++) {
-        versus[i] = shown[i] ? fresh_versus(self->study, shown, i) : NO_SETTING;
+static comparison_list list_fresh(const comparisons *self, bool *shown, size_t *versus) {
+    selection_finalists(shown, self->results);
+    for (size_t i = 0; i < self->results->setting_count; i++) {
+        versus[i] = shown[i] ? fresh_versus(self->results, shown, i) : NO_SETTING;
     }
     return list_rows(self, STAGE_FRESH, shown, versus, NULL);
 }
 
-findings findings_new(const study *subject, metric measure, double target) {
-    findings self = {subject, measure, selection_metric(subject, measure), target};
+comparisons comparisons_new(const results *subject, metric measure, double target) {
+    comparisons self = {subject, measure, selection_metric(subject, measure), target};
     const char *most_used = subject->devices.count ? subject->devices.items[0] : "";
     self.timed_device = measure.device ? measure.device : most_used;
     self.energy_device = energies_device(subject, self.timed_device);
@@ -135,7 +135,7 @@ findings findings_new(const study *subject, metric measure, double target) {
     return self;
 }
 
-void findings_free(findings *self) {
+void comparisons_free(comparisons *self) {
     analysis_free(&self->main.analysis);
     analysis_free(&self->fresh.analysis);
     free(self->main.rows);
@@ -144,20 +144,21 @@ void findings_free(findings *self) {
     rule_outcome_free(self->rule);
 }
 
-finding_list findings_abridge(const findings *self, const finding_list *list) {
-    const study *subject = self->study;
-    finding_list kept = {list->analysis, memory_new(list->count, sizeof(finding))};
-    memcpy(kept.rows, list->rows, list->count * sizeof(finding));
-    qsort_r(kept.rows, list->count, sizeof(finding), findings_order_by_mean, &kept.analysis);
-    size_t *taken = memory_new(subject->contest_count, sizeof *taken);
+comparison_list comparisons_abridge(const comparisons *self, const comparison_list *list) {
+    const results *subject = self->results;
+    comparison_list kept = {list->analysis, memory_new(list->count, sizeof(comparison_row))};
+    memcpy(kept.rows, list->rows, list->count * sizeof(comparison_row));
+    qsort_r(kept.rows, list->count, sizeof(comparison_row), comparisons_order_by_mean,
+            &kept.analysis);
+    size_t *taken = memory_new(subject->group_count, sizeof *taken);
     bool *shown = memory_new(subject->setting_count, sizeof *shown);
-    for (const finding *row = kept.rows; row < kept.rows + list->count; row++) {
+    for (const comparison_row *row = kept.rows; row < kept.rows + list->count; row++) {
         const size_t setting = (size_t)(row->setting - subject->settings);
-        shown[setting] = taken[row->setting->contest]++ < self->most_rows || !self->most_rows ||
-                         list->analysis.stage == STAGE_FRESH || row->standing.leader == setting ||
+        shown[setting] = taken[row->setting->group]++ < self->most_rows || !self->most_rows ||
+                         list->analysis.stage == STAGE_FRESH || row->rank.leader == setting ||
                          (self->rule && self->rule->pick == setting);
     }
-    for (const finding *row = list->rows; row < list->rows + list->count; row++) {
+    for (const comparison_row *row = list->rows; row < list->rows + list->count; row++) {
         if (shown[row->setting - subject->settings]) {
             kept.rows[kept.count++] = *row;
         }
@@ -167,18 +168,18 @@ finding_list findings_abridge(const findings *self, const finding_list *list) {
     return kept;
 }
 
-const finding *findings_of_arm(const findings *self, const char *arm, bool untuned) {
+const comparison_row *comparisons_of_arm(const comparisons *self, const char *arm, bool untuned) {
     for (size_t i = 0; i < self->fresh.count; i++) {
-        const study_setting *setting = self->fresh.rows[i].setting;
+        const results_setting *setting = self->fresh.rows[i].setting;
         if (setting->untuned == untuned &&
-            (!self->study->reference || string_equal(setting->arm, arm))) {
+            (!self->results->reference || string_equal(setting->arm, arm))) {
             return &self->fresh.rows[i];
         }
     }
     return NULL;
 }
 
-const char *timing_metric(const study *subject) {
+const char *timing_metric(const results *subject) {
     if (strings_contain(&subject->metric_names, "train_s")) {
         return "train_s";
     }

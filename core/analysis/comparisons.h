@@ -1,53 +1,53 @@
-/* All that the tables say about one metric of a study, before any formatting. */
+/* All that the tables say about one metric of the results, before any formatting. */
 #ifndef ABLATE_ANALYSIS_COMPARISONS_H
 #define ABLATE_ANALYSIS_COMPARISONS_H
 
 #include "analysis/effects.h"
 #include "analysis/selection.h"
 
-typedef struct finding {
-    const study_setting *setting;
+typedef struct comparison_row {
+    const results_setting *setting;
     const sample *sample;
     comparison comparison;
-    standing standing; /* zero in the fresh stage */
-    double p_target;   /* one-sided, that the mean is on the goal's side of the target */
-    bool target_met;   /* the mean is there, and no trial failed */
-    double trial_j;    /* NaN: not measured */
-} finding;
+    rank rank;       /* zero in the fresh stage */
+    double p_target; /* one-sided, that the mean is on the goal's side of the target */
+    bool target_met; /* the mean is there, and no trial failed */
+    double trial_j;  /* NaN: not measured */
+} comparison_row;
 
 /* The rows of one stage, in the order in which they are shown. */
-typedef struct finding_list {
+typedef struct comparison_list {
     analysis analysis;
-    finding *rows;
+    comparison_row *rows;
     size_t count;
-} finding_list;
+} comparison_list;
 
-typedef struct findings {
-    const study *study;
+typedef struct comparisons {
+    const results *results;
     metric metric;
     metric by;                 /* picks the winners */
     double target;             /* NaN: none */
-    const char *timed_device;  /* whose times stand for the study's; "" if it is not known */
+    const char *timed_device;  /* whose times stand for the results'; "" if it is not known */
     const char *energy_device; /* whose joules the rows have, or NULL */
-    finding_list main;
-    finding_list fresh; /* the finalists, if the design has any */
+    comparison_list main;
+    comparison_list fresh; /* the finalists, if the design has any */
     effect_list effects;
     rule_outcome *rule; /* or NULL */
     size_t most_rows;   /* of each arm, in the tables for people; 0: all */
-} findings;
+} comparisons;
 
-findings findings_new(const study *subject, metric measure, double target);
-void findings_free(findings *self);
+comparisons comparisons_new(const results *subject, metric measure, double target);
+void comparisons_free(comparisons *self);
 
 /* Orders two rows for qsort_r, the better mean first. `context` is their analysis. */
-int findings_order_by_mean(const void *left, const void *right, void *context);
+int comparisons_order_by_mean(const void *left, const void *right, void *context);
 
 /* A copy of `list` with only the `most_rows` best of each arm, and any winner. The caller frees its
  * rows, and nothing else. */
-finding_list findings_abridge(const findings *self, const finding_list *list);
+comparison_list comparisons_abridge(const comparisons *self, const comparison_list *list);
 
 /* The fresh row of `arm` at its best point, or as it came. NULL if there is none. */
-const finding *findings_of_arm(const findings *self, const char *arm, bool untuned);
+const comparison_row *comparisons_of_arm(const comparisons *self, const char *arm, bool untuned);
 
 typedef struct timing {
     double seconds; /* NaN without any */
@@ -55,7 +55,7 @@ typedef struct timing {
 } timing;
 
 /* The metric that holds the trials' times, or NULL. */
-const char *timing_metric(const study *subject);
+const char *timing_metric(const results *subject);
 /* The median over the ok trials that ran on one type of device. */
 timing timing_median(trial_list trials, const char *time_metric, const char *device);
 

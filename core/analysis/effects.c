@@ -20,7 +20,8 @@ static size_t order_of(size_t cell) {
 }
 
 /* NO_SETTING for a setting outside the factorial. */
-static size_t cell_of(const study *subject, const study_setting *setting, const json_t *factors) {
+static size_t cell_of(const results *subject, const results_setting *setting,
+                      const json_t *factors) {
     const json_t *toggled = json_object_get(setting->entry, "toggled");
     size_t cell = 0;
     for (size_t i = 0; i < json_array_size(toggled); i++) {
@@ -36,15 +37,15 @@ static size_t cell_of(const study *subject, const study_setting *setting, const 
 /* Fills `values` with each cell's result for the seed. Seeds must be asked for in rising order. */
 static bool gather(double *values, size_t *positions, const cube *self, uint64_t seed) {
     for (size_t cell = 0; cell < self->cell_count; cell++) {
-        const sample *results = self->cells[cell];
+        const sample *analysed = self->cells[cell];
         size_t *at = &positions[cell];
-        while (results && *at < results->summary.n && results->trials[*at]->seed < seed) {
+        while (analysed && *at < analysed->summary.n && analysed->trials[*at]->seed < seed) {
             ++*at;
         }
-        if (!results || *at == results->summary.n || results->trials[*at]->seed != seed) {
+        if (!analysed || *at == analysed->summary.n || analysed->trials[*at]->seed != seed) {
             return false;
         }
-        values[cell] = results->values[*at];
+        values[cell] = analysed->values[*at];
     }
     return true;
 }
@@ -123,8 +124,8 @@ static void add_effects(effect_list *list, const cube *self) {
 }
 
 /* The cubes in the order of their points. */
-static cube *fill_cubes(size_t *count, const analysis *results, const json_t *factors) {
-    const study *subject = results->study;
+static cube *fill_cubes(size_t *count, const analysis *analysed, const json_t *factors) {
+    const results *subject = analysed->results;
     const size_t cell_count = (size_t)1 << json_array_size(factors);
     cube *cubes = NULL;
     json_t *by_point = json_object();
@@ -142,14 +143,14 @@ static cube *fill_cubes(size_t *count, const analysis *results, const json_t *fa
             *owner = (cube){factors, cell_count,
                             (const sample **)memory_new(cell_count, sizeof(void *)), point};
         }
-        owner->cells[cell] = &results->samples[i];
+        owner->cells[cell] = &analysed->samples[i];
     }
     json_decref(by_point);
     return cubes;
 }
 
-effect_list effects_estimate(const analysis *results) {
-    const study *subject = results->study;
+effect_list effects_estimate(const analysis *analysed) {
+    const results *subject = analysed->results;
     const char *design = member_text(subject->plan, "design");
     const json_t *factors = json_object_get(subject->plan, "factors");
     effect_list list = {0};
@@ -158,7 +159,7 @@ effect_list effects_estimate(const analysis *results) {
         return list;
     }
     size_t cube_count = 0;
-    cube *cubes = fill_cubes(&cube_count, results, factors);
+    cube *cubes = fill_cubes(&cube_count, analysed, factors);
     for (size_t i = 0; i < cube_count; i++) {
         add_effects(&list, &cubes[i]);
         free((void *)cubes[i].cells);

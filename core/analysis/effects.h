@@ -27,7 +27,7 @@ typedef struct effect_list {
 } effect_list;
 
 /* Empty unless the design is a factorial. */
-effect_list effects_estimate(const analysis *results);
+effect_list effects_estimate(const analysis *analysed);
 void effects_free(effect_list *self);
 
 #endif

@@ -50,7 +50,7 @@ metric_goal metric_goal_of_name(const char *name) {
 }
 
 /* Only the built-in trainer's units are known: another program's accuracy may be a fraction. */
-static const char *unit_of(const study *subject, const char *name) {
+static const char *unit_of(const results *subject, const char *name) {
     const json_t *first = json_array_get(json_object_get(subject->plan, "settings"), 0);
     json_t *config = stored_setting_object(subject->plan, first, "config");
     const bool built_in = json_object_get(config, "model.name") != NULL;
@@ -67,7 +67,7 @@ static const char *unit_of(const study *subject, const char *name) {
 }
 
 /* A column that only labels its setting, such as a learning rate, does not. */
-static bool varies_with_seed(const study *subject, const char *name) {
+static bool varies_with_seed(const results *subject, const char *name) {
     for (size_t i = 0; i < subject->setting_count; i++) {
         const trial_list trials = subject->settings[i].trials[STAGE_MAIN];
         for (size_t j = 1; j < trials.count; j++) {
@@ -81,7 +81,7 @@ static bool varies_with_seed(const study *subject, const char *name) {
     return false;
 }
 
-const char *metric_headline(const study *subject) {
+const char *metric_headline(const results *subject) {
     const char *planned = member_text(subject->plan, "metric");
     if (planned) {
         return planned;
@@ -108,7 +108,7 @@ const char *metric_headline(const study *subject) {
     return subject->metric_names.count ? subject->metric_names.items[0] : "";
 }
 
-static const char *spelling_of(const study *subject, const char *name) {
+static const char *spelling_of(const results *subject, const char *name) {
     const strings *names = &subject->metric_names;
     for (size_t i = 0; i < names->count && !strings_contain(names, name); i++) {
         if (string_equal_fold(names->items[i], name)) {
@@ -118,7 +118,7 @@ static const char *spelling_of(const study *subject, const char *name) {
     return name;
 }
 
-metric metric_of(const study *subject, const char *name) {
+metric metric_of(const results *subject, const char *name) {
     metric measure = {.name = spelling_of(subject, name), .goal = metric_goal_of_name(name)};
     measure.unit = unit_of(subject, measure.name);
     const char *goal = member_text(subject->plan, "goal");

@@ -13,8 +13,8 @@ typedef struct metric {
     const char *name;
     const char *unit; /* or NULL */
     metric_goal goal; /* an unknown one counts as GOAL_MAX */
-    /* Times, rates and energies are never pooled across device types. Where a study has several,
-     * this is the one whose trials count; otherwise NULL. */
+    /* Times, rates and energies are never pooled across device types. Where the results has
+     * several, this is the one whose trials count; otherwise NULL. */
     const char *device;
 } metric;
 
@@ -23,10 +23,10 @@ metric_goal metric_goal_of_name(const char *name);
 bool metric_depends_on_device(const char *name);
 
 /* The plan's headline, or else the first metric that looks like a result; "" without any. */
-const char *metric_headline(const study *subject);
-/* Takes the study's spelling of `name`, the plan's goal for its headline, and the device with the
+const char *metric_headline(const results *subject);
+/* Takes the results' spelling of `name`, the plan's goal for its headline, and the device with the
  * most trials. */
-metric metric_of(const study *subject, const char *name);
+metric metric_of(const results *subject, const char *name);
 
 /* `a` is strictly better than `b`. */
 bool metric_prefers(metric measure, double a, double b);

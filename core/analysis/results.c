@@ -32,7 +32,7 @@ static seed_list read_seeds(const json_t *object, const char *name) {
     return seeds;
 }
 
-static const seed_list *planned_seeds(const study *self, const study_setting *setting) {
+static const seed_list *planned_seeds(const results *self, const results_setting *setting) {
     return setting->own_seeds.count ? &setting->own_seeds : &self->seeds;
 }
 
@@ -51,7 +51,7 @@ static size_t look_up(const json_t *numbers, const char *name) {
     return known ? (size_t)json_integer_value(known) : NO_SETTING;
 }
 
-static json_t *index_by_name(const study *self) {
+static json_t *index_by_name(const results *self) {
     json_t *indices = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         (void)json_object_set_new_nocheck(indices, self->settings[i].name,
@@ -66,30 +66,30 @@ static const char *after_arm(const char *name, const char *arm) {
     return rest && *rest == ' ' ? rest + 1 : name;
 }
 
-static void read_settings(study *self) {
+static void read_settings(results *self) {
     const json_t *entries = json_object_get(self->plan, "settings");
     self->setting_count = json_array_size(entries);
     self->settings = memory_new(self->setting_count, sizeof *self->settings);
-    json_t *contests = json_object();
+    json_t *groups = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         const json_t *entry = json_array_get(entries, i);
         const json_t *point = json_object_get(entry, "point");
         const char *name = member_or_empty(entry, "name");
         const char *arm = member_or_empty(entry, "arm");
-        self->settings[i] = (study_setting){
+        self->settings[i] = (results_setting){
             .name = name,
             .arm = arm,
             .point_name = json_array_size(point) ? after_arm(name, arm) : "",
             .entry = entry,
             .point = json_array_size(point) ? point : NULL,
-            .contest = number_of(contests, self->reference ? arm : ""),
+            .group = number_of(groups, self->reference ? arm : ""),
             .untuned = json_is_true(json_object_get(entry, "untuned")),
             .foreign = json_is_true(json_object_get(entry, "foreign")),
             .own_seeds = read_seeds(entry, "seeds"),
         };
     }
-    self->contest_count = json_object_size(contests);
-    json_decref(contests);
+    self->group_count = json_object_size(groups);
+    json_decref(groups);
 
     json_t *indices = index_by_name(self);
     for (size_t i = 0; i < self->setting_count; i++) {
@@ -99,7 +99,7 @@ static void read_settings(study *self) {
     json_decref(indices);
 }
 
-void study_drop_labels(study *self) {
+void results_drop_labels(results *self) {
     for (size_t i = 0; i < self->setting_count; i++) {
         self->settings[i].label = self->settings[i].name;
         self->settings[i].point_label = self->settings[i].point_name;
@@ -107,26 +107,26 @@ void study_drop_labels(study *self) {
     strings_free(&self->labels);
 }
 
-static void give_label(study *self, study_setting *setting, char *label) {
+static void give_label(results *self, results_setting *setting, char *label) {
     strings_adopt(&self->labels, label);
     setting->label = label;
     setting->point_label = setting->point ? after_arm(label, setting->arm) : "";
 }
 
 /* The points of other plans have no number in this one. */
-static void label_points(study *self) {
-    study_drop_labels(self);
+static void label_points(results *self) {
+    results_drop_labels(self);
     bool needed = false;
     for (size_t i = 0; i < self->setting_count && self->random_search; i++) {
         needed |= self->settings[i].point && label_is_needed(self->settings[i].name);
     }
-    size_t *points = memory_new(self->contest_count, sizeof *points);
+    size_t *points = memory_new(self->group_count, sizeof *points);
     size_t others = 0;
     for (size_t i = 0; i < self->setting_count && needed; i++) {
-        study_setting *setting = &self->settings[i];
+        results_setting *setting = &self->settings[i];
         const char *arm = self->reference && *setting->arm ? setting->arm : NULL;
         if (setting->point) {
-            give_label(self, setting, label_of_point(arm, points[setting->contest]++));
+            give_label(self, setting, label_of_point(arm, points[setting->group]++));
         } else if (label_is_needed(setting->name)) {
             give_label(self, setting, string_printf("other-%zu", ++others));
         }
@@ -135,7 +135,7 @@ static void label_points(study *self) {
 }
 
 /* Every seed that was ever run counts, unless the design gives seeds a role. */
-static bool seeds_have_roles(const study *self) {
+static bool seeds_have_roles(const results *self) {
     bool roles = self->fresh_seeds.count > 0;
     for (size_t i = 0; i < self->setting_count; i++) {
         roles |= self->settings[i].own_seeds.count > 0;
@@ -147,7 +147,7 @@ static void add_trial(trial_list *list, const trial_record *trial) {
     *ARRAY_PUSH(list->items, list->count) = trial;
 }
 
-static void take_trials(const study *self, study_setting *setting, trial_list trials,
+static void take_trials(const results *self, results_setting *setting, trial_list trials,
                         bool planned_only) {
     for (size_t i = 0; i < trials.count; i++) {
         const uint64_t seed = trials.items[i]->seed;
@@ -162,7 +162,8 @@ static void take_trials(const study *self, study_setting *setting, trial_list tr
 }
 
 /* The store's trials, in a list for each of the numbered identities. */
-static trial_list *group_trials(study *self, const json_t *identities, const records_store *store) {
+static trial_list *group_trials(results *self, const json_t *identities,
+                                const records_store *store) {
     trial_list *groups = memory_new(json_object_size(identities), sizeof *groups);
     for (size_t i = 0; i < records_count(store); i++) {
         const trial_record *trial = records_at(store, i);
@@ -182,7 +183,7 @@ static trial_list *group_trials(study *self, const json_t *identities, const rec
 }
 
 /* A plan that was made up for a CSV marks fresh trials by an identity of their own. */
-static void join_trials(study *self, const records_store *store) {
+static void join_trials(results *self, const records_store *store) {
     json_t *identities = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         (void)number_of(identities, member_or_empty(self->settings[i].entry, "identity"));
@@ -191,7 +192,7 @@ static void join_trials(study *self, const records_store *store) {
     trial_list *groups = group_trials(self, identities, store);
     const bool planned_only = seeds_have_roles(self);
     for (size_t i = 0; i < self->setting_count; i++) {
-        study_setting *setting = &self->settings[i];
+        results_setting *setting = &self->settings[i];
         const size_t own = number_of(identities, member_or_empty(setting->entry, "identity"));
         const size_t fresh = look_up(identities, member_text(setting->entry, "fresh_identity"));
         take_trials(self, setting, groups[own], planned_only && !setting->foreign);
@@ -206,7 +207,7 @@ static void join_trials(study *self, const records_store *store) {
     json_decref(identities);
 }
 
-static void list_metrics(study *self, json_t *seen, trial_list trials) {
+static void list_metrics(results *self, json_t *seen, trial_list trials) {
     for (size_t i = 0; i < trials.count; i++) {
         const trial_record *last = i ? trials.items[i - 1] : &(trial_record){0};
         for (size_t j = 0; j < trials.items[i]->metric_count; j++) {
@@ -220,7 +221,7 @@ static void list_metrics(study *self, json_t *seen, trial_list trials) {
 }
 
 /* Its metrics have their usual order, which a trial with gaps would upset. */
-static trial_list fullest_trial(const study *self) {
+static trial_list fullest_trial(const results *self) {
     trial_list fullest = {0};
     for (size_t i = 0; i < self->setting_count; i++) {
         const trial_list trials = self->settings[i].trials[STAGE_MAIN];
@@ -254,7 +255,7 @@ static int by_use(const void *left, const void *right, void *counts) {
     return of_a != of_b ? (of_a < of_b) - (of_a > of_b) : strcmp(a, b);
 }
 
-static strings list_devices(const study *self) {
+static strings list_devices(const results *self) {
     json_t *counts = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         count_devices(counts, self->settings[i].trials[STAGE_MAIN]);
@@ -273,8 +274,8 @@ static strings list_devices(const study *self) {
     return devices;
 }
 
-study *study_new(const json_t *plan, const records_store *store) {
-    study *self = memory_new(1, sizeof *self);
+results *results_new(const json_t *plan, const records_store *store) {
+    results *self = memory_new(1, sizeof *self);
     const json_t *sweep = json_object_get(plan, "sweep");
     self->plan = plan;
     self->axes = json_object_get(sweep, "axes");
@@ -302,7 +303,7 @@ study *study_new(const json_t *plan, const records_store *store) {
     return self;
 }
 
-void study_free(study *self) {
+void results_free(results *self) {
     if (!self) {
         return;
     }
@@ -323,12 +324,12 @@ void study_free(study *self) {
     free(self);
 }
 
-void study_keep_seeds(study *self, const seed_list *seeds) {
+void results_keep_seeds(results *self, const seed_list *seeds) {
     seed_list kept = {0};
     seeds_append(&kept, seeds);
     seeds_sort(&kept);
     for (size_t i = 0; i < self->setting_count; i++) {
-        study_setting *setting = &self->settings[i];
+        results_setting *setting = &self->settings[i];
         trial_list *list = &setting->trials[STAGE_MAIN];
         size_t left = 0;
         for (size_t j = 0; j < list->count; j++) {
@@ -343,14 +344,14 @@ void study_keep_seeds(study *self, const seed_list *seeds) {
 }
 
 /* The same point in another arm. */
-static size_t counterpart(const study_setting *setting, const char *arm, const json_t *indices) {
+static size_t counterpart(const results_setting *setting, const char *arm, const json_t *indices) {
     char *name = string_printf("%s%s%s", arm, setting->point ? " " : "", setting->point_name);
     const size_t found = look_up(indices, name);
     free(name);
     return found;
 }
 
-static ablate_status no_such_baseline(const study *self, const char *name, ablate_error *error) {
+static ablate_status no_such_baseline(const results *self, const char *name, ablate_error *error) {
     strings names = {0};
     for (size_t i = 0; i < self->setting_count; i++) {
         strings_add(&names, self->settings[i].label);
@@ -363,7 +364,7 @@ static ablate_status no_such_baseline(const study *self, const char *name, ablat
     return ABLATE_BAD_INPUT;
 }
 
-ablate_status study_set_baseline(study *self, const char *name, ablate_error *error) {
+ablate_status results_set_baseline(results *self, const char *name, ablate_error *error) {
     bool names_arm = false;
     for (size_t i = 0; self->reference && i < self->setting_count; i++) {
         names_arm |= self->settings[i].point && string_equal(self->settings[i].arm, name);
@@ -392,7 +393,7 @@ static bool trials_share_a_seed(trial_list a, trial_list b) {
     return i < a.count && j < b.count;
 }
 
-bool study_pairs(const study *self, const study_setting *a, const study_setting *b) {
+bool results_pairs(const results *self, const results_setting *a, const results_setting *b) {
     const seed_list *of_a = planned_seeds(self, a);
     const seed_list *of_b = planned_seeds(self, b);
     if (of_a->count == 0 || of_b->count == 0 || a->foreign || b->foreign) {
@@ -406,10 +407,10 @@ bool study_pairs(const study *self, const study_setting *a, const study_setting 
     return false;
 }
 
-size_t study_pending_trials(const study *self) {
+size_t results_pending_trials(const results *self) {
     size_t pending = 0;
     for (size_t i = 0; i < self->setting_count; i++) {
-        const study_setting *setting = &self->settings[i];
+        const results_setting *setting = &self->settings[i];
         if (setting->untuned || setting->foreign || self->narrowed) {
             continue;
         }

@@ -1,4 +1,4 @@
-/* A plan joined with its trials: what every table is made from. A study borrows from both.
+/* A plan joined with its trials: what every table is made from. It borrows from both.
  * Its lists of seeds are sorted. */
 #ifndef ABLATE_ANALYSIS_RESULTS_H
 #define ABLATE_ANALYSIS_RESULTS_H
@@ -10,7 +10,7 @@
 #define NO_SETTING SIZE_MAX
 
 /* Winners are chosen on the main seeds, and measured again on fresh ones. */
-typedef enum study_stage { STAGE_MAIN, STAGE_FRESH, STAGE_COUNT } study_stage;
+typedef enum results_stage { STAGE_MAIN, STAGE_FRESH, STAGE_COUNT } results_stage;
 
 /* Sorted by seed, so that no result depends on the order of the files. */
 typedef struct trial_list {
@@ -18,22 +18,22 @@ typedef struct trial_list {
     size_t count;
 } trial_list;
 
-typedef struct study_setting {
+typedef struct results_setting {
     const char *name, *arm;
     const char *point_name;          /* the part of its name that gives the sweep point, or "" */
     const char *label, *point_label; /* those two as people see them: see plan/label.h */
     const json_t *entry;             /* in the plan */
     const json_t *point;             /* NULL outside the sweep */
     size_t versus;                   /* the setting that it is compared with */
-    size_t contest;                  /* settings with the same number compete to be the best */
+    size_t group;                    /* settings with the same number compete to be the best */
     bool untuned;
     bool excluded;       /* from the fit of the axes, by `conditions` */
     bool foreign;        /* it comes from another plan, whose seeds are not known here */
-    seed_list own_seeds; /* empty: it has the study's */
+    seed_list own_seeds; /* empty: it has the results' */
     trial_list trials[STAGE_COUNT];
-} study_setting;
+} results_setting;
 
-typedef struct study {
+typedef struct results {
     const json_t *plan;
     const json_t *axes, *select; /* parts of the plan, or NULL */
     const char *reference;       /* the plan's reference arm, or NULL */
@@ -44,29 +44,29 @@ typedef struct study {
     strings conditions; /* see where.h */
     seed_list seeds, extra_seeds, fresh_seeds;
 
-    study_setting *settings;
-    size_t setting_count, contest_count;
+    results_setting *settings;
+    size_t setting_count, group_count;
     strings metric_names; /* of its trials, in the order of first sight */
     strings devices;      /* the types of its ok trials, the most used first */
     size_t other_trials;  /* in the store, but of no setting here */
     json_t *energies;     /* {device: {identity: row of a pass}}; see energies.h */
-} study;
+} results;
 
 /* Takes any JSON, and passes over what it cannot use. */
-study *study_new(const json_t *plan, const records_store *store);
-void study_free(study *self);
+results *results_new(const json_t *plan, const records_store *store);
+void results_free(results *self);
 
 /* Drops the trials of other seeds from the main stage. */
-void study_keep_seeds(study *self, const seed_list *seeds);
+void results_keep_seeds(results *self, const seed_list *seeds);
 /* Shows people the full names. */
-void study_drop_labels(study *self);
+void results_drop_labels(results *self);
 /* Compares with this setting, or with the same point of this arm, in place of the plan's choice. */
-ablate_status study_set_baseline(study *self, const char *name, ablate_error *error);
+ablate_status results_set_baseline(results *self, const char *name, ablate_error *error);
 
 /* Whether the two have main seeds in common by design, however many of them have ended. */
-bool study_pairs(const study *self, const study_setting *a, const study_setting *b);
+bool results_pairs(const results *self, const results_setting *a, const results_setting *b);
 /* How many of the planned main trials have no record. */
-size_t study_pending_trials(const study *self);
+size_t results_pending_trials(const results *self);
 
 /* "" if it is not known. */
 static inline const char *trial_device(const trial_record *trial) {

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-metric selection_metric(const study *subject, metric shown) {
+metric selection_metric(const results *subject, metric shown) {
     const char *name = member_text(subject->select, "by");
     if (!name && subject->fresh_seeds.count > 0) {
         name = metric_headline(subject); /* which chose the finalists */
@@ -37,7 +37,7 @@ static bool is_on_edge(const json_t *axis, const json_t *value) {
     return json_is_true(json_object_get(axis, "ordered")) && below != above;
 }
 
-void selection_list_edges(strings *axes, const study *subject, const study_setting *setting) {
+void selection_list_edges(strings *axes, const results *subject, const results_setting *setting) {
     for (size_t i = 0; !subject->random_search && i < json_array_size(setting->point); i++) {
         const json_t *axis = json_array_get(subject->axes, i);
         const char *name = member_text(axis, "name");
@@ -48,7 +48,7 @@ void selection_list_edges(strings *axes, const study *subject, const study_setti
     }
 }
 
-static bool is_on_any_edge(const study *subject, const study_setting *setting) {
+static bool is_on_any_edge(const results *subject, const results_setting *setting) {
     strings axes = {0};
     selection_list_edges(&axes, subject, setting);
     const bool any = axes.count > 0;
@@ -56,40 +56,40 @@ static bool is_on_any_edge(const study *subject, const study_setting *setting) {
     return any;
 }
 
-standing *selection_standings(const study *subject, metric by) {
+rank *selection_ranks(const results *subject, metric by) {
     const size_t count = subject->setting_count;
     analysis ranked = analysis_new(subject, by, STAGE_MAIN);
     size_t *leaders = analysis_leaders(&ranked);
     size_t *versus = memory_new(count, sizeof *versus);
-    standing *standings = memory_new(count, sizeof *standings);
+    rank *ranks = memory_new(count, sizeof *ranks);
     for (size_t i = 0; i < count; i++) {
-        const study_setting *setting = &subject->settings[i];
-        standings[i].leader = leaders[setting->contest];
+        const results_setting *setting = &subject->settings[i];
+        ranks[i].leader = leaders[setting->group];
         /* Beside a baseline, an arm without a sweep has no one to beat. */
         const bool contested = setting->point || (!subject->reference && count > 1);
-        standings[i].best = contested && standings[i].leader == i && analysis_may_win(&ranked, i);
-        standings[i].edge = standings[i].best && is_on_any_edge(subject, setting);
-        versus[i] = standings[i].leader == i ? NO_SETTING : standings[i].leader;
+        ranks[i].best = contested && ranks[i].leader == i && analysis_may_win(&ranked, i);
+        ranks[i].edge = ranks[i].best && is_on_any_edge(subject, setting);
+        versus[i] = ranks[i].leader == i ? NO_SETTING : ranks[i].leader;
     }
     comparison *gaps = analysis_compare(&ranked, versus);
     for (size_t i = 0; i < count; i++) {
-        standings[i].tie = versus[i] != NO_SETTING && standings[versus[i]].best &&
-                           analysis_may_win(&ranked, i) &&
-                           (comparison_unresolved(&gaps[i]) || gaps[i].difference.value == 0);
+        ranks[i].tie = versus[i] != NO_SETTING && ranks[versus[i]].best &&
+                       analysis_may_win(&ranked, i) &&
+                       (comparison_unresolved(&gaps[i]) || gaps[i].difference.value == 0);
     }
     free(gaps);
     free(versus);
     free(leaders);
     analysis_free(&ranked);
-    return standings;
+    return ranks;
 }
 
-bool rule_is_met(const rule_outcome *self, const sample *results) {
-    return sample_meets(results, self->limit, self->at_most);
+bool rule_is_met(const rule_outcome *self, const sample *observed) {
+    return sample_meets(observed, self->limit, self->at_most);
 }
 
 /* A key of the configuration, or else a metric's median. */
-static double cost_of(const study *subject, size_t setting, analysis *measured) {
+static double cost_of(const results *subject, size_t setting, analysis *measured) {
     json_t *config =
         stored_setting_object(subject->plan, subject->settings[setting].entry, "config");
     const json_t *value = json_object_get(config, measured->metric.name);
@@ -119,7 +119,7 @@ static int by_cost(const void *left, const void *right, void *context) {
     return (a->setting > b->setting) - (a->setting < b->setting);
 }
 
-static void rank_candidates(rule_outcome *self, const study *subject) {
+static void rank_candidates(rule_outcome *self, const results *subject) {
     analysis costs = analysis_new(subject, metric_of(subject, self->cost_name), STAGE_MAIN);
     self->candidates = memory_new(subject->setting_count, sizeof *self->candidates);
     for (size_t i = 0; i < subject->setting_count; i++) {
@@ -133,7 +133,7 @@ static void rank_candidates(rule_outcome *self, const study *subject) {
     qsort_r(self->candidates, self->candidate_count, sizeof *self->candidates, by_cost, self);
 }
 
-rule_outcome *selection_apply_rule(const study *subject) {
+rule_outcome *selection_apply_rule(const results *subject) {
     const json_t *rule = json_object_get(subject->select, "rule");
     const char *relation = member_text(rule, "relation");
     const char *bounded = member_text(rule, "metric");
@@ -164,18 +164,18 @@ void rule_outcome_free(rule_outcome *self) {
 }
 
 /* A retuned arm meets the reference arm's own winner, not its run at the same point. */
-static void choose(bool *chosen, const study *subject, size_t winner) {
+static void choose(bool *chosen, const results *subject, size_t winner) {
     chosen[winner] = true;
     if (!subject->retuned && subject->settings[winner].versus != NO_SETTING) {
         chosen[subject->settings[winner].versus] = true;
     }
 }
 
-static void choose_leaders(bool *chosen, const study *subject) {
+static void choose_leaders(bool *chosen, const results *subject) {
     const metric by = selection_metric(subject, metric_of(subject, metric_headline(subject)));
     analysis ranked = analysis_new(subject, by, STAGE_MAIN);
     size_t *leaders = analysis_leaders(&ranked);
-    for (size_t i = 0; i < subject->contest_count; i++) {
+    for (size_t i = 0; i < subject->group_count; i++) {
         if (analysis_may_win(&ranked, leaders[i]) && !subject->settings[leaders[i]].foreign) {
             choose(chosen, subject, leaders[i]);
         }
@@ -184,10 +184,10 @@ static void choose_leaders(bool *chosen, const study *subject) {
     analysis_free(&ranked);
 }
 
-void selection_finalists(bool *chosen, const study *subject) {
+void selection_finalists(bool *chosen, const results *subject) {
     const bool planned = subject->fresh_seeds.count > 0;
     for (size_t i = 0; i < subject->setting_count; i++) {
-        const study_setting *setting = &subject->settings[i];
+        const results_setting *setting = &subject->settings[i];
         /* A CSV keeps no rules, only who was run. */
         chosen[i] = planned ? setting->untuned && !setting->foreign
                             : setting->trials[STAGE_FRESH].count > 0;

@@ -6,20 +6,20 @@
 #include "analysis/analysis.h"
 
 /* The metric that picks winners: the plan's choice, or else `shown`. */
-metric selection_metric(const study *subject, metric shown);
+metric selection_metric(const results *subject, metric shown);
 
-typedef struct standing {
-    size_t leader; /* of its contest, or NO_SETTING */
+typedef struct rank {
+    size_t leader; /* of its group, or NO_SETTING */
     bool best;     /* it is the leader, and never failed */
     bool tie;      /* the data do not tell it from the best */
     bool edge;     /* it is the best, and lies on an edge of the grid */
-} standing;
+} rank;
 
 /* One for each setting, for the caller to free. */
-standing *selection_standings(const study *subject, metric by);
+rank *selection_ranks(const results *subject, metric by);
 
 /* Adds the axes on whose lowest or highest value the setting lies, unless they are there. */
-void selection_list_edges(strings *axes, const study *subject, const study_setting *setting);
+void selection_list_edges(strings *axes, const results *subject, const results_setting *setting);
 
 typedef struct candidate {
     size_t setting;
@@ -39,11 +39,11 @@ typedef struct rule_outcome {
 } rule_outcome;
 
 /* NULL if the plan has no rule. */
-rule_outcome *selection_apply_rule(const study *subject);
+rule_outcome *selection_apply_rule(const results *subject);
 void rule_outcome_free(rule_outcome *self);
-bool rule_is_met(const rule_outcome *self, const sample *results);
+bool rule_is_met(const rule_outcome *self, const sample *observed);
 
 /* Sets `chosen[i]` for the settings that belong on the fresh seeds, and clears the others. */
-void selection_finalists(bool *chosen, const study *subject);
+void selection_finalists(bool *chosen, const results *subject);
 
 #endif

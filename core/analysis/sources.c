@@ -1,13 +1,13 @@
 #include "analysis/sources.h"
 
+#include "analysis/energies.h"
+#include "analysis/inferred_plan.h"
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "store/csv_import.h"
 #include "store/stored_plan.h"
-#include "analysis/energies.h"
-#include "analysis/inferred_plan.h"
 
 #include <string.h>
 
@@ -201,9 +201,9 @@ ablate_status sources_read(sources *self, const sources_request *request, ablate
     json_decref(rules);
     self->plan = json_array_size(plans) ? merge_plans(plans) : NULL;
     json_decref(plans);
-    self->study = self->plan ? study_new(self->plan, self->store) : NULL;
-    for (size_t j = 0; self->study && j < request->path_count; j++) {
-        energies_read(self->study, request->paths[j]);
+    self->results = self->plan ? results_new(self->plan, self->store) : NULL;
+    for (size_t j = 0; self->results && j < request->path_count; j++) {
+        energies_read(self->results, request->paths[j]);
     }
     return self->plan ? ABLATE_OK
                       : ablate_fail(error, ABLATE_BAD_INPUT, "%s: there are no trials in it",
@@ -211,14 +211,14 @@ ablate_status sources_read(sources *self, const sources_request *request, ablate
 }
 
 void sources_free(sources *self) {
-    study_free(self->study);
+    results_free(self->results);
     json_decref(self->plan);
     records_store_free(self->store);
     *self = (sources){0};
 }
 
 /* In a typed CSV that is likelier a slip than two settings, but an export may hold such names. */
-static void report_lookalikes(FILE *messages, const study *subject) {
+static void report_lookalikes(FILE *messages, const results *subject) {
     json_t *spellings = json_object();
     for (size_t i = 0; i < subject->setting_count; i++) {
         char *name = terminal_safe(subject->settings[i].name);
@@ -238,10 +238,10 @@ static void report_lookalikes(FILE *messages, const study *subject) {
 }
 
 void sources_report_doubts(FILE *messages, const sources *self) {
-    if (self->study->seeds.count == 0) {
-        report_lookalikes(messages, self->study);
+    if (self->results->seeds.count == 0) {
+        report_lookalikes(messages, self->results);
     }
-    const size_t older = self->study->other_trials;
+    const size_t older = self->results->other_trials;
     const size_t damaged = records_damaged(self->store);
     if (older) {
         (void)fprintf(messages,

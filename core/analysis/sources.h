@@ -16,15 +16,15 @@ typedef struct sources {
     /* The newest plan, with the settings of the others added. Where a name is taken by another
      * identity, the older setting becomes NAME@IDENTITY; so the two are never pooled. */
     json_t *plan;
-    study *study;
+    results *results;
 } sources;
 
 /* `self` must be freed whatever the outcome. */
 ablate_status sources_read(sources *self, const sources_request *request, ablate_error *error);
 void sources_free(sources *self);
 
-/* Tells of older trials and damaged records, which the study leaves out, and of names in a CSV that
- * may be slips. */
+/* Tells of older trials and damaged records, which the results leaves out, and of names in a CSV
+ * that may be slips. */
 void sources_report_doubts(FILE *messages, const sources *self);
 
 #endif

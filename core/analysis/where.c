@@ -1,10 +1,10 @@
 #include "analysis/where.h"
 
+#include "analysis/axis.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/suggest.h"
 #include "loader/option.h"
-#include "analysis/axis.h"
 
 #include <string.h>
 
@@ -28,7 +28,7 @@ static ablate_status refuse_among(const char *problem, const char *name, const s
 }
 
 /* Spells the key's value for each setting; "" for one without a point. */
-static ablate_status read_values(strings *values, const study *subject, const char *key,
+static ablate_status read_values(strings *values, const results *subject, const char *key,
                                  ablate_error *error) {
     strings keys = {0};
     for (size_t a = 0; a < json_array_size(subject->axes); a++) {
@@ -77,7 +77,7 @@ static ablate_status refuse_value(const char *value, const strings *values, abla
 }
 
 /* A comma separates values, unless it is part of one. */
-static ablate_status keep_listed(study *subject, const strings *values, const char *list,
+static ablate_status keep_listed(results *subject, const strings *values, const char *list,
                                  bool listed, ablate_error *error) {
     strings wanted = string_split(list, is_among(list, values) ? "" : ",");
     ablate_status status = wanted.count ? ABLATE_OK : refuse_value(list, values, error);
@@ -93,7 +93,7 @@ static ablate_status keep_listed(study *subject, const strings *values, const ch
     return status;
 }
 
-static ablate_status keep_bounded(study *subject, const strings *values, const char *written,
+static ablate_status keep_bounded(results *subject, const strings *values, const char *written,
                                   const relation *test, ablate_error *error) {
     double bound = 0;
     if (!number_parse_real(written, &bound)) {
@@ -110,7 +110,7 @@ static ablate_status keep_bounded(study *subject, const strings *values, const c
     return ABLATE_OK;
 }
 
-static ablate_status apply_condition(study *subject, const char *condition, ablate_error *error) {
+static ablate_status apply_condition(results *subject, const char *condition, ablate_error *error) {
     const size_t length = strcspn(condition, "=!<>");
     const relation *test = NULL;
     for (size_t i = 0; i < COUNT_OF(relations) && !test; i++) {
@@ -137,7 +137,7 @@ static ablate_status apply_condition(study *subject, const char *condition, abla
     return status;
 }
 
-ablate_status where_apply(study *subject, const char *const *conditions, size_t count,
+ablate_status where_apply(results *subject, const char *const *conditions, size_t count,
                           ablate_error *error) {
     for (size_t i = 0; i < count; i++) {
         if (apply_condition(subject, conditions[i], error)) {

@@ -7,7 +7,7 @@
 /* Sets `excluded` on each point that fails a condition: KEY=A[,B], KEY!=A[,B], or KEY<NUMBER with
  * <, <=, > or >=. Refuses a key that is not swept, a value that no point has, and conditions that
  * leave no point. */
-ablate_status where_apply(study *subject, const char *const *conditions, size_t count,
+ablate_status where_apply(results *subject, const char *const *conditions, size_t count,
                           ablate_error *error);
 
 #endif

@@ -1,16 +1,16 @@
 #include "base/file.h"
+#include "base/grid.h"
 #include "base/memory.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
 #include "cost/estimate.h"
+#include "loader/option.h"
 #include "plan/describe.h"
 #include "plan/label.h"
-#include "loader/option.h"
-#include "base/grid.h"
 
 typedef struct check_options {
     const char *seeds;
-    cli_words overrides;
+    cli_words set_flags;
     const char *setting, *out;
     int format;
     bool full;
@@ -19,7 +19,7 @@ typedef struct check_options {
 static const cli_flag check_flags[] = {
     {CLI_FLAG("seeds", check_options, seeds, TEXT), .value = "SEEDS",
      .help = "A count (50), a range (301..306) or a list, in place of the file's"},
-    {CLI_FLAG("set", check_options, overrides, WORDS), .value = "KEY=VALUE",
+    {CLI_FLAG("set", check_options, set_flags, WORDS), .value = "KEY=VALUE",
      .help = "Override a key of the file; may be repeated"},
     {CLI_FLAG("setting", check_options, setting, TEXT), .value = "NAME",
      .help = "Print that setting's whole configuration, defaults included"},
@@ -157,7 +157,7 @@ static int check(const void *untyped, cli_words operands) {
     ablate_error error = {0};
     cli_experiment loaded;
     ablate_status status =
-        cli_experiment_load(&loaded, operands.items[0], options->seeds, options->overrides, &error);
+        cli_experiment_load(&loaded, operands.items[0], options->seeds, options->set_flags, &error);
     json_t *estimates = NULL;
     if (status == ABLATE_OK && !options->setting) {
         status = estimate(&estimates, loaded.experiment, options->out, &error);

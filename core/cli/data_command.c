@@ -12,14 +12,14 @@
 #include <string.h>
 
 typedef struct data_options {
-    cli_words overrides;
+    cli_words set_flags;
     int format;
     const char *out;
     cli_words test_files;
 } data_options;
 
 static const cli_flag flags[] = {
-    {CLI_FLAG("set", data_options, overrides, WORDS), .value = "KEY=VALUE",
+    {CLI_FLAG("set", data_options, set_flags, WORDS), .value = "KEY=VALUE",
      .help = "Override a key by its full name, such as dataset.size; may be repeated"},
     {CLI_FLAG("format", data_options, format, CHOICE), .preset = "text",
      .choices = grid_format_names, .help = "How to print the table"},
@@ -77,19 +77,19 @@ static ablate_status override(json_t *config, const plugin *source, const char *
 /* Opens the data set with the options in `config`, to which those of --set are added. */
 static ablate_status open_plugin(data_set **set, request *self, const plugin *source,
                                  json_t *config) {
-    const cli_words *overrides = &self->options->overrides;
+    const cli_words *set_flags = &self->options->set_flags;
     ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < overrides->count && status == ABLATE_OK; i++) {
-        status = override(config, source, overrides->items[i], &self->error);
+    for (size_t i = 0; i < set_flags->count && status == ABLATE_OK; i++) {
+        status = override(config, source, set_flags->items[i], &self->error);
     }
     return status == ABLATE_OK ? data_sets_open(set, &self->sets, source, config, &self->error)
                                : status;
 }
 
 static ablate_status open_experiment(request *self, const char *path) {
-    const cli_words *overrides = &self->options->overrides;
+    const cli_words *set_flags = &self->options->set_flags;
     char *file = cli_experiment_find(path);
-    const plan_request wanted = {file, NULL, overrides->items, overrides->count};
+    const plan_request wanted = {file, NULL, set_flags->items, set_flags->count};
     plan *experiment = NULL;
     ablate_status status = plan_load(&experiment, &wanted, self->plugins, &self->error);
     if (status == ABLATE_OK) {

@@ -27,10 +27,10 @@ char *cli_experiment_find(const char *path) {
 }
 
 ablate_status cli_experiment_load(cli_experiment *self, const char *path, const char *seeds,
-                                  cli_words overrides, ablate_error *error) {
+                                  cli_words set_flags, ablate_error *error) {
     *self = (cli_experiment){0};
     char *file = cli_experiment_find(path);
-    plan_request request = {file, seeds, overrides.items, overrides.count};
+    plan_request request = {file, seeds, set_flags.items, set_flags.count};
     ablate_status status = registry_open(&self->plugins, error);
     if (status == ABLATE_OK) {
         status = plan_load(&self->experiment, &request, self->plugins, error);

@@ -15,10 +15,10 @@ typedef struct cli_experiment {
  * "experiments/demo.ini", "demo.ini" and "demo" mean the shipped one, and a message says so. */
 char *cli_experiment_find(const char *path);
 
-/* Loads the plugins and the plan, and prints the plan's warnings. `seeds` and `overrides` come from
+/* Loads the plugins and the plan, and prints the plan's warnings. `seeds` and `set_flags` come from
  * --seeds and --set. `self` must be freed whatever the outcome. */
 ablate_status cli_experiment_load(cli_experiment *self, const char *path, const char *seeds,
-                                  cli_words overrides, ablate_error *error);
+                                  cli_words set_flags, ablate_error *error);
 void cli_experiment_free(cli_experiment *self);
 
 /* Reads --save and --curve-epochs, and refuses what one of the settings cannot save. */

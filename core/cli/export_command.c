@@ -1,6 +1,6 @@
+#include "analysis/sources.h"
 #include "cli/commands.h"
 #include "render/export.h"
-#include "analysis/sources.h"
 
 typedef struct export_options {
     bool older;
@@ -21,7 +21,7 @@ static int run(const void *parsed, cli_words operands) {
     const ablate_status status = sources_read(&read, &request, &error);
     if (!status) {
         sources_report_doubts(stderr, &read);
-        export_trials(stdout, read.study);
+        export_trials(stdout, read.results);
     }
     sources_free(&read);
     return cli_finish(status, &error);

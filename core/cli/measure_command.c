@@ -13,7 +13,7 @@
 
 typedef struct measure_options {
     const char *out, *device, *kernels;
-    cli_words settings, overrides;
+    cli_words settings, set_flags;
     bool offline;
     int format;
     const char *baseline;
@@ -29,7 +29,7 @@ enum { LONGEST_S = 86400, MOST_REPEATS = 100000 };
      .help = "Measure only this setting; may be repeated"},                                        \
     {CLI_FLAG("out", measure_options, out, TEXT), .value = "DIR",                                  \
      .help = "The run folder (default: runs/NAME, after the file)"},                               \
-    {CLI_FLAG("set", measure_options, overrides, WORDS), .value = "KEY=VALUE",                     \
+    {CLI_FLAG("set", measure_options, set_flags, WORDS), .value = "KEY=VALUE",                     \
      .help = "Override a key by its full name; may be repeated"},                                  \
     {CLI_FLAG("device", measure_options, device, TEXT), .value = "NAME", .preset = "auto",         \
      .help = "auto, cpu, cuda or cuda:N"},                                                         \
@@ -79,7 +79,7 @@ static const cli_flag time_flags[] = {
 typedef struct measurement {
     const measure_options *options;
     cli_experiment loaded;
-    slot_list slots;
+    device_slot_list slots;
     const plan_setting **settings;
     size_t setting_count;
     timing_pair *pairs; /* none in an energy pass */
@@ -156,7 +156,7 @@ static ablate_status prepare(measurement *self, const char *path, bool in_pairs,
         return ABLATE_BAD_INPUT;
     }
     ablate_status status =
-        cli_experiment_load(&self->loaded, path, NULL, options->overrides, error);
+        cli_experiment_load(&self->loaded, path, NULL, options->set_flags, error);
     if (status == ABLATE_OK) {
         status = choose_settings(self, error);
     }
@@ -164,7 +164,7 @@ static ablate_status prepare(measurement *self, const char *path, bool in_pairs,
         status = choose_pairs(self, error);
     }
     if (status == ABLATE_OK) {
-        status = slots_deal(&self->slots, options->device, 1, self->loaded.plugins, error);
+        status = device_slots_deal(&self->slots, options->device, 1, self->loaded.plugins, error);
     }
     for (size_t i = 0; i < self->setting_count && status == ABLATE_OK; i++) {
         status = data_supply(self->loaded.plugins, self->settings[i], 1, options->offline, error);
@@ -186,23 +186,23 @@ static void print_result(const measurement *self, json_t *journal, const char *f
 
 static int run_pass(const measurement *self, const char *folder) {
     const measure_options *options = self->options;
-    pass *sitting = pass_open(&(pass_request){.kind = self->pairs ? "time" : "energy",
-                                              .experiment = self->loaded.experiment,
-                                              .settings = self->settings,
-                                              .setting_count = self->setting_count,
-                                              .plugins = self->loaded.plugins,
-                                              .folder = folder,
-                                              .place = self->slots.items,
-                                              .kernels = options->kernels,
-                                              .needs_device = !self->pairs});
+    pass *run = pass_open(&(pass_request){.kind = self->pairs ? "time" : "energy",
+                                          .experiment = self->loaded.experiment,
+                                          .settings = self->settings,
+                                          .setting_count = self->setting_count,
+                                          .plugins = self->loaded.plugins,
+                                          .folder = folder,
+                                          .place = self->slots.items,
+                                          .kernels = options->kernels,
+                                          .needs_device = !self->pairs});
     if (self->pairs) {
-        timing_measure(sitting, self->pairs, self->pair_count, &options->timing);
+        timing_measure(run, self->pairs, self->pair_count, &options->timing);
     } else {
-        energy_measure(sitting, self->settings, self->setting_count, &options->energy);
+        energy_measure(run, self->settings, self->setting_count, &options->energy);
     }
     pass_result result;
     ablate_error error;
-    const ablate_status status = pass_close(sitting, &result, &error);
+    const ablate_status status = pass_close(run, &result, &error);
     print_result(self, result.journal, folder);
     json_decref(result.journal);
     if (result.signal) {
@@ -224,7 +224,7 @@ static int measure(const measure_options *options, const char *path, bool in_pai
     }
     free(self.pairs);
     free((void *)self.settings);
-    slots_free(&self.slots);
+    device_slots_free(&self.slots);
     cli_experiment_free(&self.loaded);
     return exit_status;
 }

@@ -1,10 +1,10 @@
+#include "analysis/sources.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "render/page.h"
 #include "render/print.h"
-#include "analysis/sources.h"
 
 typedef struct report_options {
     const char *out, *svg, *metric, *baseline, *device;
@@ -66,9 +66,9 @@ static ablate_status check_path(const char *path, const sources_request *source,
     return status;
 }
 
-static ablate_status write_report(const char *path, const findings *found, const bill *spent,
-                                  const report_options *options, const sources_request *source,
-                                  ablate_error *error) {
+static ablate_status write_report(const char *path, const comparisons *found,
+                                  const cost_tables *spent, const report_options *options,
+                                  const sources_request *source, ablate_error *error) {
     strings folders = {0};
     for (size_t i = 0; i < source->path_count; i++) {
         strings_add(&folders, source->paths[i]);
@@ -92,7 +92,7 @@ static ablate_status write_report(const char *path, const findings *found, const
 
 static ablate_status report(const sources *read, const sources_request *source,
                             const report_options *options, ablate_error *error) {
-    study *subject = read->study;
+    results *subject = read->results;
     print_request request = {.goal = (metric_goal)options->goal, .device = options->device};
     if (options->metric) {
         strings_add(&request.metrics, options->metric);
@@ -100,17 +100,17 @@ static ablate_status report(const sources *read, const sources_request *source,
     char *path = choose_path(options->out, source->paths[0]);
     ablate_status status = check_path(path, source, error);
     if (status == ABLATE_OK && options->baseline) {
-        status = study_set_baseline(subject, options->baseline, error);
+        status = results_set_baseline(subject, options->baseline, error);
     }
     if (status == ABLATE_OK) {
         status = print_check_request(subject, &request, error);
     }
     if (status == ABLATE_OK) {
-        findings found = print_findings(subject, &request, 0);
-        bill spent = bill_gather(read, source, options->device, stderr);
+        comparisons found = print_comparisons(subject, &request, 0);
+        cost_tables spent = cost_tables_gather(read, source, options->device, stderr);
         status = write_report(path, &found, &spent, options, source, error);
-        bill_free(&spent);
-        findings_free(&found);
+        cost_tables_free(&spent);
+        comparisons_free(&found);
     }
     free(path);
     strings_free(&request.metrics);

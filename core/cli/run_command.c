@@ -6,15 +6,15 @@
 #include "cli/experiment.h"
 #include "data/supply.h"
 #include "probe/minimum.h"
-#include "store/checkpoints.h"
-#include "run/run.h"
 #include "render/tables.h"
+#include "run/run.h"
+#include "store/checkpoints.h"
 
 typedef struct run_options {
     const char *out, *seeds, *device, *kernels, *shard, *limit;
     const char *save, *checkpoint_every;
     double curve_epochs;
-    cli_words overrides;
+    cli_words set_flags;
     int64_t jobs;
     double sample_every_s;
     bool retry_failed, offline;
@@ -26,11 +26,11 @@ static const cli_flag flags[] = {
      .help = "The run folder (default: runs/NAME, after the file)"},
     {CLI_FLAG("seeds", run_options, seeds, TEXT), .value = "SEEDS",
      .help = "A count, a range such as 301..306, or a list, in place of the file's"},
-    {CLI_FLAG("set", run_options, overrides, WORDS), .value = "KEY=VALUE",
+    {CLI_FLAG("set", run_options, set_flags, WORDS), .value = "KEY=VALUE",
      .help = "Override a key by its full name; may be repeated"},
     {CLI_FLAG("device", run_options, device, TEXT), .value = "LIST", .preset = "auto",
      .help = "auto, cpu, cuda for all GPUs, or some such as cuda:0,cuda:1"},
-    {CLI_FLAG("jobs", run_options, jobs, INT), .value = "N", .min = 1, .max = SLOTS_MOST,
+    {CLI_FLAG("jobs", run_options, jobs, INT), .value = "N", .min = 1, .max = DEVICE_SLOTS_MOST,
      .help = "Trials at a time, over all devices (default: one on each)"},
     {CLI_FLAG("shard", run_options, shard, TEXT), .value = "I/N",
      .help = "Run only part I of N of the trials, with I from 0"},
@@ -98,7 +98,7 @@ static int run_and_print(const run_request *request, grid_format format) {
 
 static int run(const void *given, cli_words operands) {
     const run_options *options = given;
-    slot_list slots = {0};
+    device_slot_list slots = {0};
     run_request request = {.slots = &slots,
                            .kernels = options->kernels,
                            .retry_failed = options->retry_failed,
@@ -115,7 +115,7 @@ static int run(const void *given, cli_words operands) {
                                             &error);
     }
     if (status == ABLATE_OK) {
-        status = cli_experiment_load(&loaded, operands.items[0], options->seeds, options->overrides,
+        status = cli_experiment_load(&loaded, operands.items[0], options->seeds, options->set_flags,
                                      &error);
     }
     if (status == ABLATE_OK) {
@@ -124,7 +124,8 @@ static int run(const void *given, cli_words operands) {
                              loaded.experiment->settings, loaded.experiment->setting_count, &error);
     }
     if (status == ABLATE_OK) {
-        status = slots_deal(&slots, options->device, (size_t)options->jobs, loaded.plugins, &error);
+        status = device_slots_deal(&slots, options->device, (size_t)options->jobs, loaded.plugins,
+                                   &error);
     }
     if (status == ABLATE_OK) {
         status = minimum_demand(json_object_get(loaded.experiment->rules, "minimum"),
@@ -144,7 +145,7 @@ static int run(const void *given, cli_words operands) {
         free(usual_folder);
     }
     budget_free(&request.limit);
-    slots_free(&slots);
+    device_slots_free(&slots);
     cli_experiment_free(&loaded);
     return exit_status;
 }

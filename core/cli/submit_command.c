@@ -6,13 +6,13 @@
 #include "cli/experiment.h"
 #include "data/supply.h"
 #include "engine/engine.h"
-#include "store/checkpoints.h"
+#include "run/device_slots.h"
 #include "run/identity.h"
 #include "run/order.h"
-#include "run/device_slots.h"
 #include "slurm/freeze.h"
 #include "slurm/script.h"
 #include "slurm/slurm.h"
+#include "store/checkpoints.h"
 
 /* A trial may take a second, and a task's start much longer; so tasks are few and long. */
 enum { USUAL_TASKS = 8 };
@@ -20,7 +20,7 @@ enum { USUAL_TASKS = 8 };
 typedef struct submit_options {
     const char *out, *seeds, *device, *kernels, *save, *checkpoint_every;
     double curve_epochs;
-    cli_words overrides, sbatch;
+    cli_words set_flags, sbatch;
     slurm_resources resources;
     int64_t jobs, tasks, at_once;
     bool retry_failed, offline, dry_run;
@@ -51,11 +51,11 @@ static const cli_flag flags[] = {
      .help = "The run folder, on a disk that the nodes share (default: runs/NAME)"},
     {CLI_FLAG("seeds", submit_options, seeds, TEXT), .value = "SEEDS",
      .help = "A count, a range such as 301..306, or a list, in place of the file's"},
-    {CLI_FLAG("set", submit_options, overrides, WORDS), .value = "KEY=VALUE",
+    {CLI_FLAG("set", submit_options, set_flags, WORDS), .value = "KEY=VALUE",
      .help = "Override a key by its full name; may be repeated"},
     {CLI_FLAG("device", submit_options, device, TEXT), .value = "LIST",
      .help = "As for run (default: cuda with --gpus, else auto)"},
-    {CLI_FLAG("jobs", submit_options, jobs, INT), .value = "N", .min = 1, .max = SLOTS_MOST,
+    {CLI_FLAG("jobs", submit_options, jobs, INT), .value = "N", .min = 1, .max = DEVICE_SLOTS_MOST,
      .help = "Trials at a time in each task (default: one on each device)"},
     {CLI_FLAG("retry-failed", submit_options, retry_failed, SWITCH),
      .help = "Run trials that crashed, timed out or diverged once more"},
@@ -93,8 +93,8 @@ static strings run_arguments(const submit_options *options, const char *frozen, 
     strings_adopt(&arguments, path_join(frozen, FROZEN_EXPERIMENT));
     pass(&arguments, "out", out);
     pass(&arguments, "seeds", options->seeds);
-    for (size_t i = 0; i < options->overrides.count; i++) {
-        pass(&arguments, "set", options->overrides.items[i]);
+    for (size_t i = 0; i < options->set_flags.count; i++) {
+        pass(&arguments, "set", options->set_flags.items[i]);
     }
     pass(&arguments, "device", device_of(options));
     pass(&arguments, "kernels", options->kernels);
@@ -154,7 +154,7 @@ static ablate_status choose_tasks(size_t *tasks, const submit_options *options,
 static ablate_status check_runnable(const cli_experiment *loaded, const submit_options *options,
                                     ablate_error *error) {
     const plan *experiment = loaded->experiment;
-    ablate_status status = slots_check_names(device_of(options), loaded->plugins, error);
+    ablate_status status = device_slots_check_names(device_of(options), loaded->plugins, error);
     if (status == ABLATE_OK) {
         save_request wanted;
         status = cli_save_request(&wanted, options->save, options->curve_epochs, loaded->plugins,
@@ -254,7 +254,7 @@ static int submit(const void *given, cli_words operands) {
     cli_experiment loaded;
     ablate_error error;
     ablate_status status =
-        cli_experiment_load(&loaded, operands.items[0], options->seeds, options->overrides, &error);
+        cli_experiment_load(&loaded, operands.items[0], options->seeds, options->set_flags, &error);
     if (status == ABLATE_OK) {
         status = submit_plan(&loaded, options, &error);
     }

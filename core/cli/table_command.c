@@ -1,11 +1,11 @@
+#include "analysis/sources.h"
+#include "analysis/where.h"
 #include "base/number.h"
 #include "cli/commands.h"
 #include "cost/expenses.h"
 #include "probe/placements.h"
 #include "render/journals.h"
 #include "render/print.h"
-#include "analysis/sources.h"
-#include "analysis/where.h"
 
 #include <math.h>
 
@@ -58,7 +58,7 @@ static const cli_flag flags[] = {
 };
 
 /* A comma separates names, unless it is part of one. */
-static strings list_metrics(const study *subject, cli_words given) {
+static strings list_metrics(const results *subject, cli_words given) {
     strings metrics = {0};
     for (size_t i = 0; i < given.count; i++) {
         const bool whole = strings_contain(&subject->metric_names, given.items[i]);
@@ -71,30 +71,30 @@ static strings list_metrics(const study *subject, cli_words given) {
     return metrics;
 }
 
-static ablate_status keep_seeds(study *subject, const char *written, ablate_error *error) {
+static ablate_status keep_seeds(results *subject, const char *written, ablate_error *error) {
     seed_list seeds = {0};
     const ablate_status status = seeds_parse_flag(&seeds, written, error);
     if (!status) {
-        study_keep_seeds(subject, &seeds);
+        results_keep_seeds(subject, &seeds);
     }
     seeds_free(&seeds);
     return status;
 }
 
-static ablate_status print_study(study *subject, const table_options *options,
-                                 ablate_error *error) {
+static ablate_status print_results(results *subject, const table_options *options,
+                                   ablate_error *error) {
     double target = 0;
     if (options->target && !number_parse_real(options->target, &target)) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "--target: '%s' is not a number such as 94.5",
                            options->target);
     }
     if ((options->seeds && keep_seeds(subject, options->seeds, error)) ||
-        (options->baseline && study_set_baseline(subject, options->baseline, error)) ||
+        (options->baseline && results_set_baseline(subject, options->baseline, error)) ||
         where_apply(subject, options->conditions.items, options->conditions.count, error)) {
         return ABLATE_BAD_INPUT;
     }
     if (options->full || print_is_data((grid_format)options->format)) {
-        study_drop_labels(subject);
+        results_drop_labels(subject);
     }
     print_request request = {
         .format = (grid_format)options->format,
@@ -193,7 +193,7 @@ static int run(const void *parsed, cli_words operands) {
     if (!status) {
         sources_report_doubts(stderr, &read);
         status = options->part == PART_COST ? print_cost(&read, operands, options, &error)
-                                            : print_study(read.study, options, &error);
+                                            : print_results(read.results, options, &error);
     }
     sources_free(&read);
     return cli_finish(status, &error);

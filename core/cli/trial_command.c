@@ -1,11 +1,11 @@
+#include "base/grid.h"
 #include "base/number.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
 #include "data/supply.h"
-#include "store/checkpoints.h"
-#include "run/outcome.h"
 #include "run/foreground.h"
-#include "base/grid.h"
+#include "run/outcome.h"
+#include "store/checkpoints.h"
 
 #include <stdlib.h>
 
@@ -13,7 +13,7 @@ typedef struct trial_options {
     const char *setting, *seed, *device, *kernels;
     const char *save, *out, *checkpoint, *checkpoint_every;
     double curve_epochs;
-    cli_words overrides;
+    cli_words set_flags;
     bool offline;
     int format;
 } trial_options;
@@ -23,7 +23,7 @@ static const cli_flag flags[] = {
      .help = "One of those that 'ablate check' lists (default: the first)"},
     {CLI_FLAG("seed", trial_options, seed, TEXT), .value = "N",
      .help = "Any seed (default: the setting's first)"},
-    {CLI_FLAG("set", trial_options, overrides, WORDS), .value = "KEY=VALUE",
+    {CLI_FLAG("set", trial_options, set_flags, WORDS), .value = "KEY=VALUE",
      .help = "Override a key by its full name; may be repeated"},
     {CLI_FLAG("device", trial_options, device, TEXT), .value = "NAME", .preset = "auto",
      .help = "auto, cpu, cuda or cuda:N"},
@@ -46,7 +46,7 @@ static const cli_flag flags[] = {
     {0},
 };
 
-static ablate_status choose_trial(single_request *request, const trial_options *options,
+static ablate_status choose_trial(foreground_request *request, const trial_options *options,
                                   ablate_error *error) {
     const plan *experiment = request->experiment;
     request->setting = &experiment->settings[0];
@@ -64,7 +64,7 @@ static ablate_status choose_trial(single_request *request, const trial_options *
     return ABLATE_OK;
 }
 
-static ablate_status choose_checkpoint(single_request *request, const trial_options *options,
+static ablate_status choose_checkpoint(foreground_request *request, const trial_options *options,
                                        ablate_error *error) {
     request->checkpoint = options->checkpoint;
     if (options->checkpoint_every && !options->checkpoint) {
@@ -78,7 +78,7 @@ static ablate_status choose_checkpoint(single_request *request, const trial_opti
                                       error);
 }
 
-static void print_outcome(const single_request *request, json_t *outcome, grid_format format) {
+static void print_outcome(const foreground_request *request, json_t *outcome, grid_format format) {
     grid *table = grid_new(NULL);
     json_t *metrics = json_object_get(outcome, "metrics");
     const char *name = NULL;
@@ -100,12 +100,12 @@ static void print_outcome(const single_request *request, json_t *outcome, grid_f
 static int run(const void *given, cli_words operands) {
     const trial_options *options = given;
     cli_experiment loaded;
-    slot_list slots = {0};
+    device_slot_list slots = {0};
     json_t *outcome = NULL;
     ablate_error error;
     ablate_status status =
-        cli_experiment_load(&loaded, operands.items[0], NULL, options->overrides, &error);
-    single_request request = {
+        cli_experiment_load(&loaded, operands.items[0], NULL, options->set_flags, &error);
+    foreground_request request = {
         .experiment = loaded.experiment, .plugins = loaded.plugins, .kernels = options->kernels};
     if (status == ABLATE_OK) {
         status = choose_trial(&request, options, &error);
@@ -118,7 +118,7 @@ static int run(const void *given, cli_words operands) {
         status = choose_checkpoint(&request, options, &error);
     }
     if (status == ABLATE_OK) {
-        status = slots_deal(&slots, options->device, 1, loaded.plugins, &error);
+        status = device_slots_deal(&slots, options->device, 1, loaded.plugins, &error);
     }
     if (status == ABLATE_OK) {
         status = data_supply(loaded.plugins, request.setting, 1, options->offline, &error);
@@ -126,7 +126,7 @@ static int run(const void *given, cli_words operands) {
     request.place = slots.items;
     request.folder = options->out;
     if (status == ABLATE_OK) {
-        status = single_run(&outcome, &request, &error);
+        status = foreground_run(&outcome, &request, &error);
     }
     if (status == ABLATE_OK) {
         print_outcome(&request, outcome, (grid_format)options->format);
@@ -138,7 +138,7 @@ static int run(const void *given, cli_words operands) {
         }
     }
     json_decref(outcome);
-    slots_free(&slots);
+    device_slots_free(&slots);
     cli_experiment_free(&loaded);
     return cli_finish(status, &error);
 }

@@ -14,11 +14,11 @@
 
 enum { PIECE_BYTES = 16 << 20 };
 
-typedef struct keeper {
+typedef struct checkpointer {
     host_memory host;
     double saved_at; /* by `training_seconds` */
     bool has_warned;
-} keeper;
+} checkpointer;
 
 static const char *device_name(const training *self) {
     return self->trial.backend->info(self->trial.device)->name;
@@ -42,9 +42,9 @@ static json_t *list_blocks(const training *self) {
             list_block(blocks, string_copy(state->name), ablate_tensor_bytes(state->tensor));
         }
     }
-    for (size_t i = 0; i < self->keeper->host.count; i++) {
-        const span *memory = &self->keeper->host.regions[i].memory;
-        list_block(blocks, memory->owner ? part_name(memory->owner) : string_copy("host"),
+    for (size_t i = 0; i < self->checkpointer->host.count; i++) {
+        const span *memory = &self->checkpointer->host.regions[i].memory;
+        list_block(blocks, memory->owner ? instance_name(memory->owner) : string_copy("host"),
                    memory->bytes);
     }
     return blocks;
@@ -80,7 +80,7 @@ static void write_blocks(checkpoint_writer *file, const training *self) {
         }
     }
     free(piece);
-    const host_memory *host = &self->keeper->host;
+    const host_memory *host = &self->checkpointer->host;
     for (size_t i = 0; i < host->count; i++) {
         unsigned char *change = host_memory_change(host, &host->regions[i]);
         checkpoint_append(file, change, host->regions[i].memory.bytes);
@@ -89,7 +89,7 @@ static void write_blocks(checkpoint_writer *file, const training *self) {
 }
 
 static ablate_status write_file(training *self, double train_s, ablate_error *error) {
-    if (host_memory_check(&self->keeper->host, error) != ABLATE_OK) {
+    if (host_memory_check(&self->checkpointer->host, error) != ABLATE_OK) {
         return ABLATE_BAD_INPUT;
     }
     json_t *header = describe(self, train_s);
@@ -108,16 +108,16 @@ static ablate_status write_file(training *self, double train_s, ablate_error *er
 static void save(training *self, bool stopping) {
     const char *path = self->job->checkpoint->path;
     const double start = clock_seconds();
-    self->keeper->saved_at = training_seconds(self);
+    self->checkpointer->saved_at = training_seconds(self);
     ablate_error error;
-    if (write_file(self, self->keeper->saved_at, &error) == ABLATE_OK) {
+    if (write_file(self, self->checkpointer->saved_at, &error) == ABLATE_OK) {
         if (stopping) {
             terminal_say("Saved step %" PRId64 " of %" PRId64 " in %s.", self->trial.step,
                          self->trial.steps, path);
         }
-    } else if (stopping || !self->keeper->has_warned) {
+    } else if (stopping || !self->checkpointer->has_warned) {
         terminal_say("ablate: warning: cannot save the checkpoint %s: %s", path, error.message);
-        self->keeper->has_warned = true;
+        self->checkpointer->has_warned = true;
     }
     self->paused_s += clock_seconds() - start;
 }
@@ -125,11 +125,11 @@ static void save(training *self, bool stopping) {
 void checkpoints_observe(training *self) {
     checkpointing *wanted = self->job->checkpoint;
     const ablate_trial *trial = &self->trial;
-    if (!self->keeper || trial->step == trial->steps || self->status != ABLATE_OK) {
+    if (!self->checkpointer || trial->step == trial->steps || self->status != ABLATE_OK) {
         return;
     }
     const bool stopping = wanted->must_stop && wanted->must_stop();
-    if (!stopping && training_seconds(self) - self->keeper->saved_at < wanted->every_s) {
+    if (!stopping && training_seconds(self) - self->checkpointer->saved_at < wanted->every_s) {
         return;
     }
     losses_check(self);
@@ -218,8 +218,8 @@ static void restore(training *self, const checkpoint_reader *file) {
             next += ablate_tensor_bytes(self->states[i].tensor);
         }
     }
-    for (size_t i = 0; i < self->keeper->host.count; i++) {
-        const host_region *region = &self->keeper->host.regions[i];
+    for (size_t i = 0; i < self->checkpointer->host.count; i++) {
+        const host_region *region = &self->checkpointer->host.regions[i];
         host_memory_apply(region, (const unsigned char *)next);
         next += region->memory.bytes;
     }
@@ -233,7 +233,7 @@ static void restore(training *self, const checkpoint_reader *file) {
     training_wait(self);
 
     const double train_s = json_number_value(json_object_get(file->header, "train_s"));
-    self->job->checkpoint->resumed_s = self->keeper->saved_at = train_s;
+    self->job->checkpoint->resumed_s = self->checkpointer->saved_at = train_s;
     self->started_at = clock_seconds() - train_s;
 }
 
@@ -265,17 +265,17 @@ void checkpoints_begin(training *self) {
     if (!self->job->checkpoint || self->status != ABLATE_OK) {
         return;
     }
-    self->keeper = memory_new(1, sizeof *self->keeper);
-    self->keeper->host = host_memory_watch(self);
+    self->checkpointer = memory_new(1, sizeof *self->checkpointer);
+    self->checkpointer->host = host_memory_watch(self);
     if (access(self->job->checkpoint->path, F_OK) == 0) {
         resume(self);
     }
 }
 
 void checkpoints_end(training *self) {
-    if (self->keeper) {
-        host_memory_free(&self->keeper->host);
+    if (self->checkpointer) {
+        host_memory_free(&self->checkpointer->host);
     }
-    free(self->keeper);
-    self->keeper = NULL;
+    free(self->checkpointer);
+    self->checkpointer = NULL;
 }

@@ -30,9 +30,9 @@ static void predict(const ablate_predictor *predictor, ablate_tensor logits,
                     const ablate_view *views, int64_t count) {
     chain rest = *(const chain *)predictor;
     training *self = rest.owner;
-    const part *trick = NULL;
+    const instance *trick = NULL;
     while (!trick && rest.position < self->trick_count) {
-        const part *candidate = &self->tricks[rest.position++];
+        const instance *candidate = &self->tricks[rest.position++];
         trick = training_includes(self, candidate) && trick_hooks(candidate)->predict ? candidate
                                                                                       : NULL;
     }

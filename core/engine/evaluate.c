@@ -15,7 +15,7 @@ static void enter(training *self) {
     }
     bool averaged = false;
     for (size_t i = 0; i < self->trick_count; i++) {
-        const part *trick = &self->tricks[i];
+        const instance *trick = &self->tricks[i];
         if (training_includes(self, trick) && trick_hooks(trick)->enter_eval) {
             if (trick_hooks(trick)->prediction_only && !averaged) {
                 replicas_average(self);
@@ -32,7 +32,7 @@ static void enter(training *self) {
 
 static void leave(training *self) {
     for (size_t i = self->trick_count; i-- > 0;) {
-        const part *trick = &self->tricks[i];
+        const instance *trick = &self->tricks[i];
         if (training_includes(self, trick)) {
             TRAINING_CALL(self, trick, trick_hooks(trick)->leave_eval, &self->trial);
         }

@@ -7,7 +7,7 @@ static training *training_of(ablate_trial *trial) {
     return (training *)trial;
 }
 
-char *part_name(const part *self) {
+char *instance_name(const instance *self) {
     const ablate_plugin *entry = &self->instance.plugin->entry;
     return string_printf("%s %s%s%s", plugin_kind_name(entry->kind), entry->name,
                          self->group ? " of group " : "", self->group ? self->group : "");
@@ -17,12 +17,12 @@ void training_fail(training *self, ablate_status status, const char *message) {
     if (status == ABLATE_OK || self->status != ABLATE_OK) {
         return;
     }
-    const part *culprit = self->active;
+    const instance *culprit = self->active;
     if (!culprit) {
         self->status = ablate_fail(&self->error, status, "%s", message);
         return;
     }
-    char *name = part_name(culprit);
+    char *name = instance_name(culprit);
     self->status = ablate_fail(&self->error, status, "%s: %s", name, message);
     free(name);
 }
@@ -71,7 +71,7 @@ static ablate_tensor state(ablate_trial *trial, const char *name, ablate_tensor 
     training *self = training_of(trial);
     const ablate_tensor tensor = scratch(trial, name, shape);
     if (tensor.data) {
-        char *owner = self->active ? part_name(self->active) : string_copy("host");
+        char *owner = self->active ? instance_name(self->active) : string_copy("host");
         *ARRAY_PUSH(self->states, self->state_count) =
             (device_state){string_printf("%s: %s", owner, name), tensor, self->variant};
         free(owner);

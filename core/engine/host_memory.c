@@ -14,9 +14,9 @@ static void watch(host_memory *self, span memory, bool is_plugin_state) {
     *ARRAY_PUSH(self->regions, self->count) = (host_region){memory, is_plugin_state, copy};
 }
 
-static void watch_plugin(host_memory *self, const part *owner) {
-    const plugin_instance *instance = &owner->instance;
-    watch(self, (span){instance->state, instance->plugin->entry.state_size, owner}, true);
+static void watch_plugin(host_memory *self, const instance *owner) {
+    const plugin_instance *loaded = &owner->instance;
+    watch(self, (span){loaded->state, loaded->plugin->entry.state_size, owner}, true);
 }
 
 host_memory host_memory_watch(const training *run) {
@@ -93,7 +93,7 @@ static bool changes_an_address(const host_memory *self, const host_region *regio
 }
 
 static const char *find_fault(const host_memory *self, const host_region *region) {
-    const part *owner = region->memory.owner;
+    const instance *owner = region->memory.owner;
     bool accounted_for = !owner->instance.plugin->entry.destroy;
     for (size_t i = 0; i < self->run->transient_count; i++) {
         accounted_for = accounted_for || self->run->transients[i].owner == owner;
@@ -109,7 +109,7 @@ ablate_status host_memory_check(const host_memory *self, ablate_error *error) {
         const host_region *region = &self->regions[i];
         const char *fault = region->is_plugin_state ? find_fault(self, region) : NULL;
         if (fault) {
-            char *name = part_name(region->memory.owner);
+            char *name = instance_name(region->memory.owner);
             (void)ablate_fail(error, ABLATE_BAD_INPUT,
                               "%s %s; see host_state and transient in <ablate/trial.h>", name,
                               fault);

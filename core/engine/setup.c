@@ -55,36 +55,36 @@ static ablate_status measure(training *self, const dataset *data, const recipe *
     return ABLATE_OK;
 }
 
-static part hire(training *self, const recipe_part *source, const json_t *config) {
-    part hired = {.variant = ALL_VARIANTS};
+static instance instantiate(training *self, const recipe_part *source, const json_t *config) {
+    instance made = {.variant = ALL_VARIANTS};
     if (self->status == ABLATE_OK) {
-        self->status = plugin_instantiate(&hired.instance, source->plugin, config, source->prefix,
+        self->status = plugin_instantiate(&made.instance, source->plugin, config, source->prefix,
                                           &self->error);
     }
-    return hired;
+    return made;
 }
 
-static void hire_groups(training *self, const recipe *plan, const json_t *config) {
+static void instantiate_groups(training *self, const recipe *plan, const json_t *config) {
     const ablate_trial *trial = &self->trial;
     self->groups = memory_new(plan->group_count, sizeof *self->groups);
     self->group_count = plan->group_count;
     for (size_t i = 0; i < plan->group_count; i++) {
         const recipe_group *source = &plan->groups[i];
-        group *hired = &self->groups[i];
-        hired->shown = (ablate_group){.name = source->name, .peak_lr = source->lr};
-        hired->optimizer = hire(self, &source->optimizer, config);
-        hired->optimizer.group = source->name;
-        hired->schedule = hire(self, &source->schedule, config);
-        hired->rate =
-            rate_of(source, &hired->schedule.instance, trial->steps_per_epoch, trial->steps);
-        hired->freeze_step =
+        group *made = &self->groups[i];
+        made->shown = (ablate_group){.name = source->name, .peak_lr = source->lr};
+        made->optimizer = instantiate(self, &source->optimizer, config);
+        made->optimizer.group = source->name;
+        made->schedule = instantiate(self, &source->schedule, config);
+        made->rate =
+            rate_of(source, &made->schedule.instance, trial->steps_per_epoch, trial->steps);
+        made->freeze_step =
             ablate_duration_steps(source->freeze_after, trial->steps_per_epoch, trial->steps);
     }
 }
 
 static int by_hook_order(const void *a, const void *b) {
-    const part *first = a;
-    const part *second = b;
+    const instance *first = a;
+    const instance *second = b;
     if (trick_hooks(first)->priority != trick_hooks(second)->priority) {
         return trick_hooks(first)->priority < trick_hooks(second)->priority ? -1 : 1;
     }
@@ -94,15 +94,15 @@ static int by_hook_order(const void *a, const void *b) {
 }
 
 /* The tricks that train come from the first recipe; each variant adds those that only predict. */
-static void hire_tricks(training *self, const recipe *recipes) {
+static void instantiate_tricks(training *self, const recipe *recipes) {
     for (size_t variant = 0; variant < self->job->config_count; variant++) {
         for (size_t i = 0; i < recipes[variant].trick_count; i++) {
             const recipe_part *source = &recipes[variant].tricks[i];
             const bool own = source->plugin->hooks.trick.prediction_only;
             if (own || variant == 0) {
-                part hired = hire(self, source, self->job->configs[variant]);
-                hired.variant = own ? variant : ALL_VARIANTS;
-                *ARRAY_PUSH(self->tricks, self->trick_count) = hired;
+                instance made = instantiate(self, source, self->job->configs[variant]);
+                made.variant = own ? variant : ALL_VARIANTS;
+                *ARRAY_PUSH(self->tricks, self->trick_count) = made;
             }
         }
     }
@@ -113,7 +113,7 @@ static void hire_tricks(training *self, const recipe *recipes) {
 
 typedef ablate_status (*setup_hook)(void *state, ablate_trial *trial, ablate_error *error);
 
-static void set_up(training *self, const part *callee, setup_hook hook) {
+static void set_up(training *self, const instance *callee, setup_hook hook) {
     if (hook && self->status == ABLATE_OK) {
         ablate_error error = {"its setup failed"};
         self->active = callee;
@@ -141,7 +141,7 @@ static bool acts_on_training(const ablate_trick *hooks) {
            hooks->before_update || hooks->after_update || hooks->after_training;
 }
 
-static void set_up_trick(training *self, const part *trick) {
+static void set_up_trick(training *self, const instance *trick) {
     const ablate_trick *hooks = trick_hooks(trick);
     /* It would act on the training that other settings share. */
     if (hooks->prediction_only && acts_on_training(hooks)) {
@@ -190,9 +190,9 @@ void training_setup(training *self, const dataset *data, const recipe *recipes) 
     if (self->status != ABLATE_OK) {
         return;
     }
-    self->model = hire(self, &recipes->model, self->job->configs[0]);
-    hire_groups(self, recipes, self->job->configs[0]);
-    hire_tricks(self, recipes);
+    self->model = instantiate(self, &recipes->model, self->job->configs[0]);
+    instantiate_groups(self, recipes, self->job->configs[0]);
+    instantiate_tricks(self, recipes);
     if (self->status == ABLATE_OK) {
         set_up_all(self);
     }

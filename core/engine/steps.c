@@ -6,7 +6,7 @@ typedef void (*batch_hook)(void *state, ablate_trial *trial, ablate_batch *batch
 
 static void run_hooks(training *self, size_t hook_offset) {
     for (size_t i = 0; i < self->trick_count; i++) {
-        const part *trick = &self->tricks[i];
+        const instance *trick = &self->tricks[i];
         const trial_hook hook =
             *(const trial_hook *)((const char *)trick_hooks(trick) + hook_offset);
         TRAINING_CALL(self, trick, hook, &self->trial);
@@ -15,7 +15,7 @@ static void run_hooks(training *self, size_t hook_offset) {
 
 void training_batch_hooks(training *self, size_t hook_offset, ablate_batch *batch) {
     for (size_t i = 0; i < self->trick_count; i++) {
-        const part *trick = &self->tricks[i];
+        const instance *trick = &self->tricks[i];
         const batch_hook hook =
             *(const batch_hook *)((const char *)trick_hooks(trick) + hook_offset);
         TRAINING_CALL(self, trick, hook, &self->trial, batch);
@@ -35,7 +35,7 @@ static void reset(training *self) {
     TRAINING_CALL(self, &self->model, model_hooks(self)->init, trial);
     replicas_equalize(self);
     for (size_t i = 0; i < self->trick_count; i++) {
-        const part *trick = &self->tricks[i];
+        const instance *trick = &self->tricks[i];
         if (trick_hooks(trick)->after_init) {
             TRAINING_CALL(self, trick, trick_hooks(trick)->after_init, trial);
             replicas_equalize(self);

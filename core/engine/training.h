@@ -12,16 +12,16 @@
 #define ALL_VARIANTS SIZE_MAX
 
 /* A plugin at work. */
-typedef struct part {
+typedef struct instance {
     plugin_instance instance;
     size_t variant; /* the one that a prediction-only trick belongs to; else ALL_VARIANTS */
     const char *group;
-} part;
+} instance;
 
 typedef struct group {
     ablate_group shown;
     ablate_param **params;
-    part optimizer, schedule;
+    instance optimizer, schedule;
     rate rate;
     int64_t freeze_step;
 } group;
@@ -43,7 +43,7 @@ typedef struct device_state {
 typedef struct span {
     void *start;
     size_t bytes;
-    const part *owner; /* NULL: the engine */
+    const instance *owner; /* NULL: the engine */
 } span;
 
 typedef struct loss_log {
@@ -67,8 +67,8 @@ typedef struct training {
     pool *pool;
 
     training_phase phase;
-    const part *active; /* whose callback is running, if any */
-    size_t variant;     /* the one being set up or evaluated; else ALL_VARIANTS */
+    const instance *active; /* whose callback is running, if any */
+    size_t variant;         /* the one being set up or evaluated; else ALL_VARIANTS */
     ablate_status status;
     ablate_error error;
 
@@ -80,11 +80,11 @@ typedef struct training {
     const feed *feed;
     void *feed_state;
     curves curves;
-    struct keeper *keeper; /* NULL without checkpoints */
-    part model;
+    struct checkpointer *checkpointer; /* NULL without checkpoints */
+    instance model;
     group *groups;
     size_t group_count;
-    part *tricks; /* in the order of their hooks */
+    instance *tricks; /* in the order of their hooks */
     size_t trick_count;
     ablate_param **params;
     size_t param_count;
@@ -102,7 +102,7 @@ typedef struct training {
     ablate_tensor logits; /* [test_count][classes] */
 } training;
 
-static inline const ablate_trick *trick_hooks(const part *trick) {
+static inline const ablate_trick *trick_hooks(const instance *trick) {
     return &trick->instance.plugin->hooks.trick;
 }
 
@@ -115,16 +115,16 @@ static inline const ablate_model *model_hooks(const training *self) {
 }
 
 /* Whether a trick belongs to the variant at hand. */
-static inline bool training_includes(const training *self, const part *trick) {
+static inline bool training_includes(const training *self, const instance *trick) {
     return trick->variant == ALL_VARIANTS || trick->variant == self->variant;
 }
 
-/* Calls `hook(state, trial, ...)` of a part, unless it has no such hook or the training has failed.
- * The arguments start with the trial. */
+/* Calls `hook(state, trial, ...)` of an instance, unless it has no such hook or the training has
+ * failed. The arguments start with the trial. */
 #define TRAINING_CALL(self, callee, hook, ...)                                                     \
     do {                                                                                           \
         if ((hook) && (self)->status == ABLATE_OK) {                                               \
-            const part *caller = (self)->active;                                                   \
+            const instance *caller = (self)->active;                                               \
             (self)->active = (callee);                                                             \
             (hook)((callee)->instance.state, __VA_ARGS__);                                         \
             (self)->active = caller;                                                               \
@@ -170,7 +170,7 @@ void training_save_predictions(training *self, const float *test_logits, const f
 /* host.c */
 const ablate_host *training_host(void);
 /* "optimizer sgd of group head", for the caller to free. */
-char *part_name(const part *self);
+char *instance_name(const instance *self);
 /* Keeps the first failure, under the name of the active plugin. ABLATE_OK changes nothing. */
 void training_fail(training *self, ablate_status status, const char *message);
 /* Adds or replaces a metric of one variant, or of all. `name` is not copied. */

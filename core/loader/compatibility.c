@@ -35,7 +35,7 @@ static uint32_t kinds_of_trick(const ablate_trick *trick) {
     return kinds;
 }
 
-ablate_status fit_check(const plugin *user, const plugin *data, ablate_error *error) {
+ablate_status compatibility_check(const plugin *user, const plugin *data, ablate_error *error) {
     const uint32_t kinds = user->entry.kind == ABLATE_KIND_MODEL
                                ? kinds_of_model(&user->hooks.model)
                                : kinds_of_trick(&user->hooks.trick);

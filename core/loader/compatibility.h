@@ -9,6 +9,6 @@ ablate_data_kind data_kind_of(const plugin *data);
 const char *data_kind_name(ablate_data_kind kind);
 
 /* Refuses a model or a trick that does not suit the data set. */
-ablate_status fit_check(const plugin *user, const plugin *data, ablate_error *error);
+ablate_status compatibility_check(const plugin *user, const plugin *data, ablate_error *error);
 
 #endif

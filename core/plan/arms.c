@@ -2,10 +2,10 @@
 
 #include "base/memory.h"
 #include "base/number.h"
+#include "plan/plan.h"
 #include "plan/resolve.h"
 #include "plan/schema.h"
 #include "plan/syntax.h"
-#include "plan/plan.h"
 
 #include <string.h>
 
@@ -29,8 +29,8 @@ static bool read_truth(bool *truth, const char *value) {
     return read;
 }
 
-static bool is_on(const layer *draft, const char *key) {
-    const assignment *item = layer_find(draft, key);
+static bool is_on(const overrides *draft, const char *key) {
+    const assignment *item = overrides_find(draft, key);
     bool truth = false;
     return item && read_truth(&truth, item->value) && truth;
 }
@@ -40,8 +40,8 @@ static bool is_on(const layer *draft, const char *key) {
 static ablate_status read_trick_factor(factor *self, const experiment_file *file,
                                        ablate_error *error) {
     char *key = string_printf("command.%s", self->name);
-    const bool of_command = layer_find(&file->base, "command.run") != NULL;
-    const bool meant_key = of_command && layer_find(&file->base, key);
+    const bool of_command = overrides_find(&file->base, "command.run") != NULL;
+    const bool meant_key = of_command && overrides_find(&file->base, key);
     const plugin *trick = NULL;
     ablate_status status = ABLATE_OK;
     if (of_command) {
@@ -61,7 +61,7 @@ static ablate_status read_trick_factor(factor *self, const experiment_file *file
 /* Leaves the message to the stage that knows the valid keys. */
 static ablate_status refuse_unknown_factor(const factor *self, const experiment_file *file,
                                            ablate_error *error) {
-    if (layer_find(&file->base, "command.run")) {
+    if (overrides_find(&file->base, "command.run")) {
         strings keys = {0};
         for (size_t i = 0; i < file->base.count; i++) {
             if (string_after(file->base.items[i].key, "command.")) {
@@ -72,14 +72,14 @@ static ablate_status refuse_unknown_factor(const factor *self, const experiment_
         strings_free(&keys);
         return ABLATE_BAD_INPUT;
     }
-    layer draft = layer_copy(&file->base);
+    overrides draft = overrides_copy(&file->base);
     json_t *values = json_object();
-    (void)layer_assign(&draft, self->key, "true", self->at, error);
+    (void)overrides_assign(&draft, self->key, "true", self->at, error);
     if (resolve_recipe(values, &draft, file->plugins, file->at, error) == ABLATE_OK) {
         (void)refuse(error, self->at, "'%.190s' has no value to toggle: give it one", self->key);
     }
     json_decref(values);
-    layer_free(&draft);
+    overrides_free(&draft);
     return ABLATE_BAD_INPUT;
 }
 
@@ -88,7 +88,7 @@ static ablate_status read_key_factor(factor *self, const experiment_file *file,
     schema keys = schema_of(&file->base, file->plugins);
     const ablate_option *option = schema_find(&keys, self->key);
     schema_free(&keys);
-    const assignment *item = layer_find(&file->base, self->key);
+    const assignment *item = overrides_find(&file->base, self->key);
     const char *preset = option ? option->preset : NULL;
     const char *value = item ? item->value : preset;
     if (!value && (!option || option->type == ABLATE_OPTION_BOOL)) {
@@ -132,7 +132,8 @@ static ablate_status add_factor(arms *self, const char *written, bool turn_on, p
 
 static ablate_status add_factors(arms *self, const experiment_file *file, bool turn_on,
                                  ablate_error *error) {
-    const assignment *item = layer_find(&file->design, turn_on ? "ablation.on" : "ablation.off");
+    const assignment *item =
+        overrides_find(&file->design, turn_on ? "ablation.on" : "ablation.off");
     if (!item) {
         return ABLATE_OK;
     }
@@ -159,7 +160,7 @@ static arm *add_arm(arms *self, char *name, bool bare, const bool *toggled, plac
         static const char *const spellings[2][2] = {{"false", "true"}, {"0", "1"}};
         const factor *each = &self->factors[f];
         const bool on = (each->on && !bare) != (toggled && toggled[f]);
-        (void)layer_set(&added->switches, each->key, spellings[each->numeric][on], each->at);
+        (void)overrides_set(&added->switches, each->key, spellings[each->numeric][on], each->at);
         if (toggled && toggled[f]) {
             (void)json_array_append_new(added->toggled, json_string(each->name));
         }
@@ -230,7 +231,7 @@ static ablate_status read_ablation(arms *self, const experiment_file *file, abla
         self->design = string_equal(design, designs[i]) ? designs[i] : self->design;
     }
     json_decref(values);
-    const assignment *chosen = layer_find(&file->design, "ablation.design");
+    const assignment *chosen = overrides_find(&file->design, "ablation.design");
     if (status != ABLATE_OK || !chosen) {
         return status;
     }
@@ -271,7 +272,7 @@ ablate_status arms_read(arms *self, const experiment_file *file, ablate_error *e
 void arms_free(arms *self) {
     for (size_t i = 0; i < self->count; i++) {
         free(self->items[i].name);
-        layer_free(&self->items[i].switches);
+        overrides_free(&self->items[i].switches);
         json_decref(self->items[i].toggled);
     }
     for (size_t f = 0; f < self->factor_count; f++) {
@@ -287,11 +288,12 @@ void arms_free(arms *self) {
 /* Drafts */
 
 const assignment *arm_extends(const arm *self) {
-    return self->keys ? layer_find(self->keys, "experiment.extends") : NULL;
+    return self->keys ? overrides_find(self->keys, "experiment.extends") : NULL;
 }
 
-static ablate_status note_setting_key(strings *varied, const assignment *item, const layer *draft,
-                                      const registry *plugins, ablate_error *error) {
+static ablate_status note_setting_key(strings *varied, const assignment *item,
+                                      const overrides *draft, const registry *plugins,
+                                      ablate_error *error) {
     bool turn_on = false;
     if (!key_is_trick_switch(item->key) || !read_truth(&turn_on, item->value) ||
         is_on(draft, item->key) != turn_on) {
@@ -310,23 +312,23 @@ static ablate_status note_setting_key(strings *varied, const assignment *item, c
 }
 
 /* What an arm turns on or off stays so, even where a sweep gives that trick an option. */
-static void pin_switches(layer *draft, const layer *keys) {
+static void pin_switches(overrides *draft, const overrides *keys) {
     for (size_t i = 0; i < keys->count; i++) {
-        assignment *item = layer_find(draft, keys->items[i].key);
+        assignment *item = overrides_find(draft, keys->items[i].key);
         if (item && key_is_trick_switch(item->key)) {
             item->pinned = true;
         }
     }
 }
 
-ablate_status arm_draft(layer *draft, strings *varied, const arms *self, size_t index,
+ablate_status arm_draft(overrides *draft, strings *varied, const arms *self, size_t index,
                         experiment_file *file, ablate_error *error) {
     const arm *each = &self->items[index];
     ablate_status status = ABLATE_OK;
     if (arm_extends(each)) {
         status = experiment_file_rebase(draft, file, arm_extends(each), error);
     } else {
-        *draft = layer_copy(&file->base);
+        *draft = overrides_copy(&file->base);
         draft_stack(draft, &each->switches, file->plugins);
     }
     if (each->keys) {

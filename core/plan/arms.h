@@ -20,10 +20,10 @@ typedef struct factor {
 typedef struct arm {
     char *name;
     place at;
-    layer switches;    /* the value of each factor */
-    const layer *keys; /* a named setting's, or NULL */
-    json_t *toggled;   /* the names of the factors that differ from the first arm */
-    size_t versus;     /* an earlier arm, or NO_ARM */
+    overrides switches;    /* the value of each factor */
+    const overrides *keys; /* a named setting's, or NULL */
+    json_t *toggled;       /* the names of the factors that differ from the first arm */
+    size_t versus;         /* an earlier arm, or NO_ARM */
 } arm;
 
 typedef struct arms {
@@ -44,7 +44,7 @@ const assignment *arm_extends(const arm *self);
 
 /* The arm's keys on top of the file's, ready for a sweep point. `varied` gains the keys that it
  * sets. Free both whatever the outcome. */
-ablate_status arm_draft(layer *draft, strings *varied, const arms *self, size_t index,
+ablate_status arm_draft(overrides *draft, strings *varied, const arms *self, size_t index,
                         experiment_file *file, ablate_error *error);
 
 #endif

@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/suggest.h"
-#include "plan/syntax.h"
 #include "loader/option.h"
+#include "plan/syntax.h"
 
 #include <string.h>
 
@@ -61,13 +61,13 @@ char *command_value_text(const assignment *item) {
 }
 
 typedef struct filler {
-    const layer *draft;
+    const overrides *draft;
     const assignment *run;
     strings used; /* full keys */
     ablate_error *error;
 } filler;
 
-static strings placeholder_names(const layer *draft, bool declared_only) {
+static strings placeholder_names(const overrides *draft, bool declared_only) {
     strings names = {0};
     for (size_t i = 0; i < draft->count; i++) {
         const char *name = string_after(draft->items[i].key, PREFIX);
@@ -96,7 +96,7 @@ static ablate_status refuse_placeholder(const filler *self, const char *name) {
 static ablate_status add_placeholder(text *word, filler *self, const char *name,
                                      bool after_dollar) {
     char *key = string_lower(string_printf(PREFIX "%s", name));
-    const assignment *item = layer_find(self->draft, key);
+    const assignment *item = overrides_find(self->draft, key);
     ablate_status status = ABLATE_OK;
     if (string_equal(key, PREFIX "seed")) {
         text_add_char(word, SEED_MARK);
@@ -267,9 +267,9 @@ static ablate_status add_key(plan_setting *setting, strings *unused, const assig
     return check_key(item, name, self);
 }
 
-ablate_status command_resolve(plan_setting *setting, strings *unused, const layer *draft,
+ablate_status command_resolve(plan_setting *setting, strings *unused, const overrides *draft,
                               ablate_error *error) {
-    filler self = {.draft = draft, .run = layer_find(draft, PREFIX "run"), .error = error};
+    filler self = {.draft = draft, .run = overrides_find(draft, PREFIX "run"), .error = error};
     setting->command = memory_new(1, sizeof *setting->command);
     setting->config = json_object();
     setting->definition = json_object();

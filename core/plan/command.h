@@ -7,7 +7,7 @@
 
 /* Fills in the setting's `config`, `definition` and `command`, from a draft with `command.run`.
  * `unused` gains the keys that the command line leaves out. */
-ablate_status command_resolve(plan_setting *setting, strings *unused, const layer *draft,
+ablate_status command_resolve(plan_setting *setting, strings *unused, const overrides *draft,
                               ablate_error *error);
 /* Accepts NULL. */
 void command_free(plan_command *command);

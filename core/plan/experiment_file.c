@@ -57,8 +57,8 @@ static ablate_status refuse_section(const experiment_file *self, const char *nam
 }
 
 /* `prefix` may be empty. */
-static ablate_status add_section_keys(layer *keys, const char *prefix, const ini_section *section,
-                                      ablate_error *error) {
+static ablate_status add_section_keys(overrides *keys, const char *prefix,
+                                      const ini_section *section, ablate_error *error) {
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < section->keys.count && status == ABLATE_OK; i++) {
         const assignment *item = &section->keys.items[i];
@@ -66,7 +66,7 @@ static ablate_status add_section_keys(layer *keys, const char *prefix, const ini
         const bool short_form = string_equal(key, "extends") || string_equal(key, "seeds") ||
                                 string_equal(key, "timeout");
         char *full = string_printf("%s%s", short_form ? "experiment." : "", key);
-        status = layer_assign(keys, full, item->value, item->at, error);
+        status = overrides_assign(keys, full, item->value, item->at, error);
         free(full);
         free(key);
     }
@@ -85,7 +85,7 @@ static ablate_status add_setting(experiment_file *self, const ini_section *secti
     return add_section_keys(&setting->keys, "", section, error);
 }
 
-static ablate_status add_section(experiment_file *self, layer *own, const ini_section *section,
+static ablate_status add_section(experiment_file *self, overrides *own, const ini_section *section,
                                  ablate_error *error) {
     char *name = string_lower(string_copy(section->name));
     const char *trick = string_after(name, "trick.");
@@ -95,10 +95,10 @@ static ablate_status add_section(experiment_file *self, layer *own, const ini_se
     if (role == ROLE_UNKNOWN) {
         status = refuse_section(self, name, section->at, error);
     } else if (role == ROLE_RECIPE) {
-        if (trick && own->count >= LAYER_MOST_KEYS) {
-            status = refuse(error, section->at, "over the limit of %d keys", LAYER_MOST_KEYS);
+        if (trick && own->count >= OVERRIDES_MOST_KEYS) {
+            status = refuse(error, section->at, "over the limit of %d keys", OVERRIDES_MOST_KEYS);
         } else if (trick) {
-            layer_imply_trick(own, trick, section->at);
+            overrides_imply_trick(own, trick, section->at);
         }
         status = status == ABLATE_OK ? add_section_keys(own, name, section, error) : status;
     } else if (!inherited) {
@@ -110,7 +110,7 @@ static ablate_status add_section(experiment_file *self, layer *own, const ini_se
 }
 
 /* Returns the lasting copy of the path through `path`. */
-static ablate_status read_sections(experiment_file *self, layer *own, const char **path,
+static ablate_status read_sections(experiment_file *self, overrides *own, const char **path,
                                    ablate_error *error) {
     strings_add(&self->paths, *path);
     *path = self->paths.items[self->paths.count - 1];
@@ -215,26 +215,26 @@ static ablate_status enter_parent(strings *chain, const char *path, place at, ab
     return ABLATE_OK;
 }
 
-static ablate_status stack_parent(layer *draft, experiment_file *self, const assignment *extends,
-                                  strings *chain, ablate_error *error) {
+static ablate_status stack_parent(overrides *draft, experiment_file *self,
+                                  const assignment *extends, strings *chain, ablate_error *error) {
     char *found = find_parent(self->files, extends, error);
     const char *path = found;
-    layer own = {0};
+    overrides own = {0};
     ablate_status status = found ? enter_parent(chain, path, extends->at, error) : ABLATE_BAD_INPUT;
     if (status == ABLATE_OK) {
         status = read_sections(self, &own, &path, error);
     }
-    if (status == ABLATE_OK && layer_find(&own, EXTENDS)) {
-        status = stack_parent(draft, self, layer_find(&own, EXTENDS), chain, error);
+    if (status == ABLATE_OK && overrides_find(&own, EXTENDS)) {
+        status = stack_parent(draft, self, overrides_find(&own, EXTENDS), chain, error);
     }
     draft_stack(draft, &own, self->plugins);
-    layer_free(&own);
+    overrides_free(&own);
     free(found);
     return status;
 }
 
-static ablate_status stack_parents(layer *draft, experiment_file *self, const assignment *extends,
-                                   ablate_error *error) {
+static ablate_status stack_parents(overrides *draft, experiment_file *self,
+                                   const assignment *extends, ablate_error *error) {
     strings chain = {0};
     strings_add(&chain, self->at.file);
     const ablate_status status = stack_parent(draft, self, extends, &chain, error);
@@ -261,8 +261,8 @@ static ablate_status add_override(experiment_file *self, const char *written, ab
     } else if (role_of(key) == ROLE_SETTING) {
         status = refuse(error, at, "'%.80s': a named setting can only be changed in the file", key);
     } else {
-        layer *keys = role_of(key) == ROLE_DESIGN ? &self->design : &self->overrides;
-        status = layer_assign(keys, key, value, at, error);
+        overrides *keys = role_of(key) == ROLE_DESIGN ? &self->design : &self->set_flags;
+        status = overrides_assign(keys, key, value, at, error);
     }
     free(value);
     free(key);
@@ -270,48 +270,48 @@ static ablate_status add_override(experiment_file *self, const char *written, ab
 }
 
 ablate_status experiment_file_read(experiment_file *self, snapshot *files,
-                                   const char *const *overrides, size_t override_count,
+                                   const char *const *set_flags, size_t override_count,
                                    const registry *plugins, ablate_error *error) {
     *self = (experiment_file){.at.file = snapshot_root(files), .plugins = plugins, .files = files};
     ablate_status status = read_sections(self, &self->own, &self->at.file, error);
     for (size_t i = 0; i < override_count && status == ABLATE_OK; i++) {
-        status = add_override(self, overrides[i], error);
+        status = add_override(self, set_flags[i], error);
     }
-    const assignment *extends = layer_find(&self->overrides, EXTENDS);
-    extends = extends ? extends : layer_find(&self->own, EXTENDS);
+    const assignment *extends = overrides_find(&self->set_flags, EXTENDS);
+    extends = extends ? extends : overrides_find(&self->own, EXTENDS);
     self->has_parent = extends != NULL;
     if (status == ABLATE_OK && extends) {
         status = stack_parents(&self->base, self, extends, error);
     }
     draft_stack(&self->base, &self->own, plugins);
-    draft_stack(&self->base, &self->overrides, plugins);
+    draft_stack(&self->base, &self->set_flags, plugins);
     return status;
 }
 
-static void stack_droppable(layer *draft, const layer *top, const registry *plugins) {
-    layer copy = layer_copy(top);
+static void stack_droppable(overrides *draft, const overrides *top, const registry *plugins) {
+    overrides copy = overrides_copy(top);
     for (size_t i = 0; i < copy.count; i++) {
         copy.items[i].droppable = true;
     }
     draft_stack(draft, &copy, plugins);
-    layer_free(&copy);
+    overrides_free(&copy);
 }
 
-ablate_status experiment_file_rebase(layer *draft, experiment_file *self, const assignment *extends,
-                                     ablate_error *error) {
+ablate_status experiment_file_rebase(overrides *draft, experiment_file *self,
+                                     const assignment *extends, ablate_error *error) {
     const ablate_status status = stack_parents(draft, self, extends, error);
     if (self->has_parent) {
         stack_droppable(draft, &self->own, self->plugins);
     }
-    stack_droppable(draft, &self->overrides, self->plugins);
+    stack_droppable(draft, &self->set_flags, self->plugins);
     return status;
 }
 
 void experiment_file_free(experiment_file *self) {
-    layer_free(&self->own);
-    layer_free(&self->overrides);
-    layer_free(&self->base);
-    layer_free(&self->design);
+    overrides_free(&self->own);
+    overrides_free(&self->set_flags);
+    overrides_free(&self->base);
+    overrides_free(&self->design);
     ini_file_free(&(ini_file){self->settings, self->setting_count});
     strings_free(&self->paths);
     *self = (experiment_file){0};

@@ -117,8 +117,8 @@ static ablate_status add_key(reader *self, const char *key) {
     if (!*value) {
         return refuse(self->error, self->at, "'%s' has no value", key);
     }
-    layer *keys = &self->file->sections[self->file->count - 1].keys;
-    return layer_add(keys, key, value, self->at, self->error);
+    overrides *keys = &self->file->sections[self->file->count - 1].keys;
+    return overrides_add(keys, key, value, self->at, self->error);
 }
 
 static int take_key(void *user, const char *section, const char *name, const char *no_value) {
@@ -160,7 +160,7 @@ ablate_status ini_file_read(ini_file *self, const char *path, ablate_error *erro
 void ini_file_free(ini_file *self) {
     for (size_t i = 0; i < self->count; i++) {
         free(self->sections[i].name);
-        layer_free(&self->sections[i].keys);
+        overrides_free(&self->sections[i].keys);
     }
     free(self->sections);
     *self = (ini_file){0};

@@ -12,7 +12,7 @@ enum {
 typedef struct ini_section {
     char *name; /* as written, without spaces around it or around its first dot */
     place at;
-    layer keys; /* in lower case */
+    overrides keys; /* in lower case */
 } ini_section;
 
 typedef struct ini_file {

@@ -4,12 +4,12 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
-#include "plan/schema.h"
 #include "plan/arms.h"
 #include "plan/axes.h"
 #include "plan/label.h"
 #include "plan/minimum.h"
 #include "plan/rules.h"
+#include "plan/schema.h"
 #include "plan/setting.h"
 
 #include <string.h>
@@ -94,8 +94,8 @@ static void compare_setting(builder *self, plan_setting *setting, const arm *sou
 }
 
 /* The limits that only resolved settings can show: their own seeds, and long values many times. */
-static ablate_status check_totals(builder *self, const plan_setting *setting, const layer *draft,
-                                  place at) {
+static ablate_status check_totals(builder *self, const plan_setting *setting,
+                                  const overrides *draft, place at) {
     self->trials += setting->seeds.count;
     for (size_t i = 0; i < draft->count; i++) {
         self->bytes += strlen(draft->items[i].key) + strlen(draft->items[i].value);
@@ -114,8 +114,8 @@ static ablate_status check_totals(builder *self, const plan_setting *setting, co
     return ABLATE_OK;
 }
 
-static ablate_status add_setting(builder *self, const arm *source, size_t point, const layer *draft,
-                                 const strings *varied) {
+static ablate_status add_setting(builder *self, const arm *source, size_t point,
+                                 const overrides *draft, const strings *varied) {
     plan *result = self->result;
     const size_t index = result->setting_count++;
     plan_setting *setting = &result->settings[index];
@@ -144,9 +144,9 @@ static ablate_status add_setting(builder *self, const arm *source, size_t point,
 }
 
 static ablate_status add_point(builder *self, const arm *source, size_t point,
-                               const layer *arm_keys, const strings *varied) {
-    layer draft = layer_copy(arm_keys);
-    layer keys = {0};
+                               const overrides *arm_keys, const strings *varied) {
+    overrides draft = overrides_copy(arm_keys);
+    overrides keys = {0};
     ablate_status status = point < self->grid.point_count
                                ? sweep_point(&keys, &self->grid, point, self->error)
                                : ABLATE_OK;
@@ -154,14 +154,14 @@ static ablate_status add_point(builder *self, const arm *source, size_t point,
     if (status == ABLATE_OK) {
         status = add_setting(self, source, point, &draft, varied);
     }
-    layer_free(&keys);
-    layer_free(&draft);
+    overrides_free(&keys);
+    overrides_free(&draft);
     return status;
 }
 
 static ablate_status add_arm(builder *self, size_t index) {
     const arm *source = &self->arms.items[index];
-    layer draft = {0};
+    overrides draft = {0};
     strings varied = {0};
     ablate_status status = arm_draft(&draft, &varied, &self->arms, index, &self->file, self->error);
     for (size_t point = 0; point < self->per_arm && status == ABLATE_OK; point++) {
@@ -172,7 +172,7 @@ static ablate_status add_arm(builder *self, size_t index) {
         (void)ablate_fail(self->error, status, "%s (in setting '%s')", cause.message, source->name);
     }
     strings_free(&varied);
-    layer_free(&draft);
+    overrides_free(&draft);
     return status;
 }
 
@@ -180,7 +180,7 @@ static ablate_status add_arm(builder *self, size_t index) {
 static ablate_status check_shape(builder *self) {
     const bool retune = rules_retune(self->result);
     if (retune && (!self->grid.axis_count || self->arms.count == 1)) {
-        return refuse(self->error, layer_find(&self->file.design, "select.retune")->at,
+        return refuse(self->error, overrides_find(&self->file.design, "select.retune")->at,
                       "retune needs a [sweep] to tune over, and arms from [ablation] or "
                       "[setting.NAME]; for a sweep alone, use 'confirm'");
     }
@@ -283,7 +283,7 @@ static ablate_status locate(plan *result, const char *path, ablate_error *error)
 static ablate_status build(builder *self, const plan_request *request, const registry *plugins) {
     ablate_error *error = self->error;
     if (locate(self->result, request->path, error) != ABLATE_OK ||
-        experiment_file_read(&self->file, self->result->files, request->overrides,
+        experiment_file_read(&self->file, self->result->files, request->set_flags,
                              request->override_count, plugins, error) != ABLATE_OK ||
         rules_read(self->result, &self->file, request->seeds, error) != ABLATE_OK ||
         minimum_read(self->result, &self->file, error) != ABLATE_OK ||

@@ -29,7 +29,7 @@ ablate_status refuse_unknown(ablate_error *error, place at, const char *what, co
     return ABLATE_BAD_INPUT;
 }
 
-assignment *layer_find(const layer *self, const char *key) {
+assignment *overrides_find(const overrides *self, const char *key) {
     for (size_t i = 0; i < self->count; i++) {
         if (string_equal(self->items[i].key, key)) {
             return &self->items[i];
@@ -50,9 +50,9 @@ static void release(assignment *item) {
     free(item->value);
 }
 
-assignment *layer_put(layer *self, const assignment *item) {
+assignment *overrides_put(overrides *self, const assignment *item) {
     assignment copy = copy_of(item);
-    assignment *slot = layer_find(self, item->key);
+    assignment *slot = overrides_find(self, item->key);
     slot = slot ? slot : ARRAY_PUSH(self->items, self->count);
     copy.declared = copy.declared || slot->declared;
     release(slot);
@@ -60,12 +60,12 @@ assignment *layer_put(layer *self, const assignment *item) {
     return slot;
 }
 
-assignment *layer_set(layer *self, const char *key, const char *value, place at) {
-    return layer_put(self, &(assignment){.key = (char *)key, .value = (char *)value, .at = at});
+assignment *overrides_set(overrides *self, const char *key, const char *value, place at) {
+    return overrides_put(self, &(assignment){.key = (char *)key, .value = (char *)value, .at = at});
 }
 
-void layer_remove(layer *self, const char *key) {
-    assignment *item = layer_find(self, key);
+void overrides_remove(overrides *self, const char *key) {
+    assignment *item = overrides_find(self, key);
     if (item) {
         release(item);
         self->count--;
@@ -73,60 +73,60 @@ void layer_remove(layer *self, const char *key) {
     }
 }
 
-layer layer_copy(const layer *self) {
-    layer copy = {0};
+overrides overrides_copy(const overrides *self) {
+    overrides copy = {0};
     for (size_t i = 0; i < self->count; i++) {
         *ARRAY_PUSH(copy.items, copy.count) = copy_of(&self->items[i]);
     }
     return copy;
 }
 
-void layer_free(layer *self) {
+void overrides_free(overrides *self) {
     for (size_t i = 0; i < self->count; i++) {
         release(&self->items[i]);
     }
     free(self->items);
-    *self = (layer){0};
+    *self = (overrides){0};
 }
 
-ablate_status layer_add(layer *self, const char *key, const char *value, place at,
-                        ablate_error *error) {
-    const assignment *earlier = layer_find(self, key);
+ablate_status overrides_add(overrides *self, const char *key, const char *value, place at,
+                            ablate_error *error) {
+    const assignment *earlier = overrides_find(self, key);
     if (earlier && !earlier->implied && at.line) {
         return refuse(error, at, "duplicate key '%s': it is also on line %d", key,
                       earlier->at.line);
     }
-    if (self->count >= LAYER_MOST_KEYS) {
-        return refuse(error, at, "over the limit of %d keys", LAYER_MOST_KEYS);
+    if (self->count >= OVERRIDES_MOST_KEYS) {
+        return refuse(error, at, "over the limit of %d keys", OVERRIDES_MOST_KEYS);
     }
-    (void)layer_set(self, key, value, at);
+    (void)overrides_set(self, key, value, at);
     return ABLATE_OK;
 }
 
-void layer_imply_trick(layer *self, const char *name, place at) {
+void overrides_imply_trick(overrides *self, const char *name, place at) {
     char *key = string_printf("trick.%s.enabled", name);
-    if (!layer_find(self, key)) {
-        layer_set(self, key, "true", at)->implied = true;
+    if (!overrides_find(self, key)) {
+        overrides_set(self, key, "true", at)->implied = true;
     }
     free(key);
 }
 
-ablate_status layer_assign(layer *self, const char *key, const char *value, place at,
-                           ablate_error *error) {
+ablate_status overrides_assign(overrides *self, const char *key, const char *value, place at,
+                               ablate_error *error) {
     char *full = key_in_full(key);
     char *trick = key_trick_name(full);
     const char *rival = key_rival(full);
     ablate_status status = ABLATE_OK;
-    if (rival && at.line && layer_find(self, rival)) {
+    if (rival && at.line && overrides_find(self, rival)) {
         status = refuse(error, at, "give either %s or %s, not both", rival, full);
     } else {
-        status = layer_add(self, full, value, at, error);
+        status = overrides_add(self, full, value, at, error);
     }
     if (rival) {
-        layer_remove(self, rival);
+        overrides_remove(self, rival);
     }
     if (trick) {
-        layer_imply_trick(self, trick, at);
+        overrides_imply_trick(self, trick, at);
     }
     free(trick);
     free(full);

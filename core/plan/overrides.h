@@ -1,5 +1,5 @@
 /* Keys with their values as written, and where. A file, the --set flags, a setting and a sweep
- * point are each a layer; a *draft* is the layer that comes of stacking them. */
+ * point are each a set of overrides; a *draft* is what comes of stacking them. */
 #ifndef ABLATE_PLAN_OVERRIDES_H
 #define ABLATE_PLAN_OVERRIDES_H
 
@@ -7,7 +7,7 @@
 
 #include <ablate/plugin.h>
 
-enum { LAYER_MOST_KEYS = 500 };
+enum { OVERRIDES_MOST_KEYS = 500 };
 
 typedef struct place {
     const char *file; /* borrowed; or a flag, such as "--set" */
@@ -33,29 +33,29 @@ typedef struct assignment {
 } assignment;
 
 /* Starts as `{0}`, and owns its keys and values. */
-typedef struct layer {
+typedef struct overrides {
     assignment *items;
     size_t count;
-} layer;
+} overrides;
 
-/* NULL if the key is absent. The pointer lasts until the layer changes. */
-assignment *layer_find(const layer *self, const char *key);
+/* NULL if the key is absent. The pointer lasts until the overrides change. */
+assignment *overrides_find(const overrides *self, const char *key);
 /* Adds a copy, or replaces the assignment of that key. */
-assignment *layer_put(layer *self, const assignment *item);
-assignment *layer_set(layer *self, const char *key, const char *value, place at);
-void layer_remove(layer *self, const char *key);
-layer layer_copy(const layer *self);
-void layer_free(layer *self);
+assignment *overrides_put(overrides *self, const assignment *item);
+assignment *overrides_set(overrides *self, const char *key, const char *value, place at);
+void overrides_remove(overrides *self, const char *key);
+overrides overrides_copy(const overrides *self);
+void overrides_free(overrides *self);
 
 /* Adds what a user wrote, and refuses a duplicate key. */
-ablate_status layer_add(layer *self, const char *key, const char *value, place at,
-                        ablate_error *error);
+ablate_status overrides_add(overrides *self, const char *key, const char *value, place at,
+                            ablate_error *error);
 /* The same for a full key of a recipe: `trick.NAME` is short for `trick.NAME.enabled`, a trick's
  * option implies that it is on, and epochs and steps exclude each other. */
-ablate_status layer_assign(layer *self, const char *key, const char *value, place at,
-                           ablate_error *error);
-/* Turns the trick on, unless the layer says otherwise. */
-void layer_imply_trick(layer *self, const char *name, place at);
+ablate_status overrides_assign(overrides *self, const char *key, const char *value, place at,
+                               ablate_error *error);
+/* Turns the trick on, unless the overrides say otherwise. */
+void overrides_imply_trick(overrides *self, const char *name, place at);
 
 /* The key in lower case and in full, for the caller to free. */
 char *key_in_full(const char *key);

@@ -12,9 +12,9 @@
 #ifndef ABLATE_PLAN_PLAN_H
 #define ABLATE_PLAN_PLAN_H
 
-#include "plan/snapshot.h"
-#include "plan/seeds.h"
 #include "loader/registry.h"
+#include "plan/seeds.h"
+#include "plan/snapshot.h"
 
 #include <jansson.h>
 
@@ -73,7 +73,7 @@ typedef struct plan {
 typedef struct plan_request {
     const char *path;             /* of an experiment file, or of a saved snapshot */
     const char *seeds;            /* the text of --seeds, or NULL */
-    const char *const *overrides; /* KEY=VALUE from each --set */
+    const char *const *set_flags; /* KEY=VALUE from each --set */
     size_t override_count;
 } plan_request;
 

@@ -1,9 +1,9 @@
 #include "plan/recipe.h"
 
 #include "base/memory.h"
-#include "plan/host_keys.h"
 #include "loader/compatibility.h"
 #include "loader/option.h"
+#include "plan/host_keys.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -147,11 +147,11 @@ static ablate_status blame(char **key, const char *prefix, const char *name) {
 
 ablate_status recipe_check(const recipe *self, char **key, ablate_error *error) {
     *key = NULL;
-    if (fit_check(self->model.plugin, self->dataset.plugin, error) != ABLATE_OK) {
+    if (compatibility_check(self->model.plugin, self->dataset.plugin, error) != ABLATE_OK) {
         return blame(key, self->model.prefix, "name");
     }
     for (size_t i = 0; i < self->trick_count; i++) {
-        if (fit_check(self->tricks[i].plugin, self->dataset.plugin, error) != ABLATE_OK) {
+        if (compatibility_check(self->tricks[i].plugin, self->dataset.plugin, error) != ABLATE_OK) {
             return blame(key, self->tricks[i].prefix, "enabled");
         }
     }

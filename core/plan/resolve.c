@@ -3,19 +3,19 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/suggest.h"
+#include "loader/duration.h"
+#include "loader/instance.h"
+#include "loader/option.h"
 #include "plan/host_keys.h"
 #include "plan/recipe.h"
 #include "plan/schema.h"
 #include "plan/syntax.h"
-#include "loader/duration.h"
-#include "loader/instance.h"
-#include "loader/option.h"
 
 #include <string.h>
 
 typedef struct resolver {
     json_t *values;
-    const layer *draft;
+    const overrides *draft;
     const registry *plugins;
     schema keys;
     place file;
@@ -155,7 +155,7 @@ static ablate_status add_values(const resolver *self, const ablate_option *table
     ablate_status status = ABLATE_OK;
     for (const ablate_option *option = table; option->name && status == ABLATE_OK; option++) {
         char *key = string_printf("%s%s", prefix, option->name);
-        const assignment *item = layer_find(self->draft, key);
+        const assignment *item = overrides_find(self->draft, key);
         json_t *value = item ? NULL : option_preset(option);
         if (item) {
             status = parse_assignment(&value, option, item, self->error);
@@ -184,7 +184,7 @@ static ablate_status require_values(const resolver *self, const ablate_option *t
 /* Plugins */
 
 static place place_of(const resolver *self, const char *key) {
-    const assignment *item = layer_find(self->draft, key);
+    const assignment *item = overrides_find(self->draft, key);
     return item ? item->at : self->file;
 }
 
@@ -290,7 +290,7 @@ static ablate_status check_parts(const resolver *self) {
     return status;
 }
 
-ablate_status resolve_recipe(json_t *values, const layer *draft, const registry *plugins,
+ablate_status resolve_recipe(json_t *values, const overrides *draft, const registry *plugins,
                              place file, ablate_error *error) {
     resolver self = {values, draft, plugins, schema_of(draft, plugins), file, error};
     ablate_status status = check_keys(&self);
@@ -308,7 +308,7 @@ ablate_status resolve_recipe(json_t *values, const layer *draft, const registry 
     return status == ABLATE_OK ? check_parts(&self) : status;
 }
 
-ablate_status resolve_table(json_t *values, const layer *draft, const ablate_option *table,
+ablate_status resolve_table(json_t *values, const overrides *draft, const ablate_option *table,
                             const char *prefix, place file, ablate_error *error) {
     const resolver self = {.values = values, .draft = draft, .file = file, .error = error};
     for (size_t i = 0; i < draft->count; i++) {

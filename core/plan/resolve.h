@@ -2,18 +2,18 @@
 #ifndef ABLATE_PLAN_RESOLVE_H
 #define ABLATE_PLAN_RESOLVE_H
 
-#include "plan/overrides.h"
 #include "loader/registry.h"
+#include "plan/overrides.h"
 
 #include <jansson.h>
 
 /* Adds every key of the built-in trainer to `values`, with defaults, and with the options of tricks
  * that are off. `file` is blamed for what is missing. It skips the keys of [experiment]. */
-ablate_status resolve_recipe(json_t *values, const layer *draft, const registry *plugins,
+ablate_status resolve_recipe(json_t *values, const overrides *draft, const registry *plugins,
                              place file, ablate_error *error);
 
 /* The same for one table of the host's, whose keys are all those that start with `prefix`. */
-ablate_status resolve_table(json_t *values, const layer *draft, const ablate_option *table,
+ablate_status resolve_table(json_t *values, const overrides *draft, const ablate_option *table,
                             const char *prefix, place file, ablate_error *error);
 
 #endif

@@ -48,7 +48,7 @@ static const char *const usual_metrics[] = {
 };
 
 static const assignment *find_rule(const experiment_file *file, const char *key) {
-    return layer_find(string_after(key, "experiment.") ? &file->base : &file->design, key);
+    return overrides_find(string_after(key, "experiment.") ? &file->base : &file->design, key);
 }
 
 static place place_of(const experiment_file *file, const char *key) {
@@ -57,7 +57,7 @@ static place place_of(const experiment_file *file, const char *key) {
 }
 
 static bool uses_command(const experiment_file *file) {
-    return layer_find(&file->base, "command.run") != NULL;
+    return overrides_find(&file->base, "command.run") != NULL;
 }
 
 /* A command's metrics keep their letter case. Gives null for NULL. */
@@ -202,7 +202,7 @@ static ablate_status parse_timeout(double *seconds, const assignment *item, abla
     return ABLATE_OK;
 }
 
-static ablate_status check_own_keys(const layer *own, ablate_error *error) {
+static ablate_status check_own_keys(const overrides *own, ablate_error *error) {
     for (size_t i = 0; i < own->count; i++) {
         const char *name = string_after(own->items[i].key, "experiment.");
         if (name && !string_equal(name, "extends") && !string_equal(name, "seeds") &&
@@ -217,20 +217,20 @@ static ablate_status check_own_keys(const layer *own, ablate_error *error) {
 }
 
 ablate_status rules_apply(plan_setting *setting, const plan *self, const experiment_file *file,
-                          const layer *draft, const layer *own, ablate_error *error) {
-    const layer none = {0};
+                          const overrides *draft, const overrides *own, ablate_error *error) {
+    const overrides none = {0};
     own = own ? own : &none;
     ablate_status status = check_own_keys(own, error);
     setting->timeout_s = DEFAULT_TIMEOUT_S;
     /* The last of these wins, and all must be valid. */
     const assignment *limits[] = {
-        layer_find(&file->base, "experiment.timeout"), layer_find(draft, "command.timeout"),
-        layer_find(&file->overrides, "experiment.timeout"), layer_find(own, "command.timeout"),
-        layer_find(own, "experiment.timeout")};
+        overrides_find(&file->base, "experiment.timeout"), overrides_find(draft, "command.timeout"),
+        overrides_find(&file->set_flags, "experiment.timeout"),
+        overrides_find(own, "command.timeout"), overrides_find(own, "experiment.timeout")};
     for (size_t i = 0; i < COUNT_OF(limits) && status == ABLATE_OK; i++) {
         status = limits[i] ? parse_timeout(&setting->timeout_s, limits[i], error) : ABLATE_OK;
     }
-    const assignment *seeds = layer_find(own, "experiment.seeds");
+    const assignment *seeds = overrides_find(own, "experiment.seeds");
     if (status != ABLATE_OK || setting->untuned) {
         return status;
     }

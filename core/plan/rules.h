@@ -13,7 +13,7 @@ bool rules_retune(const plan *self);
 
 /* Sets a setting's `seeds` and `timeout_s`. `own` is a named setting's keys, or NULL. */
 ablate_status rules_apply(plan_setting *setting, const plan *self, const experiment_file *file,
-                          const layer *draft, const layer *own, ablate_error *error);
+                          const overrides *draft, const overrides *own, ablate_error *error);
 
 /* Once the settings are known: checks the rules against them, and picks the later stages' seeds. */
 ablate_status rules_finish(plan *self, const registry *plugins, const experiment_file *file,

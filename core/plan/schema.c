@@ -1,9 +1,9 @@
 #include "plan/schema.h"
 
 #include "base/memory.h"
+#include "loader/option.h"
 #include "plan/host_keys.h"
 #include "plan/syntax.h"
-#include "loader/option.h"
 
 #include <string.h>
 
@@ -20,18 +20,19 @@ static const plugin *add_scope(schema *self, const registry *plugins, ablate_kin
     return added->plugin;
 }
 
-static char *value_or(const layer *draft, const char *key, const char *preset) {
-    const assignment *item = layer_find(draft, key);
+static char *value_or(const overrides *draft, const char *key, const char *preset) {
+    const assignment *item = overrides_find(draft, key);
     return item || preset ? syntax_unquote(item ? item->value : preset) : NULL;
 }
 
-static const plugin *add_named(schema *self, const layer *draft, const registry *plugins,
+static const plugin *add_named(schema *self, const overrides *draft, const registry *plugins,
                                ablate_kind kind, char *prefix) {
     char *key = string_printf("%sname", prefix);
     return add_scope(self, plugins, kind, prefix, key, value_or(draft, key, NULL));
 }
 
-static void add_group(schema *self, const layer *draft, const registry *plugins, const char *name) {
+static void add_group(schema *self, const overrides *draft, const registry *plugins,
+                      const char *name) {
     (void)add_named(self, draft, plugins, ABLATE_KIND_OPTIMIZER,
                     string_printf("optimizer.%s.", name));
     char *key = string_printf("optimizer.%s.schedule", name);
@@ -39,7 +40,7 @@ static void add_group(schema *self, const layer *draft, const registry *plugins,
                     value_or(draft, key, option_find(group_keys, "schedule")->preset));
 }
 
-schema schema_of(const layer *draft, const registry *plugins) {
+schema schema_of(const overrides *draft, const registry *plugins) {
     schema self = {0};
     (void)add_named(&self, draft, plugins, ABLATE_KIND_DATASET, string_copy("dataset."));
     self.model = add_named(&self, draft, plugins, ABLATE_KIND_MODEL, string_copy("model."));
@@ -88,7 +89,7 @@ const ablate_option *schema_find(const schema *self, const char *key) {
     return option || !within->plugin ? option : option_find(within->plugin->entry.options, name);
 }
 
-static bool may_swap_a_plugin(const layer *top) {
+static bool may_swap_a_plugin(const overrides *top) {
     for (size_t i = 0; i < top->count; i++) {
         const char *key = top->items[i].key;
         if (string_ends_with(key, ".name") || string_ends_with(key, ".schedule")) {
@@ -98,28 +99,28 @@ static bool may_swap_a_plugin(const layer *top) {
     return false;
 }
 
-static void drop_orphans(layer *draft, const layer *top, const schema *before,
+static void drop_orphans(overrides *draft, const overrides *top, const schema *before,
                          const registry *plugins) {
     schema after = schema_of(draft, plugins);
     for (size_t i = draft->count; i-- > 0;) {
         const char *key = draft->items[i].key;
-        if (!layer_find(top, key) && schema_find(before, key) && !schema_find(&after, key)) {
-            layer_remove(draft, key);
+        if (!overrides_find(top, key) && schema_find(before, key) && !schema_find(&after, key)) {
+            overrides_remove(draft, key);
         }
     }
     schema_free(&after);
 }
 
-void draft_stack(layer *draft, const layer *top, const registry *plugins) {
+void draft_stack(overrides *draft, const overrides *top, const registry *plugins) {
     schema before = may_swap_a_plugin(top) ? schema_of(draft, plugins) : (schema){0};
     for (size_t i = 0; i < top->count; i++) {
         const assignment *item = &top->items[i];
-        const assignment *earlier = layer_find(draft, item->key);
+        const assignment *earlier = overrides_find(draft, item->key);
         if (!(item->implied && earlier && earlier->pinned)) {
-            (void)layer_put(draft, item);
+            (void)overrides_put(draft, item);
         }
         if (key_rival(item->key)) {
-            layer_remove(draft, key_rival(item->key));
+            overrides_remove(draft, key_rival(item->key));
         }
     }
     if (before.count) {

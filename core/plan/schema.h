@@ -2,8 +2,8 @@
 #ifndef ABLATE_PLAN_SCHEMA_H
 #define ABLATE_PLAN_SCHEMA_H
 
-#include "plan/overrides.h"
 #include "loader/registry.h"
+#include "plan/overrides.h"
 
 /* The keys under one prefix: the host's, and those of the plugin chosen there. */
 typedef struct scope {
@@ -22,7 +22,7 @@ typedef struct schema {
 } schema;
 
 /* Takes any draft, however wrong. */
-schema schema_of(const layer *draft, const registry *plugins);
+schema schema_of(const overrides *draft, const registry *plugins);
 void schema_free(schema *self);
 
 /* The scope with the longest prefix of the key, or NULL. */
@@ -32,6 +32,6 @@ const ablate_option *schema_find(const schema *self, const char *key);
 
 /* Puts `top` over `draft`. Where `top` swaps a plugin, the draft's keys that only the earlier
  * plugin has are dropped. */
-void draft_stack(layer *draft, const layer *top, const registry *plugins);
+void draft_stack(overrides *draft, const overrides *top, const registry *plugins);
 
 #endif

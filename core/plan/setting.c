@@ -1,8 +1,8 @@
 #include "plan/setting.h"
 
 #include "base/memory.h"
-#include "plan/resolve.h"
 #include "plan/command.h"
+#include "plan/resolve.h"
 
 static bool belongs_to_off_trick(const json_t *values, const char *key) {
     char *trick = key_trick_name(key);
@@ -13,9 +13,9 @@ static bool belongs_to_off_trick(const json_t *values, const char *key) {
     return off;
 }
 
-ablate_status setting_resolve(plan_setting *self, resolution *found, const layer *draft,
+ablate_status setting_resolve(plan_setting *self, resolution *found, const overrides *draft,
                               const experiment_file *file, ablate_error *error) {
-    if (layer_find(draft, "command.run")) {
+    if (overrides_find(draft, "command.run")) {
         const ablate_status status = command_resolve(self, &found->unused, draft, error);
         found->values = json_incref(self->config);
         return status;

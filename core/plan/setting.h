@@ -12,7 +12,7 @@ typedef struct resolution {
 } resolution;
 
 /* Sets `config`, `definition` and `command`. Free both results whatever the outcome. */
-ablate_status setting_resolve(plan_setting *self, resolution *found, const layer *draft,
+ablate_status setting_resolve(plan_setting *self, resolution *found, const overrides *draft,
                               const experiment_file *file, ablate_error *error);
 void resolution_free(resolution *found);
 

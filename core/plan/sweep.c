@@ -2,12 +2,12 @@
 
 #include "base/memory.h"
 #include "base/number.h"
+#include "loader/option.h"
+#include "plan/plan.h"
+#include "plan/range.h"
 #include "plan/resolve.h"
 #include "plan/schema.h"
 #include "plan/syntax.h"
-#include "plan/plan.h"
-#include "plan/range.h"
-#include "loader/option.h"
 
 #include <ablate/random.h>
 #include <string.h>
@@ -23,13 +23,13 @@ static const ablate_option sweep_keys[] = {
 
 /* Whether a key takes whole numbers. A command's keys have no type, so their defaults tell. */
 static bool takes_whole_numbers(const experiment_file *file, const char *key) {
-    layer draft = layer_copy(&file->base);
-    const assignment *preset = layer_find(&draft, key);
+    overrides draft = overrides_copy(&file->base);
+    const assignment *preset = overrides_find(&draft, key);
     int64_t number = 0;
     bool whole = preset && number_parse_int(preset->value, &number);
     char *trick = key_trick_name(key);
     if (trick) {
-        layer_imply_trick(&draft, trick, file->at);
+        overrides_imply_trick(&draft, trick, file->at);
     }
     schema keys = schema_of(&draft, file->plugins);
     const ablate_option *option = schema_find(&keys, key);
@@ -38,7 +38,7 @@ static bool takes_whole_numbers(const experiment_file *file, const char *key) {
     }
     schema_free(&keys);
     free(trick);
-    layer_free(&draft);
+    overrides_free(&draft);
     return whole;
 }
 
@@ -291,10 +291,10 @@ static bool is_axis(const assignment *item) {
 
 static ablate_status read_own_keys(json_t *values, const experiment_file *file,
                                    ablate_error *error) {
-    layer own = {0};
+    overrides own = {0};
     for (size_t i = 0; i < file->design.count; i++) {
         if (!is_axis(&file->design.items[i])) {
-            (void)layer_put(&own, &file->design.items[i]);
+            (void)overrides_put(&own, &file->design.items[i]);
         }
     }
     ablate_status status = ABLATE_OK;
@@ -311,15 +311,15 @@ static ablate_status read_own_keys(json_t *values, const experiment_file *file,
     if (status == ABLATE_OK) {
         status = resolve_table(values, &own, sweep_keys, "sweep.", file->at, error);
     }
-    layer_free(&own);
+    overrides_free(&own);
     return status;
 }
 
 ablate_status sweep_read(sweep *self, const experiment_file *file, ablate_error *error) {
     json_t *values = json_object();
     ablate_status status = read_own_keys(values, file, error);
-    const assignment *samples = layer_find(&file->design, "sweep.samples");
-    const assignment *seeded = layer_find(&file->design, "sweep.sample_seed");
+    const assignment *samples = overrides_find(&file->design, "sweep.samples");
+    const assignment *seeded = overrides_find(&file->design, "sweep.sample_seed");
     const json_int_t seed = json_integer_value(json_object_get(values, "sweep.sample_seed"));
     *self = (sweep){.random = samples != NULL,
                     .point_count =
@@ -380,14 +380,14 @@ size_t sweep_position(const sweep *self, size_t axis_index, size_t point) {
     return point % self->axes[axis_index].values[0].count;
 }
 
-ablate_status sweep_point(layer *keys, const sweep *self, size_t point, ablate_error *error) {
+ablate_status sweep_point(overrides *keys, const sweep *self, size_t point, ablate_error *error) {
     ablate_status status = ABLATE_OK;
     for (size_t a = 0; a < self->axis_count; a++) {
         const axis *line = &self->axes[a];
         const size_t position = sweep_position(self, a, point);
         for (size_t k = 0; k < line->keys.count && status == ABLATE_OK; k++) {
-            status = layer_assign(keys, line->keys.items[k], line->values[k].items[position],
-                                  line->at, error);
+            status = overrides_assign(keys, line->keys.items[k], line->values[k].items[position],
+                                      line->at, error);
         }
     }
     return status;

@@ -32,6 +32,6 @@ void sweep_add_warnings(strings *warnings, const sweep *self);
 /* Which of the axis's values the point takes. In a grid, the last axis moves fastest. */
 size_t sweep_position(const sweep *self, size_t axis_index, size_t point);
 /* Adds the point's keys to the empty layer. */
-ablate_status sweep_point(layer *keys, const sweep *self, size_t point, ablate_error *error);
+ablate_status sweep_point(overrides *keys, const sweep *self, size_t point, ablate_error *error);
 
 #endif

@@ -4,7 +4,7 @@
 
 enum { BAR_CELLS = 7 };
 
-bar_scale bar_scale_of(const finding_list *list) {
+bar_scale bar_scale_of(const comparison_list *list) {
     double low = 0;
     double high = 0;
     for (size_t i = 0; i < list->count; i++) {

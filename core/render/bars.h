@@ -11,7 +11,7 @@ typedef struct bar_scale {
     int cells_below; /* left of the line */
 } bar_scale;
 
-bar_scale bar_scale_of(const finding_list *list);
+bar_scale bar_scale_of(const comparison_list *list);
 void cell_bar(grid *table, bar_scale scale, const comparison *compared);
 
 #endif

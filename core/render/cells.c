@@ -31,7 +31,7 @@ int decimals_for(double *errors, size_t count, double magnitude) {
     return decimals > 0 ? decimals : 0;
 }
 
-int decimals_of_rows(const finding_list *list) {
+int decimals_of_rows(const comparison_list *list) {
     double *errors = memory_new(list->count, sizeof *errors);
     double magnitude = INFINITY;
     for (size_t i = 0; i < list->count; i++) {

@@ -2,14 +2,14 @@
 #ifndef ABLATE_RENDER_CELLS_H
 #define ABLATE_RENDER_CELLS_H
 
-#include "base/number.h"
 #include "analysis/comparisons.h"
 #include "base/grid.h"
+#include "base/number.h"
 
 /* Decimals that give the typical one of `errors` two digits, and the smallest at least one.
  * Without any positive error, `magnitude` gets four. Reorders `errors`. */
 int decimals_for(double *errors, size_t count, double magnitude);
-int decimals_of_rows(const finding_list *list);
+int decimals_of_rows(const comparison_list *list);
 int decimals_of_effects(const effect_list *effects);
 
 number_text show_value(double value, int decimals);

@@ -1,11 +1,11 @@
 #include "render/export.h"
 
+#include "analysis/selection.h"
+#include "base/csv.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "base/csv.h"
 #include "store/csv_import.h"
-#include "analysis/selection.h"
 
 typedef struct columns {
     strings metrics;
@@ -16,13 +16,13 @@ typedef struct columns {
 } columns;
 
 /* Fresh trials belong to the finalists, though another setting may have the same identity. */
-static trial_list trials_of(const study *subject, const bool *finalists, size_t setting,
-                            study_stage stage) {
+static trial_list trials_of(const results *subject, const bool *finalists, size_t setting,
+                            results_stage stage) {
     return stage == STAGE_MAIN || finalists[setting] ? subject->settings[setting].trials[stage]
                                                      : (trial_list){0};
 }
 
-static columns choose_columns(const study *subject, const bool *finalists) {
+static columns choose_columns(const results *subject, const bool *finalists) {
     columns chosen = {0};
     const strings *names = &subject->metric_names;
     const char *headline = metric_of(subject, metric_headline(subject)).name;
@@ -59,7 +59,7 @@ static void print_text(FILE *out, const char *string) {
 }
 
 static void print_trial(FILE *out, const columns *chosen, const char *setting,
-                        const trial_record *trial, study_stage stage) {
+                        const trial_record *trial, results_stage stage) {
     csv_write_name(out, setting);
     (void)fprintf(out, ",%llu,%s", (unsigned long long)trial->seed,
                   trial_status_name(trial->status));
@@ -89,7 +89,7 @@ static void print_trial(FILE *out, const columns *chosen, const char *setting,
     (void)fputc('\n', out);
 }
 
-void export_trials(FILE *out, const study *subject) {
+void export_trials(FILE *out, const results *subject) {
     bool *finalists = memory_new(subject->setting_count, sizeof *finalists);
     selection_finalists(finalists, subject);
     columns chosen = choose_columns(subject, finalists);

@@ -17,22 +17,22 @@ char *metric_label(metric measure) {
 }
 
 static int by_mean(const void *left, const void *right, void *context) {
-    return findings_order_by_mean(*(const finding *const *)left, *(const finding *const *)right,
-                                  context);
+    return comparisons_order_by_mean(*(const comparison_row *const *)left,
+                                     *(const comparison_row *const *)right, context);
 }
 
-const finding **rank_rows(const finding_list *list) {
-    const finding **rows = (const finding **)memory_new(list->count, sizeof(void *));
+const comparison_row **rank_rows(const comparison_list *list) {
+    const comparison_row **rows = (const comparison_row **)memory_new(list->count, sizeof(void *));
     for (size_t i = 0; i < list->count; i++) {
         rows[i] = &list->rows[i];
     }
-    if (!list->analysis.study->has_baseline) {
+    if (!list->analysis.results->has_baseline) {
         qsort_r((void *)rows, list->count, sizeof(void *), by_mean, (void *)&list->analysis);
     }
     return rows;
 }
 
-figures figures_draw(const findings *found, const char *const *folders) {
+figures figures_draw(const comparisons *found, const char *const *folders) {
     figures self = {0};
     plot_differences(&self.of[TOPIC_EFFECTS], &found->main);
     plot_factorial(&self.of[TOPIC_EFFECTS], found);

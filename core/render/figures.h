@@ -1,9 +1,10 @@
-/* The figures of a study. They draw the tables' findings, and estimate nothing in another way. */
+/* The figures of the results. They draw the tables' comparisons, and estimate nothing in another
+ * way. */
 #ifndef ABLATE_RENDER_FIGURES_H
 #define ABLATE_RENDER_FIGURES_H
 
-#include "render/svg.h"
 #include "analysis/comparisons.h"
+#include "render/svg.h"
 
 typedef struct figure_list {
     figure *items;
@@ -24,7 +25,7 @@ typedef struct figures {
 } figures;
 
 /* Learning curves are looked for in `folders`, which ends with NULL. */
-figures figures_draw(const findings *found, const char *const *folders);
+figures figures_draw(const comparisons *found, const char *const *folders);
 void figures_free(figures *self);
 /* Writes FOLDER/NAME.svg for each. */
 ablate_status figures_save(const figures *self, const char *folder, ablate_error *error);
@@ -37,15 +38,15 @@ figure *figure_add(figure_list *list, char *name, char *title, char *caption);
 char *metric_label(metric measure);
 /* The rows in the table's order if there is a baseline, else the best first. The caller frees the
  * array. */
-const finding **rank_rows(const finding_list *list);
+const comparison_row **rank_rows(const comparison_list *list);
 
-/* Each adds nothing where the study has nothing to show. */
-void plot_differences(figure_list *out, const finding_list *list);
-void plot_factorial(figure_list *out, const findings *found);
-void plot_seeds(figure_list *out, const finding_list *list);
-void plot_sweep_curves(figure_list *out, const findings *found);
-void plot_heat_maps(figure_list *out, const findings *found);
-void plot_time(figure_list *out, const findings *found);
-void plot_learning_curves(figure_list *out, const findings *found, const char *const *folders);
+/* Each adds nothing where the results has nothing to show. */
+void plot_differences(figure_list *out, const comparison_list *list);
+void plot_factorial(figure_list *out, const comparisons *found);
+void plot_seeds(figure_list *out, const comparison_list *list);
+void plot_sweep_curves(figure_list *out, const comparisons *found);
+void plot_heat_maps(figure_list *out, const comparisons *found);
+void plot_time(figure_list *out, const comparisons *found);
+void plot_learning_curves(figure_list *out, const comparisons *found, const char *const *folders);
 
 #endif

@@ -1,4 +1,4 @@
-/* Tables from journals (see store/journal.h). A row never mixes two sittings or two devices. */
+/* Tables from journals (see store/journal.h). A row never mixes two runs or two devices. */
 #ifndef ABLATE_RENDER_JOURNALS_H
 #define ABLATE_RENDER_JOURNALS_H
 

@@ -1,10 +1,10 @@
 #include "render/json_output.h"
 
+#include "base/csv.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "base/csv.h"
-#include "store/stored_plan.h"
 #include "render/views.h"
+#include "store/stored_plan.h"
 
 #include <math.h>
 
@@ -26,19 +26,19 @@ static void set_estimate(json_t *object, const char *name, stats_estimate estima
     set(object, "p_holm", json_real(p_holm));
 }
 
-static const char *name_of(const study *subject, size_t setting) {
+static const char *name_of(const results *subject, size_t setting) {
     return setting == NO_SETTING ? NULL : subject->settings[setting].name;
 }
 
-static void set_remarks(json_t *object, const findings *found, const finding *row,
-                        study_stage stage) {
+static void set_remarks(json_t *object, const comparisons *found, const comparison_row *row,
+                        results_stage stage) {
     const double needed = row->comparison.seeds_needed;
-    const timing time = timing_median(row->setting->trials[stage], timing_metric(found->study),
+    const timing time = timing_median(row->setting->trials[stage], timing_metric(found->results),
                                       found->timed_device);
-    set(object, "versus", json_string(name_of(found->study, row->comparison.versus)));
-    set(object, "best", json_boolean(row->standing.best));
-    set(object, "tie", json_boolean(row->standing.tie));
-    set(object, "edge", json_boolean(row->standing.edge));
+    set(object, "versus", json_string(name_of(found->results, row->comparison.versus)));
+    set(object, "best", json_boolean(row->rank.best));
+    set(object, "tie", json_boolean(row->rank.tie));
+    set(object, "edge", json_boolean(row->rank.edge));
     set(object, "identical", json_boolean(row->comparison.identical));
     set(object, "seeds_needed", isfinite(needed) ? count_of((size_t)needed) : NULL);
     set(object, "p_target", json_real(row->p_target));
@@ -49,7 +49,8 @@ static void set_remarks(json_t *object, const findings *found, const finding *ro
     set(object, "trial_j", json_real(row->trial_j));
 }
 
-static json_t *data_of_row(const findings *found, const finding *row, study_stage stage) {
+static json_t *data_of_row(const comparisons *found, const comparison_row *row,
+                           results_stage stage) {
     const comparison *compared = &row->comparison;
     const char *test = compared->paired ? "paired" : "welch";
     json_t *object = json_object();
@@ -57,7 +58,7 @@ static json_t *data_of_row(const findings *found, const finding *row, study_stag
     set(object, "changes",
         row->setting->foreign
             ? json_copy(json_object_get(row->setting->entry, "changes"))
-            : stored_setting_object(found->study->plan, row->setting->entry, "changes"));
+            : stored_setting_object(found->results->plan, row->setting->entry, "changes"));
     set(object, "n", count_of(row->sample->summary.n));
     set(object, "failed", count_of(row->sample->failed));
     set(object, "n_pairs", compared->paired ? count_of(compared->pair_count) : NULL);
@@ -69,7 +70,7 @@ static json_t *data_of_row(const findings *found, const finding *row, study_stag
     return object;
 }
 
-static json_t *data_of_list(const findings *found, const finding_list *list) {
+static json_t *data_of_list(const comparisons *found, const comparison_list *list) {
     json_t *rows = json_array();
     for (size_t i = 0; i < list->count; i++) {
         json_t *row = data_of_row(found, &list->rows[i], list->analysis.stage);
@@ -97,18 +98,18 @@ static json_t *data_of_effects(const effect_list *effects) {
     return rows;
 }
 
-static json_t *data_of_rule(const study *subject, const rule_outcome *rule) {
+static json_t *data_of_rule(const results *subject, const rule_outcome *rule) {
     json_t *rows = json_array();
     for (size_t i = 0; rule && i < rule->candidate_count; i++) {
         const candidate *entry = &rule->candidates[i];
-        const sample *results = &rule->bounded.samples[entry->setting];
+        const sample *observed = &rule->bounded.samples[entry->setting];
         json_t *row = json_object();
         set(row, "setting", json_string(name_of(subject, entry->setting)));
         set(row, "cost", json_real(entry->cost));
-        set(row, "n", count_of(results->summary.n));
-        set(row, "failed", count_of(results->failed));
-        set(row, "mean", json_real(results->summary.mean));
-        set(row, "se", json_real(stats_mean(results->summary).se));
+        set(row, "n", count_of(observed->summary.n));
+        set(row, "failed", count_of(observed->failed));
+        set(row, "mean", json_real(observed->summary.mean));
+        set(row, "se", json_real(stats_mean(observed->summary).se));
         set(row, "limit", json_real(rule->limit));
         set(row, "meets", json_boolean(entry->meets));
         set(row, "selected", json_boolean(entry->setting == rule->pick));
@@ -128,8 +129,8 @@ static json_t *value_of(const level *value) {
     return number_parse_real(value->label, &real) ? json_real(real) : json_string(value->label);
 }
 
-static json_t *data_of_worth(const worth_table *fit, size_t index) {
-    const worth *own = &fit->rows[index];
+static json_t *json_of_axis_effect(const axis_effect_table *fit, size_t index) {
+    const axis_effect *own = &fit->rows[index];
     json_t *row = json_object();
     set(row, "arm", json_string(fit->arm));
     set(row, "axis", json_string(fit->levels.items[index].axis));
@@ -152,32 +153,32 @@ static void add_notes(json_t *texts, const char *arm, strings notes) {
     strings_free(&notes);
 }
 
-void data_add_axes(json_t *object, const findings *found) {
-    worth_list fits = worth_estimate(found);
+void json_output_add_axes(json_t *object, const comparisons *found) {
+    axis_effects fits = axis_effects_estimate(found);
     json_t *rows = json_array();
     json_t *texts = json_array();
     for (size_t i = 0; i < fits.count; i++) {
         for (size_t j = 0; j < fits.items[i].levels.count; j++) {
-            (void)json_array_append_new(rows, data_of_worth(&fits.items[i], j));
+            (void)json_array_append_new(rows, json_of_axis_effect(&fits.items[i], j));
         }
         add_notes(texts, fits.items[i].arm, view_axes_notes(found, &fits.items[i]));
     }
     set(object, "axes", rows);
     set(object, "axes_notes", texts);
-    worth_free(&fits);
+    axis_effects_free(&fits);
 }
 
-json_t *data_of_findings(const findings *found) {
+json_t *json_output_comparisons(const comparisons *found) {
     json_t *object = json_object();
     set(object, "metric", *found->metric.name ? json_string(found->metric.name) : NULL);
     set(object, "goal", json_string(found->metric.goal == GOAL_MIN ? "min" : "max"));
     set(object, "target", json_real(found->target));
-    set(object, "time_metric", json_string(timing_metric(found->study)));
+    set(object, "time_metric", json_string(timing_metric(found->results)));
     set(object, "device", *found->timed_device ? json_string(found->timed_device) : NULL);
     set(object, "energy_device", json_string(found->energy_device));
     set(object, "rows", data_of_list(found, &found->main));
     set(object, "effects", data_of_effects(&found->effects));
-    set(object, "selection", data_of_rule(found->study, found->rule));
+    set(object, "selection", data_of_rule(found->results, found->rule));
     set(object, "fresh", data_of_list(found, &found->fresh));
     json_t *texts = json_array();
     add_notes(texts, NULL, view_notes(found, &found->main));
@@ -211,7 +212,7 @@ static void print_csv_row(FILE *out, json_t *row, bool headings) {
     (void)fputc('\n', out);
 }
 
-void data_print_csv(FILE *out, const json_t *all, const char *table) {
+void json_output_print_csv(FILE *out, const json_t *all, const char *table) {
     bool started = false;
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *found = json_array_get(all, i);

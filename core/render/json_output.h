@@ -1,4 +1,4 @@
-/* Findings for programs: JSON, and CSV with the same fields. See docs/formats.md. */
+/* Comparisons for programs: JSON, and CSV with the same fields. See docs/formats.md. */
 #ifndef ABLATE_RENDER_JSON_OUTPUT_H
 #define ABLATE_RENDER_JSON_OUTPUT_H
 
@@ -10,11 +10,11 @@
 #define DATA_DIGITS 15
 
 /* A new object. Each table in it is an array of flat rows. */
-json_t *data_of_findings(const findings *found);
+json_t *json_output_comparisons(const comparisons *found);
 /* Makes the fit of the axes, and adds its table to such an object. */
-void data_add_axes(json_t *object, const findings *found);
+void json_output_add_axes(json_t *object, const comparisons *found);
 
 /* Prints the array `table` of each object in `all` as one CSV, with the metric as a last column. */
-void data_print_csv(FILE *out, const json_t *all, const char *table);
+void json_output_print_csv(FILE *out, const json_t *all, const char *table);
 
 #endif

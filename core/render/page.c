@@ -1,12 +1,12 @@
 #include "render/page.h"
 
+#include "base/escape.h"
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "render/cells.h"
 #include "render/style.h"
 #include "render/view_trials.h"
-#include "render/cells.h"
-#include "base/escape.h"
 #include "render/views.h"
 #include "render/winners.h"
 
@@ -17,9 +17,9 @@ enum { MOST_SECTIONS = TOPIC_COUNT + 4 };
 
 typedef struct page {
     FILE *out;
-    const findings *found;
+    const comparisons *found;
     const figures *drawn;
-    const bill *spent;
+    const cost_tables *spent;
     grid *failures; /* or NULL */
 } page;
 
@@ -76,14 +76,14 @@ static void print_table(FILE *out, grid *table) {
 }
 
 /* What a sweep comes to, ahead of its many rows. */
-static void print_sweep_tables(FILE *out, const findings *found) {
-    worth_list fits = worth_estimate(found);
+static void print_sweep_tables(FILE *out, const comparisons *found) {
+    axis_effects fits = axis_effects_estimate(found);
     for (size_t i = 0; i < fits.count; i++) {
-        if (worth_tells_anything(&fits.items[i])) {
+        if (axis_effects_tell_anything(&fits.items[i])) {
             print_table(out, view_axes(found, &fits.items[i]));
         }
     }
-    worth_free(&fits);
+    axis_effects_free(&fits);
     for (size_t i = 0; i < found->main.count; i++) {
         if (winner_needs_values(found, &found->main.rows[i])) {
             print_table(out, winner_grid(found, &found->main.rows[i]));
@@ -92,8 +92,8 @@ static void print_sweep_tables(FILE *out, const findings *found) {
 }
 
 static void print_tables(page *self) {
-    const findings *found = self->found;
-    if (found->study->random_search) {
+    const comparisons *found = self->found;
+    if (found->results->random_search) {
         print_sweep_tables(self->out, found);
     }
     print_table(self->out, view_settings(found, &found->main, false));
@@ -105,7 +105,7 @@ static void print_tables(page *self) {
     }
 }
 
-static void print_bill(page *self) {
+static void print_cost_tables(page *self) {
     for (size_t i = 0; i < self->spent->count; i++) {
         print_card(self->out, self->spent->tables[i]);
     }
@@ -117,7 +117,7 @@ static void print_failures(page *self) {
 }
 
 static void print_provenance(page *self) {
-    const study *subject = self->found->study;
+    const results *subject = self->found->results;
     print_table(self->out, view_machines(subject));
     print_table(self->out, view_changes(subject));
     grid *common = view_common_keys(subject);
@@ -140,10 +140,11 @@ static void print_tile(FILE *out, const char *label, char *value, bool wide) {
 }
 
 /* The one row that the others are compared with. */
-static void print_reference_tile(FILE *out, const findings *found) {
-    const finding *reference = NULL;
+static void print_reference_tile(FILE *out, const comparisons *found) {
+    const comparison_row *reference = NULL;
     size_t references = 0;
-    for (const finding *row = found->main.rows; row < found->main.rows + found->main.count; row++) {
+    for (const comparison_row *row = found->main.rows; row < found->main.rows + found->main.count;
+         row++) {
         if (row->comparison.versus == NO_SETTING && isfinite(row->sample->summary.mean)) {
             reference = row;
             references++;
@@ -155,9 +156,9 @@ static void print_reference_tile(FILE *out, const findings *found) {
     const stats_estimate mean = stats_mean(reference->sample->summary);
     const int decimals = decimals_for(&(double){mean.se}, 1, fabs(mean.value));
     const bool has_error = mean.se > 0;
-    char *label = string_printf("%s%s: mean%s",
-                                reference->standing.best ? "best (flattered by the pick), " : "",
-                                reference->setting->label, has_error ? " \u00b1 se" : "");
+    char *label =
+        string_printf("%s%s: mean%s", reference->rank.best ? "best (flattered by the pick), " : "",
+                      reference->setting->label, has_error ? " \u00b1 se" : "");
     print_tile(out, label,
                string_printf("%s%s%s", show_value(mean.value, decimals).string,
                              has_error ? " \u00b1 " : "",
@@ -166,8 +167,8 @@ static void print_reference_tile(FILE *out, const findings *found) {
     free(label);
 }
 
-static void print_tiles(FILE *out, const findings *found) {
-    const trial_list trials = all_trials(found->study);
+static void print_tiles(FILE *out, const comparisons *found) {
+    const trial_list trials = all_trials(found->results);
     size_t failed = 0;
     for (size_t i = 0; i < trials.count; i++) {
         failed += trials.items[i]->status != TRIAL_OK;
@@ -179,7 +180,7 @@ static void print_tiles(FILE *out, const findings *found) {
         compared += !isnan(found->main.rows[i].comparison.p_holm);
         resolved += comparison_resolved(&found->main.rows[i].comparison);
     }
-    const size_t pending = study_pending_trials(found->study);
+    const size_t pending = results_pending_trials(found->results);
     (void)fputs("<dl class='tiles'>\n", out);
     print_reference_tile(out, found);
     if (compared) {
@@ -199,7 +200,7 @@ static void print_tiles(FILE *out, const findings *found) {
 static size_t choose_sections(section *chosen, const page *self) {
     const section effects = {"effects", "Effects", .topic = TOPIC_EFFECTS};
     const section sweep = {"sweep", "Sweep", .topic = TOPIC_SWEEP};
-    const bool effects_first = self->found->study->has_baseline;
+    const bool effects_first = self->found->results->has_baseline;
     const section all[MOST_SECTIONS] = {
         effects_first ? effects : sweep,
         effects_first ? sweep : effects,
@@ -207,7 +208,7 @@ static size_t choose_sections(section *chosen, const page *self) {
         {"seeds", "Seeds", .topic = TOPIC_SEEDS},
         {"time", "Time", .topic = TOPIC_TIME},
         {"curves", "Learning curves", .topic = TOPIC_CURVES},
-        {"bill", "The bill", print_bill, .empty = self->spent->count == 0},
+        {"bill", "The bill", print_cost_tables, .empty = self->spent->count == 0},
         {"failures", "Failures", print_failures, .empty = !self->failures},
         {"runs", "What was run where", print_provenance},
     };
@@ -253,15 +254,15 @@ static void print_page(page *self, const char *name) {
     (void)fputs("</main>\n</html>\n", out);
 }
 
-ablate_status page_save(const char *path, const findings *found, const figures *drawn,
-                        const bill *spent, const char *name, ablate_error *error) {
+ablate_status page_save(const char *path, const comparisons *found, const figures *drawn,
+                        const cost_tables *spent, const char *name, ablate_error *error) {
     text content = {0};
     FILE *out = open_memstream(&content.data, &content.length);
     if (!out) {
         return ablate_fail(error, ABLATE_FAILED, "%s: out of memory", path);
     }
-    const char *planned = member_text(found->study->plan, "name");
-    print_page(&(page){out, found, drawn, spent, view_failures(found->study)},
+    const char *planned = member_text(found->results->plan, "name");
+    print_page(&(page){out, found, drawn, spent, view_failures(found->results)},
                planned ? planned : name);
     const ablate_status status = fclose(out) == 0
                                      ? file_write(path, &content, error)

@@ -5,8 +5,8 @@
 #include "cost/cost_tables.h"
 #include "render/figures.h"
 
-/* `name` heads the page if the plan has none. The same findings always give the same bytes. */
-ablate_status page_save(const char *path, const findings *found, const figures *drawn,
-                        const bill *spent, const char *name, ablate_error *error);
+/* `name` heads the page if the plan has none. The same comparisons always give the same bytes. */
+ablate_status page_save(const char *path, const comparisons *found, const figures *drawn,
+                        const cost_tables *spent, const char *name, ablate_error *error);
 
 #endif

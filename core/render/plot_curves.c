@@ -1,8 +1,8 @@
 /* Learning curves: the mean over seeds of what `ablate run --save curves` left in the folder. */
 #include "base/memory.h"
-#include "store/saved.h"
 #include "render/chart.h"
 #include "render/figures.h"
+#include "store/saved.h"
 
 #include <math.h>
 
@@ -25,7 +25,8 @@ static json_t *load_curve(const char *const *folders, const char *name, const tr
     return curve;
 }
 
-static curve_set load_set(const findings *found, const finding *row, const char *const *folders) {
+static curve_set load_set(const comparisons *found, const comparison_row *row,
+                          const char *const *folders) {
     curve_set set = {row->setting->label, json_array(), json_array()};
     for (size_t i = 0; i < row->sample->summary.n; i++) {
         const trial_record *trial = row->sample->trials[i];
@@ -33,7 +34,7 @@ static curve_set load_set(const findings *found, const finding *row, const char 
         curve = curve ? curve : load_curve(folders, trial->setting, trial);
         if (json_integer_value(json_object_get(curve, "format_version")) == 1) {
             (void)json_array_append(set.all, curve);
-            if (string_equal(trial_device(trial), found->study->devices.items[0])) {
+            if (string_equal(trial_device(trial), found->results->devices.items[0])) {
                 (void)json_array_append(set.timed, curve);
             }
         }
@@ -114,17 +115,17 @@ static void add_plot(figure_list *out, curve_plot plot, const curve_set *sets, s
 }
 
 /* The page's metric if curves follow it. Not every model has an accuracy. */
-static metric choose_metric(const findings *found, const json_t *curve) {
+static metric choose_metric(const comparisons *found, const json_t *curve) {
     if (json_object_get(curve, found->metric.name) && !string_after(found->metric.name, "train_")) {
         return found->metric;
     }
-    return metric_of(found->study, json_object_get(curve, "accuracy") ? "accuracy" : "loss");
+    return metric_of(found->results, json_object_get(curve, "accuracy") ? "accuracy" : "loss");
 }
 
-void plot_learning_curves(figure_list *out, const findings *found, const char *const *folders) {
+void plot_learning_curves(figure_list *out, const comparisons *found, const char *const *folders) {
     curve_set sets[SERIES_INKS];
     size_t count = 0;
-    const finding **ranked = rank_rows(&found->main);
+    const comparison_row **ranked = rank_rows(&found->main);
     for (size_t i = 0; i < found->main.count && count < SERIES_INKS; i++) {
         const curve_set set = load_set(found, ranked[i], folders);
         if (json_array_size(set.all) > 0) {
@@ -139,7 +140,7 @@ void plot_learning_curves(figure_list *out, const findings *found, const char *c
         return;
     }
     const metric shown = choose_metric(found, json_array_get(sets[0].all, 0));
-    char *seconds = string_printf("seconds of training on %s", found->study->devices.items[0]);
+    char *seconds = string_printf("seconds of training on %s", found->results->devices.items[0]);
     const curve_plot plots[] = {
         {"curves", "epoch", "epoch", shown},
         {"curves-time", "train_s", seconds, shown},

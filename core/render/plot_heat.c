@@ -1,9 +1,9 @@
 /* The means over two axes of a grid, as colours. */
+#include "analysis/axis.h"
 #include "base/memory.h"
+#include "render/cells.h"
 #include "render/figures.h"
 #include "render/scale.h"
-#include "analysis/axis.h"
-#include "render/cells.h"
 
 #include <math.h>
 
@@ -11,10 +11,10 @@ enum { MOST_MAPS = 12, MOST_CELLS = 10000 };
 enum { WIDTH = 860, TOP = 16, KEY_WIDTH = 120, KEY_STEPS = 32 };
 
 typedef struct heat_map {
-    const findings *found;
+    const comparisons *found;
     const json_t *down, *across;
     size_t rows, columns;
-    const finding **cells;
+    const comparison_row **cells;
     /* The values of the two extreme colours. Where `clipped`, some are worse than `worst`. */
     double worst, best;
     bool clipped;
@@ -41,7 +41,7 @@ static number_text shade(double share) {
 
 /* One range for all maps. A few ruined settings must not leave the others a single colour. */
 static void choose_range(heat_map *self) {
-    const finding_list *list = &self->found->main;
+    const comparison_list *list = &self->found->main;
     double *means = memory_new(list->count, sizeof *means);
     size_t count = 0;
     scale range = {0};
@@ -65,19 +65,19 @@ static void choose_range(heat_map *self) {
 }
 
 /* Where further axes put several settings in a cell, the best counts. Returns the arm, or NULL. */
-static const char *fill_cells(heat_map *self, size_t contest, size_t down, size_t across) {
-    const finding_list *list = &self->found->main;
+static const char *fill_cells(heat_map *self, size_t group, size_t down, size_t across) {
+    const comparison_list *list = &self->found->main;
     const char *arm = NULL;
-    for (const finding *row = list->rows; row < list->rows + list->count; row++) {
+    for (const comparison_row *row = list->rows; row < list->rows + list->count; row++) {
         const size_t y = axis_index(self->down, json_array_get(row->setting->point, down));
         const size_t x = axis_index(self->across, json_array_get(row->setting->point, across));
-        if (row->setting->contest != contest || y == self->rows || x == self->columns) {
+        if (row->setting->group != group || y == self->rows || x == self->columns) {
             continue;
         }
-        const finding **cell = &self->cells[(y * self->columns) + x];
-        if (!*cell || row->standing.best ||
-            (!(*cell)->standing.best &&
-             findings_order_by_mean(row, *cell, (void *)&list->analysis) < 0)) {
+        const comparison_row **cell = &self->cells[(y * self->columns) + x];
+        if (!*cell || row->rank.best ||
+            (!(*cell)->rank.best &&
+             comparisons_order_by_mean(row, *cell, (void *)&list->analysis) < 0)) {
             *cell = row;
         }
         arm = row->sample->summary.n > 0 ? row->setting->arm : arm;
@@ -85,7 +85,8 @@ static const char *fill_cells(heat_map *self, size_t contest, size_t down, size_
     return arm;
 }
 
-static void draw_cell(const heat_map *self, figure *drawing, const finding *row, point corner) {
+static void draw_cell(const heat_map *self, figure *drawing, const comparison_row *row,
+                      point corner) {
     const double mean = row->sample->summary.mean;
     const double share = fmax(0, fmin((mean - self->worst) / (self->best - self->worst), 1));
     const number_text colour = shade(share);
@@ -94,7 +95,7 @@ static void draw_cell(const heat_map *self, figure *drawing, const finding *row,
     svg_begin_tip(drawing, "%s: %s (%zu ok, %zu failed)", row->setting->name, value.string,
                   row->sample->summary.n, row->sample->failed);
     svg_box(drawing, corner, size, isfinite(mean) ? colour.string : ink_light(INK_STRIPE));
-    text_style style = {INK_MUTED, ANCHOR_MIDDLE, .bold = row->standing.best};
+    text_style style = {INK_MUTED, ANCHOR_MIDDLE, .bold = row->rank.best};
     if (isfinite(mean)) {
         style.fixed_colour = share > 0.6 ? "#fefefe" : "#10141b";
     }
@@ -104,7 +105,7 @@ static void draw_cell(const heat_map *self, figure *drawing, const finding *row,
         svg_text(drawing, (point){corner.x + (size.x / 2), corner.y + (size.y / 2)}, style,
                  svg_text_width(label) <= size.x ? label : failure);
     }
-    if (row->standing.best) {
+    if (row->rank.best) {
         const point low = {corner.x + 1, corner.y + 1};
         const point high = {corner.x + size.x - 1, corner.y + size.y - 1};
         svg_polyline(drawing, (const point[]){low, {high.x, low.y}, high, {low.x, high.y}, low}, 5,
@@ -173,7 +174,7 @@ static void draw_map(heat_map *self, figure *drawing) {
     drawing->height = end.y + 56;
     for (size_t y = 0; y < self->rows; y++) {
         for (size_t x = 0; x < self->columns; x++) {
-            const finding *row = self->cells[(y * self->columns) + x];
+            const comparison_row *row = self->cells[(y * self->columns) + x];
             if (row) {
                 draw_cell(self, drawing, row,
                           (point){self->corner.x + ((double)x * self->cell.x),
@@ -185,8 +186,8 @@ static void draw_map(heat_map *self, figure *drawing) {
     draw_key(self, drawing, end);
 }
 
-static void add_map(figure_list *out, heat_map map, size_t contest, size_t down, size_t across) {
-    const study *subject = map.found->study;
+static void add_map(figure_list *out, heat_map map, size_t group, size_t down, size_t across) {
+    const results *subject = map.found->results;
     map.down = json_array_get(subject->axes, down);
     map.across = json_array_get(subject->axes, across);
     map.rows = axis_length(map.down);
@@ -195,10 +196,10 @@ static void add_map(figure_list *out, heat_map map, size_t contest, size_t down,
         out->count >= MOST_MAPS) {
         return;
     }
-    map.cells = (const finding **)memory_new(map.rows * map.columns, sizeof(void *));
-    const char *arm = fill_cells(&map, contest, down, across);
+    map.cells = (const comparison_row **)memory_new(map.rows * map.columns, sizeof(void *));
+    const char *arm = fill_cells(&map, group, down, across);
     if (arm) {
-        const bool named = subject->contest_count > 1;
+        const bool named = subject->group_count > 1;
         char *title =
             string_printf("%s%s%s by %s and %s", named ? arm : "", named ? ": " : "",
                           map.found->metric.name, axis_name(map.down), axis_name(map.across));
@@ -210,15 +211,15 @@ static void add_map(figure_list *out, heat_map map, size_t contest, size_t down,
     free((void *)map.cells);
 }
 
-void plot_heat_maps(figure_list *out, const findings *found) {
-    const study *subject = found->study;
+void plot_heat_maps(figure_list *out, const comparisons *found) {
+    const results *subject = found->results;
     const size_t axes = subject->random_search ? 0 : json_array_size(subject->axes);
     heat_map map = {found};
     choose_range(&map);
     for (size_t across = 1; across < axes; across++) {
         for (size_t down = 0; down < across; down++) {
-            for (size_t contest = 0; contest < subject->contest_count; contest++) {
-                add_map(out, map, contest, down, across);
+            for (size_t group = 0; group < subject->group_count; group++) {
+                add_map(out, map, group, down, across);
             }
         }
     }

@@ -1,8 +1,8 @@
 /* Figures with a row for each setting or effect: forest plots, and every seed as a dot. */
 #include "base/memory.h"
+#include "render/cells.h"
 #include "render/figures.h"
 #include "render/scale.h"
-#include "render/cells.h"
 
 #include <math.h>
 
@@ -173,7 +173,7 @@ static char *caption_of(const char *words, size_t rows) {
                                  : string_copy(words);
 }
 
-static char *name_with_failures(const finding *found) {
+static char *name_with_failures(const comparison_row *found) {
     const size_t failed = found->sample->failed;
     return failed ? string_printf("%s (%zu failed)", found->setting->label, failed)
                   : string_copy(found->setting->label);
@@ -202,7 +202,7 @@ static char *effect_caption(size_t rows) {
 }
 
 /* The one setting that all are compared with, else NULL. `any` tells whether any row is. */
-static const study_setting *common_reference(const finding_list *list, bool *any) {
+static const results_setting *common_reference(const comparison_list *list, bool *any) {
     size_t versus = NO_SETTING;
     bool agree = true;
     *any = false;
@@ -214,10 +214,10 @@ static const study_setting *common_reference(const finding_list *list, bool *any
             *any = *any || isfinite(compared->difference.value);
         }
     }
-    return agree && versus != NO_SETTING ? &list->analysis.study->settings[versus] : NULL;
+    return agree && versus != NO_SETTING ? &list->analysis.results->settings[versus] : NULL;
 }
 
-static row row_of_difference(const finding *found, metric measure, int decimals) {
+static row row_of_difference(const comparison_row *found, metric measure, int decimals) {
     row shown =
         row_of_effect(found->comparison.difference, found->comparison.p_holm, measure, decimals);
     shown.name = name_with_failures(found);
@@ -232,22 +232,22 @@ static row row_of_difference(const finding *found, metric measure, int decimals)
     return shown;
 }
 
-void plot_differences(figure_list *out, const finding_list *list) {
+void plot_differences(figure_list *out, const comparison_list *list) {
     bool any = false;
-    const study_setting *reference = common_reference(list, &any);
+    const results_setting *reference = common_reference(list, &any);
     if (!any) {
         return;
     }
     const metric measure = list->analysis.metric;
     const bool fresh = list->analysis.stage == STAGE_FRESH;
     const char *versus = reference ? reference->name : "its own baseline";
-    versus = list->analysis.study->has_baseline ? versus : "the best";
+    versus = list->analysis.results->has_baseline ? versus : "the best";
     char *label = metric_label(measure);
     row_plot plot = {.value_heading = "diff",
                      .goal = measure.goal,
                      .detail_heading = "95% interval",
                      .axis_title = string_printf("%s: setting minus %s", label, versus)};
-    const finding **ranked = rank_rows(list);
+    const comparison_row **ranked = rank_rows(list);
     const int decimals = decimals_of_rows(list);
     for (size_t i = 0; i < list->count && i < MOST_ROWS; i++) {
         *ARRAY_PUSH(plot.rows, plot.count) = row_of_difference(ranked[i], measure, decimals);
@@ -260,7 +260,7 @@ void plot_differences(figure_list *out, const finding_list *list) {
     free(label);
 }
 
-void plot_factorial(figure_list *out, const findings *found) {
+void plot_factorial(figure_list *out, const comparisons *found) {
     const effect_list *effects = &found->effects;
     if (effects->count == 0) {
         return;
@@ -283,7 +283,7 @@ void plot_factorial(figure_list *out, const findings *found) {
     free(label);
 }
 
-void plot_seeds(figure_list *out, const finding_list *list) {
+void plot_seeds(figure_list *out, const comparison_list *list) {
     bool any = false;
     for (size_t i = 0; i < list->count; i++) {
         any = any || list->rows[i].sample->summary.n > 0;
@@ -295,7 +295,7 @@ void plot_seeds(figure_list *out, const finding_list *list) {
                      .detail_heading = "n",
                      .axis_title = metric_label(list->analysis.metric),
                      .reference = NAN};
-    const finding **ranked = rank_rows(list);
+    const comparison_row **ranked = rank_rows(list);
     const int decimals = decimals_of_rows(list);
     for (size_t i = 0; i < list->count && i < MOST_ROWS; i++) {
         const stats_summary summary = ranked[i]->sample->summary;

@@ -1,13 +1,13 @@
 /* The metric along each axis of a sweep. */
+#include "analysis/axis.h"
 #include "base/memory.h"
 #include "render/chart.h"
 #include "render/figures.h"
-#include "analysis/axis.h"
 
 #include <math.h>
 
 typedef struct sweep_plot {
-    const findings *found;
+    const comparisons *found;
     size_t along; /* the number of the axis */
     const json_t *axis;
     bool numeric;
@@ -30,10 +30,10 @@ static double position_of(sweep_plot *self, const json_t *value) {
 }
 
 /* The arm, and in a grid the values on the other axes. */
-static char *series_name(const sweep_plot *self, const study_setting *setting) {
-    const study *subject = self->found->study;
+static char *series_name(const sweep_plot *self, const results_setting *setting) {
+    const results *subject = self->found->results;
     text name = {0};
-    text_add(&name, subject->contest_count > 1 ? setting->arm : "");
+    text_add(&name, subject->group_count > 1 ? setting->arm : "");
     for (size_t i = 0; i < json_array_size(subject->axes) && !subject->random_search; i++) {
         const json_t *other = json_array_get(subject->axes, i);
         if (i != self->along) {
@@ -45,7 +45,7 @@ static char *series_name(const sweep_plot *self, const study_setting *setting) {
     return text_take(&name);
 }
 
-static void add_row(sweep_plot *self, const finding *row) {
+static void add_row(sweep_plot *self, const comparison_row *row) {
     const double x = position_of(self, json_array_get(row->setting->point, self->along));
     self->has_gaps |= !isnan(x) && row->sample->summary.n == 0;
     if (isnan(x) || row->sample->summary.n == 0) {
@@ -61,7 +61,7 @@ static void add_row(sweep_plot *self, const finding *row) {
     }
     series *line = &self->drawn.lines[number];
     *ARRAY_PUSH(line->marks, line->count) =
-        (mark){x, stats_mean(row->sample->summary), row->setting->label, row->standing.best};
+        (mark){x, stats_mean(row->sample->summary), row->setting->label, row->rank.best};
     free(name);
 }
 
@@ -101,7 +101,7 @@ static bool suits_log_scale(const json_t *axis) {
                 fabs(median - ((range.low + range.high) / 2)));
 }
 
-static bool is_numeric(const findings *found, size_t along) {
+static bool is_numeric(const comparisons *found, size_t along) {
     for (size_t i = 0; i < found->main.count; i++) {
         const json_t *value = json_array_get(found->main.rows[i].setting->point, along);
         if (value && !json_is_number(value)) {
@@ -131,11 +131,12 @@ static void draw(sweep_plot *self, figure_list *out) {
     free(positions);
 }
 
-void plot_sweep_curves(figure_list *out, const findings *found) {
-    const study *subject = found->study;
+void plot_sweep_curves(figure_list *out, const comparisons *found) {
+    const results *subject = found->results;
     char *label = metric_label(found->metric);
     /* In the plan's order, so that an arm has one colour in every figure. */
-    const finding **planned = (const finding **)memory_new(subject->setting_count, sizeof(void *));
+    const comparison_row **planned =
+        (const comparison_row **)memory_new(subject->setting_count, sizeof(void *));
     for (size_t i = 0; i < found->main.count; i++) {
         planned[found->main.rows[i].setting - subject->settings] = &found->main.rows[i];
     }

@@ -112,16 +112,17 @@ static void draw(figure *drawing, const series *all, metric measure, const char 
     free(label);
 }
 
-void plot_time(figure_list *out, const findings *found) {
-    const char *clock = timing_metric(found->study);
-    if (!clock || string_equal(clock, found->metric.name) || found->study->devices.count == 0) {
+void plot_time(figure_list *out, const comparisons *found) {
+    const char *clock = timing_metric(found->results);
+    if (!clock || string_equal(clock, found->metric.name) || found->results->devices.count == 0) {
         return;
     }
     const char *device =
-        found->metric.device ? found->metric.device : found->study->devices.items[0];
+        found->metric.device ? found->metric.device : found->results->devices.items[0];
     series all = {0};
     bool shared = false;
-    for (const finding *row = found->main.rows; row < found->main.rows + found->main.count; row++) {
+    for (const comparison_row *row = found->main.rows; row < found->main.rows + found->main.count;
+         row++) {
         const timing taken = timing_median(row->setting->trials[STAGE_MAIN], clock, device);
         if (isfinite(taken.seconds) && isfinite(row->sample->summary.mean)) {
             *ARRAY_PUSH(all.marks, all.count) =

@@ -34,7 +34,7 @@ static bool wants(const printer *self, table_part part) {
     return self->request->part == part || self->request->part == PART_ALL;
 }
 
-static void print_winners(printer *self, const findings *found) {
+static void print_winners(printer *self, const comparisons *found) {
     for (size_t i = 0; i < found->main.count; i++) {
         if (winner_needs_values(found, &found->main.rows[i])) {
             (void)fputc('\n', self->out);
@@ -43,21 +43,21 @@ static void print_winners(printer *self, const findings *found) {
     }
 }
 
-static void print_axes(printer *self, const findings *found) {
+static void print_axes(printer *self, const comparisons *found) {
     const bool asked = self->request->part == PART_AXES;
-    if (!asked && !found->study->random_search) {
+    if (!asked && !found->results->random_search) {
         return;
     }
-    worth_list fits = worth_estimate(found);
+    axis_effects fits = axis_effects_estimate(found);
     for (size_t i = 0; i < fits.count; i++) {
-        if (asked || worth_tells_anything(&fits.items[i])) {
+        if (asked || axis_effects_tell_anything(&fits.items[i])) {
             print_grid(self, view_axes(found, &fits.items[i]));
         }
     }
-    worth_free(&fits);
+    axis_effects_free(&fits);
 }
 
-static void print_grids(printer *self, const findings *found, bool first_metric) {
+static void print_grids(printer *self, const comparisons *found, bool first_metric) {
     const bool bars = self->request->format == GRID_TEXT;
     if (wants(self, PART_SETTINGS)) {
         print_grid(self, view_settings(found, &found->main, bars));
@@ -66,7 +66,7 @@ static void print_grids(printer *self, const findings *found, bool first_metric)
     if (wants(self, PART_AXES)) {
         print_axes(self, found);
     }
-    for (size_t i = 0; wants(self, PART_MATRIX) && i < found->study->contest_count; i++) {
+    for (size_t i = 0; wants(self, PART_MATRIX) && i < found->results->group_count; i++) {
         print_grid(self, view_matrix(found, i));
     }
     if (wants(self, PART_EFFECTS)) {
@@ -89,10 +89,10 @@ static const char *csv_table(table_part part) {
     return part <= PART_SETTINGS ? "rows" : table_part_names[part];
 }
 
-static void add_data(printer *self, const findings *found) {
-    json_t *object = data_of_findings(found);
+static void add_data(printer *self, const comparisons *found) {
+    json_t *object = json_output_comparisons(found);
     if (self->request->format == GRID_JSON || self->request->part == PART_AXES) {
-        data_add_axes(object, found);
+        json_output_add_axes(object, found);
     }
     (void)json_array_append_new(self->data, object);
 }
@@ -101,7 +101,7 @@ static void print_data(printer *self) {
     if (self->request->format == GRID_CSV) {
         const char *table = csv_table(self->request->part);
         self->printed = json_array_size(json_object_get(json_array_get(self->data, 0), table));
-        data_print_csv(self->out, self->data, table);
+        json_output_print_csv(self->out, self->data, table);
         return;
     }
     const json_t *shown =
@@ -136,7 +136,7 @@ static const char *find_device(const strings *devices, const char *name) {
     return matches == 1 ? found : NULL;
 }
 
-ablate_status print_check_request(const study *subject, const print_request *request,
+ablate_status print_check_request(const results *subject, const print_request *request,
                                   ablate_error *error) {
     const strings *known = &subject->metric_names;
     for (size_t i = 0; i < request->metrics.count && known->count > 0; i++) {
@@ -150,7 +150,7 @@ ablate_status print_check_request(const study *subject, const print_request *req
     return ABLATE_OK;
 }
 
-findings print_findings(const study *subject, const print_request *request, size_t index) {
+comparisons print_comparisons(const results *subject, const print_request *request, size_t index) {
     const char *headline = metric_headline(subject);
     metric measure =
         metric_of(subject, request->metrics.count ? request->metrics.items[index] : headline);
@@ -165,19 +165,19 @@ findings print_findings(const study *subject, const print_request *request, size
     if (measure.device && request->device) {
         measure.device = find_device(&subject->devices, request->device);
     }
-    return findings_new(subject, measure, target);
+    return comparisons_new(subject, measure, target);
 }
 
-static size_t rows_to_show(const study *subject, const print_request *request) {
+static size_t rows_to_show(const results *subject, const print_request *request) {
     size_t points = 0;
     for (size_t i = 0; i < subject->setting_count; i++) {
-        points += subject->settings[i].point && subject->settings[i].contest == 0;
+        points += subject->settings[i].point && subject->settings[i].group == 0;
     }
     const bool is_long = subject->random_search && points > LABEL_MOST_LISTED;
     return request->rows || !is_long ? request->rows : LABEL_ROWS;
 }
 
-ablate_status print_tables(FILE *out, const study *subject, const print_request *request,
+ablate_status print_tables(FILE *out, const results *subject, const print_request *request,
                            ablate_error *error) {
     if (print_check_request(subject, request, error)) {
         return ABLATE_BAD_INPUT;
@@ -186,14 +186,14 @@ ablate_status print_tables(FILE *out, const study *subject, const print_request 
         request->format == GRID_JSON || (request->format == GRID_CSV && csv_table(request->part));
     printer self = {out, request, .data = as_data ? json_array() : NULL};
     for (size_t i = 0; i == 0 || i < request->metrics.count; i++) {
-        findings found = print_findings(subject, request, i);
+        comparisons found = print_comparisons(subject, request, i);
         if (as_data) {
             add_data(&self, &found);
         } else {
             found.most_rows = rows_to_show(subject, request);
             print_grids(&self, &found, i == 0);
         }
-        findings_free(&found);
+        comparisons_free(&found);
     }
     if (as_data) {
         print_data(&self);

@@ -1,4 +1,4 @@
-/* Prints the tables of a study. */
+/* Prints the tables of the results. */
 #ifndef ABLATE_RENDER_PRINT_H
 #define ABLATE_RENDER_PRINT_H
 
@@ -40,13 +40,13 @@ static inline bool print_is_data(grid_format format) {
 }
 
 /* Refuses a metric or a device that no trial has. */
-ablate_status print_check_request(const study *subject, const print_request *request,
+ablate_status print_check_request(const results *subject, const print_request *request,
                                   ablate_error *error);
 /* What the tables say of the request's metric number `index`, or of the headline if it has none. */
-findings print_findings(const study *subject, const print_request *request, size_t index);
+comparisons print_comparisons(const results *subject, const print_request *request, size_t index);
 
 /* Bad input is refused before anything is printed. */
-ablate_status print_tables(FILE *out, const study *subject, const print_request *request,
+ablate_status print_tables(FILE *out, const results *subject, const print_request *request,
                            ablate_error *error);
 
 #endif

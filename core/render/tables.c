@@ -1,40 +1,40 @@
 #include "render/tables.h"
 
-#include "base/memory.h"
-#include "analysis/energies.h"
 #include "analysis/comparisons.h"
+#include "analysis/energies.h"
+#include "base/memory.h"
 #include "render/print.h"
 
 #include <math.h>
 
 ablate_status tables_print_plan(FILE *out, const char *folder, const records_store *store,
                                 const json_t *plan, grid_format format, ablate_error *error) {
-    study *subject = study_new(plan, store);
+    results *subject = results_new(plan, store);
     energies_read(subject, folder);
     if (print_is_data(format)) {
-        study_drop_labels(subject);
+        results_drop_labels(subject);
     }
     const ablate_status status = print_tables(out, subject, &(print_request){format}, error);
-    study_free(subject);
+    results_free(subject);
     return status;
 }
 
 void tables_choose_finalists(bool *chosen, const records_store *store, const json_t *plan) {
-    study *subject = study_new(plan, store);
+    results *subject = results_new(plan, store);
     selection_finalists(chosen, subject);
-    study_free(subject);
+    results_free(subject);
 }
 
 void tables_find_imprecise(bool *wanted, const records_store *store, const json_t *plan,
                            const seed_list *seeds, double target_se) {
-    study *subject = study_new(plan, store);
-    study_keep_seeds(subject, seeds);
-    findings found = findings_new(subject, metric_of(subject, metric_headline(subject)), NAN);
+    results *subject = results_new(plan, store);
+    results_keep_seeds(subject, seeds);
+    comparisons found = comparisons_new(subject, metric_of(subject, metric_headline(subject)), NAN);
     for (size_t i = 0; i < subject->setting_count; i++) {
         wanted[i] = false;
     }
     for (size_t i = 0; i < found.main.count; i++) {
-        const finding *row = &found.main.rows[i];
+        const comparison_row *row = &found.main.rows[i];
         const size_t own = (size_t)(row->setting - subject->settings);
         /* A lone setting has no difference, so the target is for its mean. */
         const bool lone = found.main.count == 1;
@@ -46,6 +46,6 @@ void tables_find_imprecise(bool *wanted, const records_store *store, const json_
             wanted[own] = wanted[other] = true;
         }
     }
-    findings_free(&found);
-    study_free(subject);
+    comparisons_free(&found);
+    results_free(subject);
 }

@@ -10,7 +10,7 @@ enum { LONGEST_AXIS_NAME = 40 };
 
 #define NOTE(notes, ...) strings_adopt(notes, string_printf(__VA_ARGS__))
 
-static void note_fit(strings *notes, const study *subject, const worth_table *fit) {
+static void note_fit(strings *notes, const results *subject, const axis_effect_table *fit) {
     if (subject->conditions.count) {
         char *conditions = strings_join(&subject->conditions, " and ");
         NOTE(notes, "Only points with %s count.", conditions);
@@ -24,7 +24,7 @@ static void note_fit(strings *notes, const study *subject, const worth_table *fi
                 "values, and the best values need not be best together.");
 }
 
-static void note_rows(strings *notes, const worth_table *fit) {
+static void note_rows(strings *notes, const axis_effect_table *fit) {
     bool binned = false;
     bool gaps = false;
     for (size_t i = 0; i < fit->levels.count; i++) {
@@ -34,27 +34,27 @@ static void note_rows(strings *notes, const worth_table *fit) {
     if (binned) {
         NOTE(notes, "A..B: an axis with many values is cut at its quartiles.");
     }
-    if (fit->levels.count > WORTH_MOST_LEVELS) {
+    if (fit->levels.count > AXIS_EFFECTS_MOST_LEVELS) {
         NOTE(notes, "No fit was made: the axes have over %d values in all. --where takes fewer.",
-             WORTH_MOST_LEVELS);
+             AXIS_EFFECTS_MOST_LEVELS);
     } else if (gaps) {
         NOTE(notes, "Blank: too few points, no variance, or a value that cannot be told apart from "
                     "other axes.");
     }
 }
 
-static void note_failures(strings *notes, const worth_table *fit) {
+static void note_failures(strings *notes, const axis_effect_table *fit) {
     size_t worst = 0;
     double worst_share = 0;
     for (size_t i = 0; i < fit->levels.count; i++) {
-        const worth *row = &fit->rows[i];
+        const axis_effect *row = &fit->rows[i];
         const double share = (double)row->failed / (double)(row->failed + row->trials);
         if (share > worst_share) {
             worst = i;
             worst_share = share;
         }
     }
-    const worth *row = &fit->rows[worst];
+    const axis_effect *row = &fit->rows[worst];
     NOTE(
         notes,
         "Left out: %zu failed trial%s, which may flatter the values that they fell on. The largest "
@@ -63,11 +63,11 @@ static void note_failures(strings *notes, const worth_table *fit) {
         fit->levels.items[worst].label, row->failed, row->failed + row->trials);
 }
 
-strings view_axes_notes(const findings *found, const worth_table *fit) {
+strings view_axes_notes(const comparisons *found, const axis_effect_table *fit) {
     const char *device = found->timed_device;
-    const char *time_metric = timing_metric(found->study);
+    const char *time_metric = timing_metric(found->results);
     strings notes = {0};
-    note_fit(&notes, found->study, fit);
+    note_fit(&notes, found->results, fit);
     note_rows(&notes, fit);
     if (fit->failed) {
         note_failures(&notes, fit);
@@ -85,7 +85,7 @@ strings view_axes_notes(const findings *found, const worth_table *fit) {
     return notes;
 }
 
-static int decimals_of_worth(const worth_table *fit) {
+static int decimals_of_axis_effects(const axis_effect_table *fit) {
     double *errors = memory_new(fit->levels.count, sizeof *errors);
     double magnitude = 0;
     for (size_t i = 0; i < fit->levels.count; i++) {
@@ -107,9 +107,9 @@ static void cell_axis(grid *table, const char *name) {
     }
 }
 
-static void add_row(grid *table, const worth_table *fit, size_t index, int decimals) {
+static void add_row(grid *table, const axis_effect_table *fit, size_t index, int decimals) {
     const level *value = &fit->levels.items[index];
-    const worth *row = &fit->rows[index];
+    const axis_effect *row = &fit->rows[index];
     cell_axis(table, value->first == index ? value->axis : "");
     grid_name(table, value->label);
     cell_count(table, row->trials);
@@ -130,7 +130,7 @@ static void add_row(grid *table, const worth_table *fit, size_t index, int decim
     }
 }
 
-grid *view_axes(const findings *found, const worth_table *fit) {
+grid *view_axes(const comparisons *found, const axis_effect_table *fit) {
     char *described = describe_metric(found->metric);
     char *title = string_printf("What each value is worth%s%s: %s", fit->arm ? " in " : "",
                                 fit->arm ? fit->arm : "", described);
@@ -147,7 +147,7 @@ grid *view_axes(const findings *found, const worth_table *fit) {
     if (fit->timed_points) {
         grid_column(table, "time", GRID_RIGHT);
     }
-    const int decimals = decimals_of_worth(fit);
+    const int decimals = decimals_of_axis_effects(fit);
     for (size_t i = 0; i < fit->levels.count; i++) {
         add_row(table, fit, i, decimals);
     }

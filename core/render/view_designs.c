@@ -15,7 +15,7 @@ static grid *titled_grid(const char *subject, metric measure) {
     return table;
 }
 
-grid *view_effects(const findings *found) {
+grid *view_effects(const comparisons *found) {
     const effect_list *effects = &found->effects;
     if (effects->count == 0) {
         return NULL;
@@ -43,7 +43,7 @@ grid *view_effects(const findings *found) {
     grid_note(
         table,
         "t test over the seeds that ended well in every setting. The intervals are not adjusted.");
-    if (json_array_size(json_object_get(found->study->plan, "factors")) >
+    if (json_array_size(json_object_get(found->results->plan, "factors")) >
         EFFECTS_ALL_ORDERS_UP_TO) {
         grid_note(table, "Interactions of three or more toggles are not shown.");
     }
@@ -60,27 +60,28 @@ static int decimals_of_candidates(const rule_outcome *rule) {
     return decimals;
 }
 
-static void add_candidate(grid *table, const findings *found, const candidate *row, int decimals) {
-    const sample *results = &found->rule->bounded.samples[row->setting];
+static void add_candidate(grid *table, const comparisons *found, const candidate *row,
+                          int decimals) {
+    const sample *observed = &found->rule->bounded.samples[row->setting];
     const bool picked = row->setting == found->rule->pick;
     const double cost = row->cost == floor(row->cost) ? row->cost : number_round(row->cost, 4);
-    grid_name(table, found->study->settings[row->setting].label);
+    grid_name(table, found->results->settings[row->setting].label);
     if (picked) {
         grid_emphasize(table);
     }
     grid_number(table, row->cost, "%s", number_print(cost).string);
-    cell_count(table, results->summary.n);
-    cell_value(table, results->summary.mean, decimals);
-    cell_value(table, stats_mean(results->summary).se, decimals);
+    cell_count(table, observed->summary.n);
+    cell_value(table, observed->summary.mean, decimals);
+    cell_value(table, stats_mean(observed->summary).se, decimals);
     if (row->meets) {
         grid_text(table, picked ? "yes, selected" : "yes");
     } else {
-        grid_text(table, results->failed ? "no, it failed" : "no");
+        grid_text(table, observed->failed ? "no, it failed" : "no");
     }
 }
 
 /* A long list is cut to the candidates around the pick. */
-static void add_candidates(grid *table, const findings *found) {
+static void add_candidates(grid *table, const comparisons *found) {
     const rule_outcome *rule = found->rule;
     const size_t all = rule->candidate_count;
     const size_t count = found->most_rows && found->most_rows < all ? found->most_rows : all;
@@ -99,7 +100,7 @@ static void add_candidates(grid *table, const findings *found) {
     }
 }
 
-grid *view_selection(const findings *found) {
+grid *view_selection(const comparisons *found) {
     const rule_outcome *rule = found->rule;
     if (!rule) {
         return NULL;
@@ -128,15 +129,16 @@ grid *view_selection(const findings *found) {
     return table;
 }
 
-static void add_untuned(grid *table, const finding *untuned, int decimals) {
+static void add_untuned(grid *table, const comparison_row *untuned, int decimals) {
     const stats_estimate loss = untuned->comparison.difference;
     cell_value(table, untuned->sample->summary.mean, decimals);
     grid_number(table, loss.value, "%s%s%s", show_difference(loss.value, decimals).string,
                 isnan(loss.se) ? "" : " \u00b1 ", show_value(loss.se, decimals).string);
 }
 
-static void add_arm(grid *table, const findings *found, const finding *untuned, int decimals) {
-    const finding *tuned = findings_of_arm(found, untuned->setting->arm, false);
+static void add_arm(grid *table, const comparisons *found, const comparison_row *untuned,
+                    int decimals) {
+    const comparison_row *tuned = comparisons_of_arm(found, untuned->setting->arm, false);
     grid_name(table, untuned->setting->name);
     grid_text(table, "%s", tuned ? tuned->setting->point_label : "none");
     cell_count(table, tuned ? tuned->sample->summary.n : 0);
@@ -147,10 +149,10 @@ static void add_arm(grid *table, const findings *found, const finding *untuned, 
     add_untuned(table, untuned, decimals);
 }
 
-static void note_retuning(grid *table, const findings *found) {
+static void note_retuning(grid *table, const comparisons *found) {
     grid_note(table, "retuned: at the arm's own best point, chosen on other seeds%s%s.",
-              member_text(found->study->select, "by") ? " by " : "",
-              member_text(found->study->select, "by") ? found->by.name : "");
+              member_text(found->results->select, "by") ? " by " : "",
+              member_text(found->results->select, "by") ? found->by.name : "");
     grid_note(table, "diff: minus the first arm, tuned alike; paired t test; \u00b1 one se. The "
                      "intervals are not adjusted.");
     strings notes = {0};
@@ -161,8 +163,8 @@ static void note_retuning(grid *table, const findings *found) {
     strings_free(&notes);
 }
 
-grid *view_retuned(const findings *found) {
-    if (!found->study->retuned) {
+grid *view_retuned(const comparisons *found) {
+    if (!found->results->retuned) {
         return NULL;
     }
     grid *table = titled_grid("Retuned, on fresh seeds", found->metric);

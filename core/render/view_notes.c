@@ -14,13 +14,13 @@ typedef struct tally {
     size_t versus; /* of all the comparisons, or NO_SETTING if they differ */
 } tally;
 
-static tally count_rows(const finding_list *list) {
+static tally count_rows(const comparison_list *list) {
     tally counts = {.versus = NO_SETTING};
     for (size_t i = 0; i < list->count; i++) {
-        const finding *row = &list->rows[i];
+        const comparison_row *row = &list->rows[i];
         const comparison *compared = &row->comparison;
-        counts.best += row->standing.best;
-        counts.ties += row->standing.tie;
+        counts.best += row->rank.best;
+        counts.ties += row->rank.tie;
         if (compared->versus == NO_SETTING) {
             continue;
         }
@@ -38,7 +38,7 @@ static tally count_rows(const finding_list *list) {
     return counts;
 }
 
-static const char *name_reference(const study *subject, tally counts) {
+static const char *name_reference(const results *subject, tally counts) {
     if (!subject->has_baseline) {
         return counts.best ? "the best" : "the best of those that fail least";
     }
@@ -48,7 +48,7 @@ static const char *name_reference(const study *subject, tally counts) {
     return "its own baseline";
 }
 
-static void note_test(strings *notes, const study *subject, tally counts) {
+static void note_test(strings *notes, const results *subject, tally counts) {
     if (counts.paired + counts.unpaired == 0) {
         return;
     }
@@ -62,7 +62,7 @@ static void note_test(strings *notes, const study *subject, tally counts) {
     strings_adopt(notes, text_take(&note));
 }
 
-static void note_doubts(strings *notes, const finding_list *list, tally counts) {
+static void note_doubts(strings *notes, const comparison_list *list, tally counts) {
     double *detectable = memory_new(list->count, sizeof *detectable);
     size_t count = 0;
     for (size_t i = 0; i < list->count; i++) {
@@ -85,8 +85,8 @@ static void note_doubts(strings *notes, const finding_list *list, tally counts) 
     }
 }
 
-static void note_winners(strings *notes, const findings *found, tally counts) {
-    const strings *reported = &found->study->metric_names;
+static void note_winners(strings *notes, const comparisons *found, tally counts) {
+    const strings *reported = &found->results->metric_names;
     if (reported->count && !strings_contain(reported, found->by.name) &&
         !string_equal(found->by.name, found->metric.name)) {
         NOTE(notes, "No trial reported %s, which is to pick the best.", found->by.name);
@@ -94,9 +94,9 @@ static void note_winners(strings *notes, const findings *found, tally counts) {
     if (!counts.best) {
         return;
     }
-    const bool confirmed = found->study->fresh_seeds.count > 0 && !found->rule;
+    const bool confirmed = found->results->fresh_seeds.count > 0 && !found->rule;
     NOTE(notes, "best: the %s mean %s%s, %s.%s", found->by.goal == GOAL_MIN ? "lowest" : "highest",
-         found->by.name, found->study->reference ? " of its arm" : "",
+         found->by.name, found->results->reference ? " of its arm" : "",
          confirmed ? "rerun on fresh seeds" : "flattered by being picked",
          counts.ties ? " tie: not resolved from it." : "");
     if (found->by.goal == GOAL_UNKNOWN) {
@@ -104,8 +104,8 @@ static void note_winners(strings *notes, const findings *found, tally counts) {
     }
     strings edges = {0};
     for (size_t i = 0; i < found->main.count; i++) {
-        if (found->main.rows[i].standing.edge) {
-            selection_list_edges(&edges, found->study, found->main.rows[i].setting);
+        if (found->main.rows[i].rank.edge) {
+            selection_list_edges(&edges, found->results, found->main.rows[i].setting);
         }
     }
     if (edges.count) {
@@ -116,37 +116,37 @@ static void note_winners(strings *notes, const findings *found, tally counts) {
     strings_free(&edges);
 }
 
-static double worst_value(const finding_list *list) {
+static double worst_value(const comparison_list *list) {
     double worst = NAN;
     for (size_t i = 0; i < list->count; i++) {
-        const sample *results = list->rows[i].sample;
-        for (size_t j = 0; j < results->summary.n; j++) {
+        const sample *observed = list->rows[i].sample;
+        for (size_t j = 0; j < observed->summary.n; j++) {
             worst =
-                (list->analysis.metric.goal == GOAL_MIN ? fmax : fmin)(worst, results->values[j]);
+                (list->analysis.metric.goal == GOAL_MIN ? fmax : fmin)(worst, observed->values[j]);
         }
     }
     return worst;
 }
 
-static char *describe_failures(const finding *row, double worst, int decimals) {
-    const sample *results = row->sample;
+static char *describe_failures(const comparison_row *row, double worst, int decimals) {
+    const sample *observed = row->sample;
     text note = {0};
     const char *separator = ": ";
     text_add(&note, row->setting->label);
     for (int status = 0; status < TRIAL_STATUS_COUNT; status++) {
-        if (results->failures[status]) {
-            text_printf(&note, "%s%zu %s", separator, results->failures[status],
+        if (observed->failures[status]) {
+            text_printf(&note, "%s%zu %s", separator, observed->failures[status],
                         status == TRIAL_TIMEOUT ? "timed out" : trial_status_name(status));
             separator = ", ";
         }
     }
-    if (results->cause) {
-        text_printf(&note, " (%s)", results->cause);
+    if (observed->cause) {
+        text_printf(&note, " (%s)", observed->cause);
     }
-    if (results->summary.n > 0) {
+    if (observed->summary.n > 0) {
         const double share =
-            (double)results->failed / (double)(results->failed + results->summary.n);
-        const double mean = ((1 - share) * results->summary.mean) + (share * worst);
+            (double)observed->failed / (double)(observed->failed + observed->summary.n);
+        const double mean = ((1 - share) * observed->summary.mean) + (share * worst);
         text_printf(&note, "; scoring failures as the worst trial, its mean is %s",
                     show_value(mean, decimals).string);
     }
@@ -154,19 +154,19 @@ static char *describe_failures(const finding *row, double worst, int decimals) {
     return text_take(&note);
 }
 
-static void note_lacking(strings *notes, const analysis *results, size_t lacking) {
-    const strings *names = &results->study->metric_names;
-    if (strings_contain(names, results->metric.name) || names->count == 0) {
+static void note_lacking(strings *notes, const analysis *observed, size_t lacking) {
+    const strings *names = &observed->results->metric_names;
+    if (strings_contain(names, observed->metric.name) || names->count == 0) {
         NOTE(notes, "Left out: %zu ok trial%s without this metric.", lacking,
              lacking > 1 ? "s" : "");
     } else {
         char *known = strings_join(names, ", ");
-        NOTE(notes, "No trial reported %s. They have: %s.", results->metric.name, known);
+        NOTE(notes, "No trial reported %s. They have: %s.", observed->metric.name, known);
         free(known);
     }
 }
 
-void view_failure_notes(strings *notes, const finding_list *list) {
+void view_failure_notes(strings *notes, const comparison_list *list) {
     const double worst = worst_value(list);
     const int decimals = decimals_of_rows(list);
     size_t failing = 0;
@@ -186,7 +186,7 @@ void view_failure_notes(strings *notes, const finding_list *list) {
     }
 }
 
-void view_device_notes(strings *notes, const finding_list *list) {
+void view_device_notes(strings *notes, const comparison_list *list) {
     const metric measure = list->analysis.metric;
     if (measure.device) {
         NOTE(notes, "Only trials on %s count, as times differ by device; --device picks another.",
@@ -203,21 +203,21 @@ void view_device_notes(strings *notes, const finding_list *list) {
     }
 }
 
-static void note_confirmed_rule(strings *notes, const findings *found) {
+static void note_confirmed_rule(strings *notes, const comparisons *found) {
     const rule_outcome *rule = found->rule;
-    analysis again = analysis_new(found->study, rule->bounded.metric, STAGE_FRESH);
-    const sample *results = &again.samples[rule->pick];
-    if (!sample_is_empty(results)) {
+    analysis again = analysis_new(found->results, rule->bounded.metric, STAGE_FRESH);
+    const sample *observed = &again.samples[rule->pick];
+    if (!sample_is_empty(observed)) {
         NOTE(notes, "On these seeds %s %s the selection rule.",
-             found->study->settings[rule->pick].label,
-             rule_is_met(rule, results) ? "still meets" : "does not meet");
+             found->results->settings[rule->pick].label,
+             rule_is_met(rule, observed) ? "still meets" : "does not meet");
     }
     analysis_free(&again);
 }
 
-static void note_stage(strings *notes, const findings *found, study_stage stage) {
+static void note_stage(strings *notes, const comparisons *found, results_stage stage) {
     if (stage == STAGE_MAIN) {
-        const size_t pending = study_pending_trials(found->study);
+        const size_t pending = results_pending_trials(found->results);
         if (pending) {
             NOTE(notes, "Incomplete: %zu planned trial%s no result.", pending,
                  pending > 1 ? "s have" : " has");
@@ -230,11 +230,11 @@ static void note_stage(strings *notes, const findings *found, study_stage stage)
     }
 }
 
-strings view_notes(const findings *found, const finding_list *list) {
+strings view_notes(const comparisons *found, const comparison_list *list) {
     const tally counts = count_rows(list);
     strings notes = {0};
     note_stage(&notes, found, list->analysis.stage);
-    note_test(&notes, found->study, counts);
+    note_test(&notes, found->results, counts);
     note_winners(&notes, found, counts);
     note_doubts(&notes, list, counts);
     if (!isnan(found->target)) {

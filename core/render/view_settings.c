@@ -13,7 +13,7 @@ enum { MOST_TIME_COLUMNS = 4 };
 /* Which of the optional columns a table has. */
 typedef struct columns {
     int decimals;
-    bool failures, comparisons, broken_pairs, remarks;
+    bool failures, differences, broken_pairs, remarks;
     bar_scale bars;
     const char *time_metric;
     size_t devices; /* a column of times for each; 0 without times */
@@ -26,12 +26,12 @@ static void add_remark(text *remarks, const char *remark) {
     text_printf(remarks, "%s%s", remarks->length ? ", " : "", remark);
 }
 
-static void remark_on_comparison(text *remarks, const finding *row, bool against_best) {
+static void remark_on_comparison(text *remarks, const comparison_row *row, bool against_best) {
     const comparison *compared = &row->comparison;
     if (compared->identical) {
         add_remark(remarks, "identical");
     } else if (comparison_unresolved(compared)) {
-        if (!(against_best && row->standing.tie)) {
+        if (!(against_best && row->rank.tie)) {
             add_remark(remarks, "unresolved");
         }
         const double needed = compared->seeds_needed;
@@ -43,25 +43,25 @@ static void remark_on_comparison(text *remarks, const finding *row, bool against
     }
 }
 
-static char *remarks_on(const findings *found, const finding *row) {
+static char *remarks_on(const comparisons *found, const comparison_row *row) {
     text remarks = {0};
-    if (row->standing.best) {
-        add_remark(&remarks, row->standing.edge ? "best, edge" : "best");
+    if (row->rank.best) {
+        add_remark(&remarks, row->rank.edge ? "best, edge" : "best");
     }
-    if (row->standing.tie) {
+    if (row->rank.tie) {
         add_remark(&remarks, "tie");
     }
-    remark_on_comparison(&remarks, row, !found->study->has_baseline);
+    remark_on_comparison(&remarks, row, !found->results->has_baseline);
     return text_take(&remarks);
 }
 
-static void measure_times(columns *shown, const finding_list *list) {
-    const strings *devices = &list->analysis.study->devices;
+static void measure_times(columns *shown, const comparison_list *list) {
+    const strings *devices = &list->analysis.results->devices;
     shown->devices = devices->count < MOST_TIME_COLUMNS ? devices->count : MOST_TIME_COLUMNS;
     shown->times = memory_new(list->count * shown->devices, sizeof(timing));
     double shortest = INFINITY;
     for (size_t i = 0; i < list->count * shown->devices; i++) {
-        const study_setting *setting = list->rows[i / shown->devices].setting;
+        const results_setting *setting = list->rows[i / shown->devices].setting;
         shown->times[i] = timing_median(setting->trials[list->analysis.stage], shown->time_metric,
                                         devices->items[i % shown->devices]);
         shown->shared_times |= shown->times[i].shared;
@@ -71,15 +71,15 @@ static void measure_times(columns *shown, const finding_list *list) {
     shown->time_decimals = (int)fmin(fmax(decimals_for(NULL, 0, shortest) - 1, 0), 3);
 }
 
-static columns choose_columns(const findings *found, const finding_list *list) {
+static columns choose_columns(const comparisons *found, const comparison_list *list) {
     columns shown = {.decimals = decimals_of_rows(list),
-                     .time_metric = timing_metric(found->study)};
+                     .time_metric = timing_metric(found->results)};
     for (size_t i = 0; i < list->count; i++) {
-        const finding *row = &list->rows[i];
+        const comparison_row *row = &list->rows[i];
         const bool compared = row->comparison.versus != NO_SETTING;
         char *remarks = remarks_on(found, row);
         shown.failures |= row->sample->failed > 0;
-        shown.comparisons |= compared;
+        shown.differences |= compared;
         shown.broken_pairs |= compared && row->comparison.paired &&
                               row->comparison.pair_count < row->sample->summary.n;
         shown.remarks |= *remarks != '\0';
@@ -91,7 +91,7 @@ static columns choose_columns(const findings *found, const finding_list *list) {
     return shown;
 }
 
-static void add_headings(grid *table, const findings *found, const columns *shown) {
+static void add_headings(grid *table, const comparisons *found, const columns *shown) {
     grid_column(table, "setting", GRID_LEFT);
     grid_column(table, "n", GRID_RIGHT);
     if (shown->failures) {
@@ -102,7 +102,7 @@ static void add_headings(grid *table, const findings *found, const columns *show
     if (shown->broken_pairs) {
         grid_column(table, "pairs", GRID_RIGHT);
     }
-    if (shown->comparisons) {
+    if (shown->differences) {
         columns_of_estimate(table, "diff");
     }
     if (shown->bars.per_cell > 0) {
@@ -135,29 +135,29 @@ static void add_times(grid *table, const columns *shown, size_t row) {
     }
 }
 
-static const char *verdict_on_target(const finding *row) {
+static const char *verdict_on_target(const comparison_row *row) {
     if (row->target_met) {
         return "yes";
     }
     return sample_is_empty(row->sample) ? "" : "no";
 }
 
-static void add_row(grid *table, const findings *found, const columns *shown, const finding *row,
-                    size_t index) {
+static void add_row(grid *table, const comparisons *found, const columns *shown,
+                    const comparison_row *row, size_t index) {
     grid_name(table, row->setting->label);
     cell_count(table, row->sample->summary.n);
     if (shown->failures) {
         cell_count(table, row->sample->failed);
     }
     cell_value(table, row->sample->summary.mean, shown->decimals);
-    if (row->standing.best) {
+    if (row->rank.best) {
         grid_emphasize(table);
     }
     cell_value(table, row->sample->summary.sd, shown->decimals);
     if (shown->broken_pairs) {
         cell_value(table, row->comparison.paired ? (double)row->comparison.pair_count : NAN, 0);
     }
-    if (shown->comparisons) {
+    if (shown->differences) {
         cells_of_estimate(table, row->comparison.difference, row->comparison.p_holm,
                           shown->decimals);
     }
@@ -179,8 +179,8 @@ static void add_row(grid *table, const findings *found, const columns *shown, co
     }
 }
 
-static char *title_of(const findings *found, const finding_list *list) {
-    const char *name = member_text(found->study->plan, "name");
+static char *title_of(const comparisons *found, const comparison_list *list) {
+    const char *name = member_text(found->results->plan, "name");
     char *described = describe_metric(found->metric);
     char *title = NULL;
     if (list->analysis.stage == STAGE_FRESH) {
@@ -211,21 +211,21 @@ static void note_times(grid *table, const strings *devices, const columns *shown
     text_free(&where);
 }
 
-static void note_omissions(grid *table, const finding_list *all, size_t shown) {
+static void note_omissions(grid *table, const comparison_list *all, size_t shown) {
     if (shown < all->count) {
         grid_note(table,
                   "These are the best %zu of %zu settings; 'ablate table --rows N' shows more, and "
                   "--full all.",
                   shown, all->count);
     }
-    if (all->analysis.study->labels.count && all->analysis.stage == STAGE_MAIN) {
+    if (all->analysis.results->labels.count && all->analysis.stage == STAGE_MAIN) {
         grid_note(table, "point-N stands for a long name, which --full spells out.");
     }
 }
 
-grid *view_settings(const findings *found, const finding_list *all, bool bars) {
-    const finding_list abridged = findings_abridge(found, all);
-    const finding_list *list = &abridged;
+grid *view_settings(const comparisons *found, const comparison_list *all, bool bars) {
+    const comparison_list abridged = comparisons_abridge(found, all);
+    const comparison_list *list = &abridged;
     char *title = title_of(found, list);
     grid *table = grid_new(title);
     free(title);
@@ -242,7 +242,7 @@ grid *view_settings(const findings *found, const finding_list *all, bool bars) {
     }
     strings_free(&notes);
     if (shown.devices > 0) {
-        note_times(table, &found->study->devices, &shown);
+        note_times(table, &found->results->devices, &shown);
     }
     if (found->energy_device) {
         grid_note(table, "trial_j: joules above idle for one trial on %s, from 'ablate energy'.",

@@ -3,8 +3,8 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "loader/option.h"
-#include "store/stored_plan.h"
 #include "render/cells.h"
+#include "store/stored_plan.h"
 
 #include <math.h>
 #include <string.h>
@@ -12,7 +12,7 @@
 
 enum { MOST_SEEDS_LISTED = 12 };
 
-static void add_trials(trial_list *all, const study_setting *setting) {
+static void add_trials(trial_list *all, const results_setting *setting) {
     for (const trial_list *own = setting->trials; own < setting->trials + STAGE_COUNT; own++) {
         for (size_t i = 0; i < own->count; i++) {
             *ARRAY_PUSH(all->items, all->count) = own->items[i];
@@ -20,7 +20,7 @@ static void add_trials(trial_list *all, const study_setting *setting) {
     }
 }
 
-trial_list all_trials(const study *subject) {
+trial_list all_trials(const results *subject) {
     trial_list all = {0};
     for (size_t i = 0; i < subject->setting_count; i++) {
         add_trials(&all, &subject->settings[i]);
@@ -88,7 +88,7 @@ static grid *unless_empty(grid *table, size_t rows) {
     return rows ? table : NULL;
 }
 
-grid *view_failures(const study *subject) {
+grid *view_failures(const results *subject) {
     grid *table = grid_new(NULL);
     grid_column(table, "setting", GRID_LEFT);
     grid_column(table, "status", GRID_LEFT);
@@ -145,7 +145,7 @@ static void add_machine(grid *table, trial_list group) {
     cell_date(table, last);
 }
 
-grid *view_machines(const study *subject) {
+grid *view_machines(const results *subject) {
     grid *table = grid_new("Machines");
     grid_column(table, "host", GRID_LEFT);
     grid_column(table, "device", GRID_LEFT);
@@ -170,13 +170,13 @@ static char *spell(const json_t *value) {
                                                         : option_value_text(value);
 }
 
-grid *view_changes(const study *subject) {
+grid *view_changes(const results *subject) {
     grid *table = grid_new("Settings");
     grid_column(table, "setting", GRID_LEFT);
     grid_column(table, "identity", GRID_LEFT);
     grid_column(table, "varied keys", GRID_LEFT);
     for (size_t i = 0; i < subject->setting_count; i++) {
-        const study_setting *setting = &subject->settings[i];
+        const results_setting *setting = &subject->settings[i];
         json_t *changes = stored_setting_object(subject->plan, setting->entry, "changes");
         text listed = {0};
         const char *key = NULL;
@@ -212,7 +212,7 @@ static grid *view_members(json_t *object, const char *title, const char *key_hea
     return unless_empty(table, json_object_size(object));
 }
 
-grid *view_common_keys(const study *subject) {
+grid *view_common_keys(const results *subject) {
     json_t *common = NULL;
     for (size_t i = 0; i < subject->setting_count; i++) {
         json_t *own = stored_setting_object(subject->plan, subject->settings[i].entry, "config");
@@ -225,7 +225,7 @@ grid *view_common_keys(const study *subject) {
     return table;
 }
 
-grid *view_sources(const study *subject) {
+grid *view_sources(const results *subject) {
     return view_members(json_object_get(subject->plan, "sources"), "Code and data", "source",
                         "digest");
 }

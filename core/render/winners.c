@@ -1,32 +1,32 @@
 #include "render/winners.h"
 
+#include "analysis/axis.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
 #include "loader/option.h"
-#include "analysis/axis.h"
 
 #include <string.h>
 
-static bool is_picked(const findings *found, const finding *row) {
-    return found->rule && found->rule->pick == (size_t)(row->setting - found->study->settings);
+static bool is_picked(const comparisons *found, const comparison_row *row) {
+    return found->rule && found->rule->pick == (size_t)(row->setting - found->results->settings);
 }
 
-bool winner_needs_values(const findings *found, const finding *row) {
-    return found->study->labels.count > 0 && row->setting->point &&
-           (row->standing.best || is_picked(found, row));
+bool winner_needs_values(const comparisons *found, const comparison_row *row) {
+    return found->results->labels.count > 0 && row->setting->point &&
+           (row->rank.best || is_picked(found, row));
 }
 
-static char *title_of(const findings *found, const finding *row) {
+static char *title_of(const comparisons *found, const comparison_row *row) {
     return string_printf("%s, the %s", row->setting->label,
                          is_picked(found, row) ? "selection rule's pick" : "best");
 }
 
 /* {full key: value}, in the order of the sweep. */
-static json_t *values_of(const findings *found, const finding *row) {
+static json_t *values_of(const comparisons *found, const comparison_row *row) {
     json_t *values = json_object();
-    for (size_t a = 0; a < json_array_size(found->study->axes); a++) {
-        const json_t *axis = json_array_get(found->study->axes, a);
+    for (size_t a = 0; a < json_array_size(found->results->axes); a++) {
+        const json_t *axis = json_array_get(found->results->axes, a);
         const json_t *value = json_array_get(row->setting->point, a);
         for (size_t k = 0; k < axis_key_count(axis); k++) {
             (void)json_object_set(values, axis_key(axis, k), (json_t *)axis_part(axis, value, k));
@@ -35,7 +35,7 @@ static json_t *values_of(const findings *found, const finding *row) {
     return values;
 }
 
-grid *winner_grid(const findings *found, const finding *row) {
+grid *winner_grid(const comparisons *found, const comparison_row *row) {
     char *title = title_of(found, row);
     grid *table = grid_new(title);
     free(title);
@@ -105,7 +105,7 @@ static void print_line(FILE *out, const char *indent, const char *before, const 
     free(safe);
 }
 
-static void print_sections(FILE *out, const findings *found, const finding *row,
+static void print_sections(FILE *out, const comparisons *found, const comparison_row *row,
                            const char *indent) {
     char *title = title_of(found, row);
     print_line(out, indent, "; ", title, "");
@@ -126,7 +126,8 @@ static void print_sections(FILE *out, const findings *found, const finding *row,
     json_decref(values);
 }
 
-void winner_print(FILE *out, const findings *found, const finding *row, grid_format format) {
+void winner_print(FILE *out, const comparisons *found, const comparison_row *row,
+                  grid_format format) {
     if (format == GRID_TEXT) {
         print_sections(out, found, row, "");
     } else if (format == GRID_MARKDOWN) {

@@ -6,10 +6,11 @@
 #include "base/grid.h"
 
 /* Whether the row has a label, and is the best of its arm or the selection rule's pick. */
-bool winner_needs_values(const findings *found, const finding *row);
+bool winner_needs_values(const comparisons *found, const comparison_row *row);
 
-grid *winner_grid(const findings *found, const finding *row);
+grid *winner_grid(const comparisons *found, const comparison_row *row);
 /* In text and Markdown, as the sections of an experiment file; in other formats, as the grid. */
-void winner_print(FILE *out, const findings *found, const finding *row, grid_format format);
+void winner_print(FILE *out, const comparisons *found, const comparison_row *row,
+                  grid_format format);
 
 #endif

@@ -42,8 +42,9 @@ static ablate_status check_name(const char *device, const registry *plugins, abl
 
 static ablate_status check_names(const strings *devices, const registry *plugins,
                                  ablate_error *error) {
-    if (devices->count == 0 || devices->count > SLOTS_MOST) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "--device takes 1 to %d devices", SLOTS_MOST);
+    if (devices->count == 0 || devices->count > DEVICE_SLOTS_MOST) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--device takes 1 to %d devices",
+                           DEVICE_SLOTS_MOST);
     }
     ablate_status status = ABLATE_OK;
     const char *first = devices->items[0];
@@ -60,7 +61,8 @@ static ablate_status check_names(const strings *devices, const registry *plugins
     return status;
 }
 
-ablate_status slots_check_names(const char *devices, const registry *plugins, ablate_error *error) {
+ablate_status device_slots_check_names(const char *devices, const registry *plugins,
+                                       ablate_error *error) {
     strings names = string_split(devices, ",");
     const ablate_status status = check_names(&names, plugins, error);
     strings_free(&names);
@@ -72,7 +74,7 @@ static strings visible_gpus(void) {
     return string_split(visible ? visible : "", ",");
 }
 
-strings slots_listed_gpus(void) {
+strings device_slots_listed_gpus(void) {
     strings visible = visible_gpus();
     strings names = {0};
     for (size_t i = 0; i < visible.count; i++) {
@@ -83,7 +85,7 @@ strings slots_listed_gpus(void) {
 }
 
 /* As for CUDA itself, a number counts among the devices that are visible to this process. */
-static ablate_status confine_to_gpu(slot *self, const char *id, ablate_error *error) {
+static ablate_status confine_to_gpu(device_slot *self, const char *id, ablate_error *error) {
     strings visible = visible_gpus();
     int64_t index = 0;
     ablate_status status = ABLATE_OK;
@@ -101,7 +103,7 @@ static ablate_status confine_to_gpu(slot *self, const char *id, ablate_error *er
     return status;
 }
 
-static ablate_status confine(slot *self, ablate_error *error) {
+static ablate_status confine(device_slot *self, ablate_error *error) {
     if (self->threads && !getenv("OMP_NUM_THREADS")) {
         strings_adopt(&self->environment, string_printf("OMP_NUM_THREADS=%d", self->threads));
     }
@@ -121,14 +123,15 @@ static int32_t threads_for_each(size_t jobs) {
     return share ? (int32_t)share : 1;
 }
 
-ablate_status slots_spread(slot_list *slots, const strings *devices, ablate_error *error) {
+ablate_status device_slots_spread(device_slot_list *slots, const strings *devices,
+                                  ablate_error *error) {
     const size_t jobs = slots->jobs;
-    slots_free(slots);
+    device_slots_free(slots);
     slots->jobs = jobs;
     ablate_status status = ABLATE_OK;
     size_t count = jobs ? jobs : devices->count;
-    for (size_t i = 0; i < count && i < SLOTS_MOST && status == ABLATE_OK; i++) {
-        slot *added = ARRAY_PUSH(slots->items, slots->count);
+    for (size_t i = 0; i < count && i < DEVICE_SLOTS_MOST && status == ABLATE_OK; i++) {
+        device_slot *added = ARRAY_PUSH(slots->items, slots->count);
         added->device = string_copy(devices->items[i % devices->count]);
         added->threads = threads_for_each(count);
         for (size_t other = 0; other < i; other++) {
@@ -141,24 +144,24 @@ ablate_status slots_spread(slot_list *slots, const strings *devices, ablate_erro
     return status;
 }
 
-ablate_status slots_deal(slot_list *slots, const char *devices, size_t jobs,
-                         const registry *plugins, ablate_error *error) {
-    *slots = (slot_list){.jobs = jobs};
+ablate_status device_slots_deal(device_slot_list *slots, const char *devices, size_t jobs,
+                                const registry *plugins, ablate_error *error) {
+    *slots = (device_slot_list){.jobs = jobs};
     strings names = string_split(devices, ",");
     ablate_status status = check_names(&names, plugins, error);
     if (status == ABLATE_OK) {
-        status = slots_spread(slots, &names, error);
+        status = device_slots_spread(slots, &names, error);
         slots->open_ended = names.count == 1 && !strchr(devices, ':');
     }
     strings_free(&names);
     return status;
 }
 
-void slots_free(slot_list *slots) {
+void device_slots_free(device_slot_list *slots) {
     for (size_t i = 0; i < slots->count; i++) {
         free(slots->items[i].device);
         strings_free(&slots->items[i].environment);
     }
     free(slots->items);
-    *slots = (slot_list){0};
+    *slots = (device_slot_list){0};
 }

@@ -4,33 +4,35 @@
 
 #include "loader/registry.h"
 
-enum { SLOTS_MOST = 256 };
+enum { DEVICE_SLOTS_MOST = 256 };
 
-typedef struct slot {
+typedef struct device_slot {
     char *device;        /* "auto", "cpu", "cuda:1" */
     int32_t threads;     /* its share of the CPU; 0: all */
     bool shared;         /* with another slot */
     strings environment; /* NAME=VALUE: what confines an outside program to this slot */
-} slot;
+} device_slot;
 
-typedef struct slot_list {
-    slot *items;
+typedef struct device_slot_list {
+    device_slot *items;
     size_t count;
     size_t jobs;     /* as asked for; 0: one for each device */
     bool open_ended; /* "auto" or a bare "cuda", which stands for every visible device */
-} slot_list;
+} device_slot_list;
 
 /* Deals `jobs` slots out over the devices, which commas separate; with 0 jobs, one to each. It
  * checks the names, but not that the machine has such devices. */
-ablate_status slots_deal(slot_list *slots, const char *devices, size_t jobs,
-                         const registry *plugins, ablate_error *error);
+ablate_status device_slots_deal(device_slot_list *slots, const char *devices, size_t jobs,
+                                const registry *plugins, ablate_error *error);
 /* Deals an open-ended list out again, once the devices' full names are known. Slot i gets device i
  * modulo their count. There are then at least as many slots as before. */
-ablate_status slots_spread(slot_list *slots, const strings *devices, ablate_error *error);
+ablate_status device_slots_spread(device_slot_list *slots, const strings *devices,
+                                  ablate_error *error);
 /* "cuda:0" and so on, as many as CUDA_VISIBLE_DEVICES lists; none if it is not set. */
-strings slots_listed_gpus(void);
+strings device_slots_listed_gpus(void);
 /* Only the check of the names, for devices on another machine. */
-ablate_status slots_check_names(const char *devices, const registry *plugins, ablate_error *error);
-void slots_free(slot_list *slots);
+ablate_status device_slots_check_names(const char *devices, const registry *plugins,
+                                       ablate_error *error);
+void device_slots_free(device_slot_list *slots);
 
 #endif

@@ -2,11 +2,11 @@
 
 #include "base/file.h"
 #include "base/terminal.h"
-#include "store/checkpoint_file.h"
 #include "run/identity.h"
 #include "run/interrupt.h"
 #include "run/outcome.h"
 #include "run/program.h"
+#include "store/checkpoint_file.h"
 
 #include <errno.h>
 #include <math.h>
@@ -28,7 +28,7 @@ static void show_loss(void *on_terminal, int64_t step, int64_t steps, double los
 }
 
 /* The same as a run gives the setting, so that either can finish what the other began. */
-static ablate_status identify(identities *known, const single_request *request,
+static ablate_status identify(identities *known, const foreground_request *request,
                               const engine *trainer, ablate_error *error) {
     plan alone = *request->experiment;
     alone.settings = (plan_setting *)request->setting;
@@ -60,7 +60,7 @@ static ablate_status check_writable(const char *path, ablate_error *error) {
 }
 
 static ablate_status train_with_checkpoint(engine *trainer, engine_job job, engine_result *result,
-                                           const single_request *request, ablate_error *error) {
+                                           const foreground_request *request, ablate_error *error) {
     identities known = {0};
     ablate_status status = check_writable(request->checkpoint, error);
     if (status == ABLATE_OK) {
@@ -88,7 +88,8 @@ static ablate_status train_with_checkpoint(engine *trainer, engine_job job, engi
     return status;
 }
 
-static ablate_status train(json_t **outcome, const single_request *request, ablate_error *error) {
+static ablate_status train(json_t **outcome, const foreground_request *request,
+                           ablate_error *error) {
     const json_t *config = request->setting->config;
     device_spec spec = {request->place->device, request->kernels, request->place->threads};
     engine *trainer = NULL;
@@ -118,7 +119,7 @@ static ablate_status train(json_t **outcome, const single_request *request, abla
     return status;
 }
 
-static ablate_status run_program(json_t **outcome, const single_request *request,
+static ablate_status run_program(json_t **outcome, const foreground_request *request,
                                  ablate_error *error) {
     const plan *experiment = request->experiment;
     strings words = plan_command_words(request->setting->command, request->seed);
@@ -140,7 +141,8 @@ static ablate_status run_program(json_t **outcome, const single_request *request
     return status;
 }
 
-ablate_status single_run(json_t **outcome, const single_request *request, ablate_error *error) {
+ablate_status foreground_run(json_t **outcome, const foreground_request *request,
+                             ablate_error *error) {
     *outcome = NULL;
     return request->setting->command ? run_program(outcome, request, error)
                                      : train(outcome, request, error);

@@ -4,24 +4,25 @@
 #define ABLATE_RUN_FOREGROUND_H
 
 #include "plan/plan.h"
-#include "store/saved.h"
 #include "run/device_slots.h"
+#include "store/saved.h"
 
-typedef struct single_request {
+typedef struct foreground_request {
     const plan *experiment;
     const plan_setting *setting;
     uint64_t seed;
     registry *plugins;
-    const slot *place;
+    const device_slot *place;
     const char *kernels; /* forces a kernel path, or NULL */
     save_request save;
     const char *folder;        /* of the saved files */
     const char *checkpoint;    /* its path, or NULL */
     double checkpoint_every_s; /* 0: only when interrupted */
-} single_request;
+} foreground_request;
 
 /* `outcome` is as in outcome.h, and the caller's to free. With a checkpoint, a signal ends the
  * process once that is saved; a trial that finishes removes it. */
-ablate_status single_run(json_t **outcome, const single_request *request, ablate_error *error);
+ablate_status foreground_run(json_t **outcome, const foreground_request *request,
+                             ablate_error *error);
 
 #endif

@@ -21,7 +21,7 @@ static const struct {
     {"temperature_c", NVML_TEMPERATURE_C},
 };
 
-struct watch {
+struct gpu_sampler {
     nvml *library;
     strings uuids;
     FILE *samples; /* NULL: there is nothing to sample */
@@ -32,7 +32,7 @@ static json_t *text_or_null(const char *string) {
     return *string ? json_string(string) : NULL;
 }
 
-json_t *watch_describe_machine(const nvml *library, const strings *uuids) {
+json_t *gpu_sampler_describe_machine(const nvml *library, const strings *uuids) {
     json_t *gpus = json_array();
     for (size_t i = 0; i < uuids->count; i++) {
         const nvml_gpu gpu = nvml_find(library, uuids->items[i]);
@@ -44,7 +44,7 @@ json_t *watch_describe_machine(const nvml *library, const strings *uuids) {
                      "driver", text_or_null(nvml_driver(library).string), "gpus", gpus);
 }
 
-static void take_samples(watch *self) {
+static void take_samples(gpu_sampler *self) {
     for (size_t i = 0; i < self->uuids.count; i++) {
         const nvml_gpu gpu = nvml_find(self->library, self->uuids.items[i]);
         fprintf(self->samples, "%.3f,%s", clock_since_1970(), self->uuids.items[i]);
@@ -57,7 +57,7 @@ static void take_samples(watch *self) {
     (void)fflush(self->samples);
 }
 
-static void open_samples(watch *self, const char *run_folder, const char *writer) {
+static void open_samples(gpu_sampler *self, const char *run_folder, const char *writer) {
     char *path = journal_path(run_folder, writer, ".gpu.csv");
     self->samples = fopen(path, "ae");
     free(path);
@@ -72,8 +72,8 @@ static void open_samples(watch *self, const char *run_folder, const char *writer
     take_samples(self);
 }
 
-watch *watch_start(const char *run_folder, const json_t *request) {
-    watch *self = memory_new(1, sizeof *self);
+gpu_sampler *gpu_sampler_start(const char *run_folder, const json_t *request) {
+    gpu_sampler *self = memory_new(1, sizeof *self);
     self->every_s = member_number(request, "every_s");
     self->library = self->every_s > 0 ? nvml_open() : NULL;
     const json_t *uuids = json_object_get(request, "uuids");
@@ -87,7 +87,7 @@ watch *watch_start(const char *run_folder, const json_t *request) {
     const char *writer = member_or_empty(request, "writer");
     char *path = journal_path(run_folder, writer, ".jsonl");
     ablate_error ignored;
-    (void)journal_add(path, watch_describe_machine(self->library, &self->uuids), &ignored);
+    (void)journal_add(path, gpu_sampler_describe_machine(self->library, &self->uuids), &ignored);
     free(path);
     if (self->library && self->uuids.count > 0) {
         open_samples(self, run_folder, writer);
@@ -95,14 +95,14 @@ watch *watch_start(const char *run_folder, const json_t *request) {
     return self;
 }
 
-void watch_until_readable(watch *self, int socket) {
+void gpu_sampler_until_readable(gpu_sampler *self, int socket) {
     while (self && self->samples &&
            poll(&(struct pollfd){socket, POLLIN}, 1, (int)ceil(self->every_s * 1e3)) == 0) {
         take_samples(self);
     }
 }
 
-void watch_free(watch *self) {
+void gpu_sampler_free(gpu_sampler *self) {
     if (!self) {
         return;
     }

@@ -9,16 +9,16 @@
 
 #include <jansson.h>
 
-typedef struct watch watch;
+typedef struct gpu_sampler gpu_sampler;
 
 /* The request has "writer", "every_s" (0: NVML is not loaded) and "uuids", which is null for all
  * of the machine's GPUs. What cannot be read or written is left out. */
-watch *watch_start(const char *run_folder, const json_t *request);
+gpu_sampler *gpu_sampler_start(const char *run_folder, const json_t *request);
 /* Takes samples until `socket` can be read. Both accept NULL. */
-void watch_until_readable(watch *self, int socket);
-void watch_free(watch *self);
+void gpu_sampler_until_readable(gpu_sampler *self, int socket);
+void gpu_sampler_free(gpu_sampler *self);
 
 /* The journal's fields "host_fingerprint", "driver" and "gpus", as a new object. */
-json_t *watch_describe_machine(const nvml *library, const strings *uuids);
+json_t *gpu_sampler_describe_machine(const nvml *library, const strings *uuids);
 
 #endif

@@ -43,8 +43,8 @@ static ablate_status check_keys(const ini_section *section, const char *first, c
 
 static ablate_status read_heading(price_list *self, const ini_section *section,
                                   ablate_error *error) {
-    const assignment *date = layer_find(&section->keys, "date");
-    const assignment *currency = layer_find(&section->keys, "currency");
+    const assignment *date = overrides_find(&section->keys, "date");
+    const assignment *currency = overrides_find(&section->keys, "currency");
     if (check_keys(section, "date", "currency", error) != ABLATE_OK) {
         return ABLATE_BAD_INPUT;
     }

@@ -18,8 +18,8 @@ static bool is_all_ones(const device *target, ablate_tensor product) {
     return ones == ENTRIES;
 }
 
-ablate_status reference_run(reference_load *load, const device *target, double seconds,
-                            ablate_error *error) {
+ablate_status reference_matmul_run(reference_matmul *load, const device *target, double seconds,
+                                   ablate_error *error) {
     const ablate_backend *backend = target->backend;
     const ablate_tensor_ops *ops = backend->family(target->handle, ABLATE_TENSOR_OPS, 1);
     if (!ops) {
@@ -34,7 +34,7 @@ ablate_status reference_run(reference_load *load, const device *target, double s
     }
     const ablate_tensor product = ablate_tensor_at(all, 2);
     ops->combine(target->handle, all, &(ablate_term){.scale = 1.0 / 64}, 1);
-    *load = (reference_load){0};
+    *load = (reference_matmul){0};
     const double start = clock_seconds();
     do {
         ops->matmul(target->handle, product, ablate_tensor_at(all, 0), ablate_tensor_at(all, 1), 0,

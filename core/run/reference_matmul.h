@@ -5,13 +5,13 @@
 
 #include "engine/device.h"
 
-typedef struct reference_load {
+typedef struct reference_matmul {
     double tflop, seconds; /* of the products alone */
     bool exact;
-} reference_load;
+} reference_matmul;
 
 /* Multiplies for at least `seconds`, and at least once. */
-ablate_status reference_run(reference_load *load, const device *target, double seconds,
-                            ablate_error *error);
+ablate_status reference_matmul_run(reference_matmul *load, const device *target, double seconds,
+                                   ablate_error *error);
 
 #endif

@@ -5,10 +5,10 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "run/changes.h"
-#include "store/checkpoints.h"
-#include "run/scheduler.h"
 #include "run/identity.h"
+#include "run/scheduler.h"
 #include "run/stages.h"
+#include "store/checkpoints.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -21,9 +21,9 @@ typedef struct runner {
     progress display;
     fingerprints *files;
     identities known;
-    crew *workers;
-    crew_work work;
-    recorder *journal;
+    scheduler *workers;
+    scheduler_work work;
+    run_log *journal;
     queue_tally tally; /* over the finished stages */
 } runner;
 
@@ -39,7 +39,7 @@ static json_t *plan_with_identities(const plan *experiment, const identities *kn
 }
 
 static ablate_status set_deadline(runner *self, ablate_error *error) {
-    strings devices = crew_device_types(self->workers);
+    strings devices = scheduler_device_types(self->workers);
     double seconds = 0;
     const ablate_status status = budget_seconds(&seconds, &self->request->limit, &devices, error);
     self->work.deadline = self->request->started_at + seconds;
@@ -55,9 +55,10 @@ static ablate_status start(runner *self, ablate_error *error) {
                            "%s: the run folder is a file; name another with --out",
                            request->folder);
     }
-    crew_context context = {request->experiment, request->slots, request->kernels, request->folder,
-                            self->files,         &self->display, self->journal};
-    ablate_status status = crew_start(&self->workers, &context, error);
+    scheduler_context context = {request->experiment, request->slots, request->kernels,
+                                 request->folder,     self->files,    &self->display,
+                                 self->journal};
+    ablate_status status = scheduler_start(&self->workers, &context, error);
     if (status == ABLATE_OK) {
         status = identities_begin(&self->known, request->experiment, request->plugins, self->files,
                                   error);
@@ -66,7 +67,7 @@ static ablate_status start(runner *self, ablate_error *error) {
         status = records_read_folder(self->result->store, request->folder, error);
     }
     if (status == ABLATE_OK) {
-        status = crew_await_devices(self->workers, error);
+        status = scheduler_await_devices(self->workers, error);
     }
     if (status == ABLATE_OK) {
         status = set_deadline(self, error);
@@ -75,7 +76,7 @@ static ablate_status start(runner *self, ablate_error *error) {
         return status;
     }
     identities_finish(&self->known, request->experiment, request->plugins, self->files,
-                      crew_device_fact(self->workers, "backend"), request->kernels);
+                      scheduler_device_fact(self->workers, "backend"), request->kernels);
     self->result->stored = plan_with_identities(request->experiment, &self->known);
     self->work.save = request->save;
     self->work.checkpoint_every_s = request->checkpoint_every_s;
@@ -84,7 +85,7 @@ static ablate_status start(runner *self, ablate_error *error) {
     self->work.trials =
         queue_new(&(queue_context){request->experiment, self->known.digests, self->result->store,
                                    request->folder, request->retry_failed, request->save});
-    return crew_preflight(self->workers, error);
+    return scheduler_preflight(self->workers, error);
 }
 
 static void tell_changes(runner *self) {
@@ -120,10 +121,11 @@ static void tell_of_foreign_checkpoints(runner *self) {
 static ablate_status open_folder(runner *self, ablate_error *error) {
     tell_changes(self);
     tell_of_foreign_checkpoints(self);
-    ablate_status status = ledger_open(&self->work.book, self->request->folder,
-                                       self->result->stored, self->request->started_at, error);
+    ablate_status status =
+        trial_writer_open(&self->work.writer, self->request->folder, self->result->stored,
+                          self->request->started_at, error);
     if (status == ABLATE_OK) {
-        recorder_name(self->journal, ledger_writer(self->work.book), self->known.sources);
+        run_log_name(self->journal, trial_writer_name(self->work.writer), self->known.sources);
         self->work.locks = claims_open(self->request->folder);
     }
     return status;
@@ -133,7 +135,7 @@ static void tell_stage(runner *self, const stage *current) {
     size_t trials = queue_remaining(self->work.trials);
     text line = {0};
     text_printf(&line, "Running %zu trial%s", trials, plural(trials));
-    const char *device_name = crew_device_fact(self->workers, "device");
+    const char *device_name = scheduler_device_fact(self->workers, "device");
     if (current->kind == STAGE_EXTRA_SEEDS) {
         text_printf(&line, " on more seeds, to reach a standard error of %s",
                     number_print(self->request->experiment->target_se).string);
@@ -142,7 +144,7 @@ static void tell_stage(runner *self, const stage *current) {
                     plural(current->settings));
     } else if (device_name) {
         text_printf(&line, " on %s (kernels: %s)", device_name,
-                    crew_device_fact(self->workers, "kernels"));
+                    scheduler_device_fact(self->workers, "kernels"));
     }
     if (self->request->slots->count > 1) {
         text_printf(&line, ", %zu at a time", self->request->slots->count);
@@ -160,7 +162,7 @@ static ablate_status run_stage(runner *self, const stage *current, ablate_error 
     queue_fill(self->work.trials, current->seeds,
                current->kind == STAGE_SEEDS ? self->request->part : whole);
     tell_stage(self, current);
-    ablate_status status = crew_drain(self->workers, &self->work, error);
+    ablate_status status = scheduler_drain(self->workers, &self->work, error);
     if (status == ABLATE_OK) {
         status = records_read_folder(self->result->store, self->request->folder, error);
     }
@@ -253,9 +255,9 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
     *result = (run_result){.store = records_store_new()};
     runner self = {request, result, progress_on(stderr), fingerprints_new()};
     (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
-    self.journal = recorder_new(&(recorder_context){request->experiment, request->slots,
-                                                    request->folder, &self.display,
-                                                    request->started_at, request->sample_every_s});
+    self.journal = run_log_new(&(run_log_context){request->experiment, request->slots,
+                                                  request->folder, &self.display,
+                                                  request->started_at, request->sample_every_s});
     ablate_status status = start(&self, error);
     if (status == ABLATE_OK) {
         status = open_folder(&self, error);
@@ -264,10 +266,10 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
         status = run_stages(&self, error);
     }
 
-    size_t ran = crew_trials_run(self.workers);
-    result->signal = crew_signal(self.workers);
+    size_t ran = scheduler_trials_run(self.workers);
+    result->signal = scheduler_signal(self.workers);
     result->broken = self.tally.broken;
-    crew_free(self.workers);
+    scheduler_free(self.workers);
     claims_close(self.work.locks);
     if (result->signal) {
         status = ABLATE_OK;
@@ -275,7 +277,8 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
         status = ABLATE_FAILED;
     }
     ablate_error second;
-    ablate_status closed = ledger_close(self.work.book, status == ABLATE_OK ? error : &second);
+    ablate_status closed =
+        trial_writer_close(self.work.writer, status == ABLATE_OK ? error : &second);
     status = status == ABLATE_OK ? closed : status;
 
     if (result->signal) {
@@ -286,7 +289,7 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
     }
     const char *ending = result->over_budget ? "stopped at the budget" : "done";
     ending = result->signal ? "interrupted" : ending;
-    recorder_close(self.journal, status == ABLATE_OK ? ending : error->message);
+    run_log_close(self.journal, status == ABLATE_OK ? ending : error->message);
     queue_free(self.work.trials);
     identities_free(&self.known);
     fingerprints_free(self.files);

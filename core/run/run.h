@@ -3,15 +3,15 @@
 #define ABLATE_RUN_RUN_H
 
 #include "run/budget.h"
-#include "run/queue.h"
 #include "run/device_slots.h"
+#include "run/queue.h"
 
 typedef struct run_request {
     const plan *experiment;
     registry *plugins;
     const char *folder;
-    slot_list *slots;    /* an open-ended list is spread over the devices that are found */
-    const char *kernels; /* forces a kernel path, or NULL */
+    device_slot_list *slots; /* an open-ended list is spread over the devices that are found */
+    const char *kernels;     /* forces a kernel path, or NULL */
     shard part;
     budget limit;
     bool retry_failed;

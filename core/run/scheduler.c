@@ -2,23 +2,23 @@
 
 #include "base/members.h"
 #include "base/memory.h"
-#include "store/journal.h"
 #include "run/processes.h"
 #include "run/requests.h"
+#include "store/journal.h"
 
 #include <string.h>
 
 /* Opening a device and reading the data take seconds; a driver can hang for ever. */
 static const double open_limit_s = 900;
 
-static size_t lane_count(const crew *self) {
+static size_t worker_count(const scheduler *self) {
     return self->context.slots->count;
 }
 
-size_t crew_count(const crew *self, lane_state state) {
+size_t scheduler_count(const scheduler *self, worker_phase state) {
     size_t count = 0;
-    for (size_t i = 0; i < lane_count(self); i++) {
-        count += self->lanes[i].state == state;
+    for (size_t i = 0; i < worker_count(self); i++) {
+        count += self->worker_states[i].state == state;
     }
     return count;
 }
@@ -31,21 +31,21 @@ static size_t next_built_in(const plan *experiment, size_t index) {
     return index;
 }
 
-const char *crew_device_fact(const crew *self, const char *name) {
+const char *scheduler_device_fact(const scheduler *self, const char *name) {
     const json_t *opened = NULL;
-    for (size_t i = 0; i < lane_count(self) && !opened; i++) {
-        opened = self->lanes[i].opened;
+    for (size_t i = 0; i < worker_count(self) && !opened; i++) {
+        opened = self->worker_states[i].opened;
     }
     return json_string_value(json_object_get(opened, name));
 }
 
-strings crew_device_types(const crew *self) {
+strings scheduler_device_types(const scheduler *self) {
     strings seen = {0};
     strings types = {0};
-    for (size_t i = 0; i < lane_count(self); i++) {
-        const slot *own = &self->context.slots->items[i];
-        if (self->lanes[i].opened && !strings_contain(&seen, own->device)) {
-            json_t *described = recorder_describe_device(own, self->lanes[i].opened);
+    for (size_t i = 0; i < worker_count(self); i++) {
+        const device_slot *own = &self->context.slots->items[i];
+        if (self->worker_states[i].opened && !strings_contain(&seen, own->device)) {
+            json_t *described = run_log_describe_device(own, self->worker_states[i].opened);
             strings_add(&types, member_or_empty(described, "name"));
             strings_add(&seen, own->device);
             json_decref(described);
@@ -55,11 +55,11 @@ strings crew_device_types(const crew *self) {
     return types;
 }
 
-ablate_status crew_restart(crew *self, size_t index, ablate_error *error) {
+ablate_status scheduler_restart(scheduler *self, size_t index, ablate_error *error) {
     const plan *experiment = self->context.experiment;
-    const slot *own = &self->context.slots->items[index];
+    const device_slot *own = &self->context.slots->items[index];
     /* Were "auto" asked again after a GPU's loss, the CPU would carry on in its name. */
-    const char *backend = crew_device_fact(self, "backend");
+    const char *backend = scheduler_device_fact(self, "backend");
     worker_options options = {.device = backend && string_equal(own->device, "auto") ? backend
                                                                                      : own->device,
                               .kernels = self->context.kernels,
@@ -76,47 +76,48 @@ ablate_status crew_restart(crew *self, size_t index, ablate_error *error) {
     workers_send(self->workers, index,
                  json_pack("{s:s, s:O?, s:o*}", "do", "open", "first", config, "turn", turn),
                  open_limit_s);
-    self->lanes[index].state = LANE_OPENING;
+    self->worker_states[index].state = WORKER_OPENING;
     return ABLATE_OK;
 }
 
-ablate_status crew_start(crew **started, const crew_context *context, ablate_error *error) {
-    crew *self = *started = memory_new(1, sizeof *self);
-    *self = (crew){.context = *context,
-                   .workers = workers_new(context->slots->count),
-                   .lanes = memory_new(SLOTS_MOST, sizeof(lane))};
+ablate_status scheduler_start(scheduler **started, const scheduler_context *context,
+                              ablate_error *error) {
+    scheduler *self = *started = memory_new(1, sizeof *self);
+    *self = (scheduler){.context = *context,
+                        .workers = workers_new(context->slots->count),
+                        .worker_states = memory_new(DEVICE_SLOTS_MOST, sizeof(worker_state))};
     ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < lane_count(self) && status == ABLATE_OK; i++) {
-        status = crew_restart(self, i, error);
+    for (size_t i = 0; i < worker_count(self) && status == ABLATE_OK; i++) {
+        status = scheduler_restart(self, i, error);
     }
     return status;
 }
 
-void crew_free(crew *self) {
+void scheduler_free(scheduler *self) {
     if (!self) {
         return;
     }
     workers_free(self->workers);
-    for (size_t i = 0; i < lane_count(self); i++) {
-        json_decref(self->lanes[i].opened);
-        free(self->lanes[i].current.trials);
-        free(self->lanes[i].log);
-        json_decref(self->lanes[i].suspect);
-        free(self->lanes[i].absence);
+    for (size_t i = 0; i < worker_count(self); i++) {
+        json_decref(self->worker_states[i].opened);
+        free(self->worker_states[i].current.trials);
+        free(self->worker_states[i].log);
+        json_decref(self->worker_states[i].suspect);
+        free(self->worker_states[i].absence);
     }
-    free(self->lanes);
+    free(self->worker_states);
     free(self);
 }
 
-int crew_signal(crew *self) {
+int scheduler_signal(scheduler *self) {
     return self ? workers_signal(self->workers, 0) : 0;
 }
 
-size_t crew_trials_run(const crew *self) {
+size_t scheduler_trials_run(const scheduler *self) {
     return self ? self->trials_run : 0;
 }
 
-ablate_status crew_check_sources(const crew *self, source_use use, ablate_error *error) {
+ablate_status scheduler_check_sources(const scheduler *self, source_use use, ablate_error *error) {
     const char *path = fingerprints_find_changed(self->context.files, use);
     if (!path) {
         return ABLATE_OK;
@@ -142,9 +143,9 @@ static ablate_status opening_status(const worker_event *event, ablate_error *err
     return ABLATE_FAILED;
 }
 
-/* The workers that are there have chosen their devices as `slots_spread` will. */
-static ablate_status spread_out(crew *self, const json_t *visible, ablate_error *error) {
-    slot_list *slots = self->context.slots;
+/* The workers that are there have chosen their devices as `device_slots_spread` will. */
+static ablate_status spread_out(scheduler *self, const json_t *visible, ablate_error *error) {
+    device_slot_list *slots = self->context.slots;
     slots->open_ended = false;
     if (json_array_size(visible) < 2) {
         return ABLATE_OK;
@@ -153,26 +154,26 @@ static ablate_status spread_out(crew *self, const json_t *visible, ablate_error 
     for (size_t i = 0; i < json_array_size(visible); i++) {
         strings_add(&names, json_string_value(json_array_get(visible, i)));
     }
-    const size_t before = lane_count(self);
-    ablate_status status = slots_spread(slots, &names, error);
+    const size_t before = worker_count(self);
+    ablate_status status = device_slots_spread(slots, &names, error);
     strings_free(&names);
     self->spread = true;
     if (status == ABLATE_OK) {
-        workers_grow(self->workers, lane_count(self));
+        workers_grow(self->workers, worker_count(self));
     }
-    for (size_t i = before; i < lane_count(self) && status == ABLATE_OK; i++) {
-        status = crew_restart(self, i, error);
+    for (size_t i = before; i < worker_count(self) && status == ABLATE_OK; i++) {
+        status = scheduler_restart(self, i, error);
     }
     return status;
 }
 
-static void tell_absence(const crew *self, size_t index, const char *cause) {
+static void tell_absence(const scheduler *self, size_t index, const char *cause) {
     progress_say(self->context.display, "Going on without %s: %s",
                  self->context.slots->items[index].device, cause);
 }
 
-static ablate_status on_opening(crew *self, const worker_event *event, ablate_error *error) {
-    lane *opening = &self->lanes[event->worker];
+static ablate_status on_opening(scheduler *self, const worker_event *event, ablate_error *error) {
+    worker_state *opening = &self->worker_states[event->worker];
     const json_t *visible = json_object_get(event->reply, "visible");
     if (visible && self->context.slots->open_ended && spread_out(self, visible, error)) {
         return ABLATE_FAILED;
@@ -180,24 +181,24 @@ static ablate_status on_opening(crew *self, const worker_event *event, ablate_er
     if (json_array_size(visible) > 0 && !json_object_get(event->reply, "backend") &&
         self->context.experiment->settings[0].command) {
         /* It may have asked the GPUs' driver, and such a process must not fork. */
-        return crew_restart(self, event->worker, error);
+        return scheduler_restart(self, event->worker, error);
     }
     ablate_status status = opening_status(event, error);
     if (status == ABLATE_OK) {
-        opening->state = LANE_IDLE;
+        opening->state = WORKER_IDLE;
         if (!opening->opened) {
             opening->opened = json_incref(event->reply);
         }
-        return crew_check_sources(self, SOURCE_READ_AT_START, error);
+        return scheduler_check_sources(self, SOURCE_READ_AT_START, error);
     }
     if (!opening->opened && !self->spread) {
         return status;
     }
     /* The device worked before, or nobody asked for it by name: the others may do. */
-    opening->state = LANE_LOST;
+    opening->state = WORKER_LOST;
     workers_stop(self->workers, event->worker);
-    if (crew_count(self, LANE_LOST) == lane_count(self)) {
-        return crew_device_fact(self, "backend") ? ABLATE_FAILED : status;
+    if (scheduler_count(self, WORKER_LOST) == worker_count(self)) {
+        return scheduler_device_fact(self, "backend") ? ABLATE_FAILED : status;
     }
     if (opening->opened) {
         tell_absence(self, event->worker, error->message);
@@ -208,36 +209,37 @@ static ablate_status on_opening(crew *self, const worker_event *event, ablate_er
     return ABLATE_OK;
 }
 
-ablate_status crew_next_event(crew *self, worker_event *event, ablate_error *error) {
+ablate_status scheduler_next_event(scheduler *self, worker_event *event, ablate_error *error) {
     progress_tick(self->context.display);
     *event = workers_wait(self->workers);
-    recorder_hear(self->context.journal, event->worker, event->reply);
+    run_log_hear(self->context.journal, event->worker, event->reply);
     if (event->kind == EVENT_SIGNAL) {
         return ablate_fail(error, ABLATE_FAILED, "interrupted");
     }
-    lane_state state = self->lanes[event->worker].state;
-    if (event->kind == EVENT_QUIET || state == LANE_PREPARING || state == LANE_WORKING) {
+    worker_phase state = self->worker_states[event->worker].state;
+    if (event->kind == EVENT_QUIET || state == WORKER_PREPARING || state == WORKER_WORKING) {
         return ABLATE_OK;
     }
-    ablate_status status = state == LANE_OPENING ? on_opening(self, event, error)
-                                                 : crew_restart(self, event->worker, error);
+    ablate_status status = state == WORKER_OPENING ? on_opening(self, event, error)
+                                                   : scheduler_restart(self, event->worker, error);
     json_decref(event->reply);
     *event = (worker_event){.kind = EVENT_QUIET};
     return status;
 }
 
-ablate_status crew_await_devices(crew *self, ablate_error *error) {
+ablate_status scheduler_await_devices(scheduler *self, ablate_error *error) {
     workers_catch_signals(self->workers);
     ablate_status status = ABLATE_OK;
-    while (status == ABLATE_OK && crew_count(self, LANE_OPENING) > 0) {
+    while (status == ABLATE_OK && scheduler_count(self, WORKER_OPENING) > 0) {
         worker_event ignored;
-        status = crew_next_event(self, &ignored, error);
+        status = scheduler_next_event(self, &ignored, error);
     }
-    const char *first = crew_device_fact(self, "backend");
-    for (size_t i = 0; i < lane_count(self) && status == ABLATE_OK; i++) {
-        const char *own = json_string_value(json_object_get(self->lanes[i].opened, "backend"));
-        if (self->lanes[i].absence) {
-            tell_absence(self, i, self->lanes[i].absence);
+    const char *first = scheduler_device_fact(self, "backend");
+    for (size_t i = 0; i < worker_count(self) && status == ABLATE_OK; i++) {
+        const char *own =
+            json_string_value(json_object_get(self->worker_states[i].opened, "backend"));
+        if (self->worker_states[i].absence) {
+            tell_absence(self, i, self->worker_states[i].absence);
         } else if (first && own && !string_equal(first, own)) {
             status = ablate_fail(error, ABLATE_BAD_INPUT,
                                  "the workers did not all get the same kind of device; name one "
@@ -247,9 +249,9 @@ ablate_status crew_await_devices(crew *self, ablate_error *error) {
     return status;
 }
 
-static void prepare_next(crew *self, size_t index) {
+static void prepare_next(scheduler *self, size_t index) {
     const plan *experiment = self->context.experiment;
-    lane *idle = &self->lanes[index];
+    worker_state *idle = &self->worker_states[index];
     idle->prepared = next_built_in(experiment, idle->prepared);
     if (idle->prepared == experiment->setting_count) {
         return;
@@ -258,11 +260,11 @@ static void prepare_next(crew *self, size_t index) {
     workers_send(self->workers, index,
                  json_pack("{s:s, s:O}", "do", "prepare", "config", setting->config),
                  setting->timeout_s);
-    idle->state = LANE_PREPARING;
+    idle->state = WORKER_PREPARING;
 }
 
-static ablate_status on_prepared(crew *self, const worker_event *event, ablate_error *error) {
-    lane *preparing = &self->lanes[event->worker];
+static ablate_status on_prepared(scheduler *self, const worker_event *event, ablate_error *error) {
+    worker_state *preparing = &self->worker_states[event->worker];
     ablate_error refusal;
     ablate_status status =
         event->kind == EVENT_REPLY ? reply_status(event->reply, &refusal) : ABLATE_FAILED;
@@ -271,23 +273,23 @@ static ablate_status on_prepared(crew *self, const worker_event *event, ablate_e
                            self->context.experiment->settings[preparing->prepared - 1].name,
                            refusal.message);
     }
-    preparing->state = LANE_IDLE;
-    return status == ABLATE_OK ? ABLATE_OK : crew_restart(self, event->worker, error);
+    preparing->state = WORKER_IDLE;
+    return status == ABLATE_OK ? ABLATE_OK : scheduler_restart(self, event->worker, error);
 }
 
-ablate_status crew_preflight(crew *self, ablate_error *error) {
+ablate_status scheduler_preflight(scheduler *self, ablate_error *error) {
     ablate_status status = ABLATE_OK;
     while (status == ABLATE_OK) {
-        for (size_t i = 0; i < lane_count(self); i++) {
-            if (self->lanes[i].state == LANE_IDLE) {
+        for (size_t i = 0; i < worker_count(self); i++) {
+            if (self->worker_states[i].state == WORKER_IDLE) {
                 prepare_next(self, i);
             }
         }
-        if (crew_count(self, LANE_PREPARING) + crew_count(self, LANE_OPENING) == 0) {
+        if (scheduler_count(self, WORKER_PREPARING) + scheduler_count(self, WORKER_OPENING) == 0) {
             break;
         }
         worker_event event;
-        status = crew_next_event(self, &event, error);
+        status = scheduler_next_event(self, &event, error);
         if (status == ABLATE_OK && event.kind != EVENT_QUIET) {
             status = on_prepared(self, &event, error);
         }

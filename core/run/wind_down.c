@@ -13,12 +13,12 @@ static const double step_limit_s = 20;
 static const double writing_limit_s = 600;
 static const double silence_s = 0.5;
 
-void crew_tell_of_checkpoint(const crew *self, const crew_work *work, size_t index) {
-    const lane *stopped = &self->lanes[index];
+void scheduler_tell_of_checkpoint(const scheduler *self, const scheduler_work *work, size_t index) {
+    const worker_state *stopped = &self->worker_states[index];
     const ordered_trial *trial = queue_trial(work->trials, stopped->current.trials[0]);
     const char *name = plan_setting_label(&self->context.experiment->settings[trial->setting]);
-    char *path = crew_checkpoint_of(self, work, &stopped->current, 0);
-    if (path && ledger_keep_log(work->book, stopped->log)) {
+    char *path = scheduler_checkpoint_of(self, work, &stopped->current, 0);
+    if (path && trial_writer_keep_log(work->writer, stopped->log)) {
         char *log = path_join(self->context.run_folder, stopped->log);
         progress_say(self->context.display, "%s, seed %llu: stopped %s%s (log: %s)", name,
                      (unsigned long long)trial->seed,
@@ -29,30 +29,30 @@ void crew_tell_of_checkpoint(const crew *self, const crew_work *work, size_t ind
     free(path);
 }
 
-/* The others end with the crew. */
-static void interrupt_long_trials(crew *self, const crew_work *work) {
+/* The others end with the scheduler. */
+static void interrupt_long_trials(scheduler *self, const scheduler_work *work) {
     const double every_s = work->checkpoint_every_s;
     for (size_t i = 0; i < self->context.slots->count; i++) {
-        lane *each = &self->lanes[i];
-        if (each->state != LANE_WORKING) {
+        worker_state *each = &self->worker_states[i];
+        if (each->state != WORKER_WORKING) {
             continue;
         }
-        char *path = crew_checkpoint_of(self, work, &each->current, 0);
+        char *path = scheduler_checkpoint_of(self, work, &each->current, 0);
         if (path && every_s > 0 &&
             clock_seconds() - each->sent_at >= checkpoints_young_s(every_s)) {
             workers_interrupt(self->workers, i);
         } else {
-            each->state = LANE_IDLE;
+            each->state = WORKER_IDLE;
         }
         free(path);
     }
 }
 
-static bool is_writing(const crew *self, const crew_work *work) {
+static bool is_writing(const scheduler *self, const scheduler_work *work) {
     bool found = false;
     for (size_t i = 0; i < self->context.slots->count && !found; i++) {
-        if (self->lanes[i].state == LANE_WORKING) {
-            char *path = crew_checkpoint_of(self, work, &self->lanes[i].current, 0);
+        if (self->worker_states[i].state == WORKER_WORKING) {
+            char *path = scheduler_checkpoint_of(self, work, &self->worker_states[i].current, 0);
             found = checkpoint_has_draft(path);
             free(path);
         }
@@ -61,23 +61,24 @@ static bool is_writing(const crew *self, const crew_work *work) {
 }
 
 /* A trial that was past its last step finishes instead. */
-static void on_end(crew *self, const crew_work *work, const worker_event *event) {
-    lane *ended = &self->lanes[event->worker];
+static void on_end(scheduler *self, const scheduler_work *work, const worker_event *event) {
+    worker_state *ended = &self->worker_states[event->worker];
     ablate_error error;
     if (json_array_size(json_object_get(event->reply, "outcomes")) != ended->current.count) {
-        crew_tell_of_checkpoint(self, work, event->worker);
-    } else if (crew_record_reply(self, work, event->worker, event->reply, &error) != ABLATE_OK) {
+        scheduler_tell_of_checkpoint(self, work, event->worker);
+    } else if (scheduler_record_reply(self, work, event->worker, event->reply, &error) !=
+               ABLATE_OK) {
         progress_say(self->context.display, "ablate: warning: %s", error.message);
     }
-    ended->state = LANE_IDLE;
+    ended->state = WORKER_IDLE;
 }
 
-void crew_wind_down(crew *self, const crew_work *work) {
+void scheduler_wind_down(scheduler *self, const scheduler_work *work) {
     interrupt_long_trials(self, work);
     workers_linger(self->workers);
     const double start = clock_seconds();
     bool told = false;
-    while (crew_count(self, LANE_WORKING) > 0) {
+    while (scheduler_count(self, WORKER_WORKING) > 0) {
         const double waited_s = clock_seconds() - start;
         if (waited_s > (is_writing(self, work) ? writing_limit_s : step_limit_s)) {
             return;
@@ -91,7 +92,8 @@ void crew_wind_down(crew *self, const crew_work *work) {
         if (event.kind == EVENT_SIGNAL) {
             return;
         }
-        if (event.kind != EVENT_QUIET && self->lanes[event.worker].state == LANE_WORKING) {
+        if (event.kind != EVENT_QUIET &&
+            self->worker_states[event.worker].state == WORKER_WORKING) {
             on_end(self, work, &event);
         }
         json_decref(event.reply);

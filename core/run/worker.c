@@ -8,13 +8,13 @@
 #include "base/terminal.h"
 #include "loader/registry.h"
 #include "run/channel.h"
-#include "store/checkpoints.h"
+#include "run/device_slots.h"
+#include "run/gpu_sampler.h"
 #include "run/interrupt.h"
 #include "run/outcome.h"
 #include "run/program.h"
 #include "run/reference_matmul.h"
-#include "run/device_slots.h"
-#include "run/gpu_sampler.h"
+#include "store/checkpoints.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +28,7 @@ typedef struct worker {
     const worker_options *options;
     registry *plugins;
     engine *trainer;
-    watch *watcher;
+    gpu_sampler *watcher;
 } worker;
 
 static strings strings_field(const json_t *object, const char *key) {
@@ -46,7 +46,7 @@ static strings list_for_program(const char *name) {
     if (!string_equal(name, "cuda")) {
         return (strings){0};
     }
-    strings names = slots_listed_gpus();
+    strings names = device_slots_listed_gpus();
     registry *plugins = NULL;
     ablate_error ignored;
     if (names.count == 0 && registry_open(&plugins, &ignored) == ABLATE_OK) {
@@ -233,10 +233,10 @@ static ablate_status run_trial(worker *self, const json_t *request, json_t *repl
 
 static ablate_status run_reference(const worker *self, const json_t *request, json_t *reply,
                                    ablate_error *error) {
-    reference_load load = {0};
+    reference_matmul load = {0};
     ablate_status status =
-        reference_run(&load, engine_device(self->trainer),
-                      json_number_value(json_object_get(request, "seconds")), error);
+        reference_matmul_run(&load, engine_device(self->trainer),
+                             json_number_value(json_object_get(request, "seconds")), error);
     json_object_update_new(reply, json_pack("{s:f, s:f, s:b}", "tflop", load.tflop, "seconds",
                                             load.seconds, "exact", load.exact));
     return status;
@@ -254,7 +254,7 @@ static json_t *answer(worker *self, const json_t *request) {
     } else if (string_equal(verb, "prepare")) {
         status = engine_preflight(self->trainer, json_object_get(request, "config"), &error);
     } else if (string_equal(verb, "watch")) {
-        self->watcher = watch_start(self->options->run_folder, request);
+        self->watcher = gpu_sampler_start(self->options->run_folder, request);
     } else if (string_equal(verb, "nothing")) {
         const device *target = engine_device(self->trainer);
         status = target->backend->wait(target->handle, &error);
@@ -303,9 +303,9 @@ ablate_status worker_serve(const worker_options *options, ablate_error *error) {
         }
         interrupt_deliver();
         json_decref(request);
-        watch_until_readable(self.watcher, WORKER_SOCKET);
+        gpu_sampler_until_readable(self.watcher, WORKER_SOCKET);
     }
-    watch_free(self.watcher);
+    gpu_sampler_free(self.watcher);
     channel_close(&runner);
     engine_close(self.trainer);
     registry_close(self.plugins);

@@ -4,9 +4,9 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/terminal.h"
+#include "run/workers.h"
 #include "store/journal.h"
 #include "store/phases.h"
-#include "run/workers.h"
 
 #include <math.h>
 #include <string.h>
@@ -22,8 +22,8 @@ typedef struct tracked_slot {
     phase_times spent;
 } tracked_slot;
 
-struct recorder {
-    recorder_context context;
+struct run_log {
+    run_log_context context;
     tracked_slot *slots;
     char *writer, *path;
     json_t *unsaved; /* fields for the journal's next line */
@@ -35,13 +35,13 @@ struct recorder {
     worker_set *watcher;
 };
 
-recorder *recorder_new(const recorder_context *context) {
-    recorder *self = memory_new(1, sizeof *self);
-    *self = (recorder){.context = *context,
-                       .slots = memory_new(SLOTS_MOST, sizeof(tracked_slot)),
-                       .unsaved = json_object(),
-                       .peak_memory_mib = NAN,
-                       .watcher = workers_new(1)};
+run_log *run_log_new(const run_log_context *context) {
+    run_log *self = memory_new(1, sizeof *self);
+    *self = (run_log){.context = *context,
+                      .slots = memory_new(DEVICE_SLOTS_MOST, sizeof(tracked_slot)),
+                      .unsaved = json_object(),
+                      .peak_memory_mib = NAN,
+                      .watcher = workers_new(1)};
     context->display->log = &self->unsaved_log;
     return self;
 }
@@ -60,8 +60,8 @@ static json_t *describe_build(const json_t *sources) {
     return build;
 }
 
-json_t *recorder_heading(const char *kind, const plan *experiment, const json_t *sources,
-                         double started_at) {
+json_t *run_log_heading(const char *kind, const plan *experiment, const json_t *sources,
+                        double started_at) {
     char host[256] = "";
     (void)gethostname(host, sizeof host - 1);
     return json_pack("{s:i, s:s, s:f, s:o*, s:o*, s:o, s:[]}", "format_version",
@@ -71,7 +71,7 @@ json_t *recorder_heading(const char *kind, const plan *experiment, const json_t 
                      describe_build(sources), "devices");
 }
 
-json_t *recorder_describe_device(const slot *own, const json_t *opened) {
+json_t *run_log_describe_device(const device_slot *own, const json_t *opened) {
     /* Of an outside program, only the kind of device that it was confined to is known. */
     const char *name = member_or_empty(opened, "device");
     return json_pack(
@@ -80,16 +80,16 @@ json_t *recorder_describe_device(const slot *own, const json_t *opened) {
         json_object_get(opened, "uuid"), "kernels", json_object_get(opened, "kernels"));
 }
 
-static json_t *device_of(const recorder *self, size_t slot_index) {
-    return recorder_describe_device(&self->context.slots->items[slot_index],
-                                    self->slots[slot_index].opened);
+static json_t *device_of(const run_log *self, size_t slot_index) {
+    return run_log_describe_device(&self->context.slots->items[slot_index],
+                                   self->slots[slot_index].opened);
 }
 
-void recorder_name(recorder *self, const char *writer, const json_t *sources) {
-    const recorder_context *context = &self->context;
+void run_log_name(run_log *self, const char *writer, const json_t *sources) {
+    const run_log_context *context = &self->context;
     self->writer = string_copy(writer);
     self->path = journal_path(context->run_folder, writer, ".jsonl");
-    json_t *heading = recorder_heading("run", context->experiment, sources, context->started_at);
+    json_t *heading = run_log_heading("run", context->experiment, sources, context->started_at);
     for (size_t i = 0; i < context->slots->count; i++) {
         if (self->slots[i].opened) {
             json_array_append_new(json_object_get(heading, "devices"), device_of(self, i));
@@ -99,7 +99,7 @@ void recorder_name(recorder *self, const char *writer, const json_t *sources) {
     json_object_update_new(self->unsaved, heading);
 }
 
-void recorder_hear(recorder *self, size_t slot_index, json_t *reply) {
+void run_log_hear(run_log *self, size_t slot_index, json_t *reply) {
     tracked_slot *speaker = &self->slots[slot_index];
     phases_add(&speaker->spent, json_object_get(reply, "phases"), 1);
     const double opening_at = member_number(reply, "opening_at");
@@ -109,7 +109,7 @@ void recorder_hear(recorder *self, size_t slot_index, json_t *reply) {
     }
 }
 
-void recorder_count_trial(recorder *self, size_t slot_index, const trial_record *trial) {
+void run_log_count_trial(run_log *self, size_t slot_index, const trial_record *trial) {
     self->trials++;
     self->peak_memory_mib =
         fmax(self->peak_memory_mib, trial_metric_value(trial, "peak_memory_mib"));
@@ -129,8 +129,8 @@ void recorder_count_trial(recorder *self, size_t slot_index, const trial_record 
 }
 
 /* Which GPU an outside program uses is not known, so for those all are watched. */
-static json_t *uuids_to_watch(const recorder *self) {
-    const slot_list *slots = self->context.slots;
+static json_t *uuids_to_watch(const run_log *self) {
+    const device_slot_list *slots = self->context.slots;
     if (self->context.experiment->settings[0].command &&
         !string_equal(slots->items[0].device, "cpu")) {
         return json_null();
@@ -142,7 +142,7 @@ static json_t *uuids_to_watch(const recorder *self) {
     return uuids;
 }
 
-static void start_watching(recorder *self) {
+static void start_watching(run_log *self) {
     const worker_options options = {
         .device = "cpu", .run_folder = self->context.run_folder, .program_folder = "."};
     ablate_error ignored;
@@ -158,7 +158,7 @@ static void start_watching(recorder *self) {
                  watch_limit_s);
 }
 
-static void save(recorder *self) {
+static void save(run_log *self) {
     ablate_error error;
     ablate_status status = ABLATE_OK;
     if (json_object_size(self->unsaved) > 0) {
@@ -177,7 +177,7 @@ static void save(recorder *self) {
     }
 }
 
-void recorder_tick(recorder *self) {
+void run_log_tick(run_log *self) {
     self->begun_at = self->begun_at > 0 ? self->begun_at : clock_seconds();
     save(self);
     if (!self->watching && (self->has_result || clock_seconds() - self->begun_at > watch_delay_s)) {
@@ -185,7 +185,7 @@ void recorder_tick(recorder *self) {
     }
 }
 
-static json_t *describe_whole(const recorder *self) {
+static json_t *describe_whole(const run_log *self) {
     const size_t count = self->context.slots->count;
     phase_times mean = {0};
     for (size_t i = 0; i < count; i++) {
@@ -196,7 +196,7 @@ static json_t *describe_whole(const recorder *self) {
     return phases_to_json(&mean, clock_seconds() - self->context.started_at);
 }
 
-static void finish(recorder *self, const char *ending) {
+static void finish(run_log *self, const char *ending) {
     char *line = terminal_safe(ending);
     json_object_update_new(self->unsaved,
                            json_pack("{s:o, s:I, s:o?, s:s}", "whole", describe_whole(self),
@@ -215,7 +215,7 @@ static void finish(recorder *self, const char *ending) {
     json_decref(event.reply);
 }
 
-void recorder_close(recorder *self, const char *ending) {
+void run_log_close(run_log *self, const char *ending) {
     if (self->begun_at > 0) {
         finish(self, ending);
     }

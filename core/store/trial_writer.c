@@ -3,17 +3,17 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "store/saved.h"
-#include "store/writer.h"
 #include "run/outcome.h"
 #include "run/queue.h"
+#include "store/saved.h"
+#include "store/writer.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct ledger {
+struct trial_writer {
     const char *folder;
     records_writer *writer;
     char *log_folder; /* this writer's own */
@@ -29,10 +29,10 @@ static ablate_status make_folder(const char *path, ablate_error *error) {
     return ablate_fail(error, ABLATE_FAILED, "%s: cannot save logs: %s", path, strerror(errno));
 }
 
-ablate_status ledger_open(ledger **opened, const char *run_folder, json_t *stored_plan,
-                          double started_at, ablate_error *error) {
-    ledger *self = *opened = memory_new(1, sizeof *self);
-    *self = (ledger){.folder = run_folder, .started_at = started_at};
+ablate_status trial_writer_open(trial_writer **opened, const char *run_folder, json_t *stored_plan,
+                                double started_at, ablate_error *error) {
+    trial_writer *self = *opened = memory_new(1, sizeof *self);
+    *self = (trial_writer){.folder = run_folder, .started_at = started_at};
     (void)gethostname(self->host, sizeof self->host - 1);
     ablate_status status = records_writer_open(&self->writer, run_folder, error);
     if (status != ABLATE_OK) {
@@ -48,7 +48,7 @@ ablate_status ledger_open(ledger **opened, const char *run_folder, json_t *store
     return status == ABLATE_OK ? records_store_plan(self->writer, stored_plan, error) : status;
 }
 
-ablate_status ledger_close(ledger *self, ablate_error *error) {
+ablate_status trial_writer_close(trial_writer *self, ablate_error *error) {
     if (!self) {
         return ABLATE_OK;
     }
@@ -62,19 +62,19 @@ ablate_status ledger_close(ledger *self, ablate_error *error) {
     return status;
 }
 
-const char *ledger_writer(const ledger *self) {
+const char *trial_writer_name(const trial_writer *self) {
     return records_writer_name(self->writer);
 }
 
-char *ledger_name_log(const ledger *self, const char *setting, const char *identity,
-                      uint64_t seed) {
+char *trial_writer_name_log(const trial_writer *self, const char *setting, const char *identity,
+                            uint64_t seed) {
     char *name = trial_file_name(setting, identity, seed);
     char *path = string_printf("logs/%s/%s.log", records_writer_name(self->writer), name);
     free(name);
     return path;
 }
 
-bool ledger_keep_log(const ledger *self, const char *log) {
+bool trial_writer_keep_log(const trial_writer *self, const char *log) {
     char *path = path_join(self->folder, log);
     struct stat facts;
     bool stays = stat(path, &facts) == 0 && facts.st_size > 0;
@@ -85,7 +85,7 @@ bool ledger_keep_log(const ledger *self, const char *log) {
     return stays;
 }
 
-static size_t gather_metrics(ledger *self, const ledger_entry *entry) {
+static size_t gather_metrics(trial_writer *self, const trial_writer_entry *entry) {
     json_t *metrics = json_object_get(entry->outcome, "metrics");
     /* A command's own metric of either name wins. */
     json_t *times = json_pack("{s:f, s:f}", QUEUE_WALL_METRIC, entry->wall_s, "since_start_s",
@@ -102,7 +102,7 @@ static size_t gather_metrics(ledger *self, const ledger_entry *entry) {
 }
 
 /* Of an outside program, nothing is known but the kind of device that it was confined to. */
-static char *device_type(const ledger_entry *entry) {
+static char *device_type(const trial_writer_entry *entry) {
     const char *name = json_string_value(json_object_get(entry->opened, "device"));
     if (!entry->setting->command && name) {
         return string_copy(name);
@@ -111,8 +111,8 @@ static char *device_type(const ledger_entry *entry) {
     return string_equal(id, "auto") ? NULL : string_slice(id, strcspn(id, ":"));
 }
 
-ablate_status ledger_append(ledger *self, const ledger_entry *entry, trial_record *written,
-                            ablate_error *error) {
+ablate_status trial_writer_append(trial_writer *self, const trial_writer_entry *entry,
+                                  trial_record *written, ablate_error *error) {
     size_t metric_count = gather_metrics(self, entry);
     char *type = device_type(entry);
     *written = (trial_record){.setting = entry->setting->name,
@@ -138,6 +138,6 @@ ablate_status ledger_append(ledger *self, const ledger_entry *entry, trial_recor
     return status;
 }
 
-ablate_status ledger_sync(ledger *self, ablate_error *error) {
+ablate_status trial_writer_sync(trial_writer *self, ablate_error *error) {
     return records_sync(self->writer, error);
 }

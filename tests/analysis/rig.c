@@ -57,11 +57,11 @@ const char *rig_print(rig *self, print_request request) {
     free(self->printed);
     size_t size = 0;
     FILE *out = open_memstream(&self->printed, &size);
-    study *subject = study_new(self->plan, self->store);
+    results *subject = results_new(self->plan, self->store);
     ablate_error error;
     assert_int_equal(print_tables(out, subject, &request, &error), ABLATE_OK);
     assert_int_equal(fclose(out), 0);
-    study_free(subject);
+    results_free(subject);
     return self->printed;
 }
 

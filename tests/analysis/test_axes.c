@@ -1,9 +1,9 @@
 /* What each value of an axis is worth, and how a wide random search is shown. */
+#include "analysis/axis_effects.h"
+#include "analysis/rig.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "loader/option.h"
-#include "analysis/rig.h"
-#include "analysis/axis_effects.h"
 
 #include <ablate/random.h>
 #include <string.h>
@@ -146,10 +146,10 @@ enum { SIMULATIONS = 500, SEEDS = 3, ONE_IN = 10 };
 
 /* No axis has an effect of its own. But the first two interact, which more seeds do not average
  * away; the third triples the noise; and each seed has its luck. */
-static void simulate(study *subject, ablate_key key) {
+static void simulate(results *subject, ablate_key key) {
     uint64_t draws = SEEDS;
     for (size_t i = 0; i < subject->setting_count; i++) {
-        study_setting *setting = &subject->settings[i];
+        results_setting *setting = &subject->settings[i];
         setting->excluded = ablate_random_below(ablate_random_bits(key, draws++), 0, ONE_IN) != 0;
         const bool agree =
             json_equal(json_array_get(setting->point, 0), json_array_get(setting->point, 1));
@@ -173,32 +173,32 @@ static void false_alarms_stay_rare_where_axes_interact(void **state) {
     for (size_t i = 0; i < json_array_size(settings); i++) {
         rig_add(&run, member_text(json_array_get(settings, i), "name"), 0, 0, 0, 0);
     }
-    study *subject = study_new(run.plan, run.store);
+    results *subject = results_new(run.plan, run.store);
     double tests = 0;
     double misses = 0;
     double alarms = 0;
     for (uint64_t i = 0; i < SIMULATIONS; i++) {
         simulate(subject, ablate_random_key(i, "axes"));
-        findings found = {subject, {"accuracy"}, .timed_device = ""};
+        comparisons found = {subject, {"accuracy"}, .timed_device = ""};
         found.main.analysis = analysis_new(subject, found.metric, STAGE_MAIN);
-        worth_list fits = worth_estimate(&found);
+        axis_effects fits = axis_effects_estimate(&found);
         bool alarm = false;
         for (size_t j = 0; j < fits.items[0].levels.count; j++) {
-            const worth *row = &fits.items[0].rows[j];
+            const axis_effect *row = &fits.items[0].rows[j];
             tests += !isnan(row->difference.p);
             misses += row->difference.ci_low > 0 || row->difference.ci_high < 0;
             alarm |= row->p_holm < STATS_ALPHA;
         }
         alarms += alarm;
-        worth_free(&fits);
-        findings_free(&found);
+        axis_effects_free(&fits);
+        comparisons_free(&found);
     }
     print_message("intervals that miss: %.2f%%; tables with any false alarm: %.2f%%\n",
                   100 * misses / tests, 100 * alarms / SIMULATIONS);
     assert_near(tests, 11 * SIMULATIONS, 10);
     assert_near(misses / tests, 0.045, 0.012);
     assert_near(alarms / SIMULATIONS, 0.035, 0.03);
-    study_free(subject);
+    results_free(subject);
     rig_close(&run);
 }
 

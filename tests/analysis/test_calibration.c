@@ -1,8 +1,8 @@
-/* Simulated experiments with known truth, from trial records to findings: a 95% interval must miss,
- * and an A/A experiment must raise an alarm, about 5% of the time. */
-#include "base/members.h"
+/* Simulated experiments with known truth, from trial records to comparisons: a 95% interval must
+ * miss, and an A/A experiment must raise an alarm, about 5% of the time. */
 #include "analysis/comparisons.h"
 #include "analysis/rig.h"
+#include "base/members.h"
 
 #include <ablate/random.h>
 
@@ -11,7 +11,7 @@ enum { SIMULATIONS = 10000, FEWEST = 430, MOST = 570, SETTINGS = 4 };
 
 typedef struct simulation {
     rig run;
-    study *subject;
+    results *subject;
     ablate_key key;
     uint64_t draws;
 } simulation;
@@ -33,12 +33,12 @@ static simulation prepare(const char *experiment, const char *purpose) {
             rig_add(&self.run, member_text(setting, "name"), seed, 0);
         }
     }
-    self.subject = study_new(self.run.plan, self.run.store);
+    self.subject = results_new(self.run.plan, self.run.store);
     return self;
 }
 
 /* Each result is its setting's mean and noise, and the luck of its seed. */
-static findings simulate(simulation *self, const truth *truths, double luck_sd) {
+static comparisons simulate(simulation *self, const truth *truths, double luck_sd) {
     const ablate_key luck = ablate_random_bits(self->key, self->draws++);
     for (size_t i = 0; i < self->subject->setting_count; i++) {
         const trial_list trials = self->subject->settings[i].trials[STAGE_MAIN];
@@ -48,11 +48,11 @@ static findings simulate(simulation *self, const truth *truths, double luck_sd) 
                 (luck_sd * ablate_random_normal(luck, trials.items[j]->seed));
         }
     }
-    return findings_new(self->subject, (metric){.name = "accuracy"}, truths[0].mean);
+    return comparisons_new(self->subject, (metric){.name = "accuracy"}, truths[0].mean);
 }
 
 static void finish(simulation *self) {
-    study_free(self->subject);
+    results_free(self->subject);
     rig_close(&self->run);
 }
 
@@ -72,13 +72,13 @@ static void check_difference(const char *name, const char *experiment, double ot
     size_t alarms = 0;
     size_t claims = 0;
     for (size_t i = 0; i < SIMULATIONS; i++) {
-        findings found = simulate(&world, (truth[]){{94, 0.125}, {93.9, other_sd}}, luck_sd);
+        comparisons found = simulate(&world, (truth[]){{94, 0.125}, {93.9, other_sd}}, luck_sd);
         missed += misses(found.main.rows[1].comparison.difference, -0.1);
         claims += found.main.rows[0].p_target < STATS_ALPHA;
-        findings_free(&found);
+        comparisons_free(&found);
         found = simulate(&world, (truth[]){{94, 0.125}, {94, other_sd}}, luck_sd);
         alarms += comparison_resolved(&found.main.rows[1].comparison);
-        findings_free(&found);
+        comparisons_free(&found);
     }
     assert_rate("intervals that miss", missed);
     assert_rate("false alarms", alarms);
@@ -110,14 +110,14 @@ static void a_family_and_an_interaction(void **state) {
     size_t alarms = 0;
     size_t missed = 0;
     for (size_t i = 0; i < SIMULATIONS; i++) {
-        findings found = simulate(&world, alike, 0.2);
+        comparisons found = simulate(&world, alike, 0.2);
         bool alarm = false;
         for (size_t row = 1; row < SETTINGS; row++) {
             alarm |= comparison_resolved(&found.main.rows[row].comparison);
         }
         alarms += alarm;
         missed += misses(found.effects.items[2].estimate, 0);
-        findings_free(&found);
+        comparisons_free(&found);
     }
     assert_rate("tables with any false alarm", alarms);
     assert_rate("interactions whose interval misses", missed);

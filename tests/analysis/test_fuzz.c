@@ -1,12 +1,12 @@
 /* Damaged CSV files, records and plans give tables or a message, and never a crash. Run it under
  * the sanitizers. ABLATE_FUZZ_ROUNDS asks for a longer run. */
+#include "analysis/rig.h"
+#include "analysis/sources.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "store/flat_json.h"
 #include "render/export.h"
-#include "analysis/rig.h"
-#include "analysis/sources.h"
+#include "store/flat_json.h"
 
 #include <ablate/random.h>
 #include <string.h>
@@ -55,7 +55,7 @@ static void write_anew(const char *path, const text *content) {
     write_bytes(path, text_string(content), content->length);
 }
 
-static void assert_prints(const study *subject, uint64_t round) {
+static void assert_prints(const results *subject, uint64_t round) {
     const grid_format format = (grid_format)(round % (GRID_JSON + 1));
     char *printed = NULL;
     size_t size = 0;
@@ -79,7 +79,7 @@ static bool tabulate(const char *path, uint64_t round) {
     const ablate_status status =
         sources_read(&read, &(sources_request){&path, 1, .older = round % 2}, &error);
     if (status == ABLATE_OK) {
-        assert_prints(read.study, round);
+        assert_prints(read.results, round);
     } else {
         assert_int_equal(status, ABLATE_BAD_INPUT);
         assert_contains(error.message, path);

@@ -1,7 +1,7 @@
 /* The table of settings, for ablations and sweeps. */
-#include "base/members.h"
 #include "analysis/energies.h"
 #include "analysis/rig.h"
+#include "base/members.h"
 
 #define THREE_SEEDS RIG_COMMAND "[experiment]\nseeds = 3\n"
 #define ABLATION THREE_SEEDS "[ablation]\noff = command.a, command.b\n"
@@ -195,14 +195,14 @@ static void joules_are_the_newest_of_one_type_of_device(void **state) {
     write_pass("old/journals/a.jsonl", 1, "H100", JOULES("baseline", 10));
     write_pass("old/journals/b.jsonl", 3, "A100",
                JOULES("baseline", 30) "," JOULES("no-command.a", 40));
-    study *subject = study_new(run.plan, run.store);
+    results *subject = results_new(run.plan, run.store);
     energies_read(subject, "new");
     energies_read(subject, "old");
     assert_near(energies_trial_j(subject, &subject->settings[0], "H100"), 20, 0);
     assert_true(isnan(energies_trial_j(subject, &subject->settings[1], "H100")));
     assert_string_equal(energies_device(subject, "H100"), "H100");
     assert_string_equal(energies_device(subject, "cpu"), "A100");
-    study_free(subject);
+    results_free(subject);
     rig_close(&run);
 }
 

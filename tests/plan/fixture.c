@@ -102,11 +102,11 @@ int fixture_enter(void **state) {
     return 0;
 }
 
-plan *try_plan(const char *overrides, ablate_error *error) {
+plan *try_plan(const char *set_flags, ablate_error *error) {
     registry *plugins = fixture_plugins();
-    strings flags = string_split(overrides, "|");
+    strings flags = string_split(set_flags, "|");
     const plan_request request = {.path = "a.ini",
-                                  .overrides = (const char *const *)flags.items,
+                                  .set_flags = (const char *const *)flags.items,
                                   .override_count = flags.count};
     plan *loaded = NULL;
     const ablate_status status = plan_load(&loaded, &request, plugins, error);
@@ -116,10 +116,10 @@ plan *try_plan(const char *overrides, ablate_error *error) {
     return loaded;
 }
 
-plan *plan_with(const char *content, const char *overrides) {
+plan *plan_with(const char *content, const char *set_flags) {
     write_file("a.ini", content);
     ablate_error error;
-    plan *loaded = try_plan(overrides, &error);
+    plan *loaded = try_plan(set_flags, &error);
     if (!loaded) {
         fail_msg("%s", error.message);
         abort();
@@ -131,10 +131,10 @@ plan *plan_of(const char *content) {
     return plan_with(content, "");
 }
 
-void expect_refusal(const char *content, const char *overrides, const char *message_part) {
+void expect_refusal(const char *content, const char *set_flags, const char *message_part) {
     write_file("a.ini", content);
     ablate_error error;
-    assert_contains(try_plan(overrides, &error) ? "(accepted)" : error.message, message_part);
+    assert_contains(try_plan(set_flags, &error) ? "(accepted)" : error.message, message_part);
 }
 
 const plan_setting *setting_named(const plan *self, const char *name) {

@@ -23,12 +23,12 @@ int fixture_enter(void **state);
 
 registry *fixture_plugins(void);
 
-/* Plans a.ini as it is. `overrides` are the --set flags, separated by '|'. NULL on refusal. */
-plan *try_plan(const char *overrides, ablate_error *error);
+/* Plans a.ini as it is. `set_flags` are the --set flags, separated by '|'. NULL on refusal. */
+plan *try_plan(const char *set_flags, ablate_error *error);
 /* These write a.ini first, and fail the test on refusal. */
 plan *plan_of(const char *content);
-plan *plan_with(const char *content, const char *overrides);
-void expect_refusal(const char *content, const char *overrides, const char *message_part);
+plan *plan_with(const char *content, const char *set_flags);
+void expect_refusal(const char *content, const char *set_flags, const char *message_part);
 
 const plan_setting *setting_named(const plan *self, const char *name);
 /* The names, separated by '|'. */

@@ -1,6 +1,6 @@
 /* Bad input gets a message with its file, line and cause. */
-#include "plan/ini_file.h"
 #include "plan/fixture.h"
+#include "plan/ini_file.h"
 
 typedef struct refusal {
     const char *content, *message_part;
@@ -211,7 +211,7 @@ static void sizes_past_the_limits(void **state) {
                  "over the limit of 64 MiB");
     text keys = {0};
     text_add(&keys, COMMAND);
-    for (int i = 0; i < LAYER_MOST_KEYS; i++) {
+    for (int i = 0; i < OVERRIDES_MOST_KEYS; i++) {
         text_printf(&keys, "key%d = 1\n", i);
     }
     expect_limit(text_take(&keys), "over the limit of 500 keys");

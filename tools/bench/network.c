@@ -15,7 +15,7 @@ struct network {
     ablate_tensor logits, targets, losses, logit_grad;
 
     /* The arguments of the ops that take all layers at once. */
-    const ablate_conv_layer *layer_list[MAX_LAYERS];
+    const ablate_conv_layer *overrides_list[MAX_LAYERS];
     ablate_tensor filters[MAX_LAYERS], filter_grads[MAX_LAYERS];
     float filter_norms[MAX_LAYERS];
 
@@ -144,7 +144,7 @@ static void build_layer(network *self, const op_case *item) {
     if (layer->pool) {
         layer->choices = new_buffer(self, ops->convnet.choices_bytes(ops->handle, shape));
     }
-    self->layer_list[depth] = layer;
+    self->overrides_list[depth] = layer;
 }
 
 static void build_head(network *self, const op_case *last) {
@@ -185,7 +185,7 @@ ablate_status network_create(network **created, const op_device *ops, const netw
         network_destroy(self);
         return status;
     }
-    ops->convnet.pack(ops->handle, self->layer_list, self->depth);
+    ops->convnet.pack(ops->handle, self->overrides_list, self->depth);
     *created = self;
     return ABLATE_OK;
 }
@@ -205,7 +205,7 @@ void network_leave_fp8(network *self) {
     for (int depth = 0; depth < self->depth; depth++) {
         self->layers[depth].fp8 = self->layers[depth].fp8_output = false;
     }
-    self->ops->convnet.pack(self->ops->handle, self->layer_list, self->depth);
+    self->ops->convnet.pack(self->ops->handle, self->overrides_list, self->depth);
 }
 
 static void run_case(const network *self, const op_case *item) {
@@ -264,7 +264,7 @@ static void run_case(const network *self, const op_case *item) {
         ops->tensor.orthogonalize(handle, self->filter_grads, self->depth, muon_coefficients, 3);
         break;
     case OP_PACK:
-        ops->convnet.pack(handle, self->layer_list, self->depth);
+        ops->convnet.pack(handle, self->overrides_list, self->depth);
         break;
     default:
         assert(!"an op of the network");

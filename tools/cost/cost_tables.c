@@ -23,10 +23,10 @@ static grid *view_cost(const sources *read, const sources_request *request, cons
     return table;
 }
 
-bill bill_gather(const sources *read, const sources_request *request, const char *device,
-                 FILE *messages) {
+cost_tables cost_tables_gather(const sources *read, const sources_request *request,
+                               const char *device, FILE *messages) {
     static const table_part parts[] = {PART_COST, PART_PHASES, PART_ENERGY, PART_TIMING};
-    bill self = {(grid **)memory_new(COUNT_OF(parts), sizeof(void *))};
+    cost_tables self = {(grid **)memory_new(COUNT_OF(parts), sizeof(void *))};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         grid *table = parts[i] == PART_COST
                           ? view_cost(read, request, device, messages)
@@ -39,7 +39,7 @@ bill bill_gather(const sources *read, const sources_request *request, const char
     return self;
 }
 
-void bill_free(bill *self) {
+void cost_tables_free(cost_tables *self) {
     for (size_t i = 0; i < self->count; i++) {
         grid_free(self->tables[i]);
     }

@@ -2,18 +2,18 @@
 #ifndef ABLATE_COST_COST_TABLES_H
 #define ABLATE_COST_COST_TABLES_H
 
-#include "base/grid.h"
 #include "analysis/sources.h"
+#include "base/grid.h"
 
-typedef struct bill {
+typedef struct cost_tables {
     grid **tables; /* those of which anything is recorded */
     size_t count;
-} bill;
+} cost_tables;
 
 /* `read` came from `request`. `device` may be NULL. A bad price file costs only its own table, and
  * is reported to `messages`. */
-bill bill_gather(const sources *read, const sources_request *request, const char *device,
-                 FILE *messages);
-void bill_free(bill *self);
+cost_tables cost_tables_gather(const sources *read, const sources_request *request,
+                               const char *device, FILE *messages);
+void cost_tables_free(cost_tables *self);
 
 #endif

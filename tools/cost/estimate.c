@@ -20,7 +20,7 @@ static hash digest_of(const json_t *config) {
 
 /* {digest of a configuration: seconds}. Identities would need the data, and a rebuild changes them
  * though it hardly changes the times. The newest version comes first, and wins. */
-static json_t *known_times(const study *past, const char *device) {
+static json_t *known_times(const results *past, const char *device) {
     json_t *times = json_object();
     for (size_t i = 0; i < past->setting_count; i++) {
         json_t *config = stored_setting_object(past->plan, past->settings[i].entry, "config");
@@ -57,13 +57,13 @@ static double sum_trainings(size_t *guessed, const plan *experiment, const json_
 
 static void add_estimates(json_t *estimates, const plan *experiment, const sources *read,
                           const json_t *runs, const price_list *prices) {
-    for (size_t i = 0; i < read->study->devices.count; i++) {
-        const char *device = priced_name(read->study->devices.items[i]);
+    for (size_t i = 0; i < read->results->devices.count; i++) {
+        const char *device = priced_name(read->results->devices.items[i]);
         const expenses past = expenses_on(device, read, runs);
         if (isnan(past.trial_s)) {
             continue;
         }
-        json_t *times = known_times(read->study, device);
+        json_t *times = known_times(read->results, device);
         size_t guessed = 0;
         const double seconds =
             fmax(past.setup_s, 0) + sum_trainings(&guessed, experiment, times, past.trial_s);

@@ -2,8 +2,8 @@
 
 #include "base/members.h"
 #include "base/memory.h"
-#include "store/journal.h"
 #include "stats/stats.h"
+#include "store/journal.h"
 
 #include <math.h>
 #include <string.h>
@@ -35,7 +35,7 @@ static bool ran_on(const trial_record *trial, const char *device) {
     return string_equal(priced_name(trial->device), device);
 }
 
-double expenses_per_trial(const study_setting *settings, size_t count, const char *device) {
+double expenses_per_trial(const results_setting *settings, size_t count, const char *device) {
     double sums[2] = {0}; /* alone, and shared */
     double counts[2] = {0};
     for (size_t i = 0; i < count * STAGE_COUNT; i++) {
@@ -110,7 +110,7 @@ expenses expenses_on(const char *device, const sources *read, const json_t *runs
     }
     const expenses found = {
         stats_median(firsts, count), stats_median(setups, count),
-        expenses_per_trial(read->study->settings, read->study->setting_count, device), whole_s};
+        expenses_per_trial(read->results->settings, read->results->setting_count, device), whole_s};
     free(setups);
     free(firsts);
     return found;

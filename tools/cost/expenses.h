@@ -2,15 +2,15 @@
 #ifndef ABLATE_COST_EXPENSES_H
 #define ABLATE_COST_EXPENSES_H
 
-#include "run/prices.h"
-#include "base/grid.h"
 #include "analysis/sources.h"
+#include "base/grid.h"
+#include "run/prices.h"
 
 /* Seconds of one device. What was not recorded is NaN. */
 typedef struct expenses {
     double first_result_s; /* from the program's start; the median over runs */
     double setup_s;        /* the same, less that first trial */
-    double trial_s;        /* the mean over the study's trials */
+    double trial_s;        /* the mean over the results' trials */
     double whole_s;        /* of all runs, times their devices of this type */
 } expenses;
 
@@ -18,7 +18,7 @@ typedef struct expenses {
 json_t *expenses_read_runs(const char *const *folders, size_t count);
 expenses expenses_on(const char *device, const sources *read, const json_t *runs);
 /* The mean seconds of the trials on that device; of those that had it to themselves, if any did. */
-double expenses_per_trial(const study_setting *settings, size_t count, const char *device);
+double expenses_per_trial(const results_setting *settings, size_t count, const char *device);
 
 /* For the devices with `wanted` in their name, or for all if it is NULL. The caller frees it. */
 grid *expenses_table(const sources *read, const json_t *runs, const price_list *prices,

@@ -14,7 +14,7 @@ typedef struct energy_protocol {
 } energy_protocol;
 
 /* The pass must have a device. Without an energy counter, each setting is void at once. */
-void energy_measure(pass *sitting, const plan_setting *const *settings, size_t count,
+void energy_measure(pass *run, const plan_setting *const *settings, size_t count,
                     const energy_protocol *protocol);
 
 #endif

@@ -21,7 +21,7 @@ typedef struct flanked_window {
 typedef struct energy_calibration {
     const char *device;
     flanked_window reference; /* without calls, if it was left out */
-    reference_load load;
+    reference_matmul load;
     flanked_window control;
 } energy_calibration;
 

@@ -4,15 +4,15 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
-#include "store/journal.h"
-#include "store/writer.h"
+#include "run/gpu_sampler.h"
 #include "run/identity.h"
 #include "run/outcome.h"
-#include "store/run_log.h"
 #include "run/requests.h"
-#include "run/gpu_sampler.h"
 #include "run/workers.h"
 #include "stats/stats.h"
+#include "store/journal.h"
+#include "store/run_log.h"
+#include "store/writer.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -154,10 +154,10 @@ static void begin_journal(pass *self) {
     self->library = nvml_open();
     self->journal = json_object();
     json_t *heading =
-        recorder_heading(request->kind, request->experiment, self->known.sources, self->started_at);
+        run_log_heading(request->kind, request->experiment, self->known.sources, self->started_at);
     json_array_append_new(json_object_get(heading, "devices"),
-                          recorder_describe_device(request->place, self->opened));
-    json_object_update_new(heading, watch_describe_machine(self->library, &uuids));
+                          run_log_describe_device(request->place, self->opened));
+    json_object_update_new(heading, gpu_sampler_describe_machine(self->library, &uuids));
     strings_free(&uuids);
     pass_note(self, heading);
 }

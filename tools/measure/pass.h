@@ -19,7 +19,7 @@ typedef struct pass_request {
     size_t setting_count;
     registry *plugins;
     const char *folder;
-    const slot *place;
+    const device_slot *place;
     const char *kernels; /* forces a kernel path, or NULL */
     bool needs_device;   /* even if the trials are an outside program's */
 } pass_request;

@@ -19,9 +19,9 @@ static int side_of(size_t window) {
     return order[window % STATS_ABBA_WINDOWS];
 }
 
-static void run_window(comparison *self, pass *sitting, const plan_setting *setting,
+static void run_window(comparison *self, pass *run, const plan_setting *setting,
                        window_length length) {
-    const trial_window window = pass_train(sitting, setting, length);
+    const trial_window window = pass_train(run, setting, length);
     *ARRAY_PUSH(self->windows_s, self->count) = window.median_s;
     self->failure = window.failure;
     if (!self->failure && self->metric && !string_equal(self->metric, window.metric)) {
@@ -30,16 +30,16 @@ static void run_window(comparison *self, pass *sitting, const plan_setting *sett
     self->metric = window.metric;
 }
 
-static comparison compare(pass *sitting, timing_pair pair, const timing_protocol *protocol) {
+static comparison compare(pass *run, timing_pair pair, const timing_protocol *protocol) {
     const plan_setting *sides[SIDES] = {pair.versus, pair.setting};
     comparison self = {0};
     for (int side = pair.versus == pair.setting; side < SIDES && !self.failure; side++) {
         self.failure =
-            pass_train(sitting, sides[side], (window_length){protocol->warm_up_s, 1}).failure;
+            pass_train(run, sides[side], (window_length){protocol->warm_up_s, 1}).failure;
     }
-    while (!self.failure && pass_goes_on(sitting) &&
+    while (!self.failure && pass_goes_on(run) &&
            self.count < (size_t)protocol->rounds * STATS_ABBA_WINDOWS) {
-        run_window(&self, sitting, sides[side_of(self.count)], protocol->window);
+        run_window(&self, run, sides[side_of(self.count)], protocol->window);
     }
     return self;
 }
@@ -70,10 +70,10 @@ static json_t *describe_times(const comparison *self, stats_ratio ratio) {
 }
 
 /* The comparison as a new object, and its ratio if it has one. */
-static json_t *measure_pair(stats_ratio *ratio, pass *sitting, timing_pair pair,
+static json_t *measure_pair(stats_ratio *ratio, pass *run, timing_pair pair,
                             const timing_protocol *protocol) {
-    const comparison done = compare(sitting, pair, protocol);
-    json_t *row = pass_describe_setting(sitting, pair.setting);
+    const comparison done = compare(run, pair, protocol);
+    json_t *row = pass_describe_setting(run, pair.setting);
     json_object_set_new(row, "versus", json_string(pair.versus->name));
     const size_t rounds = done.failure ? 0 : done.count / STATS_ABBA_WINDOWS;
     *ratio = stats_abba_ratio(done.windows_s, rounds);
@@ -83,32 +83,31 @@ static json_t *measure_pair(stats_ratio *ratio, pass *sitting, timing_pair pair,
     return row;
 }
 
-void timing_measure(pass *sitting, const timing_pair *pairs, size_t count,
+void timing_measure(pass *run, const timing_pair *pairs, size_t count,
                     const timing_protocol *protocol) {
-    pass_note(sitting, json_pack("{s:{s:f, s:f, s:I, s:I}}", "protocol", "warm_up_s",
-                                 protocol->warm_up_s, "window_s", protocol->window.seconds,
-                                 "trials", (json_int_t)protocol->window.trials, "rounds",
-                                 (json_int_t)protocol->rounds));
-    if (!pass_goes_on(sitting)) {
+    pass_note(run, json_pack("{s:{s:f, s:f, s:I, s:I}}", "protocol", "warm_up_s",
+                             protocol->warm_up_s, "window_s", protocol->window.seconds, "trials",
+                             (json_int_t)protocol->window.trials, "rounds",
+                             (json_int_t)protocol->rounds));
+    if (!pass_goes_on(run)) {
         return;
     }
     terminal_say("[0/%zu] Timing %s against itself, for the noise floor.", count,
                  pairs[0].versus->name);
     stats_ratio ratio;
     json_t *noise =
-        measure_pair(&ratio, sitting, (timing_pair){pairs[0].versus, pairs[0].versus}, protocol);
+        measure_pair(&ratio, run, (timing_pair){pairs[0].versus, pairs[0].versus}, protocol);
     const double noise_floor = stats_ratio_reach(ratio);
-    pass_note(sitting,
-              json_pack("{s:o, s:o?}", "noise", noise, "noise_floor", json_real(noise_floor)));
-    for (size_t i = 0; i < count && pass_goes_on(sitting); i++) {
+    pass_note(run, json_pack("{s:o, s:o?}", "noise", noise, "noise_floor", json_real(noise_floor)));
+    for (size_t i = 0; i < count && pass_goes_on(run); i++) {
         terminal_say("[%zu/%zu] Timing %s against %s.", i + 1, count, pairs[i].setting->name,
                      pairs[i].versus->name);
-        json_t *row = measure_pair(&ratio, sitting, pairs[i], protocol);
+        json_t *row = measure_pair(&ratio, run, pairs[i], protocol);
         static const char *const verdicts[] = {"faster", "within noise", "slower"};
         if (!json_object_get(row, "void") && !isnan(noise_floor)) {
             json_object_set_new(row, "verdict",
                                 json_string(verdicts[1 + stats_ratio_side(ratio, noise_floor)]));
         }
-        pass_note(sitting, json_pack("{s:[o]}", "settings", row));
+        pass_note(run, json_pack("{s:[o]}", "settings", row));
     }
 }

@@ -1,4 +1,4 @@
-/* How much longer one setting takes than another, on one device at one sitting. */
+/* How much longer one setting takes than another, on one device in one run. */
 #ifndef ABLATE_MEASURE_TIMING_H
 #define ABLATE_MEASURE_TIMING_H
 
@@ -16,7 +16,7 @@ typedef struct timing_pair {
 } timing_pair;
 
 /* Compares the first pair's A with itself, for the noise floor, and then each pair. */
-void timing_measure(pass *sitting, const timing_pair *pairs, size_t count,
+void timing_measure(pass *run, const timing_pair *pairs, size_t count,
                     const timing_protocol *protocol);
 
 #endif
