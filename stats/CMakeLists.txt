@@ -1,4 +1,4 @@
 # Pure functions on arrays, over GSL.
-add_library(ablate_stats STATIC additive.c estimate.c holm.c power.c ratio.c)
+add_library(ablate_stats STATIC additive.c best.c estimate.c holm.c power.c ratio.c seeds.c speedup.c)
 target_include_directories(ablate_stats PUBLIC include)
 target_link_libraries(ablate_stats PRIVATE PkgConfig::GSL PUBLIC m)
