@@ -174,18 +174,6 @@ static void prepare(engine *self, training *run, recipe *recipes) {
     }
 }
 
-void training_wait(training *run) {
-    const device *target = run->pool->device;
-    ablate_error error;
-    if (target->backend->wait(target->handle, &error) != ABLATE_OK) {
-        training_fail(run, ABLATE_FAILED, error.message);
-    }
-}
-
-double training_seconds(const training *run) {
-    return clock_seconds() - run->started_at - run->paused_s;
-}
-
 /* Each variant is charged the whole training and its own evaluation, as if it had run alone. */
 static void train(engine *self, training *run) {
     run->started_at = clock_seconds();

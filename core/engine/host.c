@@ -7,26 +7,6 @@ static training *training_of(ablate_trial *trial) {
     return (training *)trial;
 }
 
-char *instance_name(const instance *self) {
-    const ablate_plugin *entry = &self->instance.plugin->entry;
-    return string_printf("%s %s%s%s", plugin_kind_name(entry->kind), entry->name,
-                         self->group ? " of group " : "", self->group ? self->group : "");
-}
-
-void training_fail(training *self, ablate_status status, const char *message) {
-    if (status == ABLATE_OK || self->status != ABLATE_OK) {
-        return;
-    }
-    const instance *culprit = self->active;
-    if (!culprit) {
-        self->status = ablate_fail(&self->error, status, "%s", message);
-        return;
-    }
-    char *name = instance_name(culprit);
-    self->status = ablate_fail(&self->error, status, "%s: %s", name, message);
-    free(name);
-}
-
 static void fail(ablate_trial *trial, const char *message) {
     training_fail(training_of(trial), ABLATE_FAILED, message);
 }
@@ -114,37 +94,6 @@ static void freeze(ablate_trial *trial, const ablate_param *target) {
         trial->backend->zero(trial->device, target->grad.data, ablate_tensor_bytes(target->grad));
     }
     ((ablate_param *)target)->frozen = true;
-}
-
-static bool set_metric(engine_result *result, const char *name, double value) {
-    size_t i = 0;
-    while (i < result->metric_count && !string_equal(result->metrics[i].name, name)) {
-        i++;
-    }
-    if (i == ENGINE_MAX_METRICS) {
-        return false;
-    }
-    result->metrics[i] = (trial_metric){name, value};
-    result->metric_count += i == result->metric_count;
-    return true;
-}
-
-void training_record(training *self, size_t variant, const char *name, double value) {
-    for (size_t i = 0; i < self->job->config_count; i++) {
-        if ((variant == ALL_VARIANTS || variant == i) &&
-            !set_metric(&self->results[i], name, value)) {
-            training_fail(self, ABLATE_FAILED, "the trial has too many metrics");
-        }
-    }
-}
-
-void training_diverge(const training *self, size_t variant, const char *cause) {
-    for (size_t i = 0; i < self->job->config_count; i++) {
-        if (variant == ALL_VARIANTS || variant == i) {
-            self->results[i].status = TRIAL_DIVERGED;
-            (void)snprintf(self->results[i].cause, sizeof self->results[i].cause, "%s", cause);
-        }
-    }
 }
 
 static void metric(ablate_trial *trial, const char *name, double value) {

@@ -1,27 +1,6 @@
 /* The training loop. A step only enqueues work, so the host runs ahead of a GPU. */
 #include "engine/training.h"
 
-typedef void (*trial_hook)(void *state, ablate_trial *trial);
-typedef void (*batch_hook)(void *state, ablate_trial *trial, ablate_batch *batch);
-
-static void run_hooks(training *self, size_t hook_offset) {
-    for (size_t i = 0; i < self->trick_count; i++) {
-        const instance *trick = &self->tricks[i];
-        const trial_hook hook =
-            *(const trial_hook *)((const char *)trick_hooks(trick) + hook_offset);
-        TRAINING_CALL(self, trick, hook, &self->trial);
-    }
-}
-
-void training_batch_hooks(training *self, size_t hook_offset, ablate_batch *batch) {
-    for (size_t i = 0; i < self->trick_count; i++) {
-        const instance *trick = &self->tricks[i];
-        const batch_hook hook =
-            *(const batch_hook *)((const char *)trick_hooks(trick) + hook_offset);
-        TRAINING_CALL(self, trick, hook, &self->trial, batch);
-    }
-}
-
 static void zero(const ablate_trial *trial, ablate_tensor tensor) {
     trial->backend->zero(trial->device, tensor.data, ablate_tensor_bytes(tensor));
 }
@@ -85,9 +64,9 @@ static void take_step(training *self) {
                   &batch);
     trial->ops->sum(trial->device, ablate_tensor_slice(self->losses.sums, trial->step, 1),
                     trial->losses);
-    run_hooks(self, TRICK_HOOK(before_update));
+    training_hooks(self, TRICK_HOOK(before_update));
     update_groups(self);
-    run_hooks(self, TRICK_HOOK(after_update));
+    training_hooks(self, TRICK_HOOK(after_update));
 }
 
 static bool goes_on(const training *self) {
@@ -111,6 +90,6 @@ void training_run(training *self) {
     }
     checkpoints_end(self);
     if (trial->step == trial->steps) {
-        run_hooks(self, TRICK_HOOK(after_training));
+        training_hooks(self, TRICK_HOOK(after_training));
     }
 }

@@ -140,11 +140,23 @@ static inline void group_call(training *self, const group *callee, group_hook ho
     }
 }
 
-/* engine.c */
+/* training.c */
 void training_wait(training *run);
 /* The training clock, which stands still for curves and checkpoints, and which a resumed
  * trial carries on. It does not wait for the device. */
 double training_seconds(const training *run);
+/* "optimizer sgd of group head", for the caller to free. */
+char *instance_name(const instance *self);
+/* Keeps the first failure, under the name of the active plugin. ABLATE_OK changes nothing. */
+void training_fail(training *self, ablate_status status, const char *message);
+/* Adds or replaces a metric of one variant, or of all. `name` is not copied. */
+void training_record(training *self, size_t variant, const char *name, double value);
+/* Marks one variant, or all, as diverged. */
+void training_diverge(const training *self, size_t variant, const char *cause);
+#define TRICK_HOOK(name) offsetof(ablate_trick, name)
+void training_hooks(training *self, size_t hook_offset);
+/* Calls every trick's `on_views`, say: `training_batch_hooks(run, TRICK_HOOK(on_views), batch)`. */
+void training_batch_hooks(training *self, size_t hook_offset, ablate_batch *batch);
 
 /* curve.c. Unless curves are saved, these do nothing. Call the second after each step, and the
  * third once the results are complete, or the training has failed. */
@@ -169,14 +181,6 @@ void training_save_predictions(training *self, const float *test_logits, const f
 
 /* host.c */
 const ablate_host *training_host(void);
-/* "optimizer sgd of group head", for the caller to free. */
-char *instance_name(const instance *self);
-/* Keeps the first failure, under the name of the active plugin. ABLATE_OK changes nothing. */
-void training_fail(training *self, ablate_status status, const char *message);
-/* Adds or replaces a metric of one variant, or of all. `name` is not copied. */
-void training_record(training *self, size_t variant, const char *name, double value);
-/* Marks one variant, or all, as diverged. */
-void training_diverge(const training *self, size_t variant, const char *cause);
 
 /* params.c */
 const ablate_param *params_declare(training *self, const char *name, ablate_role role,
@@ -201,9 +205,6 @@ void training_free(training *self);
 
 /* steps.c. Takes a training from its first weights to its last. */
 void training_run(training *self);
-#define TRICK_HOOK(name) offsetof(ablate_trick, name)
-/* Calls every trick's `on_views`, say: `training_batch_hooks(run, TRICK_HOOK(on_views), batch)`. */
-void training_batch_hooks(training *self, size_t hook_offset, ablate_batch *batch);
 
 /* losses.c. Call the first after each step; the others wait for the device. */
 void losses_observe(training *self);
