@@ -1,28 +1,23 @@
 #include "base/decode.h"
 
+#include "base/memory.h"
+
 #include <iconv.h>
+#include <locale.h>
 #include <string.h>
+#include <wchar.h>
+
+/* All text in the program is UTF-8, whatever the user's locale. */
+__attribute__((constructor)) static void use_utf8(void) {
+    (void)setlocale(LC_CTYPE, "C.UTF-8");
+}
 
 size_t utf8_read(const char *string, uint32_t *code) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)string;
-    if (bytes[0] < 0x80) {
-        *code = bytes[0];
-        return 1;
-    }
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4) {
-        return 0;
-    }
-    const size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    *code = bytes[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0U) != 0x80) {
-            return 0;
-        }
-        *code = *code << 6U | (bytes[i] & 0x3fU);
-    }
-    const bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < smallest[length] || *code > 0x10ffff || surrogate ? 0 : length;
+    wchar_t wide = (unsigned char)*string;
+    const size_t length =
+        wide < 0x80 ? 1 : mbrtowc(&wide, string, strnlen(string, 4), &(mbstate_t){0});
+    *code = (uint32_t)wide;
+    return length > 4 || *code > 0x10ffff ? 0 : length;
 }
 
 bool utf8_valid(const char *string) {
@@ -57,18 +52,14 @@ static bool convert_to_utf8(text *content, const char *encoding) {
     if ((intptr_t)converter == -1) {
         return false;
     }
-    text converted = {0};
-    char *input = content->data;
     size_t input_left = content->length;
-    for (bool progress = true; progress;) {
-        char block[1U << 14U];
-        char *output = block;
-        size_t room = sizeof block;
-        (void)iconv(converter, &input, &input_left, &output, &room);
-        text_add_bytes(&converted, block, sizeof block - room);
-        progress = room < sizeof block;
-    }
+    size_t room = 3 * input_left; /* a byte of Windows-1252 can take three */
+    text converted = {memory_new(room + 1, 1), .capacity = room + 1};
+    char *input = content->data;
+    char *output = converted.data;
+    (void)iconv(converter, &input, &input_left, &output, &room);
     (void)iconv_close(converter);
+    converted.length = (size_t)(output - converted.data);
     text_free(content);
     *content = converted;
     return input_left == 0;

@@ -1,11 +1,12 @@
 #include "base/file.h"
 
-#include "base/clock.h"
 #include "base/decode.h"
+#include "base/draft.h"
 #include "base/memory.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -65,19 +66,24 @@ ablate_status file_read_text(text *content, const char *path, size_t limit, abla
 }
 
 ablate_status file_write(const char *path, const text *content, ablate_error *error) {
+    file_draft draft = draft_open(path, NULL);
+    draft_write(&draft, text_string(content), content->length);
+    return draft_commit(&draft)
+               ? ABLATE_OK
+               : ablate_fail(error, ABLATE_FAILED, "%s: cannot save it: %s", path, strerror(errno));
+}
+
+bool file_append(const char *path, const char *lines) {
     char *folder = path_folder(path);
-    /* Machines that share a disk can share a process id too. */
-    char *draft = string_printf("%s/.draft-%d-%.6f", folder, (int)getpid(), clock_seconds());
-    FILE *out = folder_create(folder) ? fopen(draft, "wbxe") : NULL;
-    bool saved = out && fwrite(text_string(content), 1, content->length, out) == content->length;
-    saved = out && fclose(out) == 0 && saved && rename(draft, path) == 0;
-    if (!saved) {
-        (void)ablate_fail(error, ABLATE_FAILED, "%s: cannot save it: %s", path, strerror(errno));
-        (void)unlink(draft);
-    }
-    free(draft);
+    const int file =
+        folder_create(folder) ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
     free(folder);
-    return saved ? ABLATE_OK : ABLATE_FAILED;
+    if (file < 0) {
+        return false;
+    }
+    errno = ENOSPC; /* the cause of a short write, which sets none */
+    const bool whole = write(file, lines, strlen(lines)) == (ssize_t)strlen(lines);
+    return close(file) == 0 && whole;
 }
 
 bool file_is_regular(const char *path) {

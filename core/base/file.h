@@ -11,8 +11,11 @@
 ablate_status file_read(text *content, const char *path, size_t limit, ablate_error *error);
 /* The same, followed by `decode_text`. */
 ablate_status file_read_text(text *content, const char *path, size_t limit, ablate_error *error);
-/* Creates or replaces the file, and the folders above it. A reader sees all of it or none. */
+/* Creates or replaces the file, through a draft (see draft.h). */
 ablate_status file_write(const char *path, const text *content, ablate_error *error);
+/* Adds to the file in one write, so that the lines of several writers do not mix. Creates it and
+ * the folders above it. On failure `errno` says why. */
+bool file_append(const char *path, const char *lines);
 
 /* Both follow symbolic links. */
 bool file_is_regular(const char *path);

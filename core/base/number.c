@@ -120,3 +120,16 @@ double number_round(double value, int digits) {
     number_text printed;
     return print_digits(&printed, value, digits < DIGITS_OF_A_DOUBLE ? digits : DIGITS_OF_A_DOUBLE);
 }
+
+size_text size_print(int64_t bytes) {
+    static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 999.5 && unit + 1 < COUNT_OF(units); unit++) {
+        amount /= 1000;
+    }
+    size_text result;
+    (void)snprintf(result.string, sizeof result.string, "%.*f %s", unit > 0 && amount < 9.95,
+                   amount, units[unit]);
+    return result;
+}

@@ -30,4 +30,11 @@ number_text number_print(double value);
 /* The double nearest to `value` written with that many significant digits. */
 double number_round(double value, int digits);
 
+/* Returned by value: "170 MB", "4.5 kB". */
+typedef struct size_text {
+    char string[24];
+} size_text;
+
+size_text size_print(int64_t bytes);
+
 #endif

@@ -1,4 +1,4 @@
-add_library(ablate_data_source STATIC meter.c source.c)
+add_library(ablate_data_source STATIC source.c)
 target_link_libraries(ablate_data_source PUBLIC ablate_base)
 
 add_library(ablate_data STATIC fingerprint.c inspect.c module.c prepare.c set.c supply.c verify.c)

@@ -122,17 +122,12 @@ static record record_open(const strings *paths) {
 }
 
 static void record_save(const record *self) {
-    json_t *stored = json_pack("{s:s, s:s, s:s}", "stamp", self->stamp.hex, "content",
-                               self->content.hex, "approved", self->approved.hex);
-    char *folder = path_folder(self->path);
-    char *draft = string_printf("%s.%ld", self->path, (long)getpid());
-    if (!folder_create(folder) || json_dump_file(stored, draft, 0) != 0 ||
-        rename(draft, self->path) != 0) {
-        (void)remove(draft);
-    }
-    free(draft);
-    free(folder);
-    json_decref(stored);
+    text line = {0};
+    text_printf(&line, "{\"stamp\": \"%s\", \"content\": \"%s\", \"approved\": \"%s\"}",
+                self->stamp.hex, self->content.hex, self->approved.hex);
+    ablate_error ignored; /* the data folder may be read-only */
+    (void)file_write(self->path, &line, &ignored);
+    text_free(&line);
 }
 
 typedef enum reading { READ_IF_CHANGED, READ_ALWAYS, READ_AND_APPROVE } reading;

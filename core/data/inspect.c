@@ -1,6 +1,7 @@
 #include "data/inspect.h"
 
 #include "base/file.h"
+#include "base/number.h"
 #include "data/fingerprint.h"
 #include "data/prepare.h"
 #include "data/source.h"

@@ -1,12 +1,12 @@
 #include "data/prepare.h"
 
+#include "base/draft.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "data/meter.h"
+#include "base/progress.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,7 +14,7 @@
 
 typedef struct preparation {
     ablate_preparation job; /* first, so that `progress` finds the rest */
-    meter shown;
+    progress shown;
     sigset_t held; /* signals that wait until the draft is gone */
 } preparation;
 
@@ -36,12 +36,9 @@ static void hold_signals(preparation *self, sigset_t *before) {
     (void)sigprocmask(SIG_BLOCK, &self->held, before);
 }
 
-static bool progress(ablate_preparation *job, int64_t bytes_done, int64_t bytes_in_all) {
+static bool advance(ablate_preparation *job, int64_t bytes_done, int64_t bytes_in_all) {
     preparation *self = (preparation *)job;
-    self->shown.total = bytes_in_all;
-    if (bytes_done > 0) {
-        meter_show(&self->shown, bytes_done);
-    }
+    progress_bytes(&self->shown, bytes_done, bytes_in_all);
     sigset_t pending;
     return sigpending(&pending) != 0 || sigandset(&pending, &pending, &self->held) != 0 ||
            sigisemptyset(&pending);
@@ -71,12 +68,7 @@ static int object_to(const char *path) {
 }
 
 static int flush_to_disk(const char *path) {
-    const int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) {
-        return -1;
-    }
-    const int flushed = fsync(file);
-    return close(file) == 0 ? flushed : -1;
+    return !file_sync(path);
 }
 
 static ablate_status cannot_make(const char *folder, ablate_status status, ablate_error *error) {
@@ -103,7 +95,7 @@ static ablate_status fill_and_publish(preparation *self, const data_set *set, co
     const char *draft = self->job.folder;
     ablate_status status =
         data_preparer_of(set->instance.plugin)->prepare(set->instance.state, &self->job, error);
-    meter_end(&self->shown);
+    progress_hide(&self->shown);
     if (status == ABLATE_OK &&
         (!for_each_file(draft, flush_to_disk) || rename(draft, folder) != 0)) {
         status = cannot_make(folder, ABLATE_FAILED, error);
@@ -123,7 +115,7 @@ ablate_status data_prepare(strings *lines, const data_set *set, const char *fold
         target[length - 1] = '\0';
     }
     char *draft = string_printf("%s.part-%ld", target, (long)getpid());
-    preparation self = {{draft, train_files, test_files, progress}, meter_begin(0, 0)};
+    preparation self = {{draft, train_files, test_files, advance}, progress_on(stderr)};
     sigset_t before;
     hold_signals(&self, &before);
     ablate_status status = open_draft(draft, target, error);

@@ -98,16 +98,3 @@ int64_t source_download_bytes(const ablate_data_source *source) {
     }
     return bytes;
 }
-
-size_text size_print(int64_t bytes) {
-    static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
-    double amount = (double)bytes;
-    size_t unit = 0;
-    for (; amount >= 999.5 && unit + 1 < COUNT_OF(units); unit++) {
-        amount /= 1000;
-    }
-    size_text result;
-    (void)snprintf(result.string, sizeof result.string, "%.*f %s", unit > 0 && amount < 9.95,
-                   amount, units[unit]);
-    return result;
-}

@@ -17,11 +17,4 @@ const ablate_data_file *source_download_of(const ablate_data_source *source,
                                            const ablate_data_file *file);
 int64_t source_download_bytes(const ablate_data_source *source);
 
-/* Returned by value: "170 MB", "4.5 kB". */
-typedef struct size_text {
-    char string[24];
-} size_text;
-
-size_text size_print(int64_t bytes);
-
 #endif

@@ -72,7 +72,7 @@ static void write_blocks(checkpoint_writer *file, const training *self) {
         const device_state *state = &self->states[i];
         const size_t bytes =
             state->variant == ALL_VARIANTS ? ablate_tensor_bytes(state->tensor) : 0;
-        for (size_t done = 0; done < bytes && !file->failure; done += PIECE_BYTES) {
+        for (size_t done = 0; done < bytes && !file->file.failure; done += PIECE_BYTES) {
             const size_t count = bytes - done < PIECE_BYTES ? bytes - done : PIECE_BYTES;
             trial->backend->download(trial->device, piece, (char *)state->tensor.data + done,
                                      count);

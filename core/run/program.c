@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/spawn.h"
 #include "run/outcome.h"
 #include "run/processes.h"
 
@@ -16,12 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    LONGEST_LINE = 1 << 24,
-    LONGEST_CAUSE = 200,
-    STRAGGLER_POLL_MS = 20,
-    EXIT_NOT_STARTED = 127
-};
+enum { LONGEST_LINE = 1 << 24, LONGEST_CAUSE = 200, STRAGGLER_POLL_MS = 20 };
 
 /* Between SIGTERM and SIGKILL: enough for a launcher to pass the signal on. */
 static const double grace_s = 0.5;
@@ -54,27 +50,14 @@ void program_prepare_process(void) {
     (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-static _Noreturn void become_program(const program_request *request, int out, int err) {
-    sigset_t none;
-    sigemptyset(&none);
-    (void)sigprocmask(SIG_SETMASK, &none, NULL);
-    (void)signal(SIGXFSZ, SIG_DFL);
-    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (request->lifeline >= 0) {
-        (void)setpgid(0, 0); /* a script's `kill 0` must not reach the worker */
-    }
-    for (size_t i = 0; i < request->environment->count; i++) {
-        (void)putenv(request->environment->items[i]);
-    }
-    (void)setenv("PWD", request->folder, 1);
+static pid_t start_process(const program_request *request, int out, int err) {
     /* Python would hold its output back, and lose it when killed at the time limit. */
     (void)setenv("PYTHONUNBUFFERED", "1", 0);
-    if (dup2(out, STDOUT_FILENO) >= 0 && dup2(err, STDERR_FILENO) >= 0 &&
-        chdir(request->folder) == 0) {
-        execvp(request->words->items[0], request->words->items);
-    }
-    (void)dprintf(STDERR_FILENO, "cannot run %s: %s\n", request->words->items[0], strerror(errno));
-    _exit(EXIT_NOT_STARTED);
+    /* A script's `kill 0` must not reach the worker. */
+    const spawn_group group = request->lifeline >= 0 ? SPAWN_NEW_GROUP : SPAWN_SAME_GROUP;
+    return spawn_start(&(spawn_request){request->words->items, .folder = request->folder,
+                                        .environment = request->environment, .output = out,
+                                        .errors = err, .group = group, .dies_with_parent = true});
 }
 
 /* Returns 0, or the errno of what failed. */
@@ -84,11 +67,8 @@ static int start(running_program *self) {
     sigset_t signals = child_signal();
     int child = signalfd(-1, &signals, SFD_CLOEXEC);
     bool ready = child >= 0 && pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0;
-    self->pid = ready ? fork() : -1;
+    self->pid = ready ? start_process(self->request, out[1], err[1]) : -1;
     int failure = self->pid < 0 ? errno : 0;
-    if (self->pid == 0) {
-        become_program(self->request, out[1], err[1]);
-    }
     if (out[1] >= 0) {
         (void)close(out[1]);
     }
@@ -222,7 +202,8 @@ program_result program_run(const program_request *request) {
     program_result result = {0};
     int failure = start(&self);
     if (failure) {
-        char *cause = string_printf("could not start: %s", strerror(failure));
+        char *cause =
+            string_printf("cannot run %s: %s", request->words->items[0], strerror(failure));
         result.outcome = outcome_failed(TRIAL_CRASHED, cause);
         free(cause);
     } else {

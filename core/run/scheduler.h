@@ -5,8 +5,8 @@
 #ifndef ABLATE_RUN_SCHEDULER_H
 #define ABLATE_RUN_SCHEDULER_H
 
+#include "base/progress.h"
 #include "run/fingerprints.h"
-#include "run/progress.h"
 #include "run/queue.h"
 #include "store/run_log.h"
 #include "store/trial_writer.h"

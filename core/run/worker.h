@@ -23,10 +23,12 @@
 #ifndef ABLATE_RUN_WORKER_H
 #define ABLATE_RUN_WORKER_H
 
+#include "base/spawn.h"
+
 #include <ablate/plugin.h>
 
 /* The descriptor on which a worker finds its socket. */
-enum { WORKER_SOCKET = 3 };
+enum { WORKER_SOCKET = SPAWN_EXTRA_FILE };
 
 typedef struct worker_options {
     const char *device, *kernels;

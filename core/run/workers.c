@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/spawn.h"
 #include "run/channel.h"
 #include "run/interrupt.h"
 #include "run/processes.h"
@@ -10,7 +11,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -117,26 +117,6 @@ static strings worker_arguments(const worker_options *options) {
     return words;
 }
 
-/* Returns 0, or an errno. */
-static int spawn(pid_t *pid, const worker_options *options, int socket, const sigset_t *mask) {
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, socket, WORKER_SOCKET);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    /* Standard output is for tables alone. */
-    posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, mask);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-    strings words = worker_arguments(options);
-    int failure = posix_spawn(pid, "/proc/self/exe", &files, &attributes, words.items, environ);
-    strings_free(&words);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return failure;
-}
-
 ablate_status workers_start(worker_set *self, size_t worker, const worker_options *options,
                             ablate_error *error) {
     workers_stop(self, worker);
@@ -144,8 +124,13 @@ ablate_status workers_start(worker_set *self, size_t worker, const worker_option
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0) {
         return ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(errno));
     }
-    pid_t pid = 0;
-    int failure = spawn(&pid, options, sockets[1], &self->usual_mask);
+    strings words = worker_arguments(options);
+    const pid_t pid = spawn_start(&(spawn_request){
+        words.items, "/proc/self/exe", .input = SPAWN_NO_FILE,
+        .output = STDERR_FILENO, /* standard output is for tables alone */
+        .extra = sockets[1], .group = SPAWN_NEW_SESSION, .blocked = &self->usual_mask});
+    const int failure = pid < 0 ? errno : 0;
+    strings_free(&words);
     (void)close(sockets[1]);
     if (failure) {
         (void)close(sockets[0]);

@@ -26,69 +26,34 @@ static char *draft_of(const char *path) {
     return string_printf("%s.part", path);
 }
 
-static void note(checkpoint_writer *self, bool succeeded) {
-    if (!succeeded && !self->failure) {
-        self->failure = errno ? errno : EIO;
-    }
-}
-
 checkpoint_writer checkpoint_begin(const char *path, const json_t *header) {
-    checkpoint_writer self = {.path = path, .draft = draft_of(path), .sum = hasher_new()};
-    char *folder = path_folder(path);
-    (void)unlink(self.draft);
-    self.file = folder_create(folder) ? fopen(self.draft, "wbxe") : NULL;
-    note(&self, self.file);
+    char *draft = draft_of(path);
+    checkpoint_writer self = {draft_open(path, draft), hasher_new()};
     char *dumped = json_dumps(header, JSON_COMPACT);
-    note(&self, dumped);
+    self.file.failure = dumped ? self.file.failure : ENOMEM;
     prefix start = usual;
     start.header_bytes = dumped ? (uint32_t)strlen(dumped) : 0;
     checkpoint_append(&self, &start, sizeof start);
     checkpoint_append(&self, dumped, start.header_bytes);
     free(dumped);
-    free(folder);
+    free(draft);
     return self;
 }
 
 void checkpoint_append(checkpoint_writer *self, const void *bytes, size_t count) {
-    if (!self->failure) {
-        hasher_add(self->sum, bytes, count);
-        note(self, fwrite(bytes, 1, count, self->file) == count);
-    }
-}
-
-/* Makes a rename last. Not every file system can. */
-static void sync_folder_of(const char *path) {
-    char *name = path_folder(path);
-    const int folder = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0) {
-        (void)fsync(folder);
-        (void)close(folder);
-    }
-    free(name);
+    hasher_add(self->sum, bytes, count);
+    draft_write(&self->file, bytes, count);
 }
 
 ablate_status checkpoint_commit(checkpoint_writer *self, ablate_error *error) {
-    const hash sum = hasher_end(self->sum);
-    if (!self->failure) {
-        note(self, fwrite(sum.hex, 1, CHECKSUM_BYTES, self->file) == CHECKSUM_BYTES &&
-                       fflush(self->file) == 0 && fsync(fileno(self->file)) == 0);
-    }
-    note(self, !self->file || fclose(self->file) == 0);
-    note(self, self->failure || rename(self->draft, self->path) == 0);
-    if (self->failure) {
-        (void)unlink(self->draft);
-    } else {
-        sync_folder_of(self->path);
-    }
-    free(self->draft);
-    return self->failure ? ablate_fail(error, ABLATE_FAILED, "%s", strerror(self->failure))
-                         : ABLATE_OK;
+    draft_write(&self->file, hasher_end(self->sum).hex, CHECKSUM_BYTES);
+    return draft_commit(&self->file) ? ABLATE_OK
+                                     : ablate_fail(error, ABLATE_FAILED, "%s", strerror(errno));
 }
 
 void checkpoint_abandon(checkpoint_writer *self) {
-    ablate_error ignored;
-    self->failure = ECANCELED;
-    (void)checkpoint_commit(self, &ignored);
+    (void)hasher_end(self->sum);
+    draft_discard(&self->file);
 }
 
 static ablate_status map(checkpoint_reader *self, const char *path, ablate_error *error) {

@@ -2,6 +2,7 @@
 #ifndef ABLATE_STORE_CHECKPOINT_FILE_H
 #define ABLATE_STORE_CHECKPOINT_FILE_H
 
+#include "base/draft.h"
 #include "base/hash.h"
 
 #include <jansson.h>
@@ -9,11 +10,8 @@
 enum { CHECKPOINT_FORMAT_VERSION = 1 };
 
 typedef struct checkpoint_writer {
-    const char *path;
-    char *draft;
-    FILE *file;
+    file_draft file;
     hasher *sum;
-    int failure; /* the first errno */
 } checkpoint_writer;
 
 /* Until the commit has succeeded, an earlier checkpoint stays as it is. Only the commit reports a

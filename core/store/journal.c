@@ -6,10 +6,8 @@
 #include "store/trial.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MOST_BYTES = 256 << 20, DIGITS = 15 };
 
@@ -17,21 +15,8 @@ char *journal_path(const char *folder, const char *writer, const char *ending) {
     return string_printf("%s/journals/%s%s", folder, writer, ending);
 }
 
-static bool append(const char *path, const char *line) {
-    char *folder = path_folder(path);
-    const int file =
-        folder_create(folder) ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
-    free(folder);
-    if (file < 0) {
-        return false;
-    }
-    errno = ENOSPC; /* the cause of a short write, which sets none */
-    const bool whole = write(file, line, strlen(line)) == (ssize_t)strlen(line);
-    return close(file) == 0 && whole;
-}
-
 ablate_status journal_add_text(const char *path, const char *lines, ablate_error *error) {
-    return append(path, lines)
+    return file_append(path, lines)
                ? ABLATE_OK
                : ablate_fail(error, ABLATE_FAILED, "%s: cannot save the journal: %s", path,
                              strerror(errno));

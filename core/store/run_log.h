@@ -5,9 +5,9 @@
 #ifndef ABLATE_STORE_RUN_LOG_H
 #define ABLATE_STORE_RUN_LOG_H
 
+#include "base/progress.h"
 #include "plan/plan.h"
 #include "run/device_slots.h"
-#include "run/progress.h"
 #include "store/trial.h"
 
 typedef struct run_log run_log;

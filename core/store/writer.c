@@ -94,20 +94,6 @@ static bool sync_file(int file) {
     return fdatasync(file) == 0 || errno == EINVAL || errno == EINTR;
 }
 
-static ablate_status replace_file(const char *path, const char *draft, const text *content,
-                                  ablate_error *error) {
-    const int file = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (file < 0) {
-        return cannot_write(error, path);
-    }
-    const bool saved = write_all(file, content->data, content->length) && sync_file(file) &&
-                       rename(draft, path) == 0;
-    const ablate_status status = saved ? ABLATE_OK : cannot_write(error, path);
-    (void)close(file);
-    (void)unlink(draft);
-    return status;
-}
-
 static int add_to_text(const char *bytes, size_t count, void *content) {
     text_add_bytes(content, bytes, count);
     return 0;
@@ -127,9 +113,7 @@ ablate_status records_store_plan(records_writer *writer, json_t *plan, ablate_er
     text_add_char(&content, '\n');
 
     char *path = string_printf("%s/plans/%.16s.json", writer->folder, digest.hex);
-    char *draft = string_printf("%s/plans/.%s", writer->folder, writer->name);
-    const ablate_status status = replace_file(path, draft, &content, error);
-    free(draft);
+    const ablate_status status = file_write(path, &content, error);
     free(path);
     text_free(&content);
     json_decref(stored);

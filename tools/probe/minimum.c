@@ -3,15 +3,12 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/number.h"
+#include "base/spawn.h"
 #include "probe/record.h"
 
-#include <errno.h>
 #include <math.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 ablate_status minimum_add(json_t *minimum, const char *written, ablate_error *error) {
@@ -69,21 +66,6 @@ ablate_status minimum_judge(const json_t *minimum, const json_t *record, ablate_
     return status;
 }
 
-/* Its table goes to standard error, and it does not outlive this process. */
-static bool probe_succeeds(const strings *words) {
-    const pid_t child = fork();
-    if (child == 0) {
-        (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-        (void)dup2(STDERR_FILENO, STDOUT_FILENO);
-        execv(words->items[0], words->items);
-        _exit(127);
-    }
-    int ended = -1;
-    while (child > 0 && waitpid(child, &ended, 0) < 0 && errno == EINTR) {
-    }
-    return ended == 0;
-}
-
 ablate_status minimum_demand(const json_t *minimum, const char *devices, ablate_error *error) {
     strings words = {0};
     strings_adopt(&words, path_of_program());
@@ -96,7 +78,8 @@ ablate_status minimum_demand(const json_t *minimum, const char *devices, ablate_
                                                 number_print(least_of(minimum, figure)).string));
         }
     }
-    const bool met = words.count == without_demands || probe_succeeds(&words);
+    const spawn_request probe = {words.items, .output = STDERR_FILENO, .dies_with_parent = true};
+    const bool met = words.count == without_demands || spawn_run(probe, NULL) == 0;
     strings_free(&words);
     return met ? ABLATE_OK
                : ablate_fail(error, ABLATE_BAD_INPUT,

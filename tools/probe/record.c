@@ -4,11 +4,9 @@
 #include "base/members.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 const char *const verdict_names[] = {"ok", "skipped", "warning", "invalid"};
 
@@ -45,20 +43,11 @@ char *record_machine(const json_t *record) {
 }
 
 ablate_status record_append(const char *path, const json_t *record, ablate_error *error) {
-    char *folder = path_folder(path);
-    const int file =
-        folder_create(folder) ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : -1;
     char *dumped = json_dumps(record, JSON_COMPACT | JSON_REAL_PRECISION(PROBE_DIGITS));
     char *line = dumped ? string_printf("%s\n", dumped) : string_copy("");
-    int cause = file < 0 ? errno : 0;
-    if (file >= 0) {
-        errno = ENOSPC; /* what a short write means */
-        cause = write(file, line, strlen(line)) == (ssize_t)strlen(line) ? 0 : errno;
-        cause = close(file) != 0 && !cause ? errno : cause;
-    }
+    const int cause = file_append(path, line) ? 0 : errno;
     free(line);
     free(dumped);
-    free(folder);
     return cause ? ablate_fail(error, record ? ABLATE_FAILED : ABLATE_BAD_INPUT,
                                "%s: cannot save the probe: %s", path, strerror(cause))
                  : ABLATE_OK;

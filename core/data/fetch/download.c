@@ -1,7 +1,7 @@
 #include "data/fetch/download.h"
 
+#include "base/progress.h"
 #include "base/text.h"
-#include "data/meter.h"
 
 #include <curl/curl.h>
 #include <errno.h>
@@ -28,7 +28,7 @@ typedef struct transfer {
     CURL *curl;
     FILE *out;
     int64_t have; /* bytes in the file */
-    meter display;
+    progress display;
     bool accepted;         /* the reply's head has been looked at */
     ablate_status refusal; /* why `receive` ended the transfer */
     ablate_error *error;
@@ -47,7 +47,6 @@ static ablate_status fail_writing(const transfer *self) {
 
 static ablate_status start_over(transfer *self) {
     self->have = 0;
-    self->display.first = 0;
     return ftruncate(fileno(self->out), 0) == 0 ? ABLATE_OK : fail_writing(self);
 }
 
@@ -110,7 +109,7 @@ static int show_progress(void *context, curl_off_t total, curl_off_t done, curl_
                          curl_off_t uploaded) {
     (void)total, (void)done, (void)upload_total, (void)uploaded;
     transfer *self = context;
-    meter_show(&self->display, self->have);
+    progress_bytes(&self->display, self->have, self->row->bytes);
     return 0;
 }
 
@@ -192,7 +191,7 @@ ablate_status download_file(const char *path, const char *url, const ablate_data
     /* Unbuffered, so that all that has arrived outlasts a kill. */
     (void)setvbuf(self.out, NULL, _IONBF, 0);
     self.have = ftello(self.out);
-    self.display = meter_begin(self.have, row->bytes);
+    self.display = progress_on(stderr);
     self.curl = curl_easy_init();
     char trouble[CURL_ERROR_SIZE] = "";
     ablate_status status = ablate_fail(error, ABLATE_FAILED, "libcurl does not start");
@@ -201,7 +200,7 @@ ablate_status download_file(const char *path, const char *url, const ablate_data
         status = request_until_done(&self, trouble);
     }
     curl_easy_cleanup(self.curl);
-    meter_end(&self.display);
+    progress_hide(&self.display);
     if (fclose(self.out) != 0 && status == ABLATE_OK) {
         status = fail_writing(&self);
     }

@@ -2,6 +2,7 @@
 #include "data/module.h"
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/terminal.h"
 #include "data/fetch/download.h"
 #include "data/fetch/unpack.h"

@@ -1,5 +1,6 @@
 #include "data/fetch/unpack.h"
 
+#include "base/draft.h"
 #include "base/file.h"
 #include "base/terminal.h"
 #include "data/fetch/checksum.h"
@@ -114,18 +115,14 @@ static ablate_status install(const unpacker *self, const ablate_data_file *file,
     }
     char *path = path_join(self->order->folder, file->name);
     char *draft = draft_path(self->order, file->name);
-    FILE *out = fopen(draft, "wbxe");
-    ablate_status status = out ? read_checked(self->reader, file, out, error) : ABLATE_FAILED;
-    if (status == ABLATE_OK &&
-        (fflush(out) != 0 || fsync(fileno(out)) != 0 || rename(draft, path) != 0)) {
-        status = ABLATE_FAILED;
-    }
-    if (status == ABLATE_FAILED) {
-        (void)fail_writing(path, error);
-    }
-    if (out) {
-        (void)fclose(out);
-        (void)remove(draft);
+    file_draft copy = draft_open(path, draft);
+    ablate_status status =
+        copy.out ? read_checked(self->reader, file, copy.out, error) : ABLATE_FAILED;
+    copy.failure = status == ABLATE_FAILED && !copy.failure ? errno : copy.failure;
+    if (status == ABLATE_BAD_INPUT) {
+        draft_discard(&copy);
+    } else if (!draft_commit(&copy)) {
+        status = fail_writing(path, error);
     }
     self->order->wanted[file - self->order->source->files] = status != ABLATE_OK;
     free(draft);

@@ -1,4 +1,5 @@
-#include "run/progress.h"
+#include "base/progress.h"
+#include "base/number.h"
 
 #include "base/clock.h"
 #include "base/terminal.h"
@@ -11,6 +12,7 @@
 
 enum { BAR_WIDTH = 24, USUAL_COLUMNS = 80 };
 static const double redraw_s = 0.1;
+static const double plain_line_s = 10;
 
 progress progress_on(FILE *out) {
     return (progress){.out = out, .has_bar = terminal_can_redraw(out)};
@@ -53,11 +55,16 @@ static void fit_to_terminal(text *line, FILE *out) {
     line->data[length] = '\0';
 }
 
+static void draw(progress *self, text *line) {
+    self->drawn_at = clock_seconds();
+    fit_to_terminal(line, self->out);
+    fprintf(self->out, "\r%s\x1b[K", line->data);
+}
+
 void progress_tick(progress *self) {
     if (!self->has_bar || self->total == 0 || clock_seconds() - self->drawn_at < redraw_s) {
         return;
     }
-    self->drawn_at = clock_seconds();
     text line = {0};
     text_add_char(&line, '[');
     for (size_t i = 0; i < BAR_WIDTH; i++) {
@@ -68,8 +75,33 @@ void progress_tick(progress *self) {
     char *latest = terminal_safe(self->latest);
     text_printf(&line, "  %s", latest);
     free(latest);
-    fit_to_terminal(&line, self->out);
-    fprintf(self->out, "\r%s\x1b[K", line.data);
+    draw(self, &line);
+    text_free(&line);
+}
+
+void progress_bytes(progress *self, int64_t done, int64_t total) {
+    const double now = clock_seconds();
+    if (self->started_at == 0 || (size_t)done < self->done) {
+        self->first = (size_t)done;
+        self->started_at = self->said_at = now;
+    }
+    self->done = (size_t)done;
+    self->total = (size_t)(done > total ? done : total);
+    if (done == 0 || now - self->said_at < (self->has_bar ? redraw_s : plain_line_s)) {
+        return;
+    }
+    self->said_at = now;
+    const double rate = (double)(self->done - self->first) / (now - self->started_at);
+    self->expected_end = rate > 0 ? now + (double)(self->total - self->done) / rate : 0;
+    text line = {0};
+    text_printf(&line, "  %3zu%% of %s, %s/s", 100 * self->done / self->total,
+                size_print((int64_t)self->total).string, size_print((int64_t)rate).string);
+    add_time_left(&line, self);
+    if (self->has_bar) {
+        draw(self, &line);
+    } else {
+        progress_say(self, "%s", line.data);
+    }
     text_free(&line);
 }
 

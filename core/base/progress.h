@@ -1,11 +1,12 @@
-/* What a run tells its user: a bar with the time left on a terminal, and plain lines elsewhere. */
-#ifndef ABLATE_RUN_PROGRESS_H
-#define ABLATE_RUN_PROGRESS_H
+/* How far some work has come: one line that is redrawn on a terminal, and plain lines elsewhere. */
+#ifndef ABLATE_BASE_PROGRESS_H
+#define ABLATE_BASE_PROGRESS_H
 
 #include "base/text.h"
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 
 typedef struct progress {
@@ -13,7 +14,9 @@ typedef struct progress {
     text *log; /* if set, it gets every line too, after the time */
     bool has_bar;
     size_t done, total; /* trials; the owner keeps them up to date */
+    size_t first;       /* bytes that were there before */
     double started_at;
+    double said_at;      /* of the last plain line about bytes */
     double expected_end; /* 0: unknown */
     double drawn_at;     /* 0: the bar is not on the screen */
     char latest[120];
@@ -26,6 +29,8 @@ void progress_begin(progress *self, size_t total);
 void progress_trial(progress *self, const char *description, bool lasting);
 /* Redraws the bar, if it is due. */
 void progress_tick(progress *self);
+/* For work that is counted in bytes, in place of the three above. Call it often. */
+void progress_bytes(progress *self, int64_t done, int64_t total);
 /* Takes the bar off the screen, until the next tick. */
 void progress_hide(progress *self);
 

@@ -1,0 +1,121 @@
+#include "base/spawn.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void put_variable(strings *all, const char *variable) {
+    const size_t name_length = strcspn(variable, "=") + 1;
+    for (size_t i = 0; i < all->count; i++) {
+        if (strncmp(all->items[i], variable, name_length) == 0) {
+            free(all->items[i]);
+            all->items[i] = string_copy(variable);
+            return;
+        }
+    }
+    strings_add(all, variable);
+}
+
+/* Made before the fork, after which another thread's lock may forbid allocating. */
+static strings child_environment(const spawn_request *request) {
+    strings all = {0};
+    for (char **variable = environ; variable && *variable; variable++) {
+        strings_add(&all, *variable);
+    }
+    if (request->folder) {
+        char *here = string_printf("PWD=%s", request->folder);
+        put_variable(&all, here);
+        free(here);
+    }
+    for (size_t i = 0; request->environment && i < request->environment->count; i++) {
+        put_variable(&all, request->environment->items[i]);
+    }
+    return all;
+}
+
+static bool redirect(int to, int from) {
+    if (from == 0) {
+        return true;
+    }
+    from = from == SPAWN_NO_FILE ? open("/dev/null", O_RDWR | O_CLOEXEC) : from;
+    return dup2(from, to) == to && fcntl(to, F_SETFD, 0) == 0;
+}
+
+/* Returns only if it fails. */
+static void become(const spawn_request *request, char **environment) {
+    sigset_t none;
+    (void)sigemptyset(&none);
+    (void)sigprocmask(SIG_SETMASK, request->blocked ? request->blocked : &none, NULL);
+    (void)signal(SIGXFSZ, SIG_DFL);
+    if (request->dies_with_parent) {
+        (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+    }
+    if (request->group != SPAWN_SAME_GROUP) {
+        (void)(request->group == SPAWN_NEW_SESSION ? setsid() : setpgid(0, 0));
+    }
+    environ = environment;
+    if (redirect(STDIN_FILENO, request->input) && redirect(STDOUT_FILENO, request->output) &&
+        redirect(STDERR_FILENO, request->errors) && redirect(SPAWN_EXTRA_FILE, request->extra) &&
+        (!request->folder || chdir(request->folder) == 0)) {
+        execvp(request->program ? request->program : request->words[0], request->words);
+    }
+}
+
+static int wait_for(pid_t child) {
+    int wait_status = -1;
+    while (waitpid(child, &wait_status, 0) < 0 && errno == EINTR) {
+    }
+    return wait_status;
+}
+
+pid_t spawn_start(const spawn_request *request) {
+    int report[2]; /* brings the child's errno, or closes as the program starts */
+    if (pipe2(report, O_CLOEXEC) != 0) {
+        return -1;
+    }
+    strings environment = child_environment(request);
+    const pid_t child = fork();
+    int failure = errno;
+    if (child == 0) {
+        const int kept = fcntl(report[1], F_DUPFD_CLOEXEC, SPAWN_EXTRA_FILE + 1);
+        become(request, environment.items);
+        failure = errno;
+        _exit(write(kept, &failure, sizeof failure) < 0);
+    }
+    (void)close(report[1]);
+    const bool started =
+        child > 0 && TEMP_FAILURE_RETRY(read(report[0], &failure, sizeof failure)) <= 0;
+    if (child > 0 && !started) {
+        (void)wait_for(child);
+    }
+    (void)close(report[0]);
+    strings_free(&environment);
+    errno = failure;
+    return started ? child : -1;
+}
+
+int spawn_run(spawn_request request, text *output) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return -1;
+    }
+    request.output = output ? ends[1] : request.output;
+    (void)signal(SIGCHLD, SIG_DFL); /* if it is ignored, the exit status is lost */
+    const pid_t child = spawn_start(&request);
+    const int failure = errno;
+    (void)close(ends[1]);
+    char block[BUFSIZ];
+    for (ssize_t count = 0;
+         output && (count = TEMP_FAILURE_RETRY(read(ends[0], block, sizeof block))) > 0;) {
+        text_add_bytes(output, block, (size_t)count);
+    }
+    (void)close(ends[0]);
+    errno = failure;
+    return child < 0 ? -1 : wait_for(child);
+}
