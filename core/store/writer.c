@@ -113,7 +113,8 @@ ablate_status records_store_plan(records_writer *writer, json_t *plan, ablate_er
     text_add_char(&content, '\n');
 
     char *path = string_printf("%s/plans/%.16s.json", writer->folder, digest.hex);
-    const ablate_status status = file_write(path, &content, error);
+    const ablate_status status =
+        file_write(path, &content, error) ? cannot_write(error, path) : ABLATE_OK;
     free(path);
     text_free(&content);
     json_decref(stored);
