@@ -11,10 +11,13 @@ foreach(name fashion_mnist kmnist mnist)
   target_link_libraries(datasets_${name} PRIVATE datasets_idx)
 endforeach()
 
-ablate_add_plugin(datasets npy npy.c npy_file.c own_images.c)
+ablate_add_plugin(datasets npy
+  npy.c npy_archive.c npy_file.c npy_labels.c npy_pixels.c npy_roles.c own_images.c)
+target_link_libraries(datasets_npy PRIVATE PkgConfig::MINIZIP)
 
 ablate_add_plugin(datasets image_folder
   image_folder.c class_folders.c own_images.c picture.c resample.c)
-target_link_libraries(datasets_image_folder PRIVATE PkgConfig::JPEG PkgConfig::PNG Threads::Threads)
+target_link_libraries(datasets_image_folder PRIVATE
+  PkgConfig::EXIF PkgConfig::JPEG PkgConfig::PNG Threads::Threads)
 
 ablate_add_subdirectories()

@@ -6,13 +6,14 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { AUTO, GREY, RGB };
 enum { MOST_THREADS = 16, FILES_WORTH_A_THREAD = 16 };
 
 typedef struct image_folder {
     own_images images;
-    const char *path;
+    const char *path, *test_path;
     ablate_ints size;
     int color;
     int64_t background;
@@ -21,6 +22,8 @@ typedef struct image_folder {
 static const ablate_option options[] = {
     {ABLATE_OPTION(image_folder, path, PATH),
      .help = "Holds a folder for each class, or train/ and test/ that do"},
+    {ABLATE_OPTION(image_folder, test_path, PATH), .preset = "",
+     .help = "The test images' folder of classes, if it lies elsewhere or has an unusual name"},
     {ABLATE_OPTION(image_folder, size, INTS), .preset = "0", .max = OWN_MOST_SIDE,
      .help = "Crop and scale to this side, or height and width; 0: all have one size"},
     {ABLATE_OPTION(image_folder, color, CHOICE), .preset = "auto",
@@ -112,8 +115,10 @@ static ablate_status choose_size(own_examples *examples, const loader *work, abl
                            paths->items[0], OWN_MOST_SIDE);
     }
     size_t resized = 0;
+    size_t turned = 0;
     for (size_t i = 0; i < paths->count; i++) {
         const picture *header = &work->headers[i];
+        turned += header->turned;
         resized += header->height != examples->height || header->width != examples->width;
         if (resized && !given) {
             return ablate_fail(error, ABLATE_BAD_INPUT,
@@ -122,6 +127,9 @@ static ablate_status choose_size(own_examples *examples, const loader *work, abl
                                paths->items[i], header->height, header->width, paths->items[0],
                                examples->height, examples->width);
         }
+    }
+    if (turned) {
+        own_remark(data, "pictures turned upright by their EXIF orientation: %zu", turned);
     }
     if (resized) {
         own_remark(data, "pictures cropped and scaled: %zu", resized);
@@ -143,9 +151,24 @@ static void tell_findings(const class_folders *found, ablate_data *data) {
     if (found->test_folder) {
         own_remark(data, "the test images are those in %s/", found->test_folder);
     }
+    char folders[sizeof data->remarks / 5] = "";
+    for (size_t i = 0; i < found->unused.count; i++) {
+        const size_t used = strlen(folders);
+        (void)snprintf(folders + used, sizeof folders - used, "%s %s", i ? "," : "",
+                       found->unused.items[i]);
+    }
+    if (found->unused.count) {
+        own_remark(data, "folders passed over:%s", folders);
+    }
     if (found->strays.count) {
         own_remark(data, "files passed over: %zu, such as %s", found->strays.count,
                    found->strays.items[0]);
+    }
+    if (found->nested) {
+        own_remark(data,
+                   "folders within a class count as that class, such as %s; if they are "
+                   "classes or splits, set dataset.path and dataset.test_path",
+                   found->nested);
     }
 }
 
@@ -172,7 +195,8 @@ static ablate_status read_found(loader *work, ablate_data *data, ablate_error *e
 static ablate_status load(void *state, const char *folder, ablate_data *data, ablate_error *error) {
     (void)folder;
     loader work = {state};
-    ablate_status status = class_folders_scan(&work.found, work.self->path, error);
+    ablate_status status =
+        class_folders_scan(&work.found, work.self->path, work.self->test_path, error);
     if (status == ABLATE_OK) {
         status = read_found(&work, data, error);
     }
@@ -190,7 +214,7 @@ static void files(const void *state, const char *folder,
     const image_folder *self = state;
     class_folders found;
     ablate_error left_to_load;
-    (void)class_folders_scan(&found, self->path, &left_to_load);
+    (void)class_folders_scan(&found, self->path, self->test_path, &left_to_load);
     for (size_t i = 0; i < found.paths.count; i++) {
         visit(visitor, found.paths.items[i]);
     }

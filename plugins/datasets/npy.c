@@ -1,8 +1,9 @@
-/* Users' own images and labels, from NumPy's .npy files. */
-#include "npy_file.h"
+/* Users' own images and labels, from NumPy's .npy and .npz files. */
+#include "npy_labels.h"
+#include "npy_pixels.h"
+#include "npy_roles.h"
 #include "own_images.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,15 +14,19 @@ enum { HEIGHT, WIDTH, CHANNELS, AXES };
 typedef struct npy {
     own_images images;
     const char *train_images, *train_labels, *test_images, *test_labels;
+    const char *arrays;
     int layout;
 } npy;
 
 static const ablate_option options[] = {
     {ABLATE_OPTION(npy, train_images, PATH),
-     .help = "(N, H, W), (N, H, W, C) or (N, C, H, W); from 0 to 255, or from 0 to 1"},
-    {ABLATE_OPTION(npy, train_labels, PATH), .help = "N classes numbered from 0, or one-hot rows"},
+     .help = "(N, H, W), (N, H, W, C) or (N, C, H, W); from 0 to 255, or from 0 to 1; or an .npz"},
+    {ABLATE_OPTION(npy, train_labels, PATH), .preset = "",
+     .help = "N classes numbered from 0, names, or one-hot rows; not needed with an .npz"},
     {ABLATE_OPTION(npy, test_images, PATH), .preset = "", .help = "Likewise; optional"},
     {ABLATE_OPTION(npy, test_labels, PATH), .preset = "", .help = "Likewise; optional"},
+    {ABLATE_OPTION(npy, arrays, TEXT), .preset = "",
+     .help = "In an .npz, the names of these two or four arrays, where they are not plain to see"},
     {ABLATE_OPTION(npy, layout, CHOICE), .preset = "auto",
      .choices = (const char *const[]){"auto", "nhwc", "nchw", NULL},
      .help = "Where the channels are; auto takes the shorter of the second and last axes"},
@@ -30,14 +35,13 @@ static const ablate_option options[] = {
 };
 
 typedef struct split {
-    npy_array images, labels;
+    const npy_array *images, *labels;
     int64_t count;
     int64_t sizes[AXES], strides[AXES];
-    double largest; /* pixel value */
 } split;
 
 static ablate_status find_axes(split *self, int layout, ablate_error *error) {
-    const npy_array *array = &self->images;
+    const npy_array *array = self->images;
     const bool first = array->rank == 4 && (layout == CHANNELS_FIRST ||
                                             (layout == AUTO && array->shape[1] < array->shape[3]));
     const int axes[2][AXES] = {{1, 2, 3}, {2, 3, 1}};
@@ -57,110 +61,40 @@ static ablate_status find_axes(split *self, int layout, ablate_error *error) {
     return ABLATE_OK;
 }
 
-static bool holds_bytes(const npy_array *array) {
-    return array->kind == 'u' && array->size == 1;
-}
-
-static ablate_status check_pixels(split *self, ablate_error *error) {
-    const npy_array *array = &self->images;
-    self->largest = holds_bytes(array) ? 255 : 0;
-    for (int64_t i = 0; i < array->count && !holds_bytes(array); i++) {
-        const double value = npy_value(array, i);
-        if (!(value >= 0 && value <= 255)) {
-            return ablate_fail(error, ABLATE_BAD_INPUT,
-                               "%s: image %lld has the value %g, but pixels run from 0 to 255, or "
-                               "from 0 to 1; leave standardising to the trainer",
-                               array->path, (long long)(i / array->strides[0] % self->count),
-                               value);
-        }
-        self->largest = value > self->largest ? value : self->largest;
+static ablate_status check_split(split *self, int layout, ablate_error *error) {
+    const npy_array *labels = self->labels;
+    if (npy_holds_text(self->images)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "%s holds text, not images",
+                           self->images->path);
     }
-    return ABLATE_OK;
-}
-
-static ablate_status read_split(split *self, const char *images, const char *labels, int layout,
-                                ablate_error *error) {
-    ablate_status status = npy_read(&self->images, images, error);
-    if (status == ABLATE_OK) {
-        status = find_axes(self, layout, error);
-    }
-    if (status == ABLATE_OK) {
-        status = npy_read(&self->labels, labels, error);
-    }
-    if (status != ABLATE_OK) {
-        return status;
-    }
-    if (self->labels.rank > 2 || self->labels.shape[0] != self->count) {
+    const ablate_status status = find_axes(self, layout, error);
+    if (status == ABLATE_OK && (labels->rank > 2 || labels->shape[0] != self->count ||
+                                (npy_holds_text(labels) && labels->count != self->count))) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "%s has the shape %s, but the %lld images of %s need a label each",
-                           labels, npy_print_shape(&self->labels).string, (long long)self->count,
-                           images);
+                           labels->path, npy_print_shape(labels).string, (long long)self->count,
+                           self->images->path);
     }
-    return check_pixels(self, error);
-}
-
-/* NaN unless the row is all zeros but for a single one. */
-static double find_hot(const npy_array *labels, int64_t row) {
-    double hot = NAN;
-    for (int64_t i = 0; i < labels->shape[1]; i++) {
-        const double value = npy_value(labels, row * labels->strides[0] + i * labels->strides[1]);
-        if (value != 0 && (value != 1 || !isnan(hot))) {
-            return NAN;
-        }
-        hot = value == 1 ? (double)i : hot;
-    }
-    return hot;
-}
-
-static ablate_status read_labels(int32_t *labels, int32_t *classes, const split *self,
-                                 ablate_error *error) {
-    const npy_array *array = &self->labels;
-    const bool one_hot = array->count > self->count;
-    for (int64_t row = 0; row < self->count; row++) {
-        const double label = one_hot ? find_hot(array, row) : npy_value(array, row);
-        if (one_hot && isnan(label)) {
-            return ablate_fail(error, ABLATE_BAD_INPUT, "%s: row %lld is not one-hot", array->path,
-                               (long long)row);
-        }
-        if (!(label >= 0 && label < OWN_MOST_CLASSES && label == floor(label))) {
-            return ablate_fail(
-                error, ABLATE_BAD_INPUT,
-                "%s: image %lld has the label %g, but classes are numbered 0, 1, 2...", array->path,
-                (long long)row, label);
-        }
-        labels[row] = (int32_t)label;
-        *classes = labels[row] < *classes ? *classes : labels[row] + 1;
-    }
-    return ABLATE_OK;
+    return status;
 }
 
 static void copy_image(uint8_t *to, const split *from, int64_t image, double scale) {
-    const npy_array *array = &from->images;
-    const bool as_they_are = holds_bytes(array);
+    const npy_array *array = from->images;
+    const bool as_they_are = npy_holds_bytes(array);
     for (int64_t y = 0; y < from->sizes[HEIGHT]; y++) {
         for (int64_t x = 0; x < from->sizes[WIDTH]; x++) {
             const int64_t pixel =
                 image * array->strides[0] + y * from->strides[HEIGHT] + x * from->strides[WIDTH];
             for (int64_t channel = 0; channel < from->sizes[CHANNELS]; channel++) {
                 const int64_t i = pixel + channel * from->strides[CHANNELS];
-                *to++ = as_they_are ? array->bytes[i] : (uint8_t)lrint(npy_value(array, i) * scale);
+                *to++ = as_they_are ? array->bytes[i] : npy_pixel_byte(npy_value(array, i), scale);
             }
         }
     }
 }
 
-/* Both splits are scaled alike, unless only one of them is made of fractions. */
-static double scale_of(const split splits[SPLITS], int which) {
-    const split *other = &splits[!which];
-    const bool alike = other->count && other->images.kind == splits[which].images.kind;
-    return splits[which].largest <= 1 && (!alike || other->largest <= 1) ? 255 : 1;
-}
-
-static void copy_images(own_images *images, const split splits[SPLITS], ablate_data *data) {
-    const double scales[SPLITS] = {scale_of(splits, TRAIN), scale_of(splits, TEST)};
-    if (scales[TRAIN] > 1) {
-        own_remark(data, "the values run from 0 to 1, and are rounded to 256 levels");
-    }
+static void copy_images(own_images *images, const split splits[SPLITS],
+                        const double scales[SPLITS]) {
     for (int64_t row = 0; row < images->count; row++) {
         const int64_t example = images->origins[row];
         const int which = example < splits[TRAIN].count ? TRAIN : TEST;
@@ -175,36 +109,31 @@ static ablate_status assemble(npy *self, const split splits[SPLITS], ablate_data
     const split *test = &splits[TEST];
     if (test->count && memcmp(train->sizes, test->sizes, sizeof train->sizes) != 0) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "%s has the shape %s, but %s has %s",
-                           self->test_images, npy_print_shape(&test->images).string,
-                           self->train_images, npy_print_shape(&train->images).string);
+                           test->images->path, npy_print_shape(test->images).string,
+                           train->images->path, npy_print_shape(train->images).string);
     }
-    int32_t *labels = calloc((size_t)(train->count + test->count), sizeof *labels);
+    int32_t *labels = calloc((size_t)(train->count + test->count) + 1, sizeof *labels);
     if (!labels) {
         return own_out_of_memory(error);
     }
-    own_examples found = {self->train_labels,
+    own_examples found = {train->labels->path,
                           labels,
                           train->count + test->count,
                           train->count,
                           .height = (int32_t)train->sizes[HEIGHT],
                           .width = (int32_t)train->sizes[WIDTH],
                           .channels = (int32_t)train->sizes[CHANNELS]};
-    ablate_status status = read_labels(labels, &found.classes, train, error);
-    int32_t test_classes = 0;
+    double scales[SPLITS] = {1, 1};
+    ablate_status status = npy_pixels_scale(scales, train->images, test->images, data, error);
     if (status == ABLATE_OK) {
-        status = read_labels(labels + train->count, &test_classes, test, error);
-    }
-    if (status == ABLATE_OK && test_classes > found.classes) {
-        status =
-            ablate_fail(error, ABLATE_BAD_INPUT, "%s has the label %d, but those of %s end at %d",
-                        self->test_labels, test_classes - 1, self->train_labels, found.classes - 1);
+        status = npy_labels_read(labels, &found.classes, train->labels, test->labels, data, error);
     }
     if (status == ABLATE_OK) {
         status = own_images_arrange(&self->images, &found, data, error);
     }
     free(labels);
     if (status == ABLATE_OK) {
-        copy_images(&self->images, splits, data);
+        copy_images(&self->images, splits, scales);
         own_images_publish(&self->images, data);
     }
     return status;
@@ -213,20 +142,19 @@ static ablate_status assemble(npy *self, const split splits[SPLITS], ablate_data
 static ablate_status load(void *state, const char *folder, ablate_data *data, ablate_error *error) {
     (void)folder;
     npy *self = state;
-    split splits[SPLITS] = {0};
-    ablate_status status =
-        read_split(&splits[TRAIN], self->train_images, self->train_labels, self->layout, error);
-    if (status == ABLATE_OK && self->test_images[0]) {
-        status =
-            read_split(&splits[TEST], self->test_images, self->test_labels, self->layout, error);
+    const char *const paths[NPY_ROLES] = {self->train_images, self->train_labels, self->test_images,
+                                          self->test_labels};
+    npy_roles found;
+    ablate_status status = npy_roles_find(&found, paths, self->arrays, data, error);
+    split splits[SPLITS] = {{found.arrays[TRAIN_IMAGES], found.arrays[TRAIN_LABELS]},
+                            {found.arrays[TEST_IMAGES], found.arrays[TEST_LABELS]}};
+    for (int i = 0; i < SPLITS && splits[i].images && status == ABLATE_OK; i++) {
+        status = check_split(&splits[i], self->layout, error);
     }
     if (status == ABLATE_OK) {
         status = assemble(self, splits, data, error);
     }
-    for (int i = 0; i < SPLITS; i++) {
-        free(splits[i].images.bytes);
-        free(splits[i].labels.bytes);
-    }
+    npy_roles_free(&found);
     return status;
 }
 
@@ -234,21 +162,28 @@ static void files(const void *state, const char *folder,
                   void (*visit)(void *visitor, const char *path), void *visitor) {
     (void)folder;
     const npy *self = state;
-    visit(visitor, self->train_images);
-    visit(visitor, self->train_labels);
-    if (self->test_images[0]) {
-        visit(visitor, self->test_images);
-        visit(visitor, self->test_labels);
+    const char *const paths[NPY_ROLES] = {self->train_images, self->train_labels, self->test_images,
+                                          self->test_labels};
+    for (size_t i = 0; i < NPY_ROLES; i++) {
+        if (paths[i][0]) {
+            visit(visitor, paths[i]);
+        }
     }
+}
+
+static bool lacks_labels(const char *images, const char *labels) {
+    const char *ending = strrchr(images, '.');
+    return !labels[0] && ending && strcmp(ending, ".npy") == 0;
 }
 
 static ablate_status check(const void *state, ablate_error *error) {
     const npy *self = state;
-    if (!self->train_images[0] || !self->train_labels[0] ||
-        !self->test_images[0] != !self->test_labels[0]) {
+    if (!self->train_images[0] || lacks_labels(self->train_images, self->train_labels) ||
+        lacks_labels(self->test_images, self->test_labels) ||
+        (self->test_labels[0] && !self->test_images[0])) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "npy needs train_images and train_labels, and both or neither of "
-                           "test_images and test_labels");
+                           "test_images and test_labels; an .npz archive can stand for both");
     }
     return ABLATE_OK;
 }
@@ -258,7 +193,7 @@ static const ablate_dataset hooks = {.load = load, .files = files};
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_DATASET(hooks),
     .name = "npy",
-    .summary = "Your own images and labels, from NumPy .npy files",
+    .summary = "Your own images and labels, from NumPy .npy or .npz files",
     .options = options,
     .state_size = sizeof(npy),
     .check = check,

@@ -2,11 +2,9 @@
  * {'descr': '<f4', 'fortran_order': False, 'shape': (100, 28, 28), } and the values. */
 #include "npy_file.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { MOST_HEADER_BYTES = 4096, MAGIC_BYTES = 6 };
 
@@ -23,13 +21,11 @@ static uint64_t read_unsigned(const uint8_t *bytes, size_t count, bool big_endia
     return bits;
 }
 
-static ablate_status read_header(char header[MOST_HEADER_BYTES], const npy_array *self, FILE *file,
-                                 ablate_error *error) {
+/* Takes what it reads off `*bytes_left`. */
+static ablate_status read_header(char header[MOST_HEADER_BYTES], int64_t *bytes_left,
+                                 const npy_array *self, FILE *file, ablate_error *error) {
     uint8_t start[MAGIC_BYTES + 2] = {0};
     const bool whole = fread(start, sizeof start, 1, file) == 1;
-    if (memcmp(start, "PK", 2) == 0) {
-        return refuse(self, "is an .npz archive; unzip it, and name the .npy files in it", error);
-    }
     if (!whole || memcmp(start, "\x93NUMPY", MAGIC_BYTES) != 0) {
         return refuse(self, "is not an .npy file; write one with numpy.save", error);
     }
@@ -43,6 +39,7 @@ static ablate_status read_header(char header[MOST_HEADER_BYTES], const npy_array
         return refuse(self, "is truncated, or its header is damaged", error);
     }
     header[length] = '\0';
+    *bytes_left -= (int64_t)(sizeof start + width + length);
     return ABLATE_OK;
 }
 
@@ -64,6 +61,13 @@ static bool parse_type(npy_array *self, const char *type) {
             self->size = (size_t)(type[2] - '0');
             return true;
         }
+    }
+    if (type[0] && strchr("<>|", type[0]) && (type[1] == 'U' || type[1] == 'S')) {
+        const long characters = strtol(type + 2, NULL, 10);
+        self->big_endian = type[0] == '>';
+        self->kind = type[1];
+        self->size = (size_t)characters * (type[1] == 'U' ? 4 : 1);
+        return characters > 0 && characters <= UINT16_MAX;
     }
     return false;
 }
@@ -89,8 +93,8 @@ static ablate_status parse_header(npy_array *self, const char *header, ablate_er
     }
     if (!parse_type(self, value_of(header, "descr"))) {
         return refuse(self,
-                      "holds objects, text or records, not plain numbers; images must have one "
-                      "size, and labels must be numbered",
+                      "holds objects or records, not plain numbers or strings; images must have "
+                      "one size, and labels may need .astype(str)",
                       error);
     }
     self->count = 1;
@@ -119,11 +123,11 @@ static ablate_status check_length(const npy_array *self, int64_t bytes, ablate_e
 ablate_status npy_read_header(npy_array *self, FILE *file, int64_t file_bytes,
                               ablate_error *error) {
     char header[MOST_HEADER_BYTES];
-    ablate_status status = read_header(header, self, file, error);
+    ablate_status status = read_header(header, &file_bytes, self, file, error);
     if (status == ABLATE_OK) {
         status = parse_header(self, header, error);
     }
-    return status == ABLATE_OK ? check_length(self, file_bytes - ftello(file), error) : status;
+    return status == ABLATE_OK ? check_length(self, file_bytes, error) : status;
 }
 
 static ablate_status read_values(npy_array *self, FILE *file, ablate_error *error) {
@@ -136,23 +140,17 @@ static ablate_status read_values(npy_array *self, FILE *file, ablate_error *erro
                                                    : refuse(self, "cannot be read", error);
 }
 
-ablate_status npy_read(npy_array *self, const char *path, ablate_error *error) {
-    *self = (npy_array){.path = path};
-    struct stat facts = {0};
-    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
-        return refuse(self, "is not a file", error);
-    }
-    FILE *file = fopen(path, "rbe");
-    if (!file) {
-        (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s: %s", path, strerror(errno));
-        return ABLATE_BAD_INPUT;
-    }
-    ablate_status status = npy_read_header(self, file, facts.st_size, error);
-    if (status == ABLATE_OK) {
-        status = read_values(self, file, error);
-    }
-    (void)fclose(file);
-    return status;
+ablate_status npy_read(npy_array *self, FILE *file, int64_t file_bytes, ablate_error *error) {
+    const ablate_status status = npy_read_header(self, file, file_bytes, error);
+    return status == ABLATE_OK ? read_values(self, file, error) : status;
+}
+
+uint32_t npy_character(const npy_array *self, int64_t index, size_t place) {
+    const size_t width = self->kind == 'U' ? 4 : 1;
+    const uint8_t *string = self->bytes + (size_t)index * self->size;
+    return place < self->size / width
+               ? (uint32_t)read_unsigned(string + place * width, width, self->big_endian)
+               : 0;
 }
 
 static double from_half(uint64_t bits) {

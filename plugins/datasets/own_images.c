@@ -79,6 +79,24 @@ static void hold_out(own_images *self, ablate_data *data) {
                (long long)held);
 }
 
+/* As when labels are numbered from 1. */
+static bool tell_empty_classes(const own_images *self, ablate_data *data) {
+    bool *seen = calloc((size_t)self->shape.classes, sizeof *seen);
+    if (!seen) {
+        return false;
+    }
+    int32_t empty = self->shape.classes;
+    for (int64_t row = 0; row < self->train_count; row++) {
+        empty -= !seen[self->labels[row]];
+        seen[self->labels[row]] = true;
+    }
+    if (empty) {
+        own_remark(data, "classes without a training image: %d of %d", empty, self->shape.classes);
+    }
+    free(seen);
+    return true;
+}
+
 ablate_status own_images_arrange(own_images *self, const own_examples *found, ablate_data *data,
                                  ablate_error *error) {
     if (found->classes < 2 || found->count < 2) {
@@ -107,7 +125,7 @@ ablate_status own_images_arrange(own_images *self, const own_examples *found, ab
     if (self->train_count == self->count) {
         hold_out(self, data);
     }
-    return ABLATE_OK;
+    return tell_empty_classes(self, data) ? ABLATE_OK : own_out_of_memory(error);
 }
 
 /* The sums are whole numbers, and so exact. A constant channel is left unscaled. */

@@ -10,6 +10,7 @@
 
 #include <jerror.h>
 #include <jpeglib.h>
+#include <libexif/exif-data.h>
 #include <png.h>
 
 enum { MOST_PIXELS = 1U << 28U };
@@ -19,6 +20,9 @@ typedef struct decoder {
     const picture *target; /* NULL: read the header only */
     picture found;         /* with one channel more, while `extra` is there */
     enum { NO_EXTRA, ALPHA, BLACK_INK } extra;
+    struct {
+        bool transposed, flip_x, flip_y; /* from the upright picture's places to the file's */
+    } turn;
     jmp_buf escape;
     char trouble[JMSG_LENGTH_MAX];
 } decoder;
@@ -33,6 +37,29 @@ static void note_size(decoder *self, uint32_t height, uint32_t width, bool color
         give_up(self, "it has over 2^28 pixels");
     }
     self->found = (picture){(int32_t)height, (int32_t)width, color ? 3 : 1};
+}
+
+#define EXIF_START "Exif\0"
+
+/* Bytes that do not begin with EXIF_START, or are damaged, leave the picture as it is. */
+static void note_orientation(decoder *self, const uint8_t *bytes, unsigned count) {
+    ExifData *exif = exif_data_new_from_data(bytes, count);
+    const ExifEntry *entry =
+        exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : NULL;
+    if (entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= sizeof(ExifShort)) {
+        const ExifShort tag = exif_get_short(entry->data, exif_data_get_byte_order(exif));
+        self->turn.transposed = tag >= 5 && tag <= 8;
+        self->turn.flip_x = tag == 2 || tag == 3 || tag == 7 || tag == 8;
+        self->turn.flip_y = tag == 3 || tag == 4 || tag == 6 || tag == 7;
+    }
+    exif_data_unref(exif);
+}
+
+/* The size of `shape` once it is turned, or before it was. */
+static picture turned_shape(const decoder *self, const picture *shape) {
+    const bool swap = self->turn.transposed;
+    return (picture){swap ? shape->width : shape->height, swap ? shape->height : shape->width,
+                     shape->channels, .turned = swap || self->turn.flip_x || self->turn.flip_y};
 }
 
 /* Returns the bytes of a row. */
@@ -55,12 +82,23 @@ static void on_png_warning(png_structp png, png_const_charp message) {
     (void)png, (void)message;
 }
 
+static void note_png_orientation(decoder *self, png_structp png, png_infop info) {
+    png_uint_32 count = 0;
+    png_bytep bytes = NULL;
+    uint8_t marked[UINT16_MAX] = EXIF_START;
+    if (png_get_eXIf_1(png, info, &count, &bytes) && count <= sizeof marked - sizeof EXIF_START) {
+        memcpy(marked + sizeof EXIF_START, bytes, count);
+        note_orientation(self, marked, count + sizeof EXIF_START);
+    }
+}
+
 static bool decode_png(decoder *self, png_structp png, png_infop info) {
     if (setjmp(self->escape)) {
         return false;
     }
     png_init_io(png, self->file);
     png_read_info(png, info);
+    note_png_orientation(self, png, info);
     note_size(self, png_get_image_height(png, info), png_get_image_width(png, info),
               (png_get_color_type(png, info) & (unsigned)PNG_COLOR_MASK_COLOR) != 0);
     if (!self->target) {
@@ -120,7 +158,11 @@ static bool decode_jpeg(decoder *self, struct jpeg_decompress_struct *jpeg) {
     }
     jpeg_create_decompress(jpeg);
     jpeg_stdio_src(jpeg, self->file);
+    jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(jpeg, TRUE);
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
+        note_orientation(self, marker->data, marker->data_length);
+    }
     const bool color = jpeg->out_color_space != JCS_GRAYSCALE;
     if (jpeg->out_color_space == JCS_UNKNOWN) {
         give_up(self, "its colours are neither grey, RGB nor CMYK");
@@ -129,8 +171,9 @@ static bool decode_jpeg(decoder *self, struct jpeg_decompress_struct *jpeg) {
     if (!self->target) {
         return true;
     }
+    const picture stored_target = turned_shape(self, self->target);
     jpeg->scale_num = 1;
-    jpeg->scale_denom = choose_divisor(&self->found, self->target);
+    jpeg->scale_denom = choose_divisor(&self->found, &stored_target);
     jpeg_start_decompress(jpeg);
     note_size(self, jpeg->output_height, jpeg->output_width, color);
     self->extra = jpeg->out_color_space == JCS_CMYK ? BLACK_INK : NO_EXTRA;
@@ -179,7 +222,7 @@ static ablate_status decode(decoder *self, const char *path, ablate_error *error
 ablate_status picture_probe(picture *self, const char *path, ablate_error *error) {
     decoder reading = {0};
     const ablate_status status = decode(&reading, path, error);
-    *self = reading.found;
+    *self = turned_shape(&reading, &reading.found);
     return status;
 }
 
@@ -196,6 +239,29 @@ static void blend_extra(const picture *self, unsigned background) {
     }
 }
 
+static bool turn_upright(decoder *self) {
+    const picture *from = &self->found;
+    picture upright = turned_shape(self, from);
+    if (!upright.turned || !from->pixels) {
+        return true;
+    }
+    const size_t channels = (size_t)from->channels;
+    upright.pixels = calloc((size_t)from->height * (size_t)from->width, channels);
+    uint8_t *to = upright.pixels;
+    for (int32_t y = 0; y < upright.height && to; y++) {
+        for (int32_t x = 0; x < upright.width; x++, to += channels) {
+            int64_t row = self->turn.transposed ? x : y;
+            int64_t column = self->turn.transposed ? y : x;
+            row = self->turn.flip_y ? from->height - 1 - row : row;
+            column = self->turn.flip_x ? from->width - 1 - column : column;
+            memcpy(to, from->pixels + (size_t)(row * from->width + column) * channels, channels);
+        }
+    }
+    free(from->pixels);
+    self->found = upright;
+    return upright.pixels != NULL;
+}
+
 ablate_status picture_read(const picture *target, const char *path, uint8_t background,
                            ablate_error *error) {
     decoder reading = {.target = target};
@@ -203,7 +269,7 @@ ablate_status picture_read(const picture *target, const char *path, uint8_t back
     if (status == ABLATE_OK && reading.found.pixels && reading.extra != NO_EXTRA) {
         blend_extra(&reading.found, reading.extra == ALPHA ? background : 0);
     }
-    if (status == ABLATE_OK && !resample(target, &reading.found)) {
+    if (status == ABLATE_OK && !(turn_upright(&reading) && resample(target, &reading.found))) {
         status = ablate_fail(error, ABLATE_BAD_INPUT, "%s does not fit in memory", path);
     }
     free(reading.found.pixels);

@@ -1,5 +1,5 @@
-/* PNG and JPEG files, told apart by their content. Colour profiles and rotation tags are ignored.
- */
+/* PNG and JPEG files, told apart by their content, and turned upright as their EXIF data say.
+ * Colour profiles are ignored. */
 #ifndef ABLATE_DATASETS_PICTURE_H
 #define ABLATE_DATASETS_PICTURE_H
 
@@ -9,6 +9,7 @@ typedef struct picture {
     int32_t height, width;
     int32_t channels; /* 1: grey; 3: RGB. Transparency is resolved in the reading. */
     uint8_t *pixels;  /* [height][width][channels] */
+    bool turned;      /* the file holds it rotated or mirrored */
 } picture;
 
 /* A refusal is ABLATE_BAD_INPUT, and names the file. */

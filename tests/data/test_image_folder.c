@@ -150,19 +150,57 @@ static void splits_classes_and_strays_are_told_apart(void **state) {
     reading_free(&self);
 }
 
-static void damaged_pictures_are_named(void **state) {
+/* Two classes in each of the folders; the level of a picture is its folder's place. */
+static void write_splits(const char *root, const char *folders) {
+    strings names = string_split(folders, " ");
+    for (size_t i = 0; i < 2 * names.count; i++) {
+        char *path = string_printf("%s/%s/%c/1.png", root, names.items[i / 2], 'a' + (int)(i % 2));
+        write_grey(path, (uint8_t)(i / 2));
+        free(path);
+    }
+    strings_free(&names);
+}
+
+static void the_usual_layouts_are_understood(void **state) {
     (void)state;
+    static const char *const cases[][3] = {
+        {"training_set test_set", "", "those in test_set/"},
+        {"seg_train/seg_train seg_test/seg_test seg_pred", "", "passed over: seg_pred/"},
+        {"archive/Train archive/Validation", "", "those in Validation/"},
+        {"train2017 val2017", "", "those in val2017/"},
+        {"TrainSet TestSet val_set", "", "passed over: val_set/"},
+        {"train val", "test/images/1.png", "test/ (no classes)"},
+        {"train valid", "test/1.png", "test/ (no classes)"},
+        {"train test", "train/c/1.bmp", "c/ (no PNG or JPEG)"},
+    };
     reading self = {0};
-    write_grey("p/a/1.png", 1);
-    write_file("p/b/2.jpg", "");
-    assert_refused(&self, "path=p, size=2", "p/b/2.jpg is empty");
-    write_file("p/b/2.jpg", "<html>");
-    assert_refused(&self, "path=p, size=2", "p/b/2.jpg is neither a PNG nor a JPEG");
-    write_jpeg("p/b/2.jpg", 1, 256, "\x64", false);
-    assert_int_equal(truncate("p/b/2.jpg", 600), 0);
-    assert_refused(&self, "path=p, size=2", "p/b/2.jpg cannot be read as a JPEG: it is truncated");
-    assert_int_equal(truncate("p/a/1.png", 60), 0);
-    assert_refused(&self, "path=p, size=2", "p/a/1.png cannot be read as a PNG: it is truncated");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *options = string_printf("path=%zu", i);
+        char *extra = string_printf("%zu/%s", i, cases[i][1][0] ? cases[i][1] : ".hidden");
+        write_splits(options + strlen("path="), cases[i][0]);
+        write_grey(extra, 9);
+        assert_starts(&self, options, 0, 0, 0, 0, 0);
+        assert_int_equal(self.data.shape.classes, 2);
+        assert_int_equal(self.data.test.count, 2);
+        assert_memory_equal(self.data.test.inputs, "\1\1\1\1", 4);
+        assert_contains(self.data.remarks, cases[i][2]);
+        free(extra);
+        free(options);
+    }
+    write_splits("p", "lernen pruefen");
+    assert_starts(&self, IN_ORDER, 0, 0);
+    assert_contains(self.data.remarks, "such as p/lernen/b; if they are classes or splits");
+    assert_starts(&self, "path=p/lernen, test_path=p/pruefen", 0, 0, 0, 0, 0);
+    assert_memory_equal(self.data.test.inputs, "\1\1\1\1", 4);
+    write_grey("flat/train/cat.0.png", 1);
+    write_grey("flat/test1/0.png", 2);
+    assert_refused(&self, "path=flat", "flat/train has no folders of pictures");
+    assert_refused(&self, "path=p/lernen, test_path=flat/test1", "flat/test1 has no folder");
+    write_grey("things/bullet_train/1.png", 1);
+    write_grey("things/test_tube/1.png", 1);
+    write_grey("things/valley/1.png", 1);
+    assert_starts(&self, "path=things", 0, 1);
+    assert_int_equal(self.data.shape.classes, 3);
     reading_free(&self);
 }
 
@@ -182,6 +220,63 @@ static void mend_checksums(const char *path) {
     text_free(&file);
 }
 
+/* Puts an EXIF block with nothing but an orientation after the file's first segment or chunk. */
+static void tag_orientation(const char *path, char orientation) {
+    text file = bytes_of(path);
+    const bool png = file.data[1] == 'P';
+    const size_t start = png ? 33 : 2;
+    char tiff[26] = "MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1";
+    tiff[19] = orientation;
+    text tagged = {0};
+    text_add_bytes(&tagged, file.data, start);
+    text_add_bytes(&tagged, png ? "\0\0\0\032eXIf" : "\xff\xe1\0\042Exif\0", png ? 8 : 10);
+    text_add_bytes(&tagged, tiff, sizeof tiff);
+    text_add_bytes(&tagged, "crc?", png ? 4 : 0);
+    text_add_bytes(&tagged, file.data + start, file.length - start);
+    write_bytes(path, tagged.data, tagged.length);
+    if (png) {
+        mend_checksums(path);
+    }
+    text_free(&tagged);
+    text_free(&file);
+}
+
+/* The expected pixels are those of Pillow's exif_transpose. */
+static void pictures_are_turned_upright(void **state) {
+    (void)state;
+    static const char *const upright[] = {"abcdef", "cbafed", "fedcba", "defabc",
+                                          "adbecf", "daebfc", "fcebda", "cfbead"};
+    reading self = {0};
+    for (char tag = 1; tag <= 8; tag++) {
+        write_png("p/a/1.png", PNG_FORMAT_GRAY, 2, 3, "abcdef");
+        tag_orientation("p/a/1.png", tag);
+        copy_file("p/b/1.png", "p/a/1.png");
+        assert_pixels(&self, IN_ORDER, (const uint8_t *)upright[tag - 1], 6, 0);
+        assert_int_equal(self.data.shape.height, tag < 5 ? 2 : 3);
+    }
+    write_jpeg("p/a/1.png", 1, 8, "\x64", false);
+    tag_orientation("p/a/1.png", 6);
+    assert_starts(&self, IN_ORDER ", size=2", 1, 100);
+    assert_contains(self.data.remarks, "by their EXIF orientation: 2");
+    reading_free(&self);
+}
+
+static void damaged_pictures_are_named(void **state) {
+    (void)state;
+    reading self = {0};
+    write_grey("p/a/1.png", 1);
+    write_file("p/b/2.jpg", "");
+    assert_refused(&self, "path=p, size=2", "p/b/2.jpg is empty");
+    write_file("p/b/2.jpg", "<html>");
+    assert_refused(&self, "path=p, size=2", "p/b/2.jpg is neither a PNG nor a JPEG");
+    write_jpeg("p/b/2.jpg", 1, 256, "\x64", false);
+    assert_int_equal(truncate("p/b/2.jpg", 600), 0);
+    assert_refused(&self, "path=p, size=2", "p/b/2.jpg cannot be read as a JPEG: it is truncated");
+    assert_int_equal(truncate("p/a/1.png", 60), 0);
+    assert_refused(&self, "path=p, size=2", "p/a/1.png cannot be read as a PNG: it is truncated");
+    reading_free(&self);
+}
+
 static void fuzzed_pictures_are_read_or_refused(void **state) {
     (void)state;
     enum { ROUNDS = 2000, PNGS = 2, SAMPLES = 5 };
@@ -190,6 +285,8 @@ static void fuzzed_pictures_are_read_or_refused(void **state) {
     write_jpeg("2", 1, 9, "a", false);
     write_jpeg("3", 3, 17, "abc", true);
     write_jpeg("4", 4, 8, "abcd", false);
+    tag_orientation("0", 6);
+    tag_orientation("2", 7);
     write_grey("p/b/sound.png", 1);
     reading self = {0};
     for (int sample = 0; sample < SAMPLES; sample++) {
@@ -237,6 +334,8 @@ int main(void) {
         data_test(grey_colour_and_alpha_are_brought_together),
         data_test(other_sizes_are_cropped_and_scaled_on_request),
         data_test(splits_classes_and_strays_are_told_apart),
+        data_test(the_usual_layouts_are_understood),
+        data_test(pictures_are_turned_upright),
         data_test(damaged_pictures_are_named),
         data_test(fuzzed_pictures_are_read_or_refused),
         data_test(results_follow_the_pictures_and_not_their_place),

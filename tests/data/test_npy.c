@@ -137,7 +137,139 @@ static void bad_arrays_are_named(void **state) {
     assert_refused(&self, TRAIN ", test_images=w.npy, test_labels=y.npy", "w.npy has the shape");
     assert_refused(&self, TRAIN ", test_images=x.npy, test_labels=z.npy", "z.npy has the label 2");
     write_file("x.npy", "PK\3\4");
-    assert_refused(&self, TRAIN, "x.npy is an .npz archive");
+    assert_refused(&self, TRAIN, "x.npy is a damaged or truncated .npz");
+    reading_free(&self);
+}
+
+static void floats_keep_their_shades_whatever_their_range(void **state) {
+    (void)state;
+    static const struct {
+        float values[4];
+        const char *pixels, *remark;
+    } cases[] = {
+        {{0, 0.25F, 0.502F, 1.0000001F}, "\x00\x40\x80\xff", "from 0 to 1,"},
+        {{-0.05F, 0.25F, 0.502F, 1.1F}, "\x00\x40\x80\xff", "from -0.05 to 1.1 are clipped"},
+        {{-9.5F, 64, 128, 271}, "\x00\x40\x80\xff", "clipped to 0 and 255"},
+        {{0, 0.001F, 0.00201F, 0.004F}, "\x00\x40\x80\xff", "from 0 to 0.004,"},
+        {{0, 0.75F, 1.51F, 3}, "\x00\x40\x80\xff", "from 0 to 3,"},
+        {{0, 1024, 2056, 4095}, "\x00\x40\x80\xff", "from 0 to 4095,"},
+        {{0, 4, 8, 16}, "\x00\x04\x08\x10", ""},
+    };
+    reading self = {0};
+    save("y.npy", "|u1", "(2,)", uint8_t, 1, 0);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        write_npy("x.npy", "<f4", "(2, 1, 2)", cases[i].values, sizeof cases[i].values);
+        assert_read_as(&self, AS_GIVEN, cases[i].pixels, 4);
+        assert_contains(self.data.remarks, cases[i].remark);
+    }
+    save("x.npy", "<f4", "(2, 1, 2)", float, 0, 0.25F, 0.502F, 1);
+    save("t.npy", "<f4", "(2, 1, 2)", float, 0, 64, 128, 255);
+    assert_read_as(&self, TRAIN ", test_images=t.npy, test_labels=y.npy, shuffle=false",
+                   "\x00\x40\x80\xff", 4);
+    assert_memory_equal(self.data.test.inputs, "\x00\x40\x80\xff", 4);
+
+    save("x.npy", "<f4", "(2, 1, 2)", float, -0.13F, -0.13F, -0.13F, 0.87F);
+    assert_refused(&self, TRAIN, "image 0 has the value -0.13");
+    save("x.npy", "<f4", "(2, 1, 2)", float, -0.42F, -0.42F, -0.42F, 2.82F);
+    assert_refused(&self, TRAIN, "leave standardising to the trainer");
+    float outlier[2000];
+    for (size_t i = 0; i < COUNT_OF(outlier); i++) {
+        outlier[i] = i == 1500 ? 200 : (float)(i % 10) / 10;
+    }
+    write_npy("x.npy", "<f4", "(2, 20, 50)", outlier, sizeof outlier);
+    assert_refused(&self, TRAIN, "image 1 has the value 200");
+    reading_free(&self);
+}
+
+static void names_are_numbered_in_their_order(void **state) {
+    (void)state;
+    reading self = {0};
+    write_npy("x.npy", "|u1", "(2, 1, 2)", "abcd", 4);
+    save("y.npy", "<U3", "(2,)", uint32_t, 0xe9, 'm', 'u', 'o', 'x', 0);
+    assert_read_as(&self, AS_GIVEN, "abcd", 4);
+    assert_contains(self.data.remarks, "from 'ox' to");
+    write_npy("y.npy", "|S3", "(2, 1)", "dogcat", 6);
+    save("z.npy", ">U4", "(2,)",
+         uint8_t, [3] = 'c', [7] = 'a', [11] = 't', [19] = 'd', [23] = 'o', [27] = 'g', [31] = 0);
+    const char *const both = TRAIN ", test_images=x.npy, test_labels=z.npy, shuffle=false";
+    assert_read_as(&self, both, "abcd", 4);
+    assert_memory_equal(self.data.test.labels, ((int32_t[]){0, 1}), 2 * sizeof(int32_t));
+    write_npy("z.npy", "|S3", "(2,)", "dogcow", 6);
+    assert_refused(&self, both, "z.npy: image 1 has the label 'cow', which no training image has");
+    save("z.npy", "|u1", "(2,)", uint8_t, 1, 2);
+    assert_refused(&self, both, "one holds names and the other numbers");
+    assert_int_equal(read_dataset(&self, "npy",
+                                  "train_images=x.npy, train_labels=z.npy, "
+                                  "test_images=x.npy, test_labels=z.npy"),
+                     ABLATE_OK);
+    assert_contains(self.data.remarks, "classes without a training image: 1 of 3");
+    reading_free(&self);
+}
+
+/* Each letter of `kinds` is an array: training or test images (X, T), their labels (y, t), or
+ * objects (o). */
+static void write_npz(const char *path, const char *kinds, const char *names) {
+    strings words = string_split(names, " ");
+    strings files = {0};
+    for (size_t i = 0; kinds[i]; i++) {
+        strings_adopt(&files, string_printf("%s.npy", words.items[i]));
+        if (strchr("XT", kinds[i])) {
+            write_npy(files.items[i], "|u1", "(2, 1, 2)", kinds[i] == 'X' ? "abcd" : "ABCD", 4);
+        } else {
+            write_npy(files.items[i], kinds[i] == 'o' ? "|O" : "|u1", "(2,)",
+                      kinds[i] == 'y' ? "\1\0" : "\0\1", 2);
+        }
+    }
+    const char *list[8] = {0};
+    memcpy((void *)list, (void *)files.items, files.count * sizeof *list);
+    pack("set.zip", list);
+    assert_int_equal(rename("set.zip", path), 0);
+    strings_free(&files);
+    strings_free(&words);
+}
+
+#define NPZ "train_images=set.npz, shuffle=false"
+
+static void archives_are_read_under_the_usual_names(void **state) {
+    (void)state;
+    static const char *const cases[][4] = {
+        {"TtXy", "x_test y_test x_train y_train", NPZ, "images are 'x_test'"},
+        {"XyXyTt", "train_images train_labels val_images val_labels test_images test_labels", NPZ,
+         "passed over: val_images val_labels"},
+        {"XyTt", "trainX trainY validX validY", NPZ, "'validY'"},
+        {"XyTt", "arr_0 arr_1 arr_2 arr_3", NPZ, ""},
+        {"XTyt", "arr_0 arr_1 arr_2 arr_3", NPZ, ""},
+        {"XoyTt", "images ids labels test_images test_labels", NPZ, "passed over: ids"},
+        {"tTyX", "a b c d", NPZ ", arrays=d c b a", ""},
+        {"Xy", "x y", NPZ ", test_images=test.npz", ""},
+    };
+    reading self = {0};
+    write_npz("test.npz", "Tt", "x y");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        write_npz("set.npz", cases[i][0], cases[i][1]);
+        assert_read_as(&self, cases[i][2], "abcd", 4);
+        assert_memory_equal(self.data.test.inputs, "ABCD", 4);
+        assert_int_equal(self.data.test.labels[0], 0);
+        assert_contains(self.data.remarks, cases[i][3]);
+    }
+    assert_refused(&self, NPZ ", train_labels=test.npz", "test.npz holds images of its own");
+    assert_refused(&self, NPZ ", arrays=x z", "has x (2, 1, 2), y (2), and none is the training l");
+    write_npz("set.npz", "XTy", "images masks labels");
+    assert_refused(&self, NPZ, "several could be the training images");
+    write_npz("set.npz", "XyT", "x_train y_train x_test");
+    assert_refused(&self, NPZ, "none is the test labels");
+    write_npz("set.npz", "Xo", "x y");
+    assert_refused(&self, NPZ, "set.npz:y holds objects");
+
+    write_npz("set.npz", "XyTt", "x y x_test y_test");
+    text file = bytes_of("set.npz");
+    for (uint64_t round = 0; round < 500; round++) {
+        write_mutant("set.npz", file.data, file.length, ablate_random_key(round, "npz"));
+        if (read_or_refuse(&self, "npy", NPZ, "set.npz")) {
+            assert_non_null(strchr("aA", *(const char *)self.data.train.inputs));
+        }
+    }
+    text_free(&file);
     reading_free(&self);
 }
 
@@ -169,6 +301,9 @@ int main(void) {
         data_test(channels_come_first_or_last),
         data_test(sorted_examples_are_mixed_and_split_in_proportion),
         data_test(bad_arrays_are_named),
+        data_test(floats_keep_their_shades_whatever_their_range),
+        data_test(names_are_numbered_in_their_order),
+        data_test(archives_are_read_under_the_usual_names),
         data_test(fuzzed_arrays_are_read_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

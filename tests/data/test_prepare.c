@@ -57,9 +57,12 @@ static void every_form_gives_the_same_shards(void **state) {
     assert_holds("a/b/test-00000.bin", narrow, sizeof narrow);
 
     write_bytes("wide.bin", wide, sizeof wide);
-    expect(0, "path = ", PREPARE, "wide.bin", "--test", "wide.bin", "--out", "c", "--set",
-           "dataset.format=uint32");
+    expect(0, "warning: wide.bin is in both splits", PREPARE, "wide.bin", "--test", "wide.bin",
+           "--out", "c", "--set", "dataset.format=uint32");
     assert_holds("c/train-00000.bin", narrow, sizeof narrow);
+    expect(0, "6 training and 6 test", PREPARE, "gpt2.bin", "--test", "narrow.npy", "--out", "d",
+           "--set", "dataset.format=uint16");
+    assert_holds("d/train-00000.bin", narrow, sizeof narrow);
 }
 
 /* The checksums are those of Python's hashlib, and the identity that of its json.dumps with sorted

@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct press {
     const shard_options *options;
@@ -149,6 +150,28 @@ static ablate_status append_files(press *self, const char *const *paths, ablate_
     return status;
 }
 
+static bool is_same_file(const char *a, const char *b) {
+    struct stat ours;
+    struct stat theirs;
+    return stat(a, &ours) == 0 && stat(b, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+           ours.st_ino == theirs.st_ino;
+}
+
+/* A pattern for the training files easily takes in the test file too. */
+static void warn_of_overlap(ablate_preparation *job) {
+    for (const char *const *test = job->test_files; *test; test++) {
+        for (const char *const *train = job->train_files; *train; train++) {
+            const size_t used = strlen(job->remarks);
+            if (is_same_file(*train, *test)) {
+                (void)snprintf(
+                    job->remarks + used, sizeof job->remarks - used,
+                    "\nwarning: %s is in both splits, so the test loss is a training loss", *test);
+                return;
+            }
+        }
+    }
+}
+
 static ablate_status finish(press *self, ablate_error *error) {
     if (self->position < self->total) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "a file has changed while it was read");
@@ -169,6 +192,7 @@ static ablate_status finish(press *self, ablate_error *error) {
                    self->train_total, self->total - self->train_total,
                    made->splits[TRAIN].shard_count + made->splits[TEST].shard_count,
                    made->vocabulary, basis);
+    warn_of_overlap(self->job);
     char *path = path_in(self->job->folder, MANIFEST_NAME);
     char *manifest = manifest_print(made);
     const ablate_status status = write_file(path, manifest, manifest ? strlen(manifest) : 0, error);

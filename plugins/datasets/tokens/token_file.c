@@ -85,17 +85,16 @@ static ablate_status take_npy(token_file *self, const head *start, ablate_error 
     return ABLATE_OK;
 }
 
+static bool is_llmc(const head *start) {
+    return word_at(start, 0) == LLMC_UINT16 || word_at(start, 0) == LLMC_UINT32;
+}
+
+static bool is_compressed(const head *start) {
+    return starts_with(start, "\x1f\x8b\x08") || starts_with(start, "\xfd\x37zXZ") ||
+           starts_with(start, "\x28\xb5\x2f\xfd") || starts_with(start, "PK\3\4");
+}
+
 static ablate_status take_by_looks(token_file *self, const head *start, ablate_error *error) {
-    if (starts_with(start, "\x93NUMPY")) {
-        return take_npy(self, start, error);
-    }
-    if (word_at(start, 0) == LLMC_UINT16 || word_at(start, 0) == LLMC_UINT32) {
-        return take_llmc(self, start, error);
-    }
-    if (starts_with(start, "\x1f\x8b\x08") || starts_with(start, "\xfd\x37zXZ") ||
-        starts_with(start, "\x28\xb5\x2f\xfd") || starts_with(start, "PK\3\4")) {
-        return refuse(self, "is compressed; unpack it first", error);
-    }
     const char *ending = strrchr(self->values.path, '.');
     const bool named_raw = ending && strcasecmp(ending, ".bin") == 0;
     if (looks_like_text(start) && !named_raw) {
@@ -135,9 +134,22 @@ ablate_status token_file_open(token_file *self, const char *path, token_format f
     if (start.count == 0) {
         return refuse(self, "is empty", error);
     }
-    static const size_t sizes[] = {[FORMAT_TEXT] = 1, [FORMAT_UINT16] = 2, [FORMAT_UINT32] = 4};
-    return format == FORMAT_AUTO ? take_by_looks(self, &start, error)
-                                 : take_raw(self, sizes[format], start.file_bytes, error);
+    if (format == FORMAT_TEXT) {
+        return take_raw(self, 1, start.file_bytes, error);
+    }
+    /* A header is never taken for tokens, whatever width the user has named. */
+    if (starts_with(&start, "\x93NUMPY")) {
+        return take_npy(self, &start, error);
+    }
+    if (is_llmc(&start)) {
+        return take_llmc(self, &start, error);
+    }
+    if (is_compressed(&start)) {
+        return refuse(self, "is compressed; unpack it first", error);
+    }
+    return format == FORMAT_AUTO
+               ? take_by_looks(self, &start, error)
+               : take_raw(self, format == FORMAT_UINT16 ? 2 : 4, start.file_bytes, error);
 }
 
 void token_file_close(token_file *self) {
