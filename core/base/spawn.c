@@ -52,7 +52,9 @@ static void become(const spawn_request *request, char **environment) {
     sigset_t none;
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, request->blocked ? request->blocked : &none, NULL);
-    (void)signal(SIGXFSZ, SIG_DFL);
+    if (!request->blocked) {
+        (void)signal(SIGXFSZ, SIG_DFL);
+    }
     if (request->dies_with_parent) {
         (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     }

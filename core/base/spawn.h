@@ -21,7 +21,7 @@ typedef struct spawn_request {
     int input, output, errors, extra;
     spawn_group group;
     bool dies_with_parent;
-    const sigset_t *blocked; /* NULL: no signal */
+    const sigset_t *blocked; /* NULL: none, and SIGXFSZ is not ignored, as after a shell */
 } spawn_request;
 
 /* Returns once the program runs. -1 if it cannot, and `errno` says why. */
