@@ -2,8 +2,8 @@
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
+#include "data/reader.h"
 #include "run/prices.h"
-#include "engine/engine.h"
 
 static const char *const names[] = {"data", "experiments", "include", "plugins", "prices"};
 
@@ -11,7 +11,7 @@ static char *folder_of(const char *name) {
     if (string_equal(name, "prices")) {
         return prices_path();
     }
-    return string_equal(name, "data") ? engine_data_folder() : path_shipped(name);
+    return string_equal(name, "data") ? data_folder() : path_shipped(name);
 }
 
 static int print_paths(const void *options, cli_words operands) {

@@ -4,8 +4,8 @@
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
+#include "data/reader.h"
 #include "data/supply.h"
-#include "engine/engine.h"
 #include "run/device_slots.h"
 #include "run/identity.h"
 #include "run/order.h"
@@ -182,7 +182,7 @@ static ablate_status write_script(text *script, const submit_options *options,
                                   const plan *experiment, const char *frozen, const char *out,
                                   ablate_error *error) {
     char *here = path_absolute(".");
-    char *data = engine_data_folder();
+    char *data = data_folder();
     char *data_folder = path_absolute(data);
     slurm_job job = {.name = experiment->name,
                      .resources = options->resources,

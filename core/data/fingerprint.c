@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/members.h"
-#include "engine/engine.h"
+#include "data/reader.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -102,7 +102,7 @@ static hash hash_in(const json_t *object, const char *key) {
 /* Files in the data folder go by their place in it, so that the folder can move. */
 static record record_open(const strings *paths) {
     record self = {0};
-    char *folder = engine_data_folder();
+    char *folder = data_folder();
     const char *first = paths->count ? paths->items[0] : "";
     char *place =
         string_slice(first, paths->count > 1 ? paths_common_folder(paths) : strlen(first));

@@ -4,10 +4,9 @@
 #include "base/number.h"
 #include "data/fingerprint.h"
 #include "data/prepare.h"
+#include "data/reader.h"
 #include "data/source.h"
-#include "data/verify.h"
-#include "engine/data.h"
-#include "engine/engine.h"
+#include "data/supply.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -61,7 +60,7 @@ grid *inspect_list(const registry *plugins) {
     grid_column(table, "status", GRID_LEFT);
     grid_column(table, "download", GRID_RIGHT);
     grid_column(table, "summary", GRID_LEFT);
-    char *root = engine_data_folder();
+    char *root = data_folder();
     grid_note(table, "The data folder is %s; ABLATE_DATA names another.", root);
     free(root);
     for (size_t i = 0; i < registry_count(plugins); i++) {

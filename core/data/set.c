@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "data/reader.h"
 #include "data/source.h"
-#include "engine/engine.h"
 #include "loader/option.h"
 
 static void add_path(void *paths, const char *path) {
@@ -58,7 +58,7 @@ static ablate_status add_set(data_set **added, data_sets *self, plugin_instance 
                            source->path, flaw);
     }
     data_set *set = memory_new(1, sizeof *set);
-    *set = (data_set){instance, source->entry.name, published, engine_data_folder()};
+    *set = (data_set){instance, source->entry.name, published, data_folder()};
     set->home = published ? path_join(set->root, published->folder) : NULL;
     set->arguments = arguments_of(&instance);
     data_set_refresh(set);

@@ -6,6 +6,7 @@
 #ifndef ABLATE_DATA_SUPPLY_H
 #define ABLATE_DATA_SUPPLY_H
 
+#include "data/fetch/fetch.h"
 #include "data/set.h"
 
 /* Before training: fetches the files that the settings lack, and refuses those that have changed
@@ -17,5 +18,20 @@ ablate_status data_supply(const registry *plugins, const plan_setting *settings,
  * missing or damaged: from the hosts, or from local archives, files and folders. */
 ablate_status data_fetch(data_set *set, ablate_error *error);
 ablate_status data_import(data_set *set, const strings *paths, ablate_error *error);
+
+ablate_status fetch_module_load(const fetch_module **module, ablate_error *error);
+
+typedef enum data_verdict {
+    DATA_GOOD,
+    DATA_UNCHECKED, /* there is nothing to compare it with */
+    DATA_DAMAGED,
+    DATA_MISSING,
+} data_verdict;
+
+/* Reads a file whole, and compares it with what was published. It also renews the stored
+ * fingerprint, and approves a good file. */
+data_verdict data_verify_file(const fetch_module *module, const ablate_data_source *source,
+                              const char *path);
+const char *data_verdict_name(data_verdict verdict);
 
 #endif

@@ -14,7 +14,7 @@ struct engine {
     char *data_folder;
     device device;
     pool pool;
-    dataset datasets[KEPT_DATASETS];
+    device_data datasets[KEPT_DATASETS];
     size_t dataset_loads; /* so far; when all places are taken, the oldest gives way */
     strings metric_names;
     phase_times spent;
@@ -63,7 +63,7 @@ static void *read_early(void *argument) {
 /* Starting a GPU and reading a data set each take some tenths of a second, so they overlap. */
 static ablate_status start(engine *self, const device_spec *spec, const json_t *first,
                            ablate_error *error) {
-    early_read task = {&self->datasets[0], self->data_folder, ABLATE_FAILED};
+    early_read task = {&self->datasets[0].host, self->data_folder, ABLATE_FAILED};
     pthread_t thread = {0};
     const bool reading =
         first &&
@@ -88,7 +88,7 @@ ablate_status engine_open(engine **self, registry *plugins, const device_spec *s
     engine *opened = memory_new(1, sizeof *opened);
     opened->plugins = plugins;
     opened->charged_until = clock_seconds();
-    opened->data_folder = engine_data_folder();
+    opened->data_folder = data_folder();
     opened->pool.device = &opened->device;
     const ablate_status status = start(opened, spec, first, error);
     if (status != ABLATE_OK) {
@@ -104,7 +104,7 @@ void engine_close(engine *self) {
         return;
     }
     for (size_t i = 0; i < KEPT_DATASETS; i++) {
-        dataset_free(&self->datasets[i]);
+        device_data_free(&self->datasets[i]);
     }
     pool_empty(&self->pool);
     device_close(&self->device);
@@ -118,13 +118,13 @@ const device *engine_device(const engine *self) {
 }
 
 /* Finds the recipe's data among those that are kept, or else reads it. */
-static ablate_status find_dataset(dataset **found, engine *self, const recipe *plan,
+static ablate_status find_dataset(device_data **found, engine *self, const recipe *plan,
                                   const json_t *config, ablate_error *error) {
     plugin_instance source;
     ablate_status status =
         plugin_instantiate(&source, plan->dataset.plugin, config, plan->dataset.prefix, error);
     for (size_t i = 0; i < KEPT_DATASETS && status == ABLATE_OK; i++) {
-        const plugin_instance *kept = &self->datasets[i].source;
+        const plugin_instance *kept = &self->datasets[i].host.source;
         if (kept->plugin == source.plugin && json_equal(kept->options, source.options)) {
             plugin_instance_destroy(&source);
             *found = &self->datasets[i];
@@ -140,8 +140,8 @@ static ablate_status find_dataset(dataset **found, engine *self, const recipe *p
         return status;
     }
     *found = &self->datasets[self->dataset_loads++ % KEPT_DATASETS];
-    dataset_free(*found);
-    **found = fresh;
+    device_data_free(*found);
+    (*found)->host = fresh;
     return ABLATE_OK;
 }
 
@@ -156,16 +156,16 @@ static void prepare(engine *self, training *run, recipe *recipes) {
         }
     }
     charge(self, RUN_PHASE_WARM_UP);
-    dataset *data = NULL;
+    device_data *data = NULL;
     if (run->status == ABLATE_OK) {
         run->status = find_dataset(&data, self, recipes, job->configs[0], &run->error);
     }
     if (run->status == ABLATE_OK && !data->device) {
-        run->status = dataset_upload(data, &self->device, &run->error);
+        run->status = device_data_upload(data, &self->device, &run->error);
     }
     /* In a preflight too, so that options that no draw can meet are refused before any trial. */
     if (run->status == ABLATE_OK) {
-        run->status = dataset_draw(data, job->seed, &run->error);
+        run->status = device_data_draw(data, job->seed, &run->error);
     }
     charge(self, RUN_PHASE_DATA);
     if (run->status == ABLATE_OK) {
@@ -237,18 +237,4 @@ ablate_status engine_preflight(engine *self, const json_t *config, ablate_error 
 ablate_status engine_train(engine *self, const engine_job *job, engine_result *results,
                            ablate_error *error) {
     return run_job(self, job, results, false, error);
-}
-
-char *engine_data_folder(void) {
-    const char *chosen = getenv("ABLATE_DATA");
-    if (chosen && chosen[0]) {
-        return string_copy(chosen);
-    }
-    /* The XDG specification has relative paths ignored. */
-    const char *cache = getenv("XDG_CACHE_HOME");
-    if (cache && cache[0] == '/') {
-        return path_join(cache, "ablate");
-    }
-    const char *home = getenv("HOME");
-    return path_join(home && home[0] ? home : ".", ".cache/ablate");
 }

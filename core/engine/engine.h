@@ -16,7 +16,7 @@
 
 typedef struct engine engine;
 
-/* The data is read from `engine_data_folder()`. With `first`, which may be NULL, that
+/* The data is read from `data_folder()`. With `first`, which may be NULL, that
  * configuration's data is read while the device starts. `plugins` must outlive the engine. */
 ablate_status engine_open(engine **self, struct registry *plugins, const device_spec *spec,
                           const json_t *first, ablate_error *error);
@@ -81,8 +81,5 @@ typedef struct engine_job {
  * engine is only good for closing. */
 ablate_status engine_train(engine *self, const engine_job *job, engine_result *results,
                            ablate_error *error);
-
-/* ABLATE_DATA, else ablate/ in the XDG cache; for the caller to free. */
-char *engine_data_folder(void);
 
 #endif

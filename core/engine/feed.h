@@ -2,8 +2,8 @@
 #ifndef ABLATE_ENGINE_FEED_H
 #define ABLATE_ENGINE_FEED_H
 
-#include "plan/recipe.h"
 #include "engine/data.h"
+#include "plan/recipe.h"
 
 #include <ablate/trial.h>
 
@@ -16,8 +16,8 @@ enum { MOST_UPLOAD_BYTES = 1U << 20U };
  * a batch must follow from the seed and the step alone; what has to last goes in `host_state`. */
 typedef struct feed {
     size_t state_size;
-    /* Optional, in place of `dataset_cut`. */
-    ablate_status (*cut)(data_cut *cut, const dataset *data, const recipe *plan,
+    /* Optional, in place of `device_data_cut`. */
+    ablate_status (*cut)(data_cut *cut, const device_data *data, const recipe *plan,
                          ablate_error *error);
     /* After the plugins' setups. */
     void (*setup)(void *state, struct training *run);

@@ -14,27 +14,27 @@ static const feed *const feeds[ABLATE_DATA_TOKENS + 1] = {
     [ABLATE_DATA_TOKENS] = &token_feed,
 };
 
-static ablate_status measure(training *self, const dataset *data, const recipe *plan,
+static ablate_status measure(training *self, const device_data *data, const recipe *plan,
                              ablate_error *error) {
     ablate_trial *trial = &self->trial;
     const data_cut *cut = &self->data;
     const ablate_status status = self->feed->cut
                                      ? self->feed->cut(&self->data, data, plan, error)
-                                     : dataset_cut(&self->data, data, plan->train_limit,
-                                                   plan->test_limit, plan->validation, error);
+                                     : device_data_cut(&self->data, data, plan->train_limit,
+                                                       plan->test_limit, plan->validation, error);
     if (status != ABLATE_OK) {
         return status;
     }
     /* Passes over tokens follow one another without a gap, even within a batch. */
     const bool too_few = plan->batch_size > cut->train.count;
-    if (too_few && data->shape.kind != ABLATE_DATA_TOKENS) {
+    if (too_few && data->host.shape.kind != ABLATE_DATA_TOKENS) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "train.batch_size is %" PRId64 ", but there are only %" PRId64
                            " training examples",
                            plan->batch_size, cut->train.count);
     }
-    trial->data = &data->shape;
-    trial->train_images = data->shape.kind == ABLATE_DATA_IMAGES ? &cut->train.images : NULL;
+    trial->data = &data->host.shape;
+    trial->train_images = data->host.shape.kind == ABLATE_DATA_IMAGES ? &cut->train.images : NULL;
     trial->train_count = cut->train.count;
     trial->test_count =
         cut->test.count > cut->validation.count ? cut->test.count : cut->validation.count;
@@ -172,11 +172,11 @@ static void set_up_all(training *self) {
     self->phase = PHASE_RUN;
 }
 
-void training_setup(training *self, const dataset *data, const recipe *recipes) {
+void training_setup(training *self, const device_data *data, const recipe *recipes) {
     const device *target = self->pool->device;
     self->variant = ALL_VARIANTS;
     self->dataset = data;
-    self->feed = feeds[data->shape.kind];
+    self->feed = feeds[data->host.shape.kind];
     /* The first revision of the ops serves the host; plugins ask for later ones themselves. */
     self->trial = (ablate_trial){
         .host = training_host(),

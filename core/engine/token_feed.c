@@ -42,7 +42,7 @@ static bool gather(token_batches *self, training *run, uint16_t *host,
         self->rows[i] = host + (i % workers * (request.count / workers) + i / workers) * length;
     }
     request.rows = self->rows;
-    const plugin_instance *source = &run->dataset->source;
+    const plugin_instance *source = &run->dataset->host.source;
     ablate_error error = {"the data set could not read its tokens"};
     ablate_status status = source->plugin->hooks.dataset.read(source->state, &request, &error);
     const int32_t vocabulary = run->trial.data->classes;

@@ -75,7 +75,7 @@ typedef struct training {
     double started_at; /* by `clock_seconds` */
     double paused_s;   /* since then, on what is not training */
 
-    const dataset *dataset;
+    const device_data *dataset;
     data_cut data;
     const feed *feed;
     void *feed_state;
@@ -200,7 +200,7 @@ void replicas_restore(const training *self);
 
 /* setup.c. The fields up to `pool` are given; `recipes` has one for each of the job's
  * configurations. Failures are left in `status`, here and below. */
-void training_setup(training *self, const dataset *data, const recipe *recipes);
+void training_setup(training *self, const device_data *data, const recipe *recipes);
 void training_free(training *self);
 
 /* steps.c. Takes a training from its first weights to its last. */

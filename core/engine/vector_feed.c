@@ -73,7 +73,7 @@ static void draw_step(vector_batches *self, const training *run, int32_t *number
     }
     /* The rows beyond `train_limit` lie between those in use and the test rows. */
     const int32_t used = (int32_t)(run->data.train.count + run->data.validation.count);
-    const int32_t unused = (int32_t)run->dataset->train.count - used;
+    const int32_t unused = (int32_t)run->dataset->host.train.count - used;
     int32_t *rows = numbers + size;
     shuffle_batch(&self->unlabelled, rows, &run->trial, step);
     for (int32_t i = 0; i < size; i++) {

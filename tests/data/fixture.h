@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "engine/data.h"
+#include "data/reader.h"
 #include "support/support.h"
 
 #include <ablate/random.h>

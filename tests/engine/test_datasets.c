@@ -1,8 +1,8 @@
 /* The data sets' readers, on whole, missing, damaged and fuzzed files. */
 #include "rig.h"
 
+#include "data/reader.h"
 #include "data/set.h"
-#include "engine/data.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -269,7 +269,7 @@ static void the_data_folder_and_its_files_are_known_without_reading(void **state
         setenv("HOME", "/home/ada", 1);
         setenv("ABLATE_DATA", cases[i].data, 1);
         setenv("XDG_CACHE_HOME", cases[i].cache, 1);
-        char *folder = engine_data_folder();
+        char *folder = data_folder();
         assert_string_equal(folder, cases[i].expected);
         free(folder);
     }

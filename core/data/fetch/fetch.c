@@ -1,5 +1,5 @@
 /* The module's entry: which places to try, and in what order. */
-#include "data/module.h"
+#include "data/fetch/fetch.h"
 
 #include "base/file.h"
 #include "base/number.h"

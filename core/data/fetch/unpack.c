@@ -3,13 +3,13 @@
 #include "base/draft.h"
 #include "base/file.h"
 #include "base/terminal.h"
-#include "data/fetch/checksum.h"
 #include "data/source.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -28,6 +28,62 @@ typedef struct unpacker {
 
 static ablate_status unpack(const fetch_order *order, parcel given, bool nested,
                             ablate_error *error);
+
+typedef struct checksum {
+    const ablate_data_file *row;
+    EVP_MD_CTX *digest; /* NULL if the row has no checksum: then only the size counts */
+    int64_t bytes;
+} checksum;
+
+static checksum checksum_begin(const ablate_data_file *row) {
+    checksum self = {.row = row};
+    if (row->checksum) {
+        char *algorithm = string_slice(row->checksum, strcspn(row->checksum, ":"));
+        self.digest = EVP_MD_CTX_new();
+        if (self.digest && !EVP_DigestInit_ex(self.digest, EVP_get_digestbyname(algorithm), NULL)) {
+            EVP_MD_CTX_free(self.digest);
+            self.digest = NULL;
+        }
+        free(algorithm);
+    }
+    return self;
+}
+
+static void checksum_add(checksum *self, const void *bytes, size_t count) {
+    self->bytes += (int64_t)count;
+    if (self->digest) {
+        (void)EVP_DigestUpdate(self->digest, bytes, count);
+    }
+}
+
+/* Frees it. A mismatch is ABLATE_BAD_INPUT, with a message that has no subject: "has 5 bytes". */
+static ablate_status checksum_end(checksum *self, ablate_error *error) {
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned length = 0;
+    if (self->digest) {
+        (void)EVP_DigestFinal_ex(self->digest, digest, &length);
+        EVP_MD_CTX_free(self->digest);
+        self->digest = NULL;
+    }
+    char found[2 * EVP_MAX_MD_SIZE + 1] = "(not available)";
+    for (size_t i = 0; i < length; i++) {
+        (void)snprintf(found + 2 * i, 3, "%02x", digest[i]);
+    }
+    const ablate_data_file *row = self->row;
+    if (self->bytes > row->bytes) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "has more than the %lld bytes expected",
+                           (long long)row->bytes);
+    }
+    if (self->bytes < row->bytes) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "has %lld bytes, not %lld",
+                           (long long)self->bytes, (long long)row->bytes);
+    }
+    if (row->checksum && !string_equal_fold(found, strchr(row->checksum, ':') + 1)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "has the checksum %s, not %s", found,
+                           row->checksum);
+    }
+    return ABLATE_OK;
+}
 
 /* Filters are named one by one, since some of the others run outside programs. */
 static bool open_reader(struct archive **reader, const char *path, wrapping form) {

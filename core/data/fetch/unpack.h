@@ -3,7 +3,7 @@
 #ifndef ABLATE_DATA_FETCH_UNPACK_H
 #define ABLATE_DATA_FETCH_UNPACK_H
 
-#include "data/module.h"
+#include "data/fetch/fetch.h"
 
 /* A wanted file, plain or compressed; or a tar or zip archive with some, or with their downloads.
  */

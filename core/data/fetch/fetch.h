@@ -1,8 +1,8 @@
 /* The part of the program that downloads, unpacks and computes published checksums. It is
  * modules/fetch.so beside the program, and is loaded only when needed. It tells what it does, and
  * why a place was of no use, on standard error. */
-#ifndef ABLATE_DATA_MODULE_H
-#define ABLATE_DATA_MODULE_H
+#ifndef ABLATE_DATA_FETCH_FETCH_H
+#define ABLATE_DATA_FETCH_FETCH_H
 
 #include "base/text.h"
 
@@ -27,7 +27,5 @@ typedef struct fetch_module {
 } fetch_module;
 
 #define FETCH_MODULE_SYMBOL "ablate_fetch_module_1"
-
-ablate_status fetch_module_load(const fetch_module **module, ablate_error *error);
 
 #endif
