@@ -44,7 +44,7 @@ bool sample_meets(const sample *self, double limit, bool at_most) {
     return self->failed == 0 && (at_most ? mean <= limit + slack : mean >= limit - slack);
 }
 
-analysis analysis_new(const results *subject, metric measure, results_stage stage) {
+analysis analysis_new(const results *subject, metric measure, plan_stage stage) {
     analysis self = {subject, measure, stage, memory_new(subject->setting_count, sizeof(sample))};
     for (size_t i = 0; i < subject->setting_count; i++) {
         self.samples[i] = take_sample(subject->settings[i].trials[stage], measure);

@@ -38,11 +38,11 @@ typedef struct comparison {
 typedef struct analysis {
     const results *results;
     metric metric;
-    results_stage stage;
+    plan_stage stage;
     sample *samples; /* one for each setting */
 } analysis;
 
-analysis analysis_new(const results *subject, metric measure, results_stage stage);
+analysis analysis_new(const results *subject, metric measure, plan_stage stage);
 void analysis_free(analysis *self);
 
 /* Compares each setting i with `versus[i]`, as one family for Holm. The caller frees the array. */

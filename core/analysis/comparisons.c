@@ -56,7 +56,7 @@ static void sort_rows(comparison_list *list) {
 }
 
 /* `ranks` may be NULL. */
-static comparison_list list_rows(const comparisons *self, results_stage stage, const bool *shown,
+static comparison_list list_rows(const comparisons *self, plan_stage stage, const bool *shown,
                                  const size_t *versus, const rank *ranks) {
     const results *subject = self->results;
     comparison_list list = {.analysis = analysis_new(subject, self->metric, stage),

@@ -106,7 +106,7 @@ static json_t *make_axis(json_t *settings, const char *key) {
 }
 
 /* The sweep is over the keys of the first name that has any. */
-static void infer_sweep(json_t *plan, json_t *settings) {
+static void infer_sweep(json_t *stored, json_t *settings) {
     json_t *model = NULL;
     double points = 0;
     size_t i = 0;
@@ -129,7 +129,7 @@ static void infer_sweep(json_t *plan, json_t *settings) {
         (void)json_array_append_new(axes, axis);
     }
     const bool scattered = model && grid_size >= 2 * points;
-    (void)json_object_set_new(plan, "sweep",
+    (void)json_object_set_new(stored, "sweep",
                               json_pack("{s:o, s:b}", "axes", axes, "random", scattered));
 }
 
@@ -145,7 +145,7 @@ static const char *find_arm(const json_t *settings, const char *name) {
     return found;
 }
 
-static void infer_reference(json_t *plan, json_t *settings) {
+static void infer_reference(json_t *stored, json_t *settings) {
     const char *bare = find_arm(settings, "bare");
     const char *reference = find_arm(settings, "baseline");
     size_t i = 0;
@@ -158,7 +158,7 @@ static void infer_reference(json_t *plan, json_t *settings) {
     if (!reference) {
         return;
     }
-    (void)json_object_set_new(plan, "reference", json_string(reference));
+    (void)json_object_set_new(stored, "reference", json_string(reference));
     const bool swept = json_object_get(json_array_get(settings, 0), "point") != NULL;
     json_array_foreach(settings, i, setting) {
         const char *arm = member_text(setting, "arm");
@@ -170,8 +170,8 @@ static void infer_reference(json_t *plan, json_t *settings) {
 }
 
 /* A factorial has an arm for each combination of the words that its arms join. */
-static void infer_factorial(json_t *plan, json_t *settings) {
-    const char *reference = member_text(plan, "reference");
+static void infer_factorial(json_t *stored, json_t *settings) {
+    const char *reference = member_text(stored, "reference");
     json_t *combinations = json_object();
     strings labels = {0};
     size_t i = 0;
@@ -202,8 +202,8 @@ static void infer_factorial(json_t *plan, json_t *settings) {
             (void)json_array_append_new(factors, json_pack("{s:s, s:s}", "name", labels.items[i],
                                                            "label", labels.items[i]));
         }
-        (void)json_object_set_new(plan, "factors", factors);
-        (void)json_object_set_new(plan, "design", json_string("factorial"));
+        (void)json_object_set_new(stored, "factors", factors);
+        (void)json_object_set_new(stored, "design", json_string("factorial"));
     }
     strings_free(&labels);
     json_decref(combinations);
@@ -224,17 +224,17 @@ static json_t *infer_plan(json_t *by_name) {
         }
         (void)json_array_append_new(settings, setting);
     }
-    json_t *plan = json_pack("{s:o, s:{s:b}}", "settings", settings, "select", "retune", retuned);
-    infer_sweep(plan, settings);
-    infer_reference(plan, settings);
-    infer_factorial(plan, settings);
-    return plan;
+    json_t *stored = json_pack("{s:o, s:{s:b}}", "settings", settings, "select", "retune", retuned);
+    infer_sweep(stored, settings);
+    infer_reference(stored, settings);
+    infer_factorial(stored, settings);
+    return stored;
 }
 
-static void note_identities(json_t *known, const json_t *plan) {
+static void note_identities(json_t *known, const json_t *stored) {
     size_t i = 0;
     json_t *setting = NULL;
-    json_array_foreach(json_object_get(plan, "settings"), i, setting) {
+    json_array_foreach(json_object_get(stored, "settings"), i, setting) {
         (void)json_object_set_new(known, member_text(setting, "identity"), json_true());
         (void)json_object_set_new(known, member_text(setting, "fresh_identity"), json_true());
     }
@@ -267,17 +267,17 @@ static json_t *find_unknown(const records_store *store, const json_t *known) {
 void add_inferred_plans(json_t *plans, const records_store *store, bool older) {
     json_t *known = json_object();
     size_t i = 0;
-    json_t *plan = NULL;
-    json_array_foreach(records_plans(store), i, plan) {
-        note_identities(known, plan);
+    json_t *stored = NULL;
+    json_array_foreach(records_plans(store), i, stored) {
+        note_identities(known, stored);
     }
     for (bool more = true; more;) {
         json_t *by_name = find_unknown(store, known);
         more = json_object_size(by_name) > 0;
         if (more) {
-            plan = infer_plan(by_name);
-            note_identities(known, plan);
-            (void)json_array_append_new(plans, plan);
+            stored = infer_plan(by_name);
+            note_identities(known, stored);
+            (void)json_array_append_new(plans, stored);
         }
         more &= older;
         json_decref(by_name);

@@ -33,7 +33,7 @@ bool metric_depends_on_device(const char *name) {
            has_word(name, " time runtime duration seconds sec secs ms latency joules ");
 }
 
-metric_goal metric_goal_of_name(const char *name) {
+plan_goal metric_goal_of_name(const char *name) {
     if (is_rate(name)) {
         return GOAL_MAX;
     }

@@ -4,21 +4,19 @@
 
 #include "analysis/results.h"
 
-typedef enum metric_goal { GOAL_UNKNOWN, GOAL_MIN, GOAL_MAX } metric_goal;
-
 /* The choices of `--goal`, in that order, ending with NULL. */
 extern const char *const metric_goal_names[];
 
 typedef struct metric {
     const char *name;
     const char *unit; /* or NULL */
-    metric_goal goal; /* an unknown one counts as GOAL_MAX */
+    plan_goal goal;   /* an unknown one counts as GOAL_MAX */
     /* Times, rates and energies are never pooled across device types. Where the results has
      * several, this is the one whose trials count; otherwise NULL. */
     const char *device;
 } metric;
 
-metric_goal metric_goal_of_name(const char *name);
+plan_goal metric_goal_of_name(const char *name);
 /* Whether it measures the machine as much as the setting: train_s, targets_per_s, energy_j. */
 bool metric_depends_on_device(const char *name);
 

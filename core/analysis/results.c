@@ -3,7 +3,6 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/suggest.h"
-#include "plan/label.h"
 
 #include <string.h>
 
@@ -118,7 +117,7 @@ static void label_points(results *self) {
     results_drop_labels(self);
     bool needed = false;
     for (size_t i = 0; i < self->setting_count && self->random_search; i++) {
-        needed |= self->settings[i].point && label_is_needed(self->settings[i].name);
+        needed |= self->settings[i].point && strlen(self->settings[i].name) > 100;
     }
     size_t *points = memory_new(self->group_count, sizeof *points);
     size_t others = 0;
@@ -126,8 +125,10 @@ static void label_points(results *self) {
         results_setting *setting = &self->settings[i];
         const char *arm = self->reference && *setting->arm ? setting->arm : NULL;
         if (setting->point) {
-            give_label(self, setting, label_of_point(arm, points[setting->group]++));
-        } else if (label_is_needed(setting->name)) {
+            give_label(self, setting,
+                       string_printf("%s%spoint-%zu", arm ? arm : "", arm ? " " : "",
+                                     ++points[setting->group]));
+        } else if (strlen(setting->name) > 100) {
             give_label(self, setting, string_printf("other-%zu", ++others));
         }
     }
@@ -274,19 +275,19 @@ static strings list_devices(const results *self) {
     return devices;
 }
 
-results *results_new(const json_t *plan, const records_store *store) {
+results *results_new(const json_t *stored, const records_store *store) {
     results *self = memory_new(1, sizeof *self);
-    const json_t *sweep = json_object_get(plan, "sweep");
-    self->plan = plan;
+    const json_t *sweep = json_object_get(stored, "sweep");
+    self->plan = stored;
     self->axes = json_object_get(sweep, "axes");
-    self->select = json_object_get(plan, "select");
-    self->reference = member_text(plan, "reference");
+    self->select = json_object_get(stored, "select");
+    self->reference = member_text(stored, "reference");
     self->random_search = json_is_true(json_object_get(sweep, "random"));
     self->retuned = json_is_true(json_object_get(self->select, "retune"));
     self->has_baseline = self->reference != NULL;
-    self->seeds = read_seeds(plan, "seeds");
-    self->extra_seeds = read_seeds(plan, "extra_seeds");
-    self->fresh_seeds = read_seeds(plan, "fresh_seeds");
+    self->seeds = read_seeds(stored, "seeds");
+    self->extra_seeds = read_seeds(stored, "extra_seeds");
+    self->fresh_seeds = read_seeds(stored, "fresh_seeds");
     self->energies = json_object();
     read_settings(self);
     label_points(self);

@@ -4,13 +4,8 @@
 #define ABLATE_ANALYSIS_RESULTS_H
 
 #include "base/text.h"
-#include "plan/seeds.h"
+#include "plan/plan.h"
 #include "store/store.h"
-
-#define NO_SETTING SIZE_MAX
-
-/* Winners are chosen on the main seeds, and measured again on fresh ones. */
-typedef enum results_stage { STAGE_MAIN, STAGE_FRESH, STAGE_COUNT } results_stage;
 
 /* Sorted by seed, so that no result depends on the order of the files. */
 typedef struct trial_list {
@@ -21,7 +16,7 @@ typedef struct trial_list {
 typedef struct results_setting {
     const char *name, *arm;
     const char *point_name;          /* the part of its name that gives the sweep point, or "" */
-    const char *label, *point_label; /* those two as people see them: see plan/label.h */
+    const char *label, *point_label; /* those two as people see them */
     const json_t *entry;             /* in the plan */
     const json_t *point;             /* NULL outside the sweep */
     size_t versus;                   /* the setting that it is compared with */
@@ -53,7 +48,7 @@ typedef struct results {
 } results;
 
 /* Takes any JSON, and passes over what it cannot use. */
-results *results_new(const json_t *plan, const records_store *store);
+results *results_new(const json_t *stored, const records_store *store);
 void results_free(results *self);
 
 /* Drops the trials of other seeds from the main stage. */

@@ -93,11 +93,11 @@ static json_t *admit(merger *self, json_t *setting) {
 }
 
 /* Maps each name in `plan` to its name here. */
-static json_t *translate_names(const merger *self, const json_t *plan) {
+static json_t *translate_names(const merger *self, const json_t *each) {
     json_t *translation = json_object();
     size_t i = 0;
     json_t *setting = NULL;
-    json_array_foreach(json_object_get(plan, "settings"), i, setting) {
+    json_array_foreach(json_object_get(each, "settings"), i, setting) {
         if (is_usable(setting)) {
             char *key = key_of(setting);
             (void)json_object_set(translation, member_text(setting, "name"),
@@ -110,7 +110,7 @@ static json_t *translate_names(const merger *self, const json_t *plan) {
 
 /* A foreign setting has no place in this plan's grid or factorial. It keeps its own reference, and
  * a renamed reference is compared with the setting that now has its name. */
-static void make_foreign(json_t *copy, const json_t *plan, const json_t *original,
+static void make_foreign(json_t *copy, const json_t *each, const json_t *original,
                          const json_t *translation) {
     const char *versus = member_text(original, "versus");
     json_t *name = json_object_get(original, "name");
@@ -121,14 +121,14 @@ static void make_foreign(json_t *copy, const json_t *plan, const json_t *origina
         (void)json_object_set(copy, "versus", name);
     }
     (void)json_object_set(copy, "arm", json_object_get(copy, "name"));
-    (void)json_object_set_new(copy, "changes", stored_setting_object(plan, original, "changes"));
+    (void)json_object_set_new(copy, "changes", stored_setting_object(each, original, "changes"));
     (void)json_object_set_new(copy, "foreign", json_true());
     (void)json_object_del(copy, "point");
     (void)json_object_del(copy, "toggled");
 }
 
-static void add_plan(merger *self, const json_t *plan, bool foreign) {
-    const json_t *settings = json_object_get(plan, "settings");
+static void add_plan(merger *self, const json_t *each, bool foreign) {
+    const json_t *settings = json_object_get(each, "settings");
     const size_t count = json_array_size(settings);
     json_t **copies = (json_t **)memory_new(count, sizeof(json_t *));
     size_t admitted = 0;
@@ -137,16 +137,16 @@ static void add_plan(merger *self, const json_t *plan, bool foreign) {
         copies[i] = is_usable(setting) ? admit(self, setting) : NULL;
         admitted += copies[i] != NULL;
     }
-    json_t *translation = foreign && admitted ? translate_names(self, plan) : NULL;
+    json_t *translation = foreign && admitted ? translate_names(self, each) : NULL;
     for (size_t i = 0; translation && i < count; i++) {
         if (copies[i]) {
-            make_foreign(copies[i], plan, json_array_get(settings, i), translation);
+            make_foreign(copies[i], each, json_array_get(settings, i), translation);
         }
     }
     if (foreign && admitted < count) {
         /* The same settings on more seeds. */
         (void)json_array_extend(json_object_get(self->plan, "seeds"),
-                                json_object_get(plan, "seeds"));
+                                json_object_get(each, "seeds"));
     }
     json_decref(translation);
     free((void *)copies);
@@ -168,10 +168,10 @@ static json_t *merge_plans(const json_t *plans) {
     return self.plan;
 }
 
-static bool is_shown(const json_t *plan, const sources *self, const sources_request *request) {
+static bool is_shown(const json_t *each, const sources *self, const sources_request *request) {
     bool shown = request->older;
     for (size_t i = 0; i < request->path_count && !shown; i++) {
-        shown = records_newest_plan(self->store, request->paths[i]) == plan;
+        shown = records_newest_plan(self->store, request->paths[i]) == each;
     }
     return shown;
 }
@@ -189,10 +189,10 @@ ablate_status sources_read(sources *self, const sources_request *request, ablate
     }
     json_t *plans = json_array();
     size_t i = 0;
-    json_t *plan = NULL;
-    json_array_foreach(records_plans(self->store), i, plan) {
-        if (is_shown(plan, self, request)) {
-            (void)json_array_append(plans, plan);
+    json_t *each = NULL;
+    json_array_foreach(records_plans(self->store), i, each) {
+        if (is_shown(each, self, request)) {
+            (void)json_array_append(plans, each);
         }
     }
     const size_t stored = json_array_size(plans);

@@ -6,7 +6,6 @@
 #include "cost/estimate.h"
 #include "loader/option.h"
 #include "plan/describe.h"
-#include "plan/label.h"
 
 typedef struct check_options {
     const char *seeds;
@@ -38,54 +37,43 @@ static void add_cell(grid *table, char *cell) {
     free(cell);
 }
 
-static size_t count_points(const plan *checked) {
-    size_t points = 0;
-    while (points < checked->setting_count && checked->settings[points].point &&
-           string_equal(checked->settings[points].arm, checked->settings[0].arm)) {
-        points++;
-    }
-    return points;
-}
-
-static const char *label_named(const plan *checked, const char *name) {
-    for (size_t i = 0; i < checked->setting_count; i++) {
-        if (checked->settings[i].name == name) {
-            return plan_setting_label(&checked->settings[i]);
-        }
-    }
-    return "";
-}
-
 static void add_setting(grid *table, const plan *checked, const plan_setting *setting,
                         size_t most_changes, bool full) {
-    const char *versus = setting->versus ? setting->versus : "";
+    const plan_setting *versus = setting->versus == NO_SETTING
+                                     ? &(plan_setting){.name = ""}
+                                     : &checked->settings[setting->versus];
     grid_name(table, full ? setting->name : plan_setting_label(setting));
     grid_number(table, (double)setting->seeds.count, "%zu", setting->seeds.count);
-    grid_name(table, !full && setting->label ? label_named(checked, versus) : versus);
+    grid_name(table, full ? versus->name : plan_setting_label(versus));
     add_cell(table, describe_changes(setting, most_changes));
 }
 
 static void add_settings(grid *table, const plan *checked, size_t most_changes, bool full) {
-    const json_t *sweep = json_object_get(checked->rules, "sweep");
-    const size_t points = count_points(checked);
-    const bool cut =
-        !full && json_is_true(json_object_get(sweep, "random")) && points > LABEL_MOST_LISTED;
-    size_t points_before = 0;
+    size_t *points = memory_new(checked->group_count, sizeof *points);
+    size_t *ranks = memory_new(checked->setting_count, sizeof *ranks);
+    size_t most = 0;
     for (size_t i = 0; i < checked->setting_count; i++) {
         const plan_setting *setting = &checked->settings[i];
-        if (!cut || !setting->point || points_before++ % points < LABEL_ROWS) {
-            add_setting(table, checked, setting, most_changes, full);
+        ranks[i] = setting->point && !setting->untuned ? ++points[setting->group] : 0;
+        most = ranks[i] > most ? ranks[i] : most;
+    }
+    const bool cut = !full && checked->search != SEARCH_GRID && most > PLAN_MOST_LISTED;
+    for (size_t i = 0; i < checked->setting_count; i++) {
+        if (!cut || ranks[i] <= PLAN_LISTED_ROWS) {
+            add_setting(table, checked, &checked->settings[i], most_changes, full);
         }
     }
     if (cut) {
-        grid_note(table, "These are the first %d of %zu points; --full lists all.", LABEL_ROWS,
-                  points);
+        grid_note(table, "These are the first %d of %zu points; --full lists all.",
+                  PLAN_LISTED_ROWS, most);
     }
     if (!full && checked->settings[0].label) {
         grid_note(table,
                   "point-N stands for the values of %zu axes; --setting '%s' shows that one's.",
-                  json_array_size(json_object_get(sweep, "axes")), checked->settings[0].label);
+                  checked->axis_count, checked->settings[0].label);
     }
+    free(ranks);
+    free(points);
 }
 
 static grid *plan_table(const plan *checked, size_t most_changes, bool full) {

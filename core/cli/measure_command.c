@@ -113,8 +113,10 @@ static const char *versus_of(const measurement *self, const plan_setting *settin
     if (self->options->baseline) {
         return self->options->baseline;
     }
-    if (json_is_string(json_object_get(self->loaded.experiment->rules, "reference"))) {
-        return setting->versus ? setting->versus : setting->name;
+    const plan *experiment = self->loaded.experiment;
+    if (experiment->reference) {
+        return setting->versus == NO_SETTING ? setting->name
+                                             : experiment->settings[setting->versus].name;
     }
     return self->settings[0]->name;
 }

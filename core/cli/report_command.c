@@ -93,7 +93,7 @@ static ablate_status write_report(const char *path, const comparisons *found,
 static ablate_status report(const sources *read, const sources_request *source,
                             const report_options *options, ablate_error *error) {
     results *subject = read->results;
-    print_request request = {.goal = (metric_goal)options->goal, .device = options->device};
+    print_request request = {.goal = (plan_goal)options->goal, .device = options->device};
     if (options->metric) {
         strings_add(&request.metrics, options->metric);
     }

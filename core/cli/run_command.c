@@ -128,8 +128,7 @@ static int run(const void *given, cli_words operands) {
                                    &error);
     }
     if (status == ABLATE_OK) {
-        status = minimum_demand(json_object_get(loaded.experiment->rules, "minimum"),
-                                options->device, &error);
+        status = minimum_demand(loaded.experiment->minimum, options->device, &error);
     }
     if (status == ABLATE_OK) {
         status = data_supply(loaded.plugins, loaded.experiment->settings,

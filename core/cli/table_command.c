@@ -100,7 +100,7 @@ static ablate_status print_results(results *subject, const table_options *option
         .format = (grid_format)options->format,
         .part = options->conditions.count ? PART_AXES : (table_part)options->part,
         .metrics = list_metrics(subject, options->metrics),
-        .goal = (metric_goal)options->goal,
+        .goal = (plan_goal)options->goal,
         .target = options->target ? &target : NULL,
         .device = options->device,
         .rows = options->full && !options->rows ? SIZE_MAX : (size_t)options->rows};

@@ -154,7 +154,6 @@ static arm *add_arm(arms *self, char *name, bool bare, const bool *toggled, plac
     arm *added = ARRAY_PUSH(self->items, self->count);
     added->name = name;
     added->at = at;
-    added->toggled = json_array();
     added->versus = self->count > 1 ? 0 : NO_ARM;
     for (size_t f = 0; f < self->factor_count; f++) {
         static const char *const spellings[2][2] = {{"false", "true"}, {"0", "1"}};
@@ -162,7 +161,7 @@ static arm *add_arm(arms *self, char *name, bool bare, const bool *toggled, plac
         const bool on = (each->on && !bare) != (toggled && toggled[f]);
         (void)overrides_set(&added->switches, each->key, spellings[each->numeric][on], each->at);
         if (toggled && toggled[f]) {
-            (void)json_array_append_new(added->toggled, json_string(each->name));
+            strings_add(&added->toggled, each->name);
         }
     }
     return added;
@@ -273,7 +272,7 @@ void arms_free(arms *self) {
     for (size_t i = 0; i < self->count; i++) {
         free(self->items[i].name);
         overrides_free(&self->items[i].switches);
-        json_decref(self->items[i].toggled);
+        strings_free(&self->items[i].toggled);
     }
     for (size_t f = 0; f < self->factor_count; f++) {
         free(self->factors[f].name);

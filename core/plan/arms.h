@@ -4,8 +4,6 @@
 
 #include "plan/experiment_file.h"
 
-#include <jansson.h>
-
 #define NO_ARM SIZE_MAX
 
 /* A key that the ablation toggles. */
@@ -22,7 +20,7 @@ typedef struct arm {
     place at;
     overrides switches;    /* the value of each factor */
     const overrides *keys; /* a named setting's, or NULL */
-    json_t *toggled;       /* the names of the factors that differ from the first arm */
+    strings toggled;       /* the names of the factors that differ from the first arm */
     size_t versus;         /* an earlier arm, or NO_ARM */
 } arm;
 

@@ -1,24 +1,20 @@
 #include "plan/axes.h"
 
 #include "base/memory.h"
-#include "plan/syntax.h"
-#include "plan/command.h"
 #include "loader/option.h"
+#include "plan/command.h"
+#include "plan/syntax.h"
 
-json_t *axes_new(const sweep *grid) {
-    json_t *list = json_array();
+void axes_begin(plan *result, const sweep *grid) {
+    result->search = grid->random ? SEARCH_RANDOM : SEARCH_GRID;
     for (const axis *line = grid->axes; line && line < grid->axes + grid->axis_count; line++) {
-        json_t *keys = json_array();
+        plan_axis *added = ARRAY_PUSH(result->axes, result->axis_count);
+        *added = (plan_axis){strings_join(&line->keys, " & "), .values = json_array(),
+                             .labels = json_array(), .ordered = true, .log = line->log};
         for (size_t k = 0; k < line->keys.count; k++) {
-            (void)json_array_append_new(keys, json_string(line->keys.items[k]));
+            strings_add(&added->keys, line->keys.items[k]);
         }
-        char *name = strings_join(&line->keys, " & ");
-        (void)json_array_append_new(list, json_pack("{s:s, s:o, s:[], s:[], s:b, s:b}", "name",
-                                                    name, "keys", keys, "values", "labels",
-                                                    "ordered", true, "log", line->log));
-        free(name);
     }
-    return json_pack("{s:b, s:o}", "random", grid->random, "axes", list);
 }
 
 /* A name has a value's usual spelling, except where the user's matters: a command gets the text as
@@ -48,27 +44,25 @@ static json_t *place_on_axis(text *name, text *label, const axis *line, size_t p
     return coordinate;
 }
 
-static void list_drawn(json_t *described, const axis *line, size_t point, json_t *coordinate) {
-    if (!json_object_get(described, "listed")) {
-        json_t *listed = json_array();
+static void list_drawn(plan_axis *described, const axis *line, size_t point, json_t *coordinate) {
+    if (!described->listed) {
+        described->listed = json_array();
         for (size_t i = 0; i < line->written_count; i++) {
-            (void)json_array_append_new(listed, json_null());
+            (void)json_array_append_new(described->listed, json_null());
         }
-        (void)json_object_set_new(described, "listed", listed);
     }
     if (line->origins[point] != SIZE_MAX) {
-        (void)json_array_set(json_object_get(described, "listed"), line->origins[point],
-                             coordinate);
+        (void)json_array_set(described->listed, line->origins[point], coordinate);
     }
 }
 
-json_t *axes_place(json_t *axes, text *name, const sweep *grid, size_t point,
+json_t *axes_place(plan_axis *axes, text *name, const sweep *grid, size_t point,
                    const json_t *values) {
     json_t *coordinates = json_array();
     for (size_t a = 0; a < grid->axis_count; a++) {
         const axis *line = &grid->axes[a];
-        json_t *described = json_array_get(json_object_get(axes, "axes"), a);
-        json_t *known = json_object_get(described, "values");
+        plan_axis *described = &axes[a];
+        json_t *known = described->values;
         const size_t position = sweep_position(grid, a, point);
         text label = {0};
         json_t *coordinate = place_on_axis(name, &label, line, position, values);
@@ -76,11 +70,10 @@ json_t *axes_place(json_t *axes, text *name, const sweep *grid, size_t point,
             list_drawn(described, line, point, coordinate);
         } else if (position == json_array_size(known)) {
             (void)json_array_append(known, coordinate);
-            (void)json_array_append_new(json_object_get(described, "labels"),
-                                        json_string(text_string(&label)));
+            (void)json_array_append_new(described->labels, json_string(text_string(&label)));
         }
         if (!json_is_number(json_object_get(values, line->keys.items[0]))) {
-            (void)json_object_set_new(described, "ordered", json_false());
+            described->ordered = false;
         }
         (void)json_array_append_new(coordinates, coordinate);
         text_free(&label);
@@ -88,8 +81,8 @@ json_t *axes_place(json_t *axes, text *name, const sweep *grid, size_t point,
     return coordinates;
 }
 
-static ablate_status check_axis(const json_t *described, const axis *line, ablate_error *error) {
-    const json_t *values = json_object_get(described, "values");
+static ablate_status check_axis(const plan_axis *described, const axis *line, ablate_error *error) {
+    const json_t *values = described->values;
     json_t *seen = json_object();
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < json_array_size(values) && status == ABLATE_OK; i++) {
@@ -97,7 +90,7 @@ static ablate_status check_axis(const json_t *described, const axis *line, ablat
         char *spelling =
             json_is_array(value) ? json_dumps(value, JSON_COMPACT) : option_value_text(value);
         if (json_object_get(seen, spelling)) {
-            const json_t *label = json_array_get(json_object_get(described, "labels"), i);
+            const json_t *label = json_array_get(described->labels, i);
             status = refuse(error, line->at, "%s: duplicate value %.80s", line->keys.items[0],
                             json_string_value(label));
         }
@@ -108,11 +101,10 @@ static ablate_status check_axis(const json_t *described, const axis *line, ablat
     return status;
 }
 
-ablate_status axes_check(const json_t *axes, const sweep *grid, ablate_error *error) {
+ablate_status axes_check(const plan_axis *axes, const sweep *grid, ablate_error *error) {
     ablate_status status = ABLATE_OK;
     for (size_t a = 0; a < grid->axis_count && status == ABLATE_OK; a++) {
-        status =
-            check_axis(json_array_get(json_object_get(axes, "axes"), a), &grid->axes[a], error);
+        status = check_axis(&axes[a], &grid->axes[a], error);
     }
     return status;
 }

@@ -1,17 +1,12 @@
 #include "plan/describe.h"
 
-#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
-#include "plan/rules.h"
 #include "loader/option.h"
 
+#include <math.h>
 #include <string.h>
-
-static number_text number_at(const json_t *object, const char *key) {
-    return number_print(json_number_value(json_object_get(object, key)));
-}
 
 static char *describe_size(const plan *self) {
     size_t trials = 0;
@@ -36,35 +31,32 @@ static char *describe_size(const plan *self) {
     return text_take(&line);
 }
 
-static char *describe_metric(const json_t *rules) {
-    const char *goal = member_text(rules, "goal");
+static char *describe_metric(const plan_objective *objective) {
     text line = {0};
     text_printf(&line, "Metric: %s",
-                member_text(rules, "metric") ? member_text(rules, "metric")
-                                             : "as the command reports");
-    if (goal) {
-        text_printf(&line, ", %s is better", string_equal(goal, "min") ? "lower" : "higher");
+                objective->metric ? objective->metric : "as the command reports");
+    if (objective->goal) {
+        text_printf(&line, ", %s is better", objective->goal == GOAL_MIN ? "lower" : "higher");
     }
-    if (json_is_number(json_object_get(rules, "target"))) {
-        text_printf(&line, ", tested against the target %s", number_at(rules, "target").string);
+    if (!isnan(objective->target)) {
+        text_printf(&line, ", tested against the target %s",
+                    number_print(objective->target).string);
     }
     text_add(&line, ".");
     return text_take(&line);
 }
 
-static char *describe_rule(const json_t *rule) {
-    const bool below = string_equal(member_text(rule, "relation"), "<=");
-    return string_printf("Selects the least %s with %s %s %s %s %s.", member_text(rule, "cheapest"),
-                         member_text(rule, "metric"), member_text(rule, "relation"),
-                         number_at(rule, "bound").string, below ? "-" : "+",
-                         number_at(rule, "margin").string);
+static char *describe_rule(const plan_rule *rule) {
+    return string_printf("Selects the least %s with %s %s %s %s %s.", rule->cheapest, rule->metric,
+                         rule->at_most ? "<=" : ">=", number_print(rule->bound).string,
+                         rule->at_most ? "-" : "+", number_print(rule->margin).string);
 }
 
 static char *describe_confirmation(const plan *self, const char *by) {
     char *seeds = seeds_text(&self->fresh_seeds);
     char *line = string_printf("%s%s%s, on %zu fresh seed%s (%s).",
-                               rules_retune(self) ? "Then each arm, untuned and at its best point"
-                                                  : "Then the winner",
+                               self->retune ? "Then each arm, untuned and at its best point"
+                                            : "Then the winner",
                                by ? " by " : "", by ? by : "", self->fresh_seeds.count,
                                plural(self->fresh_seeds.count), seeds);
     free(seeds);
@@ -72,20 +64,19 @@ static char *describe_confirmation(const plan *self, const char *by) {
 }
 
 strings describe_plan(const plan *self) {
-    const json_t *select = json_object_get(self->rules, "select");
     strings lines = {0};
     strings_adopt(&lines, describe_size(self));
-    strings_adopt(&lines, describe_metric(self->rules));
+    strings_adopt(&lines, describe_metric(&self->objective));
     if (self->extra_seeds.count) {
         strings_adopt(&lines, string_printf("Seeds are added, up to %zu, until each difference's "
                                             "standard error is at most %s.",
                                             self->max_seeds, number_print(self->target_se).string));
     }
-    if (json_is_object(json_object_get(select, "rule"))) {
-        strings_adopt(&lines, describe_rule(json_object_get(select, "rule")));
+    if (self->rule.cheapest) {
+        strings_adopt(&lines, describe_rule(&self->rule));
     }
     if (self->fresh_seeds.count) {
-        strings_adopt(&lines, describe_confirmation(self, member_text(select, "by")));
+        strings_adopt(&lines, describe_confirmation(self, self->objective.by));
     }
     return lines;
 }

@@ -6,8 +6,6 @@
 #include "base/memory.h"
 #include "plan/arms.h"
 #include "plan/axes.h"
-#include "plan/label.h"
-#include "plan/minimum.h"
 #include "plan/rules.h"
 #include "plan/schema.h"
 #include "plan/setting.h"
@@ -21,7 +19,6 @@ typedef struct builder {
     experiment_file file;
     arms arms;
     sweep grid;
-    json_t *axes;
     size_t per_arm; /* settings: the points, and perhaps an untuned one after them */
     size_t trials, bytes;
     json_t *trainings; /* {digest of a training key: its first setting} */
@@ -57,7 +54,7 @@ static void name_setting(builder *self, plan_setting *setting, size_t point,
     text name = {0};
     text_add(&name, is_sweep_alone(self) ? "" : setting->arm);
     if (self->grid.axis_count && !setting->untuned) {
-        setting->point = axes_place(self->axes, &name, &self->grid, point, found->values);
+        setting->point = axes_place(self->result->axes, &name, &self->grid, point, found->values);
         for (size_t a = 0; a < self->grid.axis_count; a++) {
             note_changes(self, setting, &self->grid.axes[a].keys, found);
         }
@@ -82,8 +79,8 @@ static void compare_setting(builder *self, plan_setting *setting, const arm *sou
     if (source->versus == NO_ARM) {
         return;
     }
-    const plan_setting *other = &self->result->settings[source->versus * self->per_arm + point];
-    setting->versus = other->name;
+    setting->versus = (source->versus * self->per_arm) + point;
+    const plan_setting *other = &self->result->settings[setting->versus];
     if (arm_extends(source)) {
         setting_note_differences(setting, other);
     }
@@ -120,7 +117,10 @@ static ablate_status add_setting(builder *self, const arm *source, size_t point,
     const size_t index = result->setting_count++;
     plan_setting *setting = &result->settings[index];
     setting->arm = string_copy(source->name);
-    setting->toggled = json_incref(source->toggled);
+    setting->versus = NO_SETTING;
+    for (size_t i = 0; i < source->toggled.count; i++) {
+        strings_add(&setting->toggled, source->toggled.items[i]);
+    }
     setting->changes = json_object();
     setting->untuned = point == self->grid.point_count;
     resolution found = {0};
@@ -178,7 +178,7 @@ static ablate_status add_arm(builder *self, size_t index) {
 
 /* Checks that need no setting, so that an oversized plan is refused at once. */
 static ablate_status check_shape(builder *self) {
-    const bool retune = rules_retune(self->result);
+    const bool retune = self->result->retune;
     if (retune && (!self->grid.axis_count || self->arms.count == 1)) {
         return refuse(self->error, overrides_find(&self->file.design, "select.retune")->at,
                       "retune needs a [sweep] to tune over, and arms from [ablation] or "
@@ -227,43 +227,27 @@ static ablate_status check_names(const builder *self) {
     return status;
 }
 
-static void label_points(const builder *self) {
-    plan_setting *settings = self->result->settings;
-    bool needed = false;
-    for (size_t i = 0; i < self->result->setting_count && self->grid.random; i++) {
-        needed |= settings[i].point && label_is_needed(settings[i].name);
-    }
-    for (size_t i = 0; i < self->result->setting_count && needed; i++) {
-        if (settings[i].point) {
-            settings[i].label =
-                label_of_point(is_sweep_alone(self) ? NULL : settings[i].arm, i % self->per_arm);
-        }
-    }
-}
-
 static void describe_design(const builder *self) {
-    json_t *factors = json_array();
+    plan *result = self->result;
     for (size_t f = 0; f < self->arms.factor_count; f++) {
         const factor *each = &self->arms.factors[f];
-        (void)json_array_append_new(factors, json_pack("{s:s, s:s, s:s}", "name", each->name, "key",
-                                                       each->key, "label", each->label));
+        *ARRAY_PUSH(result->factors, result->factor_count) = (plan_factor){
+            string_copy(each->name), string_copy(each->key), string_copy(each->label)};
     }
-    (void)json_object_update_new(
-        self->result->rules,
-        json_pack("{s:s?, s:s?, s:o, s:O?}", "design", self->arms.design, "reference",
-                  is_sweep_alone(self) ? NULL : self->arms.items[0].name, "factors", factors,
-                  "sweep", self->grid.axis_count ? self->axes : NULL));
+    result->design = self->arms.design ? string_copy(self->arms.design) : NULL;
+    result->reference = is_sweep_alone(self) ? NULL : string_copy(self->arms.items[0].name);
 }
 
 static ablate_status add_settings(builder *self) {
-    self->axes = axes_new(&self->grid);
+    axes_begin(self->result, &self->grid);
     self->trainings = json_object();
     self->result->settings = memory_new(self->arms.count * self->per_arm, sizeof(plan_setting));
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < self->arms.count && status == ABLATE_OK; i++) {
         status = add_arm(self, i);
     }
-    status = status == ABLATE_OK ? axes_check(self->axes, &self->grid, self->error) : status;
+    status =
+        status == ABLATE_OK ? axes_check(self->result->axes, &self->grid, self->error) : status;
     return status == ABLATE_OK ? check_names(self) : status;
 }
 
@@ -286,25 +270,23 @@ static ablate_status build(builder *self, const plan_request *request, const reg
         experiment_file_read(&self->file, self->result->files, request->set_flags,
                              request->override_count, plugins, error) != ABLATE_OK ||
         rules_read(self->result, &self->file, request->seeds, error) != ABLATE_OK ||
-        minimum_read(self->result, &self->file, error) != ABLATE_OK ||
         arms_read(&self->arms, &self->file, error) != ABLATE_OK ||
         sweep_read(&self->grid, &self->file, error) != ABLATE_OK ||
         check_shape(self) != ABLATE_OK || add_settings(self) != ABLATE_OK) {
         return ABLATE_BAD_INPUT;
     }
     sweep_add_warnings(&self->result->warnings, &self->grid);
-    label_points(self);
     describe_design(self);
+    plan_group(self->result);
     return rules_finish(self->result, plugins, &self->file, error);
 }
 
 ablate_status plan_load(plan **loaded, const plan_request *request, const registry *plugins,
                         ablate_error *error) {
-    plan *result = memory_new(1, sizeof *result);
+    plan *result = plan_new();
     builder self = {.result = result, .error = error};
     const ablate_status status = build(&self, request, plugins);
     json_decref(self.trainings);
-    json_decref(self.axes);
     sweep_free(&self.grid);
     arms_free(&self.arms);
     experiment_file_free(&self.file);

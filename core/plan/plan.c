@@ -1,14 +1,49 @@
 #include "plan/plan.h"
 
 #include "base/memory.h"
-#include "base/terminal.h"
-#include "plan/setting.h"
+#include "loader/option.h"
+#include "plan/command.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LONGEST_READABLE_NAME = 100 };
+
+const char *const plan_search_names[] = {"grid", "random", "sobol", "adaptive", NULL};
 #include "loader/compatibility.h"
 
 bool plan_is_on_tokens(const plan_setting *setting, const registry *plugins) {
-    const char *name = json_string_value(json_object_get(setting->config, "dataset.name"));
+    const char *name = json_string_value(plan_value(setting, "dataset.name"));
     const plugin *data = name ? registry_find(plugins, ABLATE_KIND_DATASET, name) : NULL;
     return data && data_kind_of(data) == ABLATE_DATA_TOKENS;
+}
+
+plan *plan_new(void) {
+    plan *self = memory_new(1, sizeof *self);
+    self->objective.target = NAN;
+    return self;
+}
+
+void plan_setting_free(plan_setting *self) {
+    free(self->name);
+    free(self->label);
+    free(self->arm);
+    free(self->arm_label);
+    free(self->identity);
+    free(self->fresh_identity);
+    json_decref(self->config);
+    json_decref(self->common);
+    json_decref(self->changes);
+    json_decref(self->point);
+    json_decref(self->definition);
+    strings_free(&self->toggled);
+    seeds_free(&self->seeds);
+    command_free(self->command);
+}
+
+static void objective_free(plan_objective *self) {
+    free(self->metric);
+    free(self->by);
 }
 
 void plan_free(plan *self) {
@@ -16,19 +51,89 @@ void plan_free(plan *self) {
         return;
     }
     for (size_t i = 0; i < self->setting_count; i++) {
-        setting_free(&self->settings[i]);
+        plan_setting_free(&self->settings[i]);
     }
-    free(self->settings);
-    free(self->name);
-    free(self->path);
-    free(self->folder);
+    for (size_t i = 0; i < self->workload_count; i++) {
+        free(self->workloads[i].name);
+        free(self->workloads[i].label);
+        objective_free(&self->workloads[i].objective);
+    }
+    for (size_t i = 0; i < self->factor_count; i++) {
+        free(self->factors[i].name);
+        free(self->factors[i].key);
+        free(self->factors[i].label);
+    }
+    for (size_t i = 0; i < self->axis_count; i++) {
+        free(self->axes[i].name);
+        strings_free(&self->axes[i].keys);
+        json_decref(self->axes[i].values);
+        json_decref(self->axes[i].labels);
+        json_decref(self->axes[i].listed);
+    }
+    void *const owned[] = {self->settings,  self->workloads,     self->factors,    self->axes,
+                           self->name,      self->path,          self->folder,     self->design,
+                           self->reference, self->rule.cheapest, self->rule.metric};
+    for (size_t i = 0; i < COUNT_OF(owned); i++) {
+        free(owned[i]);
+    }
+    objective_free(&self->objective);
     seeds_free(&self->seeds);
     seeds_free(&self->extra_seeds);
     seeds_free(&self->fresh_seeds);
-    json_decref(self->rules);
+    json_decref(self->minimum);
+    json_decref(self->sources);
     snapshot_free(self->files);
     strings_free(&self->warnings);
     free(self);
+}
+
+/* The part of a setting's name that is the same in all its group. The caller frees it. */
+static char *group_name(const plan *self, const plan_setting *setting) {
+    text name = {0};
+    text_add(&name, self->reference ? setting->arm : "");
+    if (setting->workload < self->workload_count) {
+        text_printf(&name, " workload=%s", self->workloads[setting->workload].name);
+    }
+    for (size_t a = 0; a < self->axis_count; a++) {
+        if (self->axes[a].separate && plan_coordinate(setting, a)) {
+            char *value = option_value_text(plan_coordinate(setting, a));
+            text_printf(&name, " %s=%s", self->axes[a].name, value);
+            free(value);
+        }
+    }
+    return string_trim(text_take(&name));
+}
+
+void plan_group(plan *self) {
+    bool unreadable = false;
+    for (size_t i = 0; i < self->setting_count && self->search != SEARCH_GRID; i++) {
+        unreadable |=
+            self->settings[i].point && strlen(self->settings[i].name) > LONGEST_READABLE_NAME;
+    }
+    json_t *numbers = json_object();
+    size_t *points = memory_new(self->setting_count, sizeof *points);
+    size_t others = 0; /* the points of other plans have no number in this one */
+    for (size_t i = 0; i < self->setting_count; i++) {
+        plan_setting *setting = &self->settings[i];
+        char *name = group_name(self, setting);
+        if (!json_object_get(numbers, name)) {
+            (void)json_object_set_new_nocheck(numbers, name,
+                                              json_integer((json_int_t)json_object_size(numbers)));
+        }
+        setting->group = (size_t)json_integer_value(json_object_get(numbers, name));
+        free(setting->label);
+        setting->label = NULL;
+        if (unreadable && setting->point && !setting->untuned) {
+            setting->label =
+                string_printf("%s%spoint-%zu", name, *name ? " " : "", ++points[setting->group]);
+        } else if (unreadable && strlen(setting->name) > LONGEST_READABLE_NAME) {
+            setting->label = string_printf("other-%zu", ++others);
+        }
+        free(name);
+    }
+    self->group_count = json_object_size(numbers);
+    json_decref(numbers);
+    free(points);
 }
 
 ablate_status plan_find_setting(const plan_setting **found, const plan *self, const char *name,
@@ -48,46 +153,42 @@ ablate_status plan_find_setting(const plan_setting **found, const plan *self, co
     return status;
 }
 
-static json_t *seeds_to_json(const seed_list *seeds) {
-    json_t *list = json_array();
-    for (size_t i = 0; i < seeds->count; i++) {
-        (void)json_array_append_new(list, json_integer((json_int_t)seeds->items[i]));
-    }
-    return list;
+const json_t *plan_value(const plan_setting *setting, const char *key) {
+    const json_t *own = json_object_get(setting->config, key);
+    return own ? own : json_object_get(setting->common, key);
 }
 
-/* A file's name need not be UTF-8, which JSON must be. */
-static json_t *path_to_json(const char *path) {
-    json_t *value = json_string(path);
-    if (!value) {
-        char *safe = terminal_safe(path);
-        value = json_string(safe);
-        free(safe);
+json_t *plan_config(const plan_setting *setting) {
+    if (setting->config && !setting->common) {
+        return json_incref(setting->config);
     }
-    return value;
-}
-
-static json_t *setting_to_json(const plan_setting *setting, const plan *self) {
-    const bool usual_seeds = seeds_equal(&setting->seeds, &self->seeds);
-    return json_pack("{s:s, s:s, s:O, s:O, s:s?, s:O, s:b, s:O?, s:o?}", "name", setting->name,
-                     "arm", setting->arm, "config", setting->config, "changes", setting->changes,
-                     "versus", setting->versus, "toggled", setting->toggled, "untuned",
-                     setting->untuned, "point", setting->point, "seeds",
-                     usual_seeds ? NULL : seeds_to_json(&setting->seeds));
-}
-
-json_t *plan_to_json(const plan *self) {
-    json_t *whole =
-        json_pack("{s:i, s:o, s:o, s:o, s:o, s:o, s:o?}", "plan_version", PLAN_FORMAT_VERSION,
-                  "name", path_to_json(self->name), "path", path_to_json(self->path), "seeds",
-                  seeds_to_json(&self->seeds), "extra_seeds", seeds_to_json(&self->extra_seeds),
-                  "fresh_seeds", seeds_to_json(&self->fresh_seeds), "target_se",
-                  self->target_se > 0 ? json_real(self->target_se) : NULL);
-    (void)json_object_update(whole, self->rules);
-    json_t *settings = json_array();
-    for (size_t i = 0; i < self->setting_count; i++) {
-        (void)json_array_append_new(settings, setting_to_json(&self->settings[i], self));
-    }
-    (void)json_object_set_new(whole, "settings", settings);
+    json_t *whole = json_object();
+    (void)json_object_update(whole, setting->common);
+    (void)json_object_update(whole, setting->config);
     return whole;
+}
+
+const json_t *plan_coordinate(const plan_setting *setting, size_t axis) {
+    const json_t *value = json_array_get(setting->point, axis);
+    return json_is_null(value) ? NULL : value;
+}
+
+bool plan_key_is_length(const char *key) {
+    return key_rival(key) || string_equal(key, "command.steps") ||
+           string_equal(key, "command.epochs");
+}
+
+double plan_length(const plan *self, const plan_setting *setting) {
+    for (size_t a = 0; a < self->axis_count; a++) {
+        const strings *keys = &self->axes[a].keys;
+        const json_t *value = plan_coordinate(setting, a);
+        for (size_t k = 0; k < keys->count || k == 0; k++) {
+            const json_t *part = keys->count > 1 ? json_array_get(value, k) : value;
+            if (json_is_number(part) &&
+                plan_key_is_length(keys->count ? keys->items[k] : self->axes[a].name)) {
+                return json_number_value(part);
+            }
+        }
+    }
+    return NAN;
 }

@@ -1,14 +1,9 @@
-/* A validated experiment: its settings, its seeds, and the rules for judging them.
+/* An experiment's design: its settings, its seeds, and the rules for judging them. It is loaded
+ * from an experiment file, read back from a run folder, or inferred from a table of trials.
  *
  * An *arm* is the baseline, a named setting or a combination of ablated *factors*. A *point* is a
- * value for each *axis* of the sweep. The settings are the arms times the points, arm by arm.
- *
- * A run has up to three stages:
- *   1. Each setting runs on its `seeds`.
- *   2. With `target_se`, settings whose differences are still too uncertain go on through
- *      `extra_seeds`, in order.
- *   3. With `fresh_seeds`, the finalists run on those: the winner of each arm or the pick of the
- *      selection rule, what they are compared with, and every `untuned` setting. */
+ * value for each *axis* of the arm's sweep. There is a setting for each workload, arm and point,
+ * and those of one *group* compete to be its best. */
 #ifndef ABLATE_PLAN_PLAN_H
 #define ABLATE_PLAN_PLAN_H
 
@@ -18,11 +13,62 @@
 
 #include <jansson.h>
 
+#define NO_SETTING SIZE_MAX
+
 enum {
     PLAN_FORMAT_VERSION = 1,
     PLAN_MOST_SETTINGS = 10000,
     PLAN_MOST_TRIALS = 1000000,
+    /* Of a search with more points than the first, people see as many as the second. */
+    PLAN_MOST_LISTED = 30,
+    PLAN_LISTED_ROWS = 10,
 };
+
+/* Winners are chosen in the main stage, on `seeds` and `extra_seeds`, and measured again on
+ * `fresh_seeds`. */
+typedef enum plan_stage { STAGE_MAIN, STAGE_FRESH, STAGE_COUNT } plan_stage;
+typedef enum plan_goal { GOAL_UNKNOWN, GOAL_MIN, GOAL_MAX } plan_goal;
+typedef enum plan_search { SEARCH_GRID, SEARCH_RANDOM, SEARCH_SOBOL, SEARCH_ADAPTIVE } plan_search;
+
+extern const char *const plan_search_names[];
+
+typedef struct plan_objective {
+    char *metric;   /* the headline; NULL if a command's experiment names none */
+    plan_goal goal; /* if unknown, the metric's name tells */
+    double target;  /* for a one-sided test that a mean is on its good side; NaN: none */
+    char *by;       /* the metric that picks winners; NULL: the headline */
+} plan_objective;
+
+typedef struct plan_workload {
+    char *name, *label; /* `label` may be NULL */
+    plan_objective objective;
+} plan_workload;
+
+typedef struct plan_factor {
+    char *name, *key;
+    char *label; /* of the arm in which it alone is toggled */
+} plan_factor;
+
+/* The winner is the setting with the least of a key or a metric, of those whose mean is at most
+ * `bound - margin`, or else at least `bound + margin`. */
+typedef struct plan_rule {
+    char *cheapest; /* NULL: there is no rule */
+    char *metric;
+    bool at_most;
+    double bound, margin;
+} plan_rule;
+
+/* An arm's own axis is one more, even if its keys are those of a common one. Where keys move
+ * together, a value is an array with an element for each. */
+typedef struct plan_axis {
+    char *name;
+    strings keys;            /* empty if the plan was inferred from names */
+    json_t *values, *labels; /* arrays, in the order written; empty where the axis is sampled */
+    json_t *listed; /* if sampled: each value written; null for an interval or one never drawn */
+    bool ordered;   /* numeric, so it has edges */
+    bool log;
+    bool separate; /* each value has a group, and so a best point, of its own */
+} plan_axis;
 
 /* An outside program as the trainer. */
 typedef struct plan_command {
@@ -31,9 +77,25 @@ typedef struct plan_command {
 } plan_command;
 
 typedef struct plan_setting {
-    char *name;
-    char *label;    /* what people see in place of `name`, if it has one: see label.h */
-    json_t *config; /* resolved, as plan/recipe.h describes; for a command, its command.* keys */
+    char *name;  /* "ARM workload=NAME key=value key=value" */
+    char *label; /* "ARM point-17" in a search whose names are too long to read; else NULL */
+    char *arm, *arm_label;           /* `arm_label` is the user's, or NULL */
+    char *identity, *fresh_identity; /* NULL until a run, or an import, sets them */
+    /* Resolved, as plan/recipe.h describes; for a command, its command.* keys. A stored plan keeps
+     * what all settings agree on in `common`, which they share: see `plan_value`. */
+    json_t *config, *common;
+    json_t *changes; /* {full key: value} for what it varies */
+    json_t *point;   /* [value of each axis; null if the arm lacks it], or NULL */
+    strings toggled; /* the factors that differ from the reference arm */
+    size_t versus;   /* the setting that it is compared with, or NO_SETTING */
+    size_t workload, group;
+    seed_list seeds; /* see `plan_seeds_of`; a loaded plan fills it in any case */
+    bool own_seeds;
+    bool untuned; /* with `retune`, one in each group: the arm as written, on fresh seeds only */
+    bool foreign; /* merged in from another plan, whose seeds are not known here */
+
+    /* The rest is set only in a loaded plan. */
+
     /* All in the experiment that decides results, for the trial's identity: `config` without the
      * tricks that are off, the time limit and `depends`. Two settings may have equal ones. */
     json_t *definition;
@@ -41,31 +103,42 @@ typedef struct plan_setting {
     /* The first setting that differs from this one in prediction-only tricks alone, perhaps
      * itself. Settings with the same `training` can share one for each seed. */
     size_t training;
-    seed_list seeds;  /* the plan's, unless it has its own; none if `untuned` */
     double timeout_s; /* for one trial; 0: no limit */
-
-    char *arm;
-    json_t *changes;    /* {full key: value} for what it varies */
-    json_t *point;      /* [value of each axis], or NULL */
-    json_t *toggled;    /* [name of each factor that differs from the reference arm] */
-    const char *versus; /* the setting that it is compared with, or NULL */
-    bool untuned;       /* in a retuned plan: an arm without a point, run on fresh seeds only */
 } plan_setting;
 
-static inline const char *plan_setting_label(const plan_setting *setting) {
-    return setting->label ? setting->label : setting->name;
-}
-
+/* It owns all that it points to. Any text may be NULL, except a setting's `name` and `arm` and the
+ * `name` of an axis, a factor or a workload. */
 typedef struct plan {
-    char *name;   /* the file's name without its extension */
-    char *path;   /* absolute */
-    char *folder; /* absolute: where commands start */
+    char *name; /* the file's name without its extension */
+    char *path; /* absolute */
     plan_setting *settings;
-    size_t setting_count;
+    size_t setting_count, group_count;
     seed_list seeds, extra_seeds, fresh_seeds; /* no seed is in two of them */
     double target_se;                          /* 0: none */
+
+    plan_objective objective; /* with workloads, the first one's */
+    plan_workload *workloads;
+    size_t workload_count; /* 0 without [workload.*] */
+
+    char *design;    /* "leave-one-out", "add-one-in" or "factorial"; NULL without [ablation] */
+    char *reference; /* the arm that others are compared with; NULL for a sweep alone */
+    plan_factor *factors;
+    size_t factor_count;
+
+    plan_search search;
+    plan_axis *axes;
+    size_t axis_count;
+    size_t samples, round; /* of an adaptive search: a group's points in all, and at a time */
+    bool retune, race;
+    plan_rule rule;
+
+    json_t *minimum; /* {figure of `ablate probe`: its least value}, or NULL */
+    json_t *sources; /* {what the identities rest on: its digest}, or NULL */
+
+    /* The rest is set only in a loaded plan. */
+
     size_t max_seeds; /* with `target_se`: of `seeds` and `extra_seeds` together */
-    json_t *rules;    /* the fields of the JSON form from "metric" to "select" */
+    char *folder;     /* absolute: where commands start */
     snapshot *files;  /* what it was made from */
     strings warnings; /* for standard error, through `terminal_safe` */
 } plan;
@@ -81,42 +154,54 @@ typedef struct plan_request {
  * message may quote the user's text. The plan does not refer to `plugins`. */
 ablate_status plan_load(plan **loaded, const plan_request *request, const registry *plugins,
                         ablate_error *error);
+/* An empty plan, to fill and then pass to `plan_group`. */
+plan *plan_new(void);
 /* Accepts NULL. */
 void plan_free(plan *self);
+void plan_setting_free(plan_setting *self);
+/* Sets each setting's `group` and `label`. */
+void plan_group(plan *self);
+
+/* What `check --format json` prints and a run folder stores; docs/formats.md has the fields. More
+ * may be added, and "plan_version" rises only if one changes its meaning. */
+json_t *plan_to_json(const plan *self);
+/* Takes any JSON, in that form or the compact one of store/stored_plan.h, and passes over what it
+ * cannot use. There is a setting for each entry of "settings". */
+plan *plan_from_json(const json_t *stored);
 
 /* By name or label. The message for an unknown one offers the nearest. */
 ablate_status plan_find_setting(const plan_setting **found, const plan *self, const char *name,
                                 ablate_error *error);
 
+static inline const char *plan_setting_label(const plan_setting *setting) {
+    return setting->label ? setting->label : setting->name;
+}
+
+static inline const plan_objective *plan_objective_of(const plan *self,
+                                                      const plan_setting *setting) {
+    return setting->workload < self->workload_count ? &self->workloads[setting->workload].objective
+                                                    : &self->objective;
+}
+
+/* Those of the main stage, before any extra ones. */
+static inline const seed_list *plan_seeds_of(const plan *self, const plan_setting *setting) {
+    return setting->own_seeds ? &setting->seeds : &self->seeds;
+}
+
+/* A key's value in the setting's configuration, or NULL. */
+const json_t *plan_value(const plan_setting *setting, const char *key);
+/* The whole configuration, as a new reference. */
+json_t *plan_config(const plan_setting *setting);
+/* Its value on that axis; NULL if it has none. */
+const json_t *plan_coordinate(const plan_setting *setting, size_t axis);
+
+/* Whether it is train.steps, train.epochs, or a command's steps or epochs. */
+bool plan_key_is_length(const char *key);
+/* The setting's value on an axis of such a key; NaN if it has none. */
+double plan_length(const plan *self, const plan_setting *setting);
+
 /* The argument vector of one trial. */
 strings plan_command_words(const plan_command *command, uint64_t seed);
-
-/* A new object: what `check --format json` prints and a run folder stores. Fields may be added;
- * "plan_version" rises only if one changes its meaning. What does not apply is null or [].
- *
- *   plan_version, name, path
- *   seeds, extra_seeds, fresh_seeds   [integer]
- *   target_se
- *   metric       the headline; null if a command's experiment names none
- *   goal         "min" | "max"; null: the metric's name tells
- *   target       for a one-sided test that a mean is on the goal's side of this number
- *   minimum      {figure of `ablate probe`: its least value}; absent without [minimum]
- *   design       "leave-one-out" | "add-one-in" | "factorial"; null without [ablation]
- *   reference    the arm that others are compared with: "baseline", or "bare" for add-one-in;
- *                null for a sweep alone, whose points are compared with the best
- *   factors      [{name: "tta", key: "trick.tta.enabled", label: "no-tta" | "with-x" | "only-x"}]
- *   sweep        {random: bool, axes: [{name, keys: [full key], values: [value], labels: [text],
- *                ordered: bool, log: bool}]}. `values` are in the order written; where keys move
- *                together, each is an array with an element per key. `ordered` axes are numeric,
- *                so they have edges. A random search has no values or labels, but `listed`: a value
- *                for each one written, null for an interval or if it was never drawn.
- *   select       {by: the metric that picks winners, null for the headline; retune: bool;
- *                 rule: {cheapest: a full key of `config` or else a metric, metric,
- *                        relation: "<=" | ">=", bound, margin} | null}. A setting meets the rule
- *                if its mean <= bound - margin, or >= bound + margin. Never null itself.
- *   settings     [{name, arm, config, changes, versus, toggled, untuned, point: [value] | null,
- *                  seeds: [integer] | null for the plan's}] */
-json_t *plan_to_json(const plan *self);
 
 bool plan_is_on_tokens(const plan_setting *setting, const registry *plugins);
 

@@ -4,7 +4,10 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/suggest.h"
+#include "loader/compatibility.h"
+#include "machine/checks.h"
 #include "plan/resolve.h"
+#include "plan/schema.h"
 #include "plan/syntax.h"
 
 #include <inttypes.h>
@@ -60,32 +63,24 @@ static bool uses_command(const experiment_file *file) {
     return overrides_find(&file->base, "command.run") != NULL;
 }
 
-/* A command's metrics keep their letter case. Gives null for NULL. */
-static json_t *metric_name(const experiment_file *file, const char *written) {
-    if (!written) {
-        return json_null();
-    }
-    char *name = string_trim(string_copy(written));
-    json_t *value = json_string(uses_command(file) ? name : string_lower(name));
-    free(name);
-    return value;
+/* A command's metrics keep their letter case. Gives NULL for NULL. */
+static char *metric_name(const experiment_file *file, const char *written) {
+    char *name = written ? string_trim(string_copy(written)) : NULL;
+    return name && !uses_command(file) ? string_lower(name) : name;
 }
 
 /* "error <= 2.44" */
-static ablate_status read_requirement(json_t *rule, const char *written,
+static ablate_status read_requirement(plan_rule *rule, const char *written,
                                       const experiment_file *file, ablate_error *error) {
-    static const char *const relations[][2] = {
-        {"<=", "<="}, {">=", ">="}, {"≤", "<="}, {"≥", ">="}};
+    static const char *const relations[] = {"<=", ">=", "≤", "≥"};
     for (size_t i = 0; i < COUNT_OF(relations); i++) {
-        const char *sign = strstr(written, relations[i][0]);
-        const char *after = sign ? sign + strlen(relations[i][0]) : "";
-        double bound = 0;
-        const char *rest = number_parse_start(after + strspn(after, " \t"), &bound);
+        const char *sign = strstr(written, relations[i]);
+        const char *after = sign ? sign + strlen(relations[i]) : "";
+        const char *rest = number_parse_start(after + strspn(after, " \t"), &rule->bound);
         if (rest && !*rest && sign > written) {
             char *name = string_slice(written, (size_t)(sign - written));
-            (void)json_object_set_new(rule, "metric", metric_name(file, name));
-            (void)json_object_set_new(rule, "relation", json_string(relations[i][1]));
-            (void)json_object_set_new(rule, "bound", json_real(bound));
+            rule->metric = metric_name(file, name);
+            rule->at_most = i % 2 == 0;
             free(name);
             return ABLATE_OK;
         }
@@ -96,7 +91,7 @@ static ablate_status read_requirement(json_t *rule, const char *written,
                   written);
 }
 
-static ablate_status read_selection_rule(json_t *select, const json_t *values,
+static ablate_status read_selection_rule(plan *self, const json_t *values,
                                          const experiment_file *file, ablate_error *error) {
     const char *cheapest = member_text(values, "select.cheapest");
     const char *require = member_text(values, "select.require");
@@ -109,48 +104,69 @@ static ablate_status read_selection_rule(json_t *select, const json_t *values,
                       "a selection rule needs both 'cheapest' (train.steps) and 'require' "
                       "(error <= 2.44)");
     }
-    if (json_is_true(json_object_get(select, "retune"))) {
+    if (self->retune) {
         return refuse(error, place_of(file, "select.cheapest"),
                       "'retune' picks the best point of each arm, so it excludes 'cheapest'");
     }
-    json_t *rule = json_pack("{s:o, s:O}", "cheapest", metric_name(file, cheapest), "margin",
-                             json_object_get(values, "select.margin"));
-    (void)json_object_set_new(select, "rule", rule);
-    return read_requirement(rule, require, file, error);
+    self->rule.cheapest = metric_name(file, cheapest);
+    self->rule.margin = member_number(values, "select.margin");
+    return read_requirement(&self->rule, require, file, error);
 }
 
-/* Retuning must not look at the test data, so its default is the headline's val_ form. */
-static ablate_status choose_by_validation(json_t *select, const char *headline,
-                                          const experiment_file *file, ablate_error *error) {
-    if (uses_command(file) || !headline) {
-        return refuse(error, place_of(file, "select.retune"),
-                      "retune needs 'by', the metric that the command measures on validation data");
-    }
-    char *name = string_printf("%s%s", string_after(headline, "val_") ? "" : "val_", headline);
-    (void)json_object_set_new(select, "by", json_string(name));
-    free(name);
-    return ABLATE_OK;
+static const char *default_metric(const experiment_file *file) {
+    schema keys = schema_of(&file->base, file->plugins);
+    const plugin *data = schema_scope(&keys, "dataset.")->plugin;
+    schema_free(&keys);
+    return data && data_kind_of(data) == ABLATE_DATA_TOKENS ? "val_loss" : "accuracy";
 }
 
-static ablate_status read_judging(plan *self, const json_t *values, const experiment_file *file,
-                                  ablate_error *error) {
+static ablate_status read_objective(plan_objective *self, bool retune, const json_t *values,
+                                    const experiment_file *file, ablate_error *error) {
     const char *metric = member_text(values, "experiment.metric");
-    json_t *select =
-        json_pack("{s:o, s:O, s:n}", "by", metric_name(file, member_text(values, "select.by")),
-                  "retune", json_object_get(values, "select.retune"), "rule");
-    self->rules = json_pack("{s:o, s:O?, s:O?, s:o}", "metric",
-                            metric_name(file, metric || uses_command(file) ? metric : "accuracy"),
-                            "goal", json_object_get(values, "experiment.goal"), "target",
-                            json_object_get(values, "experiment.target"), "select", select);
+    const char *goal = member_text(values, "experiment.goal");
+    self->metric = metric_name(file, metric || uses_command(file) ? metric : default_metric(file));
+    self->target = member_number(values, "experiment.target");
+    self->by = metric_name(file, member_text(values, "select.by"));
+    if (goal) {
+        self->goal = string_equal(goal, "min") ? GOAL_MIN : GOAL_MAX;
+    }
     if (metric && strchr(metric, ',')) {
         return refuse(error, place_of(file, "experiment.metric"),
                       "experiment.metric takes one name, the headline; `ablate table --metric` "
                       "shows several");
     }
-    const ablate_status status = read_selection_rule(select, values, file, error);
-    if (status == ABLATE_OK && rules_retune(self) && !member_text(select, "by")) {
-        return choose_by_validation(select, member_text(self->rules, "metric"), file, error);
+    /* Retuning must not look at the test data, so its default is the headline's val_ form. */
+    if (retune && !self->by) {
+        if (uses_command(file)) {
+            return refuse(
+                error, place_of(file, "select.retune"),
+                "retune needs 'by', the metric that the command measures on validation data");
+        }
+        self->by =
+            string_printf("%s%s", string_after(self->metric, "val_") ? "" : "val_", self->metric);
     }
+    return ABLATE_OK;
+}
+
+static ablate_status read_minimum(plan *self, const experiment_file *file, ablate_error *error) {
+    ablate_option keys[FIGURE_COUNT + 1] = {0};
+    for (int i = 0, count = 0; i < FIGURE_COUNT; i++) {
+        if (probe_figures[i].is_merit) {
+            keys[count++] = (ablate_option){ROW(probe_figures[i].name, REAL), .max = INFINITY};
+        }
+    }
+    json_t *values = json_object();
+    const ablate_status status =
+        resolve_table(values, &file->design, keys, "minimum.", file->at, error);
+    const char *key = NULL;
+    json_t *least = NULL;
+    json_object_foreach(values, key, least) {
+        if (json_number_value(least) > 0) {
+            self->minimum = self->minimum ? self->minimum : json_object();
+            (void)json_object_set(self->minimum, string_after(key, "minimum."), least);
+        }
+    }
+    json_decref(values);
     return status;
 }
 
@@ -159,15 +175,15 @@ ablate_status rules_read(plan *self, const experiment_file *file, const char *se
     json_t *values = json_object();
     ablate_status status =
         resolve_table(values, &file->base, experiment_keys, "experiment.", file->at, error);
-    if (status == ABLATE_OK) {
-        status = resolve_table(values, &file->design, select_keys, "select.", file->at, error);
-    }
-    if (status == ABLATE_OK) {
-        status = read_judging(self, values, file, error);
-    }
+    status = status ? status
+                    : resolve_table(values, &file->design, select_keys, "select.", file->at, error);
+    self->retune = json_is_true(json_object_get(values, "select.retune"));
     self->target_se = json_number_value(json_object_get(values, "experiment.target_se"));
     const json_t *most = json_object_get(values, "experiment.max_seeds");
     self->max_seeds = most ? (size_t)json_integer_value(most) : DEFAULT_MOST_SEEDS;
+    status = status ? status : read_selection_rule(self, values, file, error);
+    status = status ? status : read_objective(&self->objective, self->retune, values, file, error);
+    status = status ? status : read_minimum(self, file, error);
     json_decref(values);
     if (status != ABLATE_OK) {
         return status;
@@ -180,10 +196,6 @@ ablate_status rules_read(plan *self, const experiment_file *file, const char *se
     return seeds && !seeds_flag
                ? seeds_parse(&self->seeds, NULL, seeds, error)
                : seeds_parse_flag(&self->seeds, seeds_flag ? seeds_flag : "5", error);
-}
-
-bool rules_retune(const plan *self) {
-    return json_is_true(json_object_get(json_object_get(self->rules, "select"), "retune"));
 }
 
 /* Each setting */
@@ -231,6 +243,7 @@ ablate_status rules_apply(plan_setting *setting, const plan *self, const experim
         status = limits[i] ? parse_timeout(&setting->timeout_s, limits[i], error) : ABLATE_OK;
     }
     const assignment *seeds = overrides_find(own, "experiment.seeds");
+    setting->own_seeds = setting->untuned;
     if (status != ABLATE_OK || setting->untuned) {
         return status;
     }
@@ -241,7 +254,9 @@ ablate_status rules_apply(plan_setting *setting, const plan *self, const experim
     if (self->target_se > 0) {
         return refuse(error, seeds->at, "with target_se, a setting cannot have seeds of its own");
     }
-    return seeds_parse(&setting->seeds, NULL, seeds, error);
+    status = seeds_parse(&setting->seeds, NULL, seeds, error);
+    setting->own_seeds = !seeds_equal(&setting->seeds, &self->seeds);
+    return status;
 }
 
 /* The whole plan */
@@ -294,14 +309,15 @@ static ablate_status check_metric(plan *self, const registry *plugins, const cha
     return check_metric_name(self, name, at, error);
 }
 
-static ablate_status check_cost(plan *self, const registry *plugins, json_t *rule, place at,
+static ablate_status check_cost(plan *self, const registry *plugins, place at,
                                 ablate_error *error) {
-    const char *cost = member_text(rule, "cheapest");
+    const char *cost = self->rule.cheapest;
     if (!strchr(cost, '.')) {
         return check_metric(self, plugins, cost, false, at, error);
     }
     char *key = key_in_full(cost);
-    (void)json_object_set_new(rule, "cheapest", json_string(key));
+    free(self->rule.cheapest);
+    self->rule.cheapest = key;
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < self->setting_count && status == ABLATE_OK; i++) {
         if (!json_is_number(json_object_get(self->settings[i].config, key))) {
@@ -310,42 +326,21 @@ static ablate_status check_cost(plan *self, const registry *plugins, json_t *rul
                        self->settings[i].name, key);
         }
     }
-    free(key);
     return status;
-}
-
-static void default_to_loss_on_tokens(const plan *self, const registry *plugins,
-                                      const experiment_file *file) {
-    if (find_rule(file, "experiment.metric") || self->setting_count == 0 ||
-        !plan_is_on_tokens(&self->settings[0], plugins)) {
-        return;
-    }
-    (void)json_object_set_new(self->rules, "metric", json_string("val_loss"));
-    if (rules_retune(self) && !find_rule(file, "select.by")) {
-        (void)json_object_set_new(json_object_get(self->rules, "select"), "by",
-                                  json_string("val_loss"));
-    }
 }
 
 static ablate_status check_metrics(plan *self, const registry *plugins, const experiment_file *file,
                                    ablate_error *error) {
-    const json_t *select = json_object_get(self->rules, "select");
-    json_t *rule = json_object_get(select, "rule");
     const char *by_key = find_rule(file, "select.by") ? "select.by" : "select.retune";
-    ablate_status status = check_metric(self, plugins, member_text(self->rules, "metric"), false,
-                                        place_of(file, "experiment.metric"), error);
-    if (status == ABLATE_OK) {
-        status = check_metric(self, plugins, member_text(select, "by"), true,
-                              place_of(file, by_key), error);
+    if (check_metric(self, plugins, self->objective.metric, false,
+                     place_of(file, "experiment.metric"), error) ||
+        check_metric(self, plugins, self->objective.by, true, place_of(file, by_key), error) ||
+        check_metric(self, plugins, self->rule.metric, false, place_of(file, "select.require"),
+                     error)) {
+        return ABLATE_BAD_INPUT;
     }
-    if (status == ABLATE_OK && json_is_object(rule)) {
-        status = check_metric(self, plugins, member_text(rule, "metric"), false,
-                              place_of(file, "select.require"), error);
-    }
-    if (status == ABLATE_OK && json_is_object(rule)) {
-        status = check_cost(self, plugins, rule, place_of(file, "select.cheapest"), error);
-    }
-    return status;
+    return self->rule.cheapest ? check_cost(self, plugins, place_of(file, "select.cheapest"), error)
+                               : ABLATE_OK;
 }
 
 static ablate_status pick_fresh_seeds(plan *self, const seed_list *used, const assignment *confirm,
@@ -373,7 +368,7 @@ static ablate_status pick_fresh_seeds(plan *self, const seed_list *used, const a
 static ablate_status pick_later_seeds(plan *self, const experiment_file *file,
                                       ablate_error *error) {
     const assignment *confirm = find_rule(file, "select.confirm");
-    const bool confirming = confirm || rules_retune(self);
+    const bool confirming = confirm || self->retune;
     if (!confirming && self->target_se == 0) {
         return ABLATE_OK;
     }
@@ -396,10 +391,9 @@ static ablate_status pick_later_seeds(plan *self, const experiment_file *file,
 
 ablate_status rules_finish(plan *self, const registry *plugins, const experiment_file *file,
                            ablate_error *error) {
-    default_to_loss_on_tokens(self, plugins, file);
     const ablate_status status = check_metrics(self, plugins, file, error);
-    const char *by = member_text(json_object_get(self->rules, "select"), "by");
-    if (rules_retune(self) && !uses_command(file) && !string_after(by, "val_")) {
+    const char *by = self->objective.by;
+    if (self->retune && !uses_command(file) && !string_after(by, "val_")) {
         strings_adopt(&self->warnings,
                       string_printf("retuning by %s looks at no validation data, so the tuned "
                                     "results may flatter",

@@ -1,15 +1,13 @@
-/* [experiment] and [select]: which seeds run, and how results are judged. */
+/* [experiment], [select] and [minimum]: which seeds run, and how results are judged. */
 #ifndef ABLATE_PLAN_RULES_H
 #define ABLATE_PLAN_RULES_H
 
 #include "plan/experiment_file.h"
 #include "plan/plan.h"
 
-/* Sets the plan's `seeds`, `target_se` and `rules`. `seeds_flag` may be NULL. */
+/* Sets the plan's seeds, objective, selection and minimum. `seeds_flag` may be NULL. */
 ablate_status rules_read(plan *self, const experiment_file *file, const char *seeds_flag,
                          ablate_error *error);
-
-bool rules_retune(const plan *self);
 
 /* Sets a setting's `seeds` and `timeout_s`. `own` is a named setting's keys, or NULL. */
 ablate_status rules_apply(plan_setting *setting, const plan *self, const experiment_file *file,

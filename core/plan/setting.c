@@ -75,16 +75,3 @@ void setting_note_differences(plan_setting *self, const plan_setting *other) {
         }
     }
 }
-
-void setting_free(plan_setting *self) {
-    free(self->name);
-    free(self->label);
-    free(self->arm);
-    json_decref(self->config);
-    json_decref(self->definition);
-    json_decref(self->changes);
-    json_decref(self->point);
-    json_decref(self->toggled);
-    command_free(self->command);
-    seeds_free(&self->seeds);
-}

@@ -22,6 +22,4 @@ char *setting_training_key(const plan_setting *self, const registry *plugins);
 /* Adds to `changes` all in which the configuration differs from the other's. */
 void setting_note_differences(plan_setting *self, const plan_setting *other);
 
-void setting_free(plan_setting *self);
-
 #endif

@@ -17,7 +17,7 @@ typedef struct columns {
 
 /* Fresh trials belong to the finalists, though another setting may have the same identity. */
 static trial_list trials_of(const results *subject, const bool *finalists, size_t setting,
-                            results_stage stage) {
+                            plan_stage stage) {
     return stage == STAGE_MAIN || finalists[setting] ? subject->settings[setting].trials[stage]
                                                      : (trial_list){0};
 }
@@ -59,7 +59,7 @@ static void print_text(FILE *out, const char *string) {
 }
 
 static void print_trial(FILE *out, const columns *chosen, const char *setting,
-                        const trial_record *trial, results_stage stage) {
+                        const trial_record *trial, plan_stage stage) {
     csv_write_name(out, setting);
     (void)fprintf(out, ",%llu,%s", (unsigned long long)trial->seed,
                   trial_status_name(trial->status));

@@ -31,7 +31,7 @@ static const char *name_of(const results *subject, size_t setting) {
 }
 
 static void set_remarks(json_t *object, const comparisons *found, const comparison_row *row,
-                        results_stage stage) {
+                        plan_stage stage) {
     const double needed = row->comparison.seeds_needed;
     const timing time = timing_median(row->setting->trials[stage], timing_metric(found->results),
                                       found->timed_device);
@@ -49,8 +49,7 @@ static void set_remarks(json_t *object, const comparisons *found, const comparis
     set(object, "trial_j", json_real(row->trial_j));
 }
 
-static json_t *data_of_row(const comparisons *found, const comparison_row *row,
-                           results_stage stage) {
+static json_t *data_of_row(const comparisons *found, const comparison_row *row, plan_stage stage) {
     const comparison *compared = &row->comparison;
     const char *test = compared->paired ? "paired" : "welch";
     json_t *object = json_object();

@@ -23,7 +23,7 @@ typedef struct row_plot {
     size_t count;
     const char *value_heading, *detail_heading;
     char *axis_title;
-    metric_goal goal;
+    plan_goal goal;
     double reference; /* a line is drawn here, unless it is NaN */
 
     scale x;

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/suggest.h"
-#include "plan/label.h"
 #include "render/json_output.h"
 #include "render/views.h"
 #include "render/winners.h"
@@ -173,8 +172,8 @@ static size_t rows_to_show(const results *subject, const print_request *request)
     for (size_t i = 0; i < subject->setting_count; i++) {
         points += subject->settings[i].point && subject->settings[i].group == 0;
     }
-    const bool is_long = subject->random_search && points > LABEL_MOST_LISTED;
-    return request->rows || !is_long ? request->rows : LABEL_ROWS;
+    const bool is_long = subject->random_search && points > PLAN_MOST_LISTED;
+    return request->rows || !is_long ? request->rows : PLAN_LISTED_ROWS;
 }
 
 ablate_status print_tables(FILE *out, const results *subject, const print_request *request,

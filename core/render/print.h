@@ -28,7 +28,7 @@ typedef struct print_request {
     grid_format format;
     table_part part; /* JSON always has them all */
     strings metrics;
-    metric_goal goal;     /* of the first metric */
+    plan_goal goal;       /* of the first metric */
     const double *target; /* for the first metric */
     const char *device;   /* for metrics that depend on it; any part of its name */
     size_t rows; /* the best of each arm that people see; 0: all, or a few of a long search */

@@ -8,8 +8,8 @@
 #include <math.h>
 
 ablate_status tables_print_plan(FILE *out, const char *folder, const records_store *store,
-                                const json_t *plan, grid_format format, ablate_error *error) {
-    results *subject = results_new(plan, store);
+                                const json_t *stored, grid_format format, ablate_error *error) {
+    results *subject = results_new(stored, store);
     energies_read(subject, folder);
     if (print_is_data(format)) {
         results_drop_labels(subject);
@@ -19,15 +19,15 @@ ablate_status tables_print_plan(FILE *out, const char *folder, const records_sto
     return status;
 }
 
-void tables_choose_finalists(bool *chosen, const records_store *store, const json_t *plan) {
-    results *subject = results_new(plan, store);
+void tables_choose_finalists(bool *chosen, const records_store *store, const json_t *stored) {
+    results *subject = results_new(stored, store);
     selection_finalists(chosen, subject);
     results_free(subject);
 }
 
-void tables_find_imprecise(bool *wanted, const records_store *store, const json_t *plan,
+void tables_find_imprecise(bool *wanted, const records_store *store, const json_t *stored,
                            const seed_list *seeds, double target_se) {
-    results *subject = results_new(plan, store);
+    results *subject = results_new(stored, store);
     results_keep_seeds(subject, seeds);
     comparisons found = comparisons_new(subject, metric_of(subject, metric_headline(subject)), NAN);
     for (size_t i = 0; i < subject->setting_count; i++) {

@@ -215,7 +215,7 @@ static void note_confirmed_rule(strings *notes, const comparisons *found) {
     analysis_free(&again);
 }
 
-static void note_stage(strings *notes, const comparisons *found, results_stage stage) {
+static void note_stage(strings *notes, const comparisons *found, plan_stage stage) {
     if (stage == STAGE_MAIN) {
         const size_t pending = results_pending_trials(found->results);
         if (pending) {

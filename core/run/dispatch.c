@@ -120,8 +120,7 @@ static ablate_status feed_idle_workers(scheduler *self, const scheduler_work *wo
 }
 
 static const trial_metric *headline_of(const plan *experiment, const trial_record *record) {
-    const char *names[] = {json_string_value(json_object_get(experiment->rules, "metric")),
-                           "accuracy", "loss"};
+    const char *names[] = {experiment->objective.metric, "accuracy", "loss"};
     const trial_metric *found = NULL;
     for (size_t i = 0; i < COUNT_OF(names) && !found; i++) {
         found = names[i] ? trial_metric_find(record, names[i]) : NULL;

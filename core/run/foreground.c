@@ -127,13 +127,12 @@ static ablate_status run_program(json_t **outcome, const foreground_request *req
     ablate_status status = program_locate(&path, words.items[0], experiment, error);
     if (status == ABLATE_OK) {
         program_prepare_process();
-        program_request program = {
-            .words = &words,
-            .folder = experiment->folder,
-            .environment = &request->place->environment,
-            .headline = json_string_value(json_object_get(experiment->rules, "metric")),
-            .log = STDERR_FILENO,
-            .lifeline = -1};
+        program_request program = {.words = &words,
+                                   .folder = experiment->folder,
+                                   .environment = &request->place->environment,
+                                   .headline = experiment->objective.metric,
+                                   .log = STDERR_FILENO,
+                                   .lifeline = -1};
         *outcome = program_run(&program).outcome;
     }
     free(path);

@@ -16,8 +16,8 @@ json_t *request_program(const plan *experiment, const plan_command *command, uin
                         const strings *environment) {
     strings words = plan_command_words(command, seed);
     json_t *request =
-        json_pack("{s:s, s:o, s:o, s:O?}", "do", "run", "words", array_of(&words), "environment",
-                  array_of(environment), "headline", json_object_get(experiment->rules, "metric"));
+        json_pack("{s:s, s:o, s:o, s:s?}", "do", "run", "words", array_of(&words), "environment",
+                  array_of(environment), "headline", experiment->objective.metric);
     strings_free(&words);
     return request;
 }

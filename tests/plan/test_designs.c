@@ -3,23 +3,18 @@
 
 #include <math.h>
 
-static const json_t *axis_field(const plan *made, size_t index, const char *field) {
-    const json_t *axes = json_object_get(json_object_get(made->rules, "sweep"), "axes");
-    return json_object_get(json_array_get(axes, index), field);
-}
-
 static void leave_one_out_toggles_each_factor_alone(void **state) {
     (void)state;
     plan *made = plan_of(ON_BASE "[ablation]\noff = views, smooth, model.bias\non = slow\n"
                                  "[setting.Random Flip]\ntrick.flip.mode = random\n");
     expect_names(made, "baseline|no-views|no-smooth|no-model.bias|with-slow|Random Flip");
-    assert_null(made->settings[0].versus);
+    assert_int_equal(made->settings[0].versus, NO_SETTING);
     expect_json(made->settings[0].changes, "{}");
     expect_json(made->settings[3].changes, "{'model.bias': false}");
     expect_json(made->settings[4].changes, "{'trick.slow.enabled': true}");
     expect_key(&made->settings[4], "trick.slow.every", "5");
     for (size_t i = 1; i < made->setting_count; i++) {
-        assert_string_equal(made->settings[i].versus, "baseline");
+        assert_string_equal(made->settings[made->settings[i].versus].name, "baseline");
         assert_int_equal(made->settings[i].training, i == 1 ? 0 : i);
     }
     assert_int_equal(made->warnings.count, 0);
@@ -31,12 +26,12 @@ static void add_one_in_starts_from_a_bare_recipe(void **state) {
     plan *made =
         plan_of(ON_BASE "[ablation]\ndesign = add-one-in\noff = flip, smooth\non = slow\n");
     expect_names(made, "bare|only-flip|only-smooth|only-slow|baseline");
-    expect_json(json_object_get(made->rules, "reference"), "'bare'");
+    assert_string_equal(made->reference, "bare");
     const plan_setting *only = setting_named(made, "only-smooth");
     expect_key(only, "trick.flip.enabled", "false");
     expect_key(only, "trick.smooth.amount", "0.1");
     expect_key(only, "trick.views.enabled", "true");
-    assert_string_equal(setting_named(made, "baseline")->versus, "bare");
+    assert_string_equal(made->settings[setting_named(made, "baseline")->versus].name, "bare");
     plan *plain = plan_of(ON_BASE);
     assert_true(
         json_equal(setting_named(made, "baseline")->definition, plain->settings->definition));
@@ -49,7 +44,8 @@ static void a_factorial_has_every_combination(void **state) {
     plan *made = plan_of(ON_BASE "[ablation]\ndesign = factorial\noff = flip, views\non = slow\n");
     expect_names(made, "baseline|no-flip|no-views|with-slow|no-flip+no-views|no-flip+with-slow|"
                        "no-views+with-slow|no-flip+no-views+with-slow");
-    expect_json(made->settings[5].toggled, "['flip', 'slow']");
+    assert_int_equal(made->settings[5].toggled.count, 2);
+    assert_string_equal(made->settings[5].toggled.items[1], "slow");
     expect_json(made->settings[5].changes,
                 "{'trick.flip.enabled': false, 'trick.slow.enabled': true}");
     assert_int_equal(made->settings[7].training, 5);
@@ -61,11 +57,11 @@ static void a_sweep_alone_has_no_baseline(void **state) {
     plan *made = plan_of(ON_BASE "[sweep]\nmodel.widths = 1 2, 3 4\ntrain.epochs = 4..6 step 2\n");
     expect_names(made, "model.widths=1 2 train.epochs=4|model.widths=1 2 train.epochs=6|"
                        "model.widths=3 4 train.epochs=4|model.widths=3 4 train.epochs=6");
-    assert_null(made->settings[3].versus);
+    assert_int_equal(made->settings[3].versus, NO_SETTING);
     expect_json(made->settings[2].point, "[[3, 4], 4.0]");
-    expect_json(json_object_get(made->rules, "reference"), "null");
-    expect_json(axis_field(made, 0, "ordered"), "false");
-    expect_json(axis_field(made, 1, "ordered"), "true");
+    assert_null(made->reference);
+    assert_false(made->axes[0].ordered);
+    assert_true(made->axes[1].ordered);
     plan_free(made);
 }
 
@@ -75,7 +71,8 @@ static void each_arm_is_compared_at_the_same_point(void **state) {
                                  "[sweep]\ntrick.smooth.amount = 0.1, 0.3\ntrick.slow.every = 2\n");
     const plan_setting *off =
         setting_named(made, "no-smooth trick.smooth.amount=0.3 trick.slow.every=2");
-    assert_string_equal(off->versus, "baseline trick.smooth.amount=0.3 trick.slow.every=2");
+    assert_string_equal(made->settings[off->versus].name,
+                        "baseline trick.smooth.amount=0.3 trick.slow.every=2");
     expect_key(off, "trick.smooth.enabled", "false");
     expect_key(&made->settings[0], "trick.slow.enabled", "false");
     expect_key(&made->settings[4], "trick.slow.every", "2");
@@ -99,7 +96,7 @@ static void ranges_are_counted_in_integers(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char *content = string_printf(ON_BASE "[sweep]\n%s\n", cases[i][0]);
         plan *made = plan_of(content);
-        expect_json(axis_field(made, 0, "values"), cases[i][1]);
+        expect_json(made->axes[0].values, cases[i][1]);
         plan_free(made);
         free(content);
     }
@@ -118,8 +115,8 @@ static void keys_move_together(void **state) {
     assert_int_equal(made->setting_count, 6);
     assert_string_equal(made->settings[5].name, "optimizer.body.lr=2 optimizer.head.lr=2 "
                                                 "train.batch_size=20 train.steps=1");
-    expect_json(axis_field(made, 1, "values"), "[[5, 9], [10, 2], [20, 1]]");
-    expect_json(axis_field(made, 1, "labels"), "['5 & 9', '10 & 2', '20 & 1']");
+    expect_json(made->axes[1].values, "[[5, 9], [10, 2], [20, 1]]");
+    expect_json(made->axes[1].labels, "['5 & 9', '10 & 2', '20 & 1']");
     plan_free(made);
 }
 
@@ -163,11 +160,10 @@ static void retuning_adds_untuned_arms_and_fresh_seeds(void **state) {
                        "no-flip train.epochs=1|no-flip train.epochs=2|no-flip");
     const plan_setting *untuned = setting_named(made, "no-flip");
     assert_true(untuned->untuned && !untuned->point && !untuned->seeds.count);
-    assert_string_equal(untuned->versus, "baseline");
+    assert_string_equal(made->settings[untuned->versus].name, "baseline");
     expect_key(untuned, "train.epochs", "8");
     expect_seeds(&made->fresh_seeds, "1000000..1000002");
-    expect_json(json_object_get(made->rules, "select"),
-                "{'by': 'val_accuracy', 'retune': true, 'rule': null}");
+    assert_string_equal(made->objective.by, "val_accuracy");
     plan_free(made);
 }
 

@@ -1,9 +1,9 @@
 /* Damaged experiment files give a sound plan or a message that names a file, and never a crash.
  * Run it under the sanitizers. ABLATE_FUZZ_ROUNDS asks for a longer run. */
 #include "base/number.h"
-#include "plan/recipe.h"
 #include "plan/describe.h"
 #include "plan/fixture.h"
+#include "plan/recipe.h"
 
 #include <ablate/random.h>
 #include <string.h>
@@ -101,6 +101,11 @@ static void expect_sound(const plan *made, const registry *plugins) {
     json_t *whole = plan_to_json(made);
     assert_true(made->setting_count > 0 && made->seeds.count > 0);
     assert_int_equal(json_array_size(json_object_get(whole, "settings")), made->setting_count);
+    plan *read = plan_from_json(whole);
+    json_t *again = plan_to_json(read);
+    assert_true(json_equal(whole, again));
+    json_decref(again);
+    plan_free(read);
     json_decref(whole);
     strings lines = describe_plan(made);
     strings_free(&lines);

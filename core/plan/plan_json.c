@@ -1,0 +1,287 @@
+/* A plan's JSON form, out and in. A field that came after the first release is left out where it
+ * does not apply, so an experiment of that time still gives the same text. */
+#include "plan/plan.h"
+
+#include "base/members.h"
+#include "base/memory.h"
+#include "base/terminal.h"
+
+static const char *const goal_names[] = {[GOAL_MIN] = "min", [GOAL_MAX] = "max"};
+
+/* Out */
+
+static json_t *seeds_to_json(const seed_list *seeds) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < seeds->count; i++) {
+        (void)json_array_append_new(list, json_integer((json_int_t)seeds->items[i]));
+    }
+    return list;
+}
+
+static json_t *strings_to_json(const strings *list) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        (void)json_array_append_new(array, json_string(list->items[i]));
+    }
+    return array;
+}
+
+/* A file's name need not be UTF-8, which JSON must be. */
+static json_t *path_to_json(const char *path) {
+    json_t *value = json_string(path);
+    if (path && !value) {
+        char *safe = terminal_safe(path);
+        value = json_string(safe);
+        free(safe);
+    }
+    return value;
+}
+
+static json_t *if_set(bool flag) {
+    return flag ? json_true() : NULL;
+}
+
+static json_t *if_positive(size_t count) {
+    return count ? json_integer((json_int_t)count) : NULL;
+}
+
+static json_t *setting_to_json(const plan_setting *setting, const plan *self) {
+    return json_pack(
+        "{s:s, s:s, s:s*, s:s*, s:o, s:O?, s:s?, s:o, s:b, s:O?, s:o?, s:s*, s:s*, s:o*}", "name",
+        setting->name, "arm", setting->arm, "label", setting->arm_label, "workload",
+        self->workload_count ? self->workloads[setting->workload].name : NULL, "config",
+        plan_config(setting), "changes", setting->changes, "versus",
+        setting->versus == NO_SETTING ? NULL : self->settings[setting->versus].name, "toggled",
+        strings_to_json(&setting->toggled), "untuned", setting->untuned, "point", setting->point,
+        "seeds", setting->own_seeds ? seeds_to_json(&setting->seeds) : NULL, "identity",
+        setting->identity, "fresh_identity", setting->fresh_identity, "foreign",
+        if_set(setting->foreign));
+}
+
+static json_t *sweep_to_json(const plan *self) {
+    json_t *axes = json_array();
+    for (size_t a = 0; a < self->axis_count; a++) {
+        const plan_axis *axis = &self->axes[a];
+        (void)json_array_append_new(
+            axes, json_pack("{s:s, s:o, s:O?, s:O?, s:b, s:b, s:O*, s:o*}", "name", axis->name,
+                            "keys", strings_to_json(&axis->keys), "values", axis->values, "labels",
+                            axis->labels, "ordered", axis->ordered, "log", axis->log, "listed",
+                            axis->listed, "separate", if_set(axis->separate)));
+    }
+    return json_pack(
+        "{s:b, s:s*, s:o*, s:o*, s:o}", "random", self->search != SEARCH_GRID, "search",
+        self->search > SEARCH_RANDOM ? plan_search_names[self->search] : NULL, "samples",
+        if_positive(self->samples), "round", if_positive(self->round), "axes", axes);
+}
+
+static json_t *select_to_json(const plan *self) {
+    const plan_rule *rule = &self->rule;
+    return json_pack(
+        "{s:s?, s:b, s:o?, s:o*}", "by", self->objective.by, "retune", self->retune, "rule",
+        rule->cheapest ? json_pack("{s:s, s:f, s:s, s:s, s:f}", "cheapest", rule->cheapest,
+                                   "margin", rule->margin, "metric", rule->metric, "relation",
+                                   rule->at_most ? "<=" : ">=", "bound", rule->bound)
+                       : NULL,
+        "race", if_set(self->race));
+}
+
+json_t *plan_to_json(const plan *self) {
+    json_t *workloads = self->workload_count ? json_array() : NULL;
+    for (size_t i = 0; i < self->workload_count; i++) {
+        const plan_objective *own = &self->workloads[i].objective;
+        (void)json_array_append_new(
+            workloads,
+            json_pack("{s:s, s:s?, s:s?, s:s?, s:o?, s:s?}", "name", self->workloads[i].name,
+                      "label", self->workloads[i].label, "metric", own->metric, "goal",
+                      goal_names[own->goal], "target", json_real(own->target), "by", own->by));
+    }
+    json_t *factors = json_array();
+    for (size_t i = 0; i < self->factor_count; i++) {
+        const plan_factor *each = &self->factors[i];
+        (void)json_array_append_new(factors, json_pack("{s:s, s:s?, s:s?}", "name", each->name,
+                                                       "key", each->key, "label", each->label));
+    }
+    json_t *settings = json_array();
+    for (size_t i = 0; i < self->setting_count; i++) {
+        (void)json_array_append_new(settings, setting_to_json(&self->settings[i], self));
+    }
+    return json_pack(
+        "{s:i, s:o?, s:o?, s:o, s:o, s:o, s:o?, s:s?, s:s?, s:o?, s:o, s:O*, s:o*, s:s?, s:s?, "
+        "s:o, "
+        "s:o?, s:o, s:O*}",
+        "plan_version", PLAN_FORMAT_VERSION, "name", path_to_json(self->name), "path",
+        path_to_json(self->path), "seeds", seeds_to_json(&self->seeds), "extra_seeds",
+        seeds_to_json(&self->extra_seeds), "fresh_seeds", seeds_to_json(&self->fresh_seeds),
+        "target_se", self->target_se > 0 ? json_real(self->target_se) : NULL, "metric",
+        self->objective.metric, "goal", goal_names[self->objective.goal], "target",
+        json_real(self->objective.target), "select", select_to_json(self), "minimum", self->minimum,
+        "workloads", workloads, "design", self->design, "reference", self->reference, "factors",
+        factors, "sweep", self->axis_count ? sweep_to_json(self) : NULL, "settings", settings,
+        "sources", self->sources);
+}
+
+/* In */
+
+static char *read_text(const json_t *object, const char *name) {
+    return member_text(object, name) ? string_copy(member_text(object, name)) : NULL;
+}
+
+static bool read_flag(const json_t *object, const char *name) {
+    return json_is_true(json_object_get(object, name));
+}
+
+static json_t *read_typed(const json_t *object, const char *name, json_type type) {
+    json_t *value = json_object_get(object, name);
+    return value && json_typeof(value) == type ? json_incref(value) : NULL;
+}
+
+static size_t read_count(const json_t *object, const char *name) {
+    const json_int_t count = json_integer_value(json_object_get(object, name));
+    return count > 0 && count <= PLAN_MOST_SETTINGS ? (size_t)count : 0;
+}
+
+static strings read_strings(const json_t *array) {
+    strings list = {0};
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const char *item = json_string_value(json_array_get(array, i));
+        strings_add(&list, item ? item : "");
+    }
+    return list;
+}
+
+static seed_list read_seeds(const json_t *array) {
+    seed_list seeds = {0};
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        *ARRAY_PUSH(seeds.items, seeds.count) =
+            (uint64_t)json_integer_value(json_array_get(array, i));
+    }
+    return seeds;
+}
+
+static plan_objective read_objective(const json_t *object, const json_t *select) {
+    plan_objective objective = {.metric = read_text(object, "metric"),
+                                .target = member_number(object, "target"),
+                                .by = read_text(select, "by")};
+    if (member_text(object, "goal")) {
+        objective.goal = string_equal(member_text(object, "goal"), "min") ? GOAL_MIN : GOAL_MAX;
+    }
+    return objective;
+}
+
+static void read_select(plan *self, const json_t *select) {
+    const json_t *rule = json_object_get(select, "rule");
+    self->retune = read_flag(select, "retune");
+    self->race = read_flag(select, "race");
+    if (member_text(rule, "cheapest") && member_text(rule, "metric")) {
+        self->rule = (plan_rule){read_text(rule, "cheapest"), read_text(rule, "metric"),
+                                 string_equal(member_or_empty(rule, "relation"), "<="),
+                                 json_number_value(json_object_get(rule, "bound")),
+                                 json_number_value(json_object_get(rule, "margin"))};
+    }
+}
+
+static void read_sweep(plan *self, const json_t *sweep) {
+    self->search = read_flag(sweep, "random") ? SEARCH_RANDOM : SEARCH_GRID;
+    for (plan_search kind = SEARCH_SOBOL; kind <= SEARCH_ADAPTIVE; kind++) {
+        if (string_equal(member_or_empty(sweep, "search"), plan_search_names[kind])) {
+            self->search = kind;
+        }
+    }
+    self->samples = read_count(sweep, "samples");
+    self->round = read_count(sweep, "round");
+    size_t i = 0;
+    const json_t *entry = NULL;
+    json_array_foreach(json_object_get(sweep, "axes"), i, entry) {
+        plan_axis *axis = ARRAY_PUSH(self->axes, self->axis_count);
+        *axis = (plan_axis){.name = string_copy(member_or_empty(entry, "name")),
+                            .keys = read_strings(json_object_get(entry, "keys")),
+                            .values = read_typed(entry, "values", JSON_ARRAY),
+                            .labels = read_typed(entry, "labels", JSON_ARRAY),
+                            .listed = read_typed(entry, "listed", JSON_ARRAY),
+                            .ordered = read_flag(entry, "ordered"),
+                            .log = read_flag(entry, "log")};
+        axis->separate =
+            read_flag(entry, "separate") || strings_contain(&axis->keys, "dataset.name");
+    }
+}
+
+/* {name: index} for the entries of an array. */
+static json_t *index_by_name(const json_t *array) {
+    json_t *indices = json_object();
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        (void)json_object_set_new(indices, member_text(json_array_get(array, i), "name"),
+                                  json_integer((json_int_t)i));
+    }
+    return indices;
+}
+
+static void read_settings(plan *self, const json_t *stored) {
+    const json_t *common = json_object_get(stored, "common");
+    json_t *settings = index_by_name(json_object_get(stored, "settings"));
+    json_t *workloads = index_by_name(json_object_get(stored, "workloads"));
+    size_t i = 0;
+    const json_t *entry = NULL;
+    json_array_foreach(json_object_get(stored, "settings"), i, entry) {
+        const json_t *versus = json_object_get(settings, member_text(entry, "versus"));
+        json_t *point = json_object_get(entry, "point");
+        plan_setting *setting = ARRAY_PUSH(self->settings, self->setting_count);
+        *setting = (plan_setting){
+            .name = string_copy(member_or_empty(entry, "name")),
+            .arm = string_copy(member_or_empty(entry, "arm")),
+            .arm_label = read_text(entry, "label"),
+            .identity = read_text(entry, "identity"),
+            .fresh_identity = read_text(entry, "fresh_identity"),
+            .config = read_typed(entry, "config", JSON_OBJECT),
+            .common = read_typed(common, "config", JSON_OBJECT),
+            .changes = json_object(),
+            .point = json_array_size(point) ? json_incref(point) : NULL,
+            .toggled = read_strings(json_object_get(entry, "toggled")),
+            .versus = versus ? (size_t)json_integer_value(versus) : i,
+            .workload = (size_t)json_integer_value(
+                json_object_get(workloads, member_text(entry, "workload"))),
+            .seeds = read_seeds(json_object_get(entry, "seeds")),
+            .own_seeds = json_is_array(json_object_get(entry, "seeds")),
+            .untuned = read_flag(entry, "untuned"),
+            .foreign = read_flag(entry, "foreign"),
+            .training = i,
+        };
+        setting->versus = setting->versus == i ? NO_SETTING : setting->versus;
+        (void)json_object_update(setting->changes, json_object_get(common, "changes"));
+        (void)json_object_update(setting->changes, json_object_get(entry, "changes"));
+    }
+    json_decref(workloads);
+    json_decref(settings);
+}
+
+plan *plan_from_json(const json_t *stored) {
+    plan *self = memory_new(1, sizeof *self);
+    const json_t *select = json_object_get(stored, "select");
+    *self = (plan){.name = read_text(stored, "name"),
+                   .path = read_text(stored, "path"),
+                   .seeds = read_seeds(json_object_get(stored, "seeds")),
+                   .extra_seeds = read_seeds(json_object_get(stored, "extra_seeds")),
+                   .fresh_seeds = read_seeds(json_object_get(stored, "fresh_seeds")),
+                   .target_se = json_number_value(json_object_get(stored, "target_se")),
+                   .objective = read_objective(stored, select),
+                   .design = read_text(stored, "design"),
+                   .reference = read_text(stored, "reference"),
+                   .minimum = read_typed(stored, "minimum", JSON_OBJECT),
+                   .sources = read_typed(stored, "sources", JSON_OBJECT)};
+    size_t i = 0;
+    const json_t *entry = NULL;
+    json_array_foreach(json_object_get(stored, "workloads"), i, entry) {
+        *ARRAY_PUSH(self->workloads, self->workload_count) =
+            (plan_workload){string_copy(member_or_empty(entry, "name")), read_text(entry, "label"),
+                            read_objective(entry, entry)};
+    }
+    json_array_foreach(json_object_get(stored, "factors"), i, entry) {
+        *ARRAY_PUSH(self->factors, self->factor_count) =
+            (plan_factor){string_copy(member_or_empty(entry, "name")), read_text(entry, "key"),
+                          read_text(entry, "label")};
+    }
+    read_select(self, select);
+    read_sweep(self, json_object_get(stored, "sweep"));
+    read_settings(self, stored);
+    plan_group(self);
+    return self;
+}
