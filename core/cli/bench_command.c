@@ -12,25 +12,24 @@ typedef struct bench_options {
 
 enum { MAX_WIDTH = 4096 };
 
-static const cli_flag flags[] = {
-    {CLI_FLAG("batch", bench_options, batch, INT), .value = "N", .min = 1, .max = 65536,
+static const ablate_option flags[] = {
+    {CLI_FLAG("batch N", bench_options, batch, INT), .min = 1, .max = 65536,
      .help = "Images in a batch (default: 2000; on the CPU 64)"},
-    {CLI_FLAG("side", bench_options, side, INT), .value = "N", .preset = "32", .min = 3, .max = 512,
+    {CLI_FLAG("side N", bench_options, side, INT), .preset = "32", .min = 3, .max = 512,
      .help = "Height and width of the images"},
-    {CLI_FLAG("widths", bench_options, widths, TEXT), .value = "LIST", .preset = "64 256 256",
+    {CLI_FLAG("widths LIST", bench_options, widths, TEXT), .preset = "64 256 256",
      .help = "Channels of each group of two layers"},
     {CLI_FLAG("fp8", bench_options, fp8, SWITCH),
      .help = "Train on 8-bit operands, as model.fp8 does"},
-    {CLI_FLAG("device", bench_options, device, TEXT), .value = "NAME", .preset = "auto",
+    {CLI_FLAG("device NAME", bench_options, device, TEXT), .preset = "auto",
      .help = "auto, cpu, cuda or cuda:N"},
-    {CLI_FLAG("kernels", bench_options, kernels, TEXT), .value = "NAME",
+    {CLI_FLAG("kernels NAME", bench_options, kernels, TEXT),
      .help = "Force a kernel path: hopper, ampere or general (default: the fastest)"},
-    {CLI_FLAG("threads", bench_options, threads, INT), .value = "N", .min = 1, .max = 1024,
+    {CLI_FLAG("threads N", bench_options, threads, INT), .min = 1, .max = 1024,
      .help = "CPU threads (default: all)"},
-    {CLI_FLAG("repeats", bench_options, repeats, INT), .value = "N", .min = 1, .max = 10000,
+    {CLI_FLAG("repeats N", bench_options, repeats, INT), .min = 1, .max = 10000,
      .help = "Timings of each op (default: 15; on the CPU 3)"},
-    {CLI_FLAG("format", bench_options, format, CHOICE), .preset = "text",
-     .choices = grid_format_names, .help = "How to print the table"},
+    FORMAT_FLAG(bench_options),
     {0},
 };
 

@@ -15,17 +15,14 @@ typedef struct check_options {
     bool full;
 } check_options;
 
-static const cli_flag check_flags[] = {
-    {CLI_FLAG("seeds", check_options, seeds, TEXT), .value = "SEEDS",
-     .help = "A count (50), a range (301..306) or a list, in place of the file's"},
-    {CLI_FLAG("set", check_options, set_flags, WORDS), .value = "KEY=VALUE",
-     .help = "Override a key of the file; may be repeated"},
-    {CLI_FLAG("setting", check_options, setting, TEXT), .value = "NAME",
+static const ablate_option check_flags[] = {
+    SEEDS_FLAG(check_options),
+    SET_FLAG(check_options),
+    {CLI_FLAG("setting NAME", check_options, setting, TEXT),
      .help = "Print that setting's whole configuration, defaults included"},
-    {CLI_FLAG("out", check_options, out, TEXT), .value = "DIR",
+    {CLI_FLAG("out DIR", check_options, out, TEXT),
      .help = "The run folder to estimate time and cost from (default: runs/NAME)"},
-    {CLI_FLAG("format", check_options, format, CHOICE), .preset = "text",
-     .choices = grid_format_names, .help = "How to print the plan"},
+    FORMAT_FLAG(check_options),
     {CLI_FLAG("full", check_options, full, SWITCH),
      .help = "List every point of a random search, under its full name"},
     {0},

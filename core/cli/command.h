@@ -19,41 +19,26 @@ typedef struct cli_words {
     size_t count;
 } cli_words;
 
-/* A flag's type, and the C type of the field that receives it. An absent flag without a preset
- * leaves its field zero. Only a CLI_FLAG_WORDS flag may be given twice. */
-typedef enum cli_flag_type {
-    CLI_FLAG_SWITCH = 1, /* bool; takes no value */
-    CLI_FLAG_TEXT,       /* const char * */
-    CLI_FLAG_WORDS,      /* cli_words: one for each time that the flag is given */
-    CLI_FLAG_INT,        /* int64_t */
-    CLI_FLAG_REAL,       /* double, finite */
-    CLI_FLAG_CHOICE,     /* int: the index into `choices` */
-} cli_flag_type;
-
-/* One row of a flag table, which ends with `{0}`. Written `--name VALUE` or `--name=VALUE`. */
-typedef struct cli_flag {
-    const char *name; /* without the dashes */
-    cli_flag_type type;
-    size_t offset;              /* of the field in the command's options */
-    const char *value;          /* what the help calls the value: "DIR"; a choice needs none */
-    const char *preset;         /* the default, as a user would write it, or NULL */
-    double min, max;            /* inclusive, for numbers; both 0: no limits */
-    const char *const *choices; /* ends with NULL */
-    const char *help;
-} cli_flag;
-
-/* Opens a row: `{CLI_FLAG("out", run_options, out, TEXT), .value = "DIR", .help = "..."}`. */
-#define CLI_FLAG(flag_name, options, field, kind)                                                  \
-    .name = (flag_name), .type = CLI_FLAG_##kind, .offset = offsetof(options, field)
+/* Flags are rows of an option table, written `--name VALUE` or `--name=VALUE`. A row's name is its
+ * usage, without the dashes: `{CLI_FLAG("out DIR", run_options, out, TEXT), .help = "..."}`. An
+ * absent flag without a preset leaves its field zero. */
+#define CLI_FLAG(usage, options, field, kind)                                                      \
+    .name = (usage), .type = CLI_FLAG_##kind, .offset = offsetof(options, field)
+#define CLI_FLAG_SWITCH ABLATE_OPTION_BOOL /* takes no value */
+#define CLI_FLAG_TEXT ABLATE_OPTION_TEXT
+#define CLI_FLAG_WORDS ((ablate_option_type)0) /* cli_words: the only flag that may be repeated */
+#define CLI_FLAG_INT ABLATE_OPTION_INT
+#define CLI_FLAG_REAL ABLATE_OPTION_REAL
+#define CLI_FLAG_CHOICE ABLATE_OPTION_CHOICE
 
 typedef struct cli_command {
     const char *name;
     const char *summary;  /* one line; NULL hides the command from the help */
     const char *operands; /* as the help shows them: "FILE", "SOURCE...", "list|fetch [NAME]" */
     size_t min_operands, max_operands;
-    const cli_flag *flags; /* may be NULL */
-    size_t options_size;   /* of the struct that the flags fill in */
-    const char *example;   /* one or more whole command lines, separated by newlines */
+    const ablate_option *flags; /* may be NULL */
+    size_t options_size;        /* of the struct that the flags fill in */
+    const char *example;        /* one or more whole command lines, separated by newlines */
     /* Returns the exit status. `main` checks that standard output could be written. */
     int (*run)(const void *options, cli_words operands);
 } cli_command;

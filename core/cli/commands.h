@@ -2,6 +2,7 @@
 #ifndef ABLATE_CLI_COMMANDS_H
 #define ABLATE_CLI_COMMANDS_H
 
+#include "base/grid.h"
 #include "cli/command.h"
 
 extern const cli_command bench_command;
@@ -24,5 +25,26 @@ extern const cli_command worker_command;
 
 /* All of them, in the order of the help, ending with NULL. */
 extern const cli_command *const cli_commands[];
+
+/* The flags that several commands share, each for the field of its name in `options`. */
+/* clang-format off */
+#define FORMAT_FLAG(options) {CLI_FLAG("format", options, format, CHOICE), .preset = "text", \
+    .choices = grid_format_names, .help = "How to print the output"}
+#define SET_FLAG(options) {CLI_FLAG("set KEY=VALUE", options, set_flags, WORDS), \
+    .help = "Override a key by its full name; may be repeated"}
+#define SEEDS_FLAG(options) {CLI_FLAG("seeds SEEDS", options, seeds, TEXT), \
+    .help = "A count, a range such as 301..306, or a list, in place of the file's"}
+#define KERNELS_FLAG(options) {CLI_FLAG("kernels NAME", options, kernels, TEXT), \
+    .help = "Force one of the back end's kernel paths (default: the fastest)"}
+#define OFFLINE_FLAG(options) {CLI_FLAG("offline", options, offline, SWITCH), \
+    .help = "Never download missing data (or set ABLATE_OFFLINE=1)"}
+#define RETRY_FAILED_FLAG(options) {CLI_FLAG("retry-failed", options, retry_failed, SWITCH), \
+    .help = "Run trials that crashed, timed out or diverged once more"}
+#define SAVE_FLAG(options) {CLI_FLAG("save LIST", options, save, TEXT), \
+    .help = "Also write any of curves, weights, predictions; no result changes"}
+#define CURVE_EPOCHS_FLAG(options) {CLI_FLAG("curve-epochs N", options, curve_epochs, REAL), \
+    .preset = "1", .min = 1e-6, .max = 1e6, \
+    .help = "Epochs between the points of a curve, such as 0.25"}
+/* clang-format on */
 
 #endif

@@ -18,14 +18,12 @@ typedef struct data_options {
     cli_words test_files;
 } data_options;
 
-static const cli_flag flags[] = {
-    {CLI_FLAG("set", data_options, set_flags, WORDS), .value = "KEY=VALUE",
+static const ablate_option flags[] = {
+    {CLI_FLAG("set KEY=VALUE", data_options, set_flags, WORDS),
      .help = "Override a key by its full name, such as dataset.size; may be repeated"},
-    {CLI_FLAG("format", data_options, format, CHOICE), .preset = "text",
-     .choices = grid_format_names, .help = "How to print the table"},
-    {CLI_FLAG("out", data_options, out, TEXT), .value = "DIR",
-     .help = "For prepare: the folder to make"},
-    {CLI_FLAG("test", data_options, test_files, WORDS), .value = "FILE",
+    FORMAT_FLAG(data_options),
+    {CLI_FLAG("out DIR", data_options, out, TEXT), .help = "For prepare: the folder to make"},
+    {CLI_FLAG("test FILE", data_options, test_files, WORDS),
      .help = "For prepare: a file to test on, in place of a share of the others; may be repeated"},
     {0},
 };

@@ -6,7 +6,7 @@ typedef struct export_options {
     bool older;
 } export_options;
 
-static const cli_flag flags[] = {
+static const ablate_option flags[] = {
     {CLI_FLAG("older", export_options, older, SWITCH),
      .help = "Also export earlier versions of the experiment, as NAME@IDENTITY"},
     {0},

@@ -1,8 +1,8 @@
 #include "cli/flags.h"
 
 #include "base/memory.h"
-#include "base/number.h"
 #include "base/suggest.h"
+#include "loader/option.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -18,78 +18,48 @@ static size_t flag_count(const cli_command *command) {
     return count;
 }
 
-static void join_choices(char *out, size_t size, const cli_flag *flag) {
-    size_t used = 0;
-    out[0] = '\0';
-    for (size_t i = 0; flag->choices[i] && used < size; i++) {
-        used += (size_t)snprintf(out + used, size - used, "%s%s", i ? "|" : "", flag->choices[i]);
-    }
+int cli_flag_length(const ablate_option *flag) {
+    return (int)strcspn(flag->name, " ");
 }
 
-static ablate_status check_range(const cli_flag *flag, double number, const char *value,
-                                 ablate_error *error) {
-    if ((flag->min == 0 && flag->max == 0) || (number >= flag->min && number <= flag->max)) {
-        return ABLATE_OK;
+char *cli_flag_usage(const ablate_option *flag) {
+    text usage = {0};
+    text_printf(&usage, "--%s", flag->name);
+    for (size_t i = 0; flag->choices && flag->choices[i] && !strchr(flag->name, ' '); i++) {
+        text_printf(&usage, "%c%s", i ? '|' : ' ', flag->choices[i]);
     }
-    return ablate_fail(error, ABLATE_BAD_INPUT, "--%s must be from %.15g to %.15g, not %s",
-                       flag->name, flag->min, flag->max, value);
+    return text_take(&usage);
 }
 
-static ablate_status store_int(int64_t *field, const cli_flag *flag, const char *value,
-                               ablate_error *error) {
-    if (!number_parse_int(value, field)) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "--%s takes a whole number, not '%s'",
-                           flag->name, value);
-    }
-    return check_range(flag, (double)*field, value, error);
-}
-
-static ablate_status store_real(double *field, const cli_flag *flag, const char *value,
-                                ablate_error *error) {
-    if (!number_parse_real(value, field)) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "--%s takes a number such as 0.5, not '%s'",
-                           flag->name, value);
-    }
-    return check_range(flag, *field, value, error);
-}
-
-static ablate_status store_choice(int *field, const cli_flag *flag, const char *value,
-                                  ablate_error *error) {
-    for (int i = 0; flag->choices[i]; i++) {
-        if (string_equal_fold(flag->choices[i], value)) {
-            *field = i;
-            return ABLATE_OK;
-        }
-    }
-    char choices[256];
-    join_choices(choices, sizeof choices, flag);
-    return ablate_fail(error, ABLATE_BAD_INPUT, "--%s takes one of %s, not '%s'", flag->name,
-                       choices, value);
+char *cli_flag_help(const ablate_option *flag) {
+    return flag->preset ? string_printf("%s (default: %s)", flag->help, flag->preset)
+                        : string_copy(flag->help);
 }
 
 static void append_word(cli_words *words, const char *word) {
     *ARRAY_PUSH(words->items, words->count) = word;
 }
 
-static ablate_status store(void *options, const cli_flag *flag, const char *value,
+static ablate_status refuse_use(const ablate_option *flag, const char *flaw, ablate_error *error) {
+    return ablate_fail(error, ABLATE_BAD_INPUT, "--%.*s %s", cli_flag_length(flag), flag->name,
+                       flaw);
+}
+
+/* Texts stay as they are, since a path need not be UTF-8. */
+static ablate_status store(void *options, const ablate_option *flag, const char *value,
                            ablate_error *error) {
     void *field = (char *)options + flag->offset;
-    switch (flag->type) {
-    case CLI_FLAG_SWITCH:
-        *(bool *)field = true;
-        break;
-    case CLI_FLAG_TEXT:
+    if (flag->type == CLI_FLAG_TEXT) {
         *(const char **)field = value;
-        break;
-    case CLI_FLAG_WORDS:
+    } else if (flag->type == CLI_FLAG_WORDS) {
         append_word(field, value);
-        break;
-    case CLI_FLAG_INT:
-        return store_int(field, flag, value, error);
-    case CLI_FLAG_REAL:
-        return store_real(field, flag, value, error);
-    case CLI_FLAG_CHOICE:
-        return store_choice(field, flag, value, error);
+    } else if (!option_store(options, flag, value)) {
+        char *expected = option_describe(flag);
+        (void)ablate_fail(error, ABLATE_BAD_INPUT, "--%.*s takes %s, not '%s'%s",
+                          cli_flag_length(flag), flag->name, expected, value,
+                          has_decimal_comma(value) ? "; decimals use a point" : "");
+        free(expected);
+        return ABLATE_BAD_INPUT;
     }
     return ABLATE_OK;
 }
@@ -98,7 +68,8 @@ static ablate_status refuse_flag(const cli_command *command, const char *word, s
                                  ablate_error *error) {
     strings names = {0};
     for (size_t i = 0; i < flag_count(command); i++) {
-        strings_adopt(&names, string_printf("--%s", command->flags[i].name));
+        strings_adopt(&names, string_printf("--%.*s", cli_flag_length(&command->flags[i]),
+                                            command->flags[i].name));
     }
     strings_add(&names, "--help");
     char *given = string_slice(word, length);
@@ -110,14 +81,15 @@ static ablate_status refuse_flag(const cli_command *command, const char *word, s
     return ABLATE_BAD_INPUT;
 }
 
-static const cli_flag *find_flag(const cli_command *command, const char *word, size_t length) {
+static const ablate_option *find_flag(const cli_command *command, const char *word, size_t length) {
     if (strncmp(word, "--", 2) != 0) {
         return NULL;
     }
     for (size_t i = 0; i < flag_count(command); i++) {
-        const char *name = command->flags[i].name;
-        if (strlen(name) == length - 2 && strncmp(name, word + 2, length - 2) == 0) {
-            return &command->flags[i];
+        const ablate_option *flag = &command->flags[i];
+        if ((size_t)cli_flag_length(flag) == length - 2 &&
+            strncmp(flag->name, word + 2, length - 2) == 0) {
+            return flag;
         }
     }
     return NULL;
@@ -133,27 +105,27 @@ typedef struct parser {
 static ablate_status parse_flag(parser *self, void *options, const char *word,
                                 ablate_error *error) {
     size_t length = strcspn(word, "=");
-    const cli_flag *flag = find_flag(self->command, word, length);
+    const ablate_option *flag = find_flag(self->command, word, length);
     if (!flag) {
         return refuse_flag(self->command, word, length, error);
     }
     bool *given = &self->given[flag - self->command->flags];
     if (*given && flag->type != CLI_FLAG_WORDS) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "--%s is given twice", flag->name);
+        return refuse_use(flag, "is given twice", error);
     }
     *given = true;
 
     const char *value = word[length] ? word + length + 1 : NULL;
     if (flag->type == CLI_FLAG_SWITCH) {
-        return value ? ablate_fail(error, ABLATE_BAD_INPUT, "--%s takes no value", flag->name)
-                     : store(options, flag, NULL, error);
+        return value ? refuse_use(flag, "takes no value", error)
+                     : store(options, flag, "true", error);
     }
     if (!value && self->next < self->words.count &&
         strncmp(self->words.items[self->next], "--", 2) != 0) {
         value = self->words.items[self->next++];
     }
     if (!value || !*value) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "--%s needs a value", flag->name);
+        return refuse_use(flag, "needs a value", error);
     }
     return store(options, flag, value, error);
 }
@@ -161,7 +133,7 @@ static ablate_status parse_flag(parser *self, void *options, const char *word,
 static ablate_status store_presets(const parser *self, void *options, ablate_error *error) {
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < flag_count(self->command) && status == ABLATE_OK; i++) {
-        const cli_flag *flag = &self->command->flags[i];
+        const ablate_option *flag = &self->command->flags[i];
         if (flag->preset && !self->given[i]) {
             status = store(options, flag, flag->preset, error);
         }
@@ -222,7 +194,7 @@ ablate_status cli_parse(cli_parsed *parsed, const cli_command *command, cli_word
 
 void cli_parsed_free(cli_parsed *parsed, const cli_command *command) {
     for (size_t i = 0; parsed->options && i < flag_count(command); i++) {
-        const cli_flag *flag = &command->flags[i];
+        const ablate_option *flag = &command->flags[i];
         if (flag->type == CLI_FLAG_WORDS) {
             free((void *)((cli_words *)((char *)parsed->options + flag->offset))->items);
         }
@@ -249,20 +221,12 @@ static void print_wrapped(FILE *out, const char *words, int column) {
     (void)fputc('\n', out);
 }
 
-static void print_flag(FILE *out, const cli_flag *flag) {
-    char value[256] = "";
-    if (flag->value) {
-        (void)snprintf(value, sizeof value, "%s", flag->value);
-    } else if (flag->type == CLI_FLAG_CHOICE) {
-        join_choices(value, sizeof value, flag);
-    }
-    char help[1024];
-    if (flag->preset) {
-        (void)snprintf(help, sizeof help, "%s (default: %s)", flag->help, flag->preset);
-    } else {
-        (void)snprintf(help, sizeof help, "%s", flag->help);
-    }
-    print_wrapped(out, help, fprintf(out, "  --%s%s%s", flag->name, *value ? " " : "", value));
+static void print_flag(FILE *out, const ablate_option *flag) {
+    char *usage = cli_flag_usage(flag);
+    char *help = cli_flag_help(flag);
+    print_wrapped(out, help, fprintf(out, "  %s", usage));
+    free(help);
+    free(usage);
 }
 
 void cli_print_help(FILE *out, const cli_command *command) {

@@ -18,4 +18,10 @@ void cli_parsed_free(cli_parsed *parsed, const cli_command *command);
 
 void cli_print_help(FILE *out, const cli_command *command);
 
+/* Of the name alone, without what the row calls the value. */
+int cli_flag_length(const ablate_option *flag);
+/* "--out DIR" or "--format text|csv", and the help with the default. The caller frees both. */
+char *cli_flag_usage(const ablate_option *flag);
+char *cli_flag_help(const ablate_option *flag);
+
 #endif

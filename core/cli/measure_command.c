@@ -25,28 +25,24 @@ enum { LONGEST_S = 86400, MOST_REPEATS = 100000 };
 
 /* clang-format off */
 #define SHARED_FLAGS                                                                               \
-    {CLI_FLAG("setting", measure_options, settings, WORDS), .value = "NAME",                       \
+    {CLI_FLAG("setting NAME", measure_options, settings, WORDS),                       \
      .help = "Measure only this setting; may be repeated"},                                        \
-    {CLI_FLAG("out", measure_options, out, TEXT), .value = "DIR",                                  \
+    {CLI_FLAG("out DIR", measure_options, out, TEXT),                                  \
      .help = "The run folder (default: runs/NAME, after the file)"},                               \
-    {CLI_FLAG("set", measure_options, set_flags, WORDS), .value = "KEY=VALUE",                     \
-     .help = "Override a key by its full name; may be repeated"},                                  \
-    {CLI_FLAG("device", measure_options, device, TEXT), .value = "NAME", .preset = "auto",         \
+    SET_FLAG(measure_options), \
+    {CLI_FLAG("device NAME", measure_options, device, TEXT), .preset = "auto",         \
      .help = "auto, cpu, cuda or cuda:N"},                                                         \
-    {CLI_FLAG("kernels", measure_options, kernels, TEXT), .value = "NAME",                         \
-     .help = "Force one of the back end's kernel paths (default: the fastest)"},                   \
-    {CLI_FLAG("offline", measure_options, offline, SWITCH),                                        \
-     .help = "Never download missing data (or set ABLATE_OFFLINE=1)"},                             \
-    {CLI_FLAG("format", measure_options, format, CHOICE), .preset = "text",                        \
-     .choices = grid_format_names, .help = "How to print the table"}
+    KERNELS_FLAG(measure_options), \
+    OFFLINE_FLAG(measure_options), \
+    FORMAT_FLAG(measure_options)
 /* clang-format on */
 
 #define SECONDS_FLAG(name, field)                                                                  \
-    CLI_FLAG(name, measure_options, field, REAL), .value = "SECONDS", .max = LONGEST_S
+    CLI_FLAG(name " SECONDS", measure_options, field, REAL), .max = LONGEST_S
 #define COUNT_FLAG(name, field)                                                                    \
-    CLI_FLAG(name, measure_options, field, INT), .value = "N", .max = MOST_REPEATS
+    CLI_FLAG(name " N", measure_options, field, INT), .max = MOST_REPEATS
 
-static const cli_flag energy_flags[] = {
+static const ablate_option energy_flags[] = {
     SHARED_FLAGS,
     {SECONDS_FLAG("window", energy.window.seconds), .preset = "20",
      .help = "The least time for each setting's trials"},
@@ -61,9 +57,9 @@ static const cli_flag energy_flags[] = {
     {0},
 };
 
-static const cli_flag time_flags[] = {
+static const ablate_option time_flags[] = {
     SHARED_FLAGS,
-    {CLI_FLAG("baseline", measure_options, baseline, TEXT), .value = "NAME",
+    {CLI_FLAG("baseline NAME", measure_options, baseline, TEXT),
      .help = "The setting to compare with (default: as in the experiment's table)"},
     {COUNT_FLAG("rounds", timing.rounds), .preset = "5", .min = 2,
      .help = "How often to run the windows A B B A"},

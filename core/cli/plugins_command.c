@@ -1,18 +1,17 @@
+#include "base/grid.h"
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/manual/manual.h"
-#include "plan/host_keys.h"
 #include "loader/registry.h"
-#include "base/grid.h"
+#include "plan/host_keys.h"
 
 typedef struct plugins_options {
     int format;
 } plugins_options;
 
-static const cli_flag plugins_flags[] = {
-    {CLI_FLAG("format", plugins_options, format, CHOICE), .preset = "text",
-     .choices = grid_format_names, .help = "How to print the table"},
+static const ablate_option plugins_flags[] = {
+    FORMAT_FLAG(plugins_options),
     {0},
 };
 

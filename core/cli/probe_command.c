@@ -11,20 +11,19 @@ typedef struct probe_options {
     int format;
 } probe_options;
 
-static const cli_flag flags[] = {
-    {CLI_FLAG("device", probe_options, device, TEXT), .value = "LIST", .preset = "auto",
+static const ablate_option flags[] = {
+    {CLI_FLAG("device LIST", probe_options, device, TEXT), .preset = "auto",
      .help = "auto, cpu, cuda for all visible GPUs, or some such as cuda:0,cuda:1"},
-    {CLI_FLAG("out", probe_options, out, TEXT), .value = "FILE",
+    {CLI_FLAG("out FILE", probe_options, out, TEXT),
      .help = "Also append the record to this file, for `ablate table`"},
-    {CLI_FLAG("seconds", probe_options, seconds, REAL), .value = "S", .preset = "2", .min = 0.01,
-     .max = 3600, .help = "How long the matmul is timed; the training takes half as long"},
-    {CLI_FLAG("burn", probe_options, burn, REAL), .value = "S", .preset = "5", .max = 86400,
+    {CLI_FLAG("seconds S", probe_options, seconds, REAL), .preset = "2", .min = 0.01, .max = 3600,
+     .help = "How long the matmul is timed; the training takes half as long"},
+    {CLI_FLAG("burn S", probe_options, burn, REAL), .preset = "5", .max = 86400,
      .help = "How long the burn lasts; 0 skips it"},
-    {CLI_FLAG("minimum", probe_options, minimum, WORDS), .value = "FIGURE=N",
+    {CLI_FLAG("minimum FIGURE=N", probe_options, minimum, WORDS),
      .help = "Run only the check for this figure, and fail below N; may be repeated"},
     {CLI_FLAG("all", probe_options, all, SWITCH), .help = "Run every check, even with --minimum"},
-    {CLI_FLAG("format", probe_options, format, CHOICE), .preset = "text",
-     .choices = grid_format_names, .help = "How to print the result; json gives the record"},
+    FORMAT_FLAG(probe_options),
     {0},
 };
 

@@ -12,18 +12,18 @@ typedef struct report_options {
     bool older;
 } report_options;
 
-static const cli_flag flags[] = {
-    {CLI_FLAG("out", report_options, out, TEXT), .value = "FILE",
+static const ablate_option flags[] = {
+    {CLI_FLAG("out FILE", report_options, out, TEXT),
      .help = "The page (default: report.html in the first folder, or NAME.html beside a CSV)"},
-    {CLI_FLAG("svg", report_options, svg, TEXT), .value = "DIR",
+    {CLI_FLAG("svg DIR", report_options, svg, TEXT),
      .help = "Also write each figure there, as effects.svg, seeds.svg and so on"},
-    {CLI_FLAG("metric", report_options, metric, TEXT), .value = "NAME",
+    {CLI_FLAG("metric NAME", report_options, metric, TEXT),
      .help = "What to show, in place of the headline"},
-    {CLI_FLAG("baseline", report_options, baseline, TEXT), .value = "NAME",
+    {CLI_FLAG("baseline NAME", report_options, baseline, TEXT),
      .help = "The setting, or the arm of a sweep, to compare with"},
     {CLI_FLAG("goal", report_options, goal, CHOICE), .choices = metric_goal_names, .preset = "auto",
      .help = "Whether the metric should be low or high"},
-    {CLI_FLAG("device", report_options, device, TEXT), .value = "TYPE",
+    {CLI_FLAG("device TYPE", report_options, device, TEXT),
      .help = "Whose trials count if the metric is a time, and there are several types"},
     {CLI_FLAG("older", report_options, older, SWITCH),
      .help = "Also show earlier versions of the experiment, as NAME@IDENTITY"},

@@ -7,14 +7,14 @@ static int serve(const void *options, cli_words operands) {
     return cli_finish(worker_serve(options, &error), &error);
 }
 
-static const cli_flag flags[] = {
-    {CLI_FLAG("device", worker_options, device, TEXT), .value = "NAME", .help = "the device"},
-    {CLI_FLAG("kernels", worker_options, kernels, TEXT), .value = "NAME", .help = "its kernels"},
-    {CLI_FLAG("threads", worker_options, threads, INT), .value = "N", .help = "0 for all"},
-    {CLI_FLAG("run-folder", worker_options, run_folder, TEXT), .value = "DIR", .preset = ".",
+static const ablate_option flags[] = {
+    {CLI_FLAG("device NAME", worker_options, device, TEXT), .help = "the device"},
+    {CLI_FLAG("kernels NAME", worker_options, kernels, TEXT), .help = "its kernels"},
+    {CLI_FLAG("threads N", worker_options, threads, INT), .help = "0 for all"},
+    {CLI_FLAG("run-folder DIR", worker_options, run_folder, TEXT), .preset = ".",
      .help = "where logs go"},
-    {CLI_FLAG("program-folder", worker_options, program_folder, TEXT), .value = "DIR",
-     .preset = ".", .help = "where outside programs start"},
+    {CLI_FLAG("program-folder DIR", worker_options, program_folder, TEXT), .preset = ".",
+     .help = "where outside programs start"},
     {0},
 };
 

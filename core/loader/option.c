@@ -329,6 +329,14 @@ static bool store(void *field, const ablate_option *option, const json_t *value)
     return is_list(option) ? store_list(field, option, value) : store_number(field, option, value);
 }
 
+bool option_store(void *state, const ablate_option *option, const char *written) {
+    ablate_error ignored;
+    json_t *value = parse_value(option, written, NULL, &ignored);
+    const bool stored = value && store((char *)state + option->offset, option, value);
+    json_decref(value);
+    return stored;
+}
+
 ablate_status options_fill(void *state, json_t *values, const ablate_option *table,
                            const json_t *config, const char *prefix, ablate_error *error) {
     for (const ablate_option *option = table; option->name; option++) {

@@ -23,6 +23,9 @@ ablate_status option_parse(json_t **value, const ablate_option *option, const ch
 /* A new value; NULL if the option has no default. */
 json_t *option_preset(const ablate_option *option);
 
+/* Parses an option that is no text into its field of `state`. False if the value is refused. */
+bool option_store(void *state, const ablate_option *option, const char *written);
+
 /* Writes each option into `state`, from `config`'s key PREFIX + NAME or else from its preset, and
  * adds it to `values`, in which the texts live. */
 ablate_status options_fill(void *state, json_t *values, const ablate_option *table,

@@ -18,21 +18,20 @@ typedef struct test_options {
 
 static const char *const size_names[] = {"small", "medium", "large", NULL};
 
-static const cli_flag flags[] = {
-    {CLI_FLAG("device", test_options, device, TEXT), .value = "NAME", .preset = "cuda",
+static const ablate_option flags[] = {
+    {CLI_FLAG("device NAME", test_options, device, TEXT), .preset = "cuda",
      .help = "The device to test"},
-    {CLI_FLAG("kernels", test_options, kernels, WORDS), .value = "NAME",
+    {CLI_FLAG("kernels NAME", test_options, kernels, WORDS),
      .help = "Only this kernel path (default: each that the device has)"},
-    {CLI_FLAG("op", test_options, ops, WORDS), .value = "NAME", .help = "Only this op"},
-    {CLI_FLAG("skip", test_options, skipped, WORDS), .value = "NAME", .help = "Not this op"},
+    {CLI_FLAG("op NAME", test_options, ops, WORDS), .help = "Only this op"},
+    {CLI_FLAG("skip NAME", test_options, skipped, WORDS), .help = "Not this op"},
     {CLI_FLAG("size", test_options, size, CHOICE), .preset = "large", .choices = size_names,
      .help = "The largest cases to run"},
-    {CLI_FLAG("first", test_options, first, INT), .value = "N", .help = "Start at this case"},
-    {CLI_FLAG("last", test_options, last, INT), .value = "N", .preset = "1000000",
+    {CLI_FLAG("first N", test_options, first, INT), .help = "Start at this case"},
+    {CLI_FLAG("last N", test_options, last, INT), .preset = "1000000",
      .help = "End with this case"},
-    {CLI_FLAG("seed", test_options, seed, INT), .value = "N", .preset = "1",
-     .help = "Of the inputs"},
-    {CLI_FLAG("details", test_options, details, INT), .value = "N", .preset = "2",
+    {CLI_FLAG("seed N", test_options, seed, INT), .preset = "1", .help = "Of the inputs"},
+    {CLI_FLAG("details N", test_options, details, INT), .preset = "2",
      .help = "Failures to show in full, for each op and path"},
     {CLI_FLAG("bare", test_options, bare, SWITCH),
      .help = "An allocation for each buffer and no guards, for compute-sanitizer"},

@@ -12,11 +12,11 @@ typedef struct sample {
     int colour;
 } sample;
 
-static const cli_flag flags[] = {
+static const ablate_option flags[] = {
     {CLI_FLAG("quiet", sample, quiet, SWITCH)},
     {CLI_FLAG("out", sample, out, TEXT)},
     {CLI_FLAG("set", sample, sets, WORDS)},
-    {CLI_FLAG("jobs", sample, jobs, INT), .preset = "2", .min = 1, .max = 9},
+    {CLI_FLAG("jobs N", sample, jobs, INT), .preset = "2", .min = 1, .max = 9},
     {CLI_FLAG("budget", sample, budget, REAL)},
     {CLI_FLAG("colour", sample, colour, CHOICE),
      .choices = (const char *const[]){"red", "blue", 0}},
@@ -56,11 +56,11 @@ static void each_mistake_is_named(void **state) {
         {"a --jobs", "--jobs needs a value"},
         {"a --out --quiet", "--out needs a value"},
         {"a --out=", "--out needs a value"},
-        {"a --jobs 2x", "whole number, not '2x'"},
+        {"a --jobs 2x", "--jobs takes a whole number from 1 to 9, not '2x'"},
         {"a --jobs 10", "from 1 to 9"},
         {"a --jobs 1 --jobs 2", "given twice"},
-        {"a --budget 0,5", "such as 0.5"},
-        {"a --colour green", "red|blue"},
+        {"a --budget 0,5", "decimals use a point"},
+        {"a --colour green", "red or blue"},
         {"a --quiet=no", "takes no value"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -2,6 +2,7 @@
 #include "cli/manual/manual.h"
 
 #include "base/text.h"
+#include "cli/flags.h"
 
 static const char *const opening =
     "# bash completion for ablate\n"
@@ -18,8 +19,9 @@ static const char *const closing =
     "}\n"
     "complete -o default -F _ablate ablate\n";
 
-static void print_choices(FILE *out, const cli_flag *flag) {
-    (void)fprintf(out, "        [[ $previous == --%s ]] && words='", flag->name);
+static void print_choices(FILE *out, const ablate_option *flag) {
+    (void)fprintf(out, "        [[ $previous == --%.*s ]] && words='", cli_flag_length(flag),
+                  flag->name);
     for (size_t i = 0; flag->choices[i]; i++) {
         (void)fprintf(out, "%s%s", i ? " " : "", flag->choices[i]);
     }
@@ -42,12 +44,12 @@ static void print_verbs(FILE *out, const char *operands) {
 
 static void print_command(FILE *out, const cli_command *command) {
     (void)fprintf(out, "    *:%s)\n        flags='", command->name);
-    for (const cli_flag *flag = command->flags; flag && flag->name; flag++) {
-        (void)fprintf(out, "--%s ", flag->name);
+    for (const ablate_option *flag = command->flags; flag && flag->name; flag++) {
+        (void)fprintf(out, "--%.*s ", cli_flag_length(flag), flag->name);
     }
     (void)fputs("--help'\n", out);
     print_verbs(out, command->operands ? command->operands : "");
-    for (const cli_flag *flag = command->flags; flag && flag->name; flag++) {
+    for (const ablate_option *flag = command->flags; flag && flag->name; flag++) {
         if (flag->type == CLI_FLAG_CHOICE) {
             print_choices(out, flag);
         }

@@ -1,5 +1,9 @@
 #include "cli/manual/manual.h"
 
+#include "cli/flags.h"
+
+#include <stdlib.h>
+
 static const char *const opening =
     ".SH NAME\n"
     "ablate \\- tell what each training trick is worth\n"
@@ -58,26 +62,16 @@ static void print_literal(FILE *out, const char *words) {
     }
 }
 
-static void print_flag(FILE *out, const cli_flag *flag) {
-    (void)fputs(".TP\n\\fB\\-\\-", out);
-    print_literal(out, flag->name);
-    (void)fputs("\\fI", out);
-    if (flag->value) {
-        (void)fputc(' ', out);
-        print_literal(out, flag->value);
-    }
-    for (size_t i = 0; !flag->value && flag->choices && flag->choices[i]; i++) {
-        (void)fputc(i ? '|' : ' ', out);
-        print_literal(out, flag->choices[i]);
-    }
+static void print_flag(FILE *out, const ablate_option *flag) {
+    char *usage = cli_flag_usage(flag);
+    char *help = cli_flag_help(flag);
+    (void)fputs(".TP\n\\fB", out);
+    print_literal(out, usage);
     (void)fputs("\\fR\n", out);
-    print_literal(out, flag->help);
-    if (flag->preset) {
-        (void)fputs(" (default: ", out);
-        print_literal(out, flag->preset);
-        (void)fputc(')', out);
-    }
+    print_literal(out, help);
     (void)fputc('\n', out);
+    free(help);
+    free(usage);
 }
 
 static void print_command(FILE *out, const cli_command *command) {
@@ -86,7 +80,7 @@ static void print_command(FILE *out, const cli_command *command) {
     (void)fputc('\n', out);
     print_literal(out, command->summary);
     (void)fputs(".\n", out);
-    for (const cli_flag *flag = command->flags; flag && flag->name; flag++) {
+    for (const ablate_option *flag = command->flags; flag && flag->name; flag++) {
         print_flag(out, flag);
     }
     if (command->example) {
