@@ -88,7 +88,7 @@ static int run(const void *argument, cli_words operands) {
     ablate_error error;
     ablate_status status = read_widths(&shape, options->widths, &error);
     if (status == ABLATE_OK) {
-        status = registry_open(&plugins, &error);
+        status = cli_open_plugins(&plugins, &error);
     }
     if (status == ABLATE_OK) {
         status = device_open(&opened, plugins, &spec, &error);

@@ -20,3 +20,11 @@ int cli_finish(ablate_status status, const ablate_error *error) {
     strings_free(&lines);
     return status == ABLATE_BAD_INPUT ? CLI_EXIT_BAD_INPUT : CLI_EXIT_FAILED;
 }
+
+ablate_status cli_open_plugins(registry **opened, ablate_error *error) {
+    const ablate_status status = registry_open(opened, error);
+    for (size_t i = 0; *opened && i < registry_notices(*opened)->count; i++) {
+        terminal_say("%s", registry_notices(*opened)->items[i]);
+    }
+    return status;
+}

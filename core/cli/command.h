@@ -2,7 +2,7 @@
 #ifndef ABLATE_CLI_COMMAND_H
 #define ABLATE_CLI_COMMAND_H
 
-#include <ablate/plugin.h>
+#include "loader/registry.h"
 
 /* The program's exit statuses. */
 enum {
@@ -46,5 +46,8 @@ typedef struct cli_command {
 /* Prints the error to standard error, unless `status` is ABLATE_OK, and returns the exit status
  * that goes with it: `return cli_finish(status, &error)`. */
 int cli_finish(ablate_status status, const ablate_error *error);
+
+/* `registry_open`, which also prints the registry's notices. */
+ablate_status cli_open_plugins(registry **opened, ablate_error *error);
 
 #endif

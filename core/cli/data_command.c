@@ -348,7 +348,7 @@ static int run(const void *given, cli_words operands) {
                           "--out and --test belong to 'ablate data prepare'");
         action = NULL;
     }
-    ablate_status status = action ? registry_open(&self.plugins, &self.error) : ABLATE_BAD_INPUT;
+    ablate_status status = action ? cli_open_plugins(&self.plugins, &self.error) : ABLATE_BAD_INPUT;
     if (status == ABLATE_OK) {
         status = action->run(&self);
     }

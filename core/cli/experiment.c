@@ -31,7 +31,7 @@ ablate_status cli_experiment_load(cli_experiment *self, const char *path, const 
     *self = (cli_experiment){0};
     char *file = cli_experiment_find(path);
     plan_request request = {file, seeds, set_flags.items, set_flags.count};
-    ablate_status status = registry_open(&self->plugins, error);
+    ablate_status status = cli_open_plugins(&self->plugins, error);
     if (status == ABLATE_OK) {
         status = plan_load(&self->experiment, &request, self->plugins, error);
     }

@@ -121,7 +121,7 @@ static int show_plugins(const void *untyped, cli_words operands) {
     ablate_error error = {0};
     registry *plugins = NULL;
     grid *table = NULL;
-    if (registry_open(&plugins, &error) == ABLATE_OK) {
+    if (cli_open_plugins(&plugins, &error) == ABLATE_OK) {
         const plugin *one =
             operands.count ? find_any_kind(plugins, operands.items[0], &error) : NULL;
         if (one || !operands.count) {

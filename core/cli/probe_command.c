@@ -58,7 +58,7 @@ static int run(const void *argument, cli_words operands) {
         status = record_append(options->out, NULL, &error);
     }
     if (status == ABLATE_OK) {
-        status = registry_open(&plugins, &error);
+        status = cli_open_plugins(&plugins, &error);
     }
     if (status == ABLATE_OK) {
         terminal_say("Probing the machine.");

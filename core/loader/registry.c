@@ -12,9 +12,11 @@
 struct registry {
     plugin **plugins;
     size_t count;
-    strings files;                        /* all that were seen, so that none loads twice */
+    strings shipped_files, own_files;     /* all that were seen, so that none loads twice */
     strings backend_names, backend_paths; /* side by side */
     strings unusable_names, unusable_reasons;
+    bool yielding; /* the shipped folders are being read, after the user's */
+    strings notices;
 };
 
 registry *registry_new(void) {
@@ -29,11 +31,13 @@ void registry_close(registry *self) {
         descriptor_free(self->plugins[i]);
     }
     free((void *)self->plugins);
-    strings_free(&self->files);
+    strings_free(&self->shipped_files);
     strings_free(&self->backend_names);
     strings_free(&self->backend_paths);
     strings_free(&self->unusable_names);
     strings_free(&self->unusable_reasons);
+    strings_free(&self->own_files);
+    strings_free(&self->notices);
     free(self);
 }
 
@@ -43,8 +47,16 @@ static int compare_plugins(const void *left, const void *right) {
     return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->name, b->name);
 }
 
-static ablate_status refuse_duplicate(ablate_kind kind, const char *name, const char *path,
-                                      const char *first_path, ablate_error *error) {
+/* The second plugin of a name is left out. That is no fault if it is shipped and the first is not,
+ * or else each plugin that a release adds could break a user's. */
+static ablate_status judge_duplicate(registry *self, ablate_kind kind, const char *name,
+                                     const char *path, const char *first_path,
+                                     ablate_error *error) {
+    if (self->yielding && strings_contain(&self->own_files, first_path)) {
+        strings_adopt(&self->notices, string_printf("%s takes the place of the shipped %s '%s'.",
+                                                    first_path, plugin_kind_name(kind), name));
+        return ABLATE_OK;
+    }
     return ablate_fail(error, ABLATE_BAD_INPUT,
                        "%s: duplicate name: there is already a %s '%s', in %s; rename one", path,
                        plugin_kind_name(kind), name, first_path);
@@ -68,7 +80,11 @@ ablate_status registry_add(registry *self, const ablate_plugin *entry, const cha
     const char *taken = path_of(self, entry->kind, entry->name);
     if (taken && (registry_find(self, entry->kind, entry->name) || !string_equal(taken, path))) {
         descriptor_free(copy);
-        return refuse_duplicate(entry->kind, entry->name, path, taken, error);
+        return judge_duplicate(self, entry->kind, entry->name, path, taken, error);
+    }
+    if (self->yielding && strings_contain(&self->unusable_names, entry->name)) {
+        descriptor_free(copy); /* it must not pass for the user's, which did not load */
+        return ABLATE_OK;
     }
     *ARRAY_PUSH(self->plugins, self->count) = copy;
     qsort((void *)self->plugins, self->count, sizeof(plugin *), compare_plugins);
@@ -109,8 +125,8 @@ static ablate_status note_backend(registry *self, const char *file, const char *
     char *name = path_stem(file);
     const char *taken = registry_backend_path(self, name);
     const ablate_status status =
-        taken ? refuse_duplicate(ABLATE_KIND_BACKEND, name, path, taken, error) : ABLATE_OK;
-    if (status == ABLATE_OK) {
+        taken ? judge_duplicate(self, ABLATE_KIND_BACKEND, name, path, taken, error) : ABLATE_OK;
+    if (!taken) {
         strings_add(&self->backend_names, name);
         strings_add(&self->backend_paths, path);
     }
@@ -126,8 +142,9 @@ ablate_status registry_add_folder(registry *self, const char *folder, ablate_err
     for (size_t i = 0; i < files.count && status == ABLATE_OK; i++) {
         char *joined = path_join(absolute, files.items[i]);
         char *path = path_absolute(joined);
-        if (string_ends_with(joined, ".so") && !strings_contain(&self->files, path)) {
-            strings_add(&self->files, path);
+        if (string_ends_with(joined, ".so") && !strings_contain(&self->shipped_files, path) &&
+            !strings_contain(&self->own_files, path)) {
+            strings_add(self->yielding ? &self->shipped_files : &self->own_files, path);
             status = on_demand ? note_backend(self, joined, path, error)
                                : load_file(self, path, false, error);
         }
@@ -139,32 +156,29 @@ ablate_status registry_add_folder(registry *self, const char *folder, ablate_err
     return status;
 }
 
-static strings folders_to_search(void) {
-    char *shipped = path_shipped("plugins");
-    strings kinds = file_list(shipped);
-    const char *variable = getenv("ABLATE_PLUGIN_PATH");
-    strings extra = string_split(variable ? variable : "", ":");
-    strings folders = {0};
-    for (size_t i = 0; i < kinds.count; i++) {
-        strings_adopt(&folders, path_join(shipped, kinds.items[i]));
+static ablate_status add_folders(registry *self, const char *parent, strings folders,
+                                 ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < folders.count && status == ABLATE_OK; i++) {
+        char *folder = path_join(parent, folders.items[i]);
+        status = registry_add_folder(self, folder, error);
+        free(folder);
     }
-    for (size_t i = 0; i < extra.count; i++) {
-        strings_add(&folders, extra.items[i]);
-    }
-    strings_free(&extra);
-    strings_free(&kinds);
-    free(shipped);
-    return folders;
+    strings_free(&folders);
+    return status;
 }
 
 ablate_status registry_open(registry **opened, ablate_error *error) {
     *opened = registry_new();
-    strings folders = folders_to_search();
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < folders.count && status == ABLATE_OK; i++) {
-        status = registry_add_folder(*opened, folders.items[i], error);
+    const char *own = getenv("ABLATE_PLUGIN_PATH");
+    ablate_status status = add_folders(*opened, "", string_split(own ? own : "", ":"), error);
+    if (status == ABLATE_OK) {
+        char *shipped = path_shipped("plugins");
+        (*opened)->yielding = true;
+        status = add_folders(*opened, shipped, file_list(shipped), error);
+        (*opened)->yielding = false;
+        free(shipped);
     }
-    strings_free(&folders);
     if (status != ABLATE_OK) {
         registry_close(*opened);
         *opened = NULL;
@@ -227,6 +241,10 @@ ablate_status registry_require(const plugin **found, const registry *self, ablat
     free(hint);
     strings_free(&names);
     return ABLATE_BAD_INPUT;
+}
+
+const strings *registry_notices(const registry *self) {
+    return &self->notices;
 }
 
 const strings *registry_unusable(const registry *self) {

@@ -30,9 +30,10 @@ typedef struct plugin {
 
 typedef struct registry registry;
 
-/* Loads all plugins but those in a folder named `backends`. A file that does not load, is for
- * another ABI or repeats a name within its kind is ABLATE_BAD_INPUT, and `*opened` is NULL. One
- * that only lacks a library is left out, and `registry_require` of its file's name says why. */
+/* Loads all plugins but those in a folder named `backends`. A user's plugin takes the place of a
+ * shipped one of its kind and name. A file that does not load, is for another ABI or else repeats a
+ * name is ABLATE_BAD_INPUT, and `*opened` is NULL. One that only lacks a library is left out, and
+ * `registry_require` of its file's name says why. */
 ablate_status registry_open(registry **opened, ablate_error *error);
 /* Accepts NULL. Destroy all instances first. */
 void registry_close(registry *self);
@@ -53,6 +54,8 @@ ablate_status registry_require(const plugin **found, const registry *self, ablat
                                const char *name, ablate_error *error);
 /* Sorted. For back ends this includes those not yet loaded. */
 strings registry_names(const registry *self, ablate_kind kind);
+/* A message for each shipped plugin whose place one of the user's has taken. */
+const strings *registry_notices(const registry *self);
 /* A message for each plugin that was left out. */
 const strings *registry_unusable(const registry *self);
 

@@ -9,4 +9,4 @@ endforeach()
 
 ablate_add_test(registry test_registry.c LINK ablate_loader test_support)
 target_compile_definitions(test_registry PRIVATE SAMPLES="${CMAKE_CURRENT_BINARY_DIR}/")
-add_dependencies(test_registry ablate sample_good sample_other_abi sample_no_symbol)
+add_dependencies(test_registry product sample_good sample_other_abi sample_no_symbol)

@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "base/memory.h"
 #include "loader/instance.h"
 #include "support/support.h"
@@ -146,6 +147,23 @@ static void the_path_adds_plugins_but_never_the_working_directory(void **state) 
     expect_plugins("mine", "--format=json", 0, "\"name\": \"sample\"");
 }
 
+static void a_users_plugin_takes_the_place_of_a_shipped_one(void **state) {
+    (void)state;
+    copy_file("mine/a.so", ABLATE_BUILD_DIR "/plugins/tricks/cutout.so");
+    copy_file("yours/b.so", ABLATE_BUILD_DIR "/plugins/tricks/cutout.so");
+    copy_file("backends/cpu.so", ABLATE_BUILD_DIR "/plugins/backends/cpu.so");
+    expect_plugins("mine", "cutout", 0, "/mine/a.so");
+    process result = run_ablate("check", "demo");
+    assert_status(result, 0);
+    assert_contains(result.err, "/mine/a.so takes the place of the shipped trick 'cutout'.");
+    process_free(&result);
+    expect_plugins("mine:yours", "cutout", 2, "b.so: duplicate name");
+
+    char *own = path_absolute("backends/cpu.so");
+    expect_plugins("backends", "cpu", 0, own);
+    free(own);
+}
+
 static void faulty_files_are_refused(void **state) {
     (void)state;
     copy_file("abi/a.so", SAMPLES "other_abi.so");
@@ -166,6 +184,7 @@ int main(void) {
         cmocka_unit_test(faulty_descriptors_are_refused),
         scratch_test(back_ends_load_only_on_demand),
         scratch_test(the_path_adds_plugins_but_never_the_working_directory),
+        scratch_test(a_users_plugin_takes_the_place_of_a_shipped_one),
         scratch_test(faulty_files_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
