@@ -17,7 +17,7 @@
 
 /* The host loads plugins of its own major version, up to its own minor version. */
 #define ABLATE_ABI_MAJOR 1
-#define ABLATE_ABI_MINOR 1
+#define ABLATE_ABI_MINOR 2
 
 #ifdef __cplusplus
 #define ABLATE_EXPORT extern "C" __attribute__((visibility("default")))

@@ -12,16 +12,12 @@
 #ifndef ABLATE_OPS_CONVNET_H
 #define ABLATE_OPS_CONVNET_H
 
+#include <ablate/activation.h>
 #include <ablate/fp8.h>
 #include <ablate/ops/image.h>
 
 #define ABLATE_CONVNET_OPS "convnet"
 #define ABLATE_CONVNET_OPS_REVISION 2
-
-typedef enum ablate_activation {
-    ABLATE_GELU = 0, /* x Phi(x): the erf form */
-    ABLATE_SILU,     /* x sigmoid(x) */
-} ablate_activation;
 
 /* Fixed. */
 typedef struct ablate_map_shape {

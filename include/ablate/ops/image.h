@@ -26,7 +26,9 @@ typedef struct ablate_view {
      * edge, as often as it takes. */
     int16_t shift_y, shift_x;
     bool mirror; /* left to right */
-    uint8_t reserved[3];
+    /* In place of reflections, what lies outside the image is black: byte 0, standardised. */
+    bool zero_border;
+    uint8_t reserved[2];
     /* For a trick that shows some examples more often than others. Augmentations draw as if the
      * epoch were so much later, so that each showing differs; see `ablate_view_key`. */
     int32_t epoch_shift;

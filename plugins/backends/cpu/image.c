@@ -39,13 +39,16 @@ static void render(float *out, const ablate_images *source, ablate_view view) {
     for (int y = 0; y < shape.height; y++) {
         const int64_t from_y = reflect(y + view.shift_y, shape.height);
         const bool row_cut = within(y, view.cut_top, view.cut_height);
+        const bool row_inside = within(y + view.shift_y, 0, shape.height);
         for (int x = 0; x < shape.width; x++) {
             const int unmirrored = view.mirror ? shape.width - 1 - x : x;
             const int from_x = reflect(unmirrored + view.shift_x, shape.width);
             const uint8_t *pixel = image + (from_y * shape.width + from_x) * shape.channels;
             const bool cut = row_cut && within(x, view.cut_left, view.cut_width);
+            const bool black = view.zero_border &&
+                               !(row_inside && within(unmirrored + view.shift_x, 0, shape.width));
             for (int c = 0; c < shape.channels; c++) {
-                const float value = ((float)pixel[c] / 255 - mean[c]) / deviation[c];
+                const float value = ((black ? 0 : (float)pixel[c]) / 255 - mean[c]) / deviation[c];
                 *out++ = cut ? 0 : (value + view.brightness) * (1 + view.contrast);
             }
         }
