@@ -1,11 +1,13 @@
 /* The first layers finish early, and the backward pass then ends above them: Brock et al.,
  * "FreezeOut: Accelerate Training by Progressively Freezing Layers", arXiv 1706.04983.
  *
- * A layer is a matrix or a set of filters, and the parameters that the model declares after it.
- * Whatever the optimizer, its steps are shortened so that they fade out by the layer's end. */
+ * A layer is the matrices and filters whose names agree up to the last dot, such as layer1.query
+ * and layer1.key, and the parameters that the model declares after them. Whatever the optimizer,
+ * its steps are shortened so that they fade out by the layer's end. */
 #include <ablate/trick.h>
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Neighbours in `trial->weights` that end together, so that one op serves them. */
 typedef struct span {
@@ -30,17 +32,45 @@ static const ablate_option options[] = {
     {0},
 };
 
-static bool opens_layer(const ablate_param *param) {
+static bool is_matrix(const ablate_param *param) {
     return param->role == ABLATE_ROLE_FILTERS || param->role == ABLATE_ROLE_MATRIX ||
            param->role == ABLATE_ROLE_HEAD;
+}
+
+static bool are_siblings(const char *name, const char *other) {
+    const char *dot = strrchr(name, '.');
+    const size_t length = dot ? (size_t)(dot - name) + 1 : 0;
+    return dot && strncmp(name, other, length) == 0 && !strchr(other + length, '.') &&
+           strcmp(name, other) != 0;
+}
+
+/* A norm's gain may come before its layer's first matrix. */
+static bool opens_layer(const ablate_trial *trial, int32_t index, const char *open) {
+    const char *name = trial->params[index]->name;
+    if (are_siblings(name, open)) {
+        return false;
+    }
+    while (!is_matrix(trial->params[index]) && index + 1 < trial->param_count &&
+           are_siblings(name, trial->params[index + 1]->name)) {
+        index++;
+    }
+    return is_matrix(trial->params[index]);
 }
 
 /* Returns the number of layers. */
 static int64_t find_ends(const freeze_out *self, const ablate_trial *trial) {
     int64_t layer = -1;
+    const char *open = "";
+    bool in_layer = false;
     for (int32_t i = 0; i < trial->param_count; i++) {
-        layer += opens_layer(trial->params[i]);
-        const bool listed = layer >= 0 && layer < self->after.count;
+        if (opens_layer(trial, i, open)) {
+            open = trial->params[i]->name;
+            layer++;
+            in_layer = true;
+        }
+        /* An embedding that comes last is the head's as well, and the head's norm follows it. */
+        in_layer = in_layer && trial->params[i]->role != ABLATE_ROLE_EMBEDDING;
+        const bool listed = in_layer && layer < self->after.count;
         self->ends[i] = listed ? ablate_steps(trial, self->after.values[layer]) : INT64_MAX;
     }
     return layer + 1;
@@ -97,20 +127,22 @@ static void begin(void *state, ablate_trial *trial) {
 static void remember(void *state, ablate_trial *trial) {
     const freeze_out *self = state;
     for (int32_t i = 0; i < self->span_count; i++) {
-        ABLATE_COMBINE(trial, self->spans[i].before, {1, self->spans[i].weights});
+        if (trial->step < self->spans[i].end) {
+            ABLATE_COMBINE(trial, self->spans[i].before, {1, self->spans[i].weights});
+        }
     }
 }
 
-/* Momentum and weight decay would move a frozen layer too. */
 static void shorten_steps(void *state, ablate_trial *trial) {
     const freeze_out *self = state;
     const double step = (double)trial->step;
     for (int32_t i = 0; i < self->span_count; i++) {
         const span *one = &self->spans[i];
-        const double share = trial->step < one->end ? self->boost * (1 - step / (double)one->end) /
-                                                          (1 - step / (double)trial->steps)
-                                                    : 0;
-        ABLATE_COMBINE(trial, one->weights, {share, one->weights}, {1 - share, one->before});
+        if (trial->step < one->end) {
+            const double share =
+                self->boost * (1 - step / (double)one->end) / (1 - step / (double)trial->steps);
+            ABLATE_COMBINE(trial, one->weights, {share, one->weights}, {1 - share, one->before});
+        }
     }
     freeze_due(self, trial, trial->step + 1);
 }

@@ -2,12 +2,17 @@
  * with the growing decay of Jordan's arXiv 2404.00498. It covers the model's statistics too. */
 #include <ablate/trick.h>
 
+enum { LAST_ROUND_MERGE, LAST_ROUND_DROP };
+
 typedef struct lookahead {
     int64_t every;
     double decay, power;
     ablate_duration start;
+    int last_round;
     ablate_tensor slow;
 } lookahead;
+
+static const char *const last_rounds[] = {"merge", "drop", NULL};
 
 static const ablate_option options[] = {
     {ABLATE_OPTION(lookahead, every, INT), .preset = "5", .min = 1, .max = 1e9,
@@ -18,6 +23,8 @@ static const ablate_option options[] = {
      .help = "After step t of T they keep decay (t/T)^power; 0 makes that constant"},
     {ABLATE_OPTION(lookahead, start, DURATION), .preset = "0",
      .help = "When the slow weights are first copied; until then the trick rests"},
+    {ABLATE_OPTION(lookahead, last_round, CHOICE), .preset = "merge", .choices = last_rounds,
+     .help = "Steps after the last whole round count as a short round, or are thrown away"},
     {0},
 };
 
@@ -44,9 +51,10 @@ static void after_update(void *state, ablate_trial *trial) {
     const lookahead *self = state;
     const int64_t done = trial->step + 1;
     const int64_t since_start = done - ablate_steps(trial, self->start);
+    const bool is_merged = done == trial->steps && self->last_round == LAST_ROUND_MERGE;
     if (since_start == 0) {
         remember_weights(state, trial);
-    } else if (since_start > 0 && since_start % self->every == 0) {
+    } else if (since_start > 0 && (since_start % self->every == 0 || is_merged)) {
         const double keep = self->decay * pow((double)done / (double)trial->steps, self->power);
         ABLATE_COMBINE(trial, self->slow, {keep, self->slow}, {1 - keep, trial->weights});
         adopt_slow_weights(state, trial);

@@ -229,10 +229,19 @@ static void lookahead_averages_with_a_growing_decay(void **state) {
     watch_walk(self, &position);
     rig_set(self, "'trick.lookahead.enabled': true");
     rig_train(self);
-    /* Steps 5 and 10 each keep part of the 50 walked; steps 11 and 12 are dropped. */
+    /* Steps 5 and 10 each keep part of the 50 walked, and step 12 of the last 20. */
     const double first = pow(0.95, 5) * pow(5 / 12.0, 3);
     const double second = pow(0.95, 5) * pow(10 / 12.0, 3);
-    assert_near(position, 100 + 50 * (1 - first) + 50 * (1 - second), 1e-4);
+    const double whole_rounds = 100 + 50 * (1 - first) + 50 * (1 - second);
+    assert_near(position, whole_rounds + 20 * (1 - pow(0.95, 5)), 1e-4);
+
+    rig_set(self, "'trick.lookahead.last_round': 'drop'");
+    rig_train(self);
+    assert_near(position, whole_rounds, 1e-4);
+
+    rig_set(self, "'trick.lookahead.last_round': 'merge', 'trick.lookahead.every': 50");
+    rig_train(self);
+    assert_near(position, 100 + 120 * (1 - pow(0.95, 5)), 1e-4);
 }
 
 static void lookahead_may_start_late(void **state) {
@@ -244,7 +253,7 @@ static void lookahead_may_start_late(void **state) {
         "'trick.lookahead.enabled': true, 'trick.lookahead.start': '5 steps',"
         "'trick.lookahead.every': 3, 'trick.lookahead.decay': 0.7, 'trick.lookahead.power': 0.0");
     rig_train(self);
-    assert_near(position, 150 + 2 * 0.3 * 30, 1e-4); /* steps 8 and 11 */
+    assert_near(position, 150 + 0.3 * (30 + 30 + 10), 1e-4); /* steps 8, 11 and 12 */
 
     rig_set(self, "'trick.lookahead.start': 'never'");
     rig_train(self);
