@@ -6,16 +6,17 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/terminal.h"
-#include "engine/host_memory.h"
+#include "engine/unnamed_state.h"
 #include "store/checkpoint_file.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { PIECE_BYTES = 16 << 20 };
 
 typedef struct checkpointer {
-    host_memory host;
+    unnamed_state unnamed;
     double saved_at; /* by `training_seconds` */
     bool has_warned;
 } checkpointer;
@@ -24,78 +25,130 @@ static const char *device_name(const training *self) {
     return self->trial.backend->info(self->trial.device)->name;
 }
 
-/* Takes `name`. */
-static void list_block(json_t *blocks, char *name, size_t bytes) {
-    char *safe = terminal_safe(name);
-    (void)json_array_append_new(blocks,
-                                json_pack("{s:s, s:I}", "name", safe, "bytes", (json_int_t)bytes));
-    free(safe);
-    free(name);
-}
+/* Something that a checkpoint holds: a tensor, named numbers, or a change of unnamed memory. */
+typedef struct block {
+    const char *name;
+    void *start;
+    size_t bytes;
+    bool is_tensor;
+    const unnamed_region *unnamed;
+} block;
 
-/* The device's, then the host's. */
-static json_t *list_blocks(const training *self) {
-    json_t *blocks = json_array();
+typedef struct blocks {
+    block *items;
+    size_t count;
+} blocks;
+
+static blocks list_blocks(const training *self) {
+    blocks list = {0};
     for (size_t i = 0; i < self->state_count; i++) {
-        const device_state *state = &self->states[i];
+        const named_tensor *state = &self->states[i];
         if (state->variant == ALL_VARIANTS) {
-            list_block(blocks, string_copy(state->name), ablate_tensor_bytes(state->tensor));
+            *ARRAY_PUSH(list.items, list.count) =
+                (block){state->name, state->tensor.data, ablate_tensor_bytes(state->tensor), true};
         }
     }
-    for (size_t i = 0; i < self->checkpointer->host.count; i++) {
-        const span *memory = &self->checkpointer->host.regions[i].memory;
-        list_block(blocks, memory->owner ? instance_name(memory->owner) : string_copy("host"),
-                   memory->bytes);
+    for (size_t i = 0; i < self->kept_count; i++) {
+        const span *kept = &self->kept[i];
+        if (!kept->owner || kept->owner->variant == ALL_VARIANTS) {
+            *ARRAY_PUSH(list.items, list.count) = (block){kept->name, kept->start, kept->bytes};
+        }
     }
-    return blocks;
+    const unnamed_state *unnamed = &self->checkpointer->unnamed;
+    for (size_t i = 0; i < unnamed->count; i++) {
+        const unnamed_region *region = &unnamed->regions[i];
+        *ARRAY_PUSH(list.items, list.count) =
+            (block){region->memory.name, .bytes = region->memory.bytes, .unnamed = region};
+    }
+    return list;
+}
+
+/* Where each lies in the block of weights. */
+static json_t *list_params(const training *self) {
+    json_t *params = json_array();
+    for (size_t i = 0; i < self->param_count; i++) {
+        const ablate_param *param = self->params[i];
+        json_t *shape = json_array();
+        for (int32_t axis = 0; axis < param->value.rank; axis++) {
+            (void)json_array_append_new(shape, json_integer(param->value.shape[axis]));
+        }
+        (void)json_array_append_new(params,
+                                    json_pack("{s:o*, s:o, s:I}", "name", json_string(param->name),
+                                              "shape", shape, "offset", (json_int_t)param->offset));
+    }
+    return params;
 }
 
 /* Saving */
 
-static json_t *describe(const training *self, double train_s) {
+/* Gives each unnamed block its change, for the caller to free, and drops those that have none. */
+static void find_changes(blocks *list, const training *self) {
+    size_t count = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        block item = list->items[i];
+        if (item.unnamed) {
+            item.start = unnamed_state_change(&self->checkpointer->unnamed, item.unnamed);
+        }
+        if (item.start) {
+            list->items[count++] = item;
+        }
+    }
+    list->count = count;
+}
+
+static json_t *describe(const training *self, const blocks *list, double train_s) {
     const engine_job *job = self->job;
     json_t *frozen = json_array();
     for (size_t i = 0; i < self->param_count; i++) {
         (void)json_array_append_new(frozen, json_boolean(self->params[i]->frozen));
     }
-    return json_pack("{s:s, s:I, s:I, s:f, s:s*, s:O, s:O*, s:o, s:o, s:o}", "identity",
+    json_t *listed = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        char *name = terminal_safe(list->items[i].name);
+        (void)json_array_append_new(listed, json_pack("{s:s, s:I}", "name", name, "bytes",
+                                                      (json_int_t)list->items[i].bytes));
+        free(name);
+    }
+    return json_pack("{s:s, s:I, s:I, s:f, s:s*, s:O, s:O*, s:o, s:o, s:o, s:o}", "identity",
                      job->checkpoint->identity, "seed", (json_int_t)job->seed, "step",
                      (json_int_t)self->trial.step, "train_s", train_s, "device", device_name(self),
-                     "config", job->configs[0], "sources", job->checkpoint->sources, "frozen",
-                     frozen, "curves", curves_export(self), "blocks", list_blocks(self));
+                     "config", job->configs[0], "sources", job->checkpoint->sources, "parameters",
+                     list_params(self), "frozen", frozen, "curves", curves_export(self), "blocks",
+                     listed);
 }
 
-static void write_blocks(checkpoint_writer *file, const training *self) {
-    const ablate_trial *trial = &self->trial;
-    char *piece = memory_new(1, PIECE_BYTES);
-    for (size_t i = 0; i < self->state_count; i++) {
-        const device_state *state = &self->states[i];
-        const size_t bytes =
-            state->variant == ALL_VARIANTS ? ablate_tensor_bytes(state->tensor) : 0;
-        for (size_t done = 0; done < bytes && !file->file.failure; done += PIECE_BYTES) {
-            const size_t count = bytes - done < PIECE_BYTES ? bytes - done : PIECE_BYTES;
-            trial->backend->download(trial->device, piece, (char *)state->tensor.data + done,
-                                     count);
-            checkpoint_append(file, piece, count);
-        }
+static void write_tensor(checkpoint_writer *file, const ablate_trial *trial, const block *tensor) {
+    char *piece = memory_new(1, tensor->bytes < PIECE_BYTES ? tensor->bytes : PIECE_BYTES);
+    for (size_t done = 0; done < tensor->bytes && !file->file.failure; done += PIECE_BYTES) {
+        const size_t count =
+            tensor->bytes - done < PIECE_BYTES ? tensor->bytes - done : PIECE_BYTES;
+        trial->backend->download(trial->device, piece, (char *)tensor->start + done, count);
+        checkpoint_append(file, piece, count);
     }
     free(piece);
-    const host_memory *host = &self->checkpointer->host;
-    for (size_t i = 0; i < host->count; i++) {
-        unsigned char *change = host_memory_change(host, &host->regions[i]);
-        checkpoint_append(file, change, host->regions[i].memory.bytes);
-        free(change);
-    }
 }
 
 static ablate_status write_file(training *self, double train_s, ablate_error *error) {
-    if (host_memory_check(&self->checkpointer->host, error) != ABLATE_OK) {
+    if (unnamed_state_check(&self->checkpointer->unnamed, error) != ABLATE_OK) {
         return ABLATE_BAD_INPUT;
     }
-    json_t *header = describe(self, train_s);
+    blocks list = list_blocks(self);
+    find_changes(&list, self);
+    json_t *header = describe(self, &list, train_s);
     checkpoint_writer file = checkpoint_begin(self->job->checkpoint->path, header);
     json_decref(header);
-    write_blocks(&file, self);
+    for (size_t i = 0; i < list.count; i++) {
+        const block *item = &list.items[i];
+        if (item->is_tensor) {
+            write_tensor(&file, &self->trial, item);
+        } else {
+            checkpoint_append(&file, item->start, item->bytes);
+        }
+        if (item->unnamed) {
+            free(item->start);
+        }
+    }
+    free(list.items);
     training_wait(self);
     if (self->status != ABLATE_OK) {
         checkpoint_abandon(&file);
@@ -187,7 +240,10 @@ static ablate_status refuse_identity(const training *self, const json_t *header,
 static ablate_status check_fit(const training *self, const checkpoint_reader *file,
                                ablate_error *error) {
     const json_t *header = file->header;
-    if (!string_equal(member_or_empty(header, "identity"), self->job->checkpoint->identity)) {
+    const checkpointing *wanted = self->job->checkpoint;
+    const char *identity = member_or_empty(header, "identity");
+    if (!string_equal(identity, wanted->identity) &&
+        !(wanted->accepted_identity && string_equal(identity, wanted->accepted_identity))) {
         return refuse_identity(self, header, error);
     }
     const uint64_t seed = (uint64_t)json_integer_value(json_object_get(header, "seed"));
@@ -195,34 +251,64 @@ static ablate_status check_fit(const training *self, const checkpoint_reader *fi
         return ablate_fail(error, ABLATE_BAD_INPUT, "it is of seed %" PRIu64 ", not %" PRIu64, seed,
                            self->job->seed);
     }
-    json_t *blocks = list_blocks(self);
-    size_t bytes = 0;
-    for (size_t i = 0; i < json_array_size(blocks); i++) {
-        bytes += (size_t)json_integer_value(json_object_get(json_array_get(blocks, i), "bytes"));
-    }
+    json_t *params = list_params(self);
     const int64_t step = json_integer_value(json_object_get(header, "step"));
-    const bool fits = json_equal(blocks, json_object_get(header, "blocks")) &&
-                      bytes == file->block_bytes && step > 0 && step < self->trial.steps;
-    json_decref(blocks);
+    const bool fits =
+        (file->version == 1 || json_equal(params, json_object_get(header, "parameters"))) &&
+        json_array_size(json_object_get(header, "frozen")) == self->param_count && step > 0 &&
+        step < self->trial.steps;
+    json_decref(params);
     return fits ? ABLATE_OK
                 : ablate_fail(error, ABLATE_BAD_INPUT,
                               "it holds other tensors or steps than this trial has");
 }
 
-static void restore(training *self, const checkpoint_reader *file) {
-    ablate_trial *trial = &self->trial;
-    const char *next = file->blocks;
-    for (size_t i = 0; i < self->state_count; i++) {
-        if (self->states[i].variant == ALL_VARIANTS) {
-            ablate_upload(trial, self->states[i].tensor, next);
-            next += ablate_tensor_bytes(self->states[i].tensor);
+static ablate_status refuse_block(const char *name, const char *fault, ablate_error *error) {
+    return ablate_fail(error, ABLATE_BAD_INPUT,
+                       "it holds other tensors than this trial has: '%.190s' %s", name, fault);
+}
+
+static ablate_status restore_block(training *self, checkpoint_reader *file, const block *item,
+                                   ablate_error *error) {
+    char *name = terminal_safe(item->name);
+    const checkpoint_block *saved = checkpoint_take(file, name);
+    free(name);
+    if (!saved) {
+        /* In format 1 a model's own tensors were constants, which its `init` has made again. */
+        const bool may_lack =
+            item->unnamed || (file->version == 1 && string_after(item->name, "model "));
+        return may_lack ? ABLATE_OK : refuse_block(item->name, "is missing", error);
+    }
+    if (saved->bytes != item->bytes) {
+        return refuse_block(item->name, "has another size", error);
+    }
+    if (item->is_tensor) {
+        self->trial.backend->upload(self->trial.device, item->start, saved->start, item->bytes);
+    } else if (item->unnamed) {
+        unnamed_state_apply(item->unnamed, (const unsigned char *)saved->start);
+    } else {
+        memcpy(item->start, saved->start, item->bytes);
+    }
+    return ABLATE_OK;
+}
+
+static ablate_status restore_blocks(training *self, checkpoint_reader *file, ablate_error *error) {
+    const blocks list = list_blocks(self);
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < list.count && status == ABLATE_OK; i++) {
+        status = restore_block(self, file, &list.items[i], error);
+    }
+    free(list.items);
+    for (size_t i = 0; i < file->block_count && status == ABLATE_OK; i++) {
+        if (!file->blocks[i].is_taken && !file->blocks[i].is_optional) {
+            status = refuse_block(file->blocks[i].name, "is left over", error);
         }
     }
-    for (size_t i = 0; i < self->checkpointer->host.count; i++) {
-        const host_region *region = &self->checkpointer->host.regions[i];
-        host_memory_apply(region, (const unsigned char *)next);
-        next += region->memory.bytes;
-    }
+    return status;
+}
+
+static void restore_progress(training *self, const checkpoint_reader *file) {
+    ablate_trial *trial = &self->trial;
     for (size_t i = 0; i < self->param_count; i++) {
         self->params[i]->frozen =
             json_is_true(json_array_get(json_object_get(file->header, "frozen"), i));
@@ -242,14 +328,15 @@ static void resume(training *self) {
     checkpoint_reader file;
     ablate_error cause;
     if (checkpoint_open(&file, path, &cause) != ABLATE_OK ||
-        check_fit(self, &file, &cause) != ABLATE_OK) {
+        check_fit(self, &file, &cause) != ABLATE_OK ||
+        restore_blocks(self, &file, &cause) != ABLATE_OK) {
         self->job->checkpoint->refused = true;
         self->status = ablate_fail(&self->error, ABLATE_BAD_INPUT,
                                    "%s: cannot resume from this checkpoint: %s\nit is left as it "
                                    "is; move it away to start the trial afresh",
                                    path, cause.message);
     } else {
-        restore(self, &file);
+        restore_progress(self, &file);
         terminal_say("Resumed at step %" PRId64 " of %" PRId64 " from %s.", self->trial.step,
                      self->trial.steps, path);
         if (!string_equal(member_or_empty(file.header, "device"), device_name(self))) {
@@ -266,7 +353,7 @@ void checkpoints_begin(training *self) {
         return;
     }
     self->checkpointer = memory_new(1, sizeof *self->checkpointer);
-    self->checkpointer->host = host_memory_watch(self);
+    self->checkpointer->unnamed = unnamed_state_watch(self);
     if (access(self->job->checkpoint->path, F_OK) == 0) {
         resume(self);
     }
@@ -274,7 +361,7 @@ void checkpoints_begin(training *self) {
 
 void checkpoints_end(training *self) {
     if (self->checkpointer) {
-        host_memory_free(&self->checkpointer->host);
+        unnamed_state_free(&self->checkpointer->unnamed);
     }
     free(self->checkpointer);
     self->checkpointer = NULL;

@@ -8,12 +8,28 @@
 static const char *const scores[] = {"accuracy",     "error",     "loss",
                                      "val_accuracy", "val_error", "val_loss"};
 
+/* A column may have been missing from a checkpoint. */
 static void add_value(json_t *curve, const char *name, double value) {
     if (!json_object_get(curve, name)) {
         (void)json_object_set_new(curve, name, json_array());
     }
-    (void)json_array_append_new(json_object_get(curve, name),
-                                isfinite(value) ? json_real(value) : json_null());
+    json_t *column = json_object_get(curve, name);
+    while (json_array_size(column) + 1 < json_array_size(json_object_get(curve, "step"))) {
+        (void)json_array_append_new(column, json_null());
+    }
+    (void)json_array_append_new(column, isfinite(value) ? json_real(value) : json_null());
+}
+
+static double mean_of(const ablate_trial *trial, ablate_tensor tensor) {
+    const int64_t count = ablate_tensor_count(tensor);
+    float *values = memory_new(1, (size_t)count * sizeof *values);
+    ablate_download(trial, values, tensor);
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++) {
+        sum += values[i];
+    }
+    free(values);
+    return sum / (double)count;
 }
 
 static bool has_score(const training *self, const char *name) {
@@ -35,6 +51,12 @@ static void add_point(training *self, size_t variant, double train_s, double tra
     for (size_t i = 0; i < COUNT_OF(scores); i++) {
         if (has_score(self, scores[i])) {
             add_value(curve, scores[i], trial_metric_value(&scored, scores[i]));
+        }
+    }
+    for (size_t i = 0; i < self->plot_count; i++) {
+        const named_tensor *plot = &self->plots[i];
+        if (plot->variant == ALL_VARIANTS || plot->variant == variant) {
+            add_value(curve, plot->name, mean_of(trial, plot->tensor));
         }
     }
 }

@@ -174,6 +174,23 @@ static void prepare(engine *self, training *run, recipe *recipes) {
     }
 }
 
+/* What the variant needs alone, whatever the engine has held before. */
+static double memory_mib(const training *run, size_t variant) {
+    const device_data *data = run->dataset;
+    const ablate_tensor examples[] = {data->train_images.pixels, data->train_images.labels,
+                                      data->test_images.pixels, data->vectors};
+    size_t bytes = run->pool->slab_used + run->pool->extra_bytes;
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        bytes += examples[i].data ? ablate_tensor_bytes(examples[i]) : 0;
+    }
+    for (size_t i = 0; i < run->trick_count; i++) {
+        const instance *trick = &run->tricks[i];
+        bytes -=
+            trick->variant == ALL_VARIANTS || trick->variant == variant ? 0 : trick->device_bytes;
+    }
+    return (double)bytes / 0x1p20;
+}
+
 /* Each variant is charged the whole training and its own evaluation, as if it had run alone. */
 static void train(engine *self, training *run) {
     run->started_at = clock_seconds();
@@ -195,9 +212,10 @@ static void train(engine *self, training *run) {
     }
     curves_end(run);
     charge(self, RUN_PHASE_EVALUATION);
-    const ablate_device_info *info = run->trial.backend->info(run->trial.device);
     training_record(run, ALL_VARIANTS, "steps", (double)run->trial.steps);
-    training_record(run, ALL_VARIANTS, "peak_memory_mib", (double)info->peak_bytes / 0x1p20);
+    for (size_t i = 0; i < run->job->config_count; i++) {
+        training_record(run, i, "peak_memory_mib", memory_mib(run, i));
+    }
 }
 
 static ablate_status run_job(engine *self, const engine_job *job, engine_result *results,

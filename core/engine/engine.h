@@ -54,9 +54,10 @@ typedef struct checkpointing {
      * only help to say what differs. */
     const char *identity;
     const json_t *sources;
-    double every_s;          /* of training */
-    double least_s;          /* a whole training that takes less is not saved when it stops */
-    bool (*must_stop)(void); /* asked after each step */
+    const char *accepted_identity; /* or this one, of an earlier build; may be NULL */
+    double every_s;                /* of training */
+    double least_s;                /* a whole training that takes less is not saved when it stops */
+    bool (*must_stop)(void);       /* asked after each step */
 
     double resumed_s; /* the training time that the checkpoint brought */
     bool refused;     /* it is damaged or another trial's; the status is ABLATE_BAD_INPUT */

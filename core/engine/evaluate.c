@@ -1,14 +1,13 @@
-/* An evaluation: the plugins put their weights in place, the model calibrates, the feed scores,
- * and everything is put back. */
+/* An evaluation: the plugins put their weights in place, statistics are measured, the feed
+ * scores, and everything is put back. */
 #include "engine/training.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
-#include "engine/shuffle.h"
 
 /* Plugins that train put each replica's own weights in place. Those that only predict, and the
  * model, see the mean. */
 static void enter(training *self) {
+    self->batches_to_renew = 0;
     replicas_set_aside(self);
     for (size_t i = 0; i < self->group_count; i++) {
         group_call(self, &self->groups[i], optimizer_hooks(&self->groups[i])->enter_eval);
@@ -31,6 +30,9 @@ static void enter(training *self) {
 }
 
 static void leave(training *self) {
+    if (self->batches_to_renew > 0) {
+        statistics_restore(self);
+    }
     for (size_t i = self->trick_count; i-- > 0;) {
         const instance *trick = &self->tricks[i];
         if (training_includes(self, trick)) {
@@ -43,35 +45,11 @@ static void leave(training *self) {
     replicas_restore(self);
 }
 
-static void calibrate(training *self) {
-    ablate_trial *trial = &self->trial;
-    if (!model_hooks(self)->calibrate || !self->feed->take) {
-        return;
-    }
-    shuffle order = {.purpose = "calibration", .count = (int32_t)trial->train_count};
-    int32_t *examples = memory_new((size_t)trial->batch_size, sizeof *examples);
-    ablate_view *views = memory_new((size_t)trial->batch_size, sizeof *views);
-    const int64_t batches = trial->train_count / trial->batch_size;
-    for (int64_t index = 0; index < batches && self->status == ABLATE_OK; index++) {
-        shuffle_batch(&order, examples, trial, index);
-        for (int32_t i = 0; i < trial->batch_size; i++) {
-            views[i].index = examples[i];
-        }
-        const ablate_batch batch =
-            self->feed->take(self->feed_state, self, &self->data.train, views, trial->batch_size);
-        TRAINING_CALL(self, &self->model, model_hooks(self)->calibrate, trial, &batch, index,
-                      batches);
-    }
-    free(views);
-    free(examples);
-    shuffle_free(&order);
-}
-
 double training_evaluate(training *self, size_t variant) {
     const double start = clock_seconds();
     self->variant = variant;
     enter(self);
-    calibrate(self);
+    statistics_measure(self);
     const double seconds = self->feed->evaluate(self->feed_state, self) - start;
     if (self->status == ABLATE_OK && self->trial.step == self->trial.steps) {
         training_save_weights(self);

@@ -13,7 +13,7 @@ struct training;
 enum { MOST_UPLOAD_BYTES = 1U << 20U };
 
 /* Every function gets `state_size` bytes of its own, zeroed at first. No checkpoint keeps them, so
- * a batch must follow from the seed and the step alone; what has to last goes in `host_state`. */
+ * a batch must follow from the seed and the step alone; what has to last is named with `keep`. */
 typedef struct feed {
     size_t state_size;
     /* Optional, in place of `device_data_cut`. */

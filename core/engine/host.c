@@ -23,50 +23,91 @@ static bool is_sound(ablate_tensor shape) {
     return count >= 1 && count < 0x1p56;
 }
 
+static bool in_setup(training *self, const char *asked_for) {
+    if (self->phase == PHASE_RUN) {
+        char *message = string_printf("only setup may ask for %s", asked_for);
+        training_fail(self, ABLATE_FAILED, message);
+        free(message);
+    }
+    return self->phase != PHASE_RUN;
+}
+
+/* "optimizer sgd of group head: velocity", for the caller to free. */
+static char *full_name(const training *self, const char *name) {
+    char *owner = instance_name(self->active);
+    char *full = string_printf("%s: %s", owner, name);
+    free(owner);
+    return full;
+}
+
 static ablate_tensor scratch(ablate_trial *trial, const char *name, ablate_tensor shape) {
     training *self = training_of(trial);
-    shape.data = NULL;
-    if (self->status != ABLATE_OK) {
-        return shape;
-    }
-    ablate_error cause;
-    ablate_status status = ABLATE_OK;
-    if (self->phase == PHASE_RUN) {
-        status = ablate_fail(&cause, ABLATE_FAILED, "only setup may ask for memory");
-    } else if (!is_sound(shape)) {
-        status = ablate_fail(&cause, ABLATE_BAD_INPUT, "its shape is empty or too large");
-    } else {
-        status = pool_take(self->pool, &shape.data, ablate_tensor_bytes(shape), &cause);
-    }
-    if (status != ABLATE_OK) {
-        char *message = string_printf("cannot allocate %s: %s", name, cause.message);
-        training_fail(self, status, message);
+    const bool is_late = self->phase == PHASE_RUN;
+    if (is_late || !is_sound(shape)) {
+        char *message = string_printf("cannot allocate %s: %s", name,
+                                      is_late ? "only setup may ask for memory"
+                                              : "its shape is empty or too large");
+        training_fail(self, is_late ? ABLATE_FAILED : ABLATE_BAD_INPUT, message);
         free(message);
-        shape.data = NULL;
     }
-    return shape;
+    const ablate_tensor tensor = training_allocate(self, name, shape);
+    if (tensor.data && self->active) {
+        ((instance *)self->active)->device_bytes += pool_round(ablate_tensor_bytes(tensor));
+    }
+    return tensor;
 }
 
 static ablate_tensor state(ablate_trial *trial, const char *name, ablate_tensor shape) {
     training *self = training_of(trial);
     const ablate_tensor tensor = scratch(trial, name, shape);
     if (tensor.data) {
-        char *owner = self->active ? instance_name(self->active) : string_copy("host");
         *ARRAY_PUSH(self->states, self->state_count) =
-            (device_state){string_printf("%s: %s", owner, name), tensor, self->variant};
-        free(owner);
+            (named_tensor){full_name(self, name), tensor, self->variant};
     }
     return tensor;
 }
 
+static ablate_tensor step_sum(ablate_trial *trial, const char *name, ablate_tensor shape) {
+    training *self = training_of(trial);
+    char *shared = string_printf("%s: %s", self->active->instance.plugin->entry.name, name);
+    size_t i = 0;
+    while (i < self->step_sum_count && !string_equal(self->step_sums[i].name, shared)) {
+        i++;
+    }
+    if (i == self->step_sum_count) {
+        const named_tensor added = {string_copy(shared), scratch(trial, name, shape), ALL_VARIANTS};
+        *ARRAY_PUSH(self->step_sums, self->step_sum_count) = added;
+    } else if (ablate_tensor_bytes(self->step_sums[i].tensor) != ablate_tensor_bytes(shape)) {
+        fail(trial, "a step_sum must have one size in all groups");
+    }
+    free(shared);
+    return self->step_sums[i].tensor;
+}
+
+static void plot(ablate_trial *trial, const char *name, ablate_tensor values) {
+    training *self = training_of(trial);
+    const instance *owner = self->active;
+    if (in_setup(self, "a curve") && values.data) {
+        char *column = string_printf(
+            "%s.%s", owner->group ? owner->group : owner->instance.plugin->entry.name, name);
+        *ARRAY_PUSH(self->plots, self->plot_count) = (named_tensor){column, values, self->variant};
+    }
+}
+
 static void *host_state(ablate_trial *trial, size_t bytes) {
     training *self = training_of(trial);
-    if (self->phase == PHASE_RUN) {
-        fail(trial, "only setup may ask for memory");
-    }
+    (void)in_setup(self, "memory");
     void *memory = memory_new(1, bytes);
     *ARRAY_PUSH(self->host_states, self->host_state_count) = (span){memory, bytes, self->active};
     return memory;
+}
+
+static void keep(ablate_trial *trial, const char *name, void *numbers, size_t bytes) {
+    training *self = training_of(trial);
+    if (in_setup(self, "numbers to be kept")) {
+        *ARRAY_PUSH(self->kept, self->kept_count) =
+            (span){numbers, bytes, self->active, full_name(self, name)};
+    }
 }
 
 static void transient(ablate_trial *trial, const void *fields, size_t bytes) {
@@ -103,6 +144,21 @@ static void metric(ablate_trial *trial, const char *name, double value) {
                     value);
 }
 
+static void backpropagate(ablate_trial *trial) {
+    training *self = training_of(trial);
+    if (self->batch) {
+        training_repeat_pass(self);
+    } else {
+        fail(trial, "only a trick's before_update may ask for another pass");
+    }
+}
+
+static void renew_statistics(ablate_trial *trial, int64_t batches) {
+    training *self = training_of(trial);
+    const int64_t wanted = batches > 0 ? batches : INT64_MAX;
+    self->batches_to_renew = wanted > self->batches_to_renew ? wanted : self->batches_to_renew;
+}
+
 static const void *extension(ablate_trial *trial, const char *name, uint32_t revision) {
     (void)trial;
     (void)name;
@@ -119,6 +175,11 @@ const ablate_host *training_host(void) {
                                      .extension = extension,
                                      .host_state = host_state,
                                      .transient = transient,
-                                     .freeze = freeze};
+                                     .freeze = freeze,
+                                     .keep = keep,
+                                     .plot = plot,
+                                     .step_sum = step_sum,
+                                     .backpropagate = backpropagate,
+                                     .renew_statistics = renew_statistics};
     return &host;
 }

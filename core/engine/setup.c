@@ -198,6 +198,13 @@ void training_setup(training *self, const device_data *data, const recipe *recip
     }
 }
 
+static void free_named(named_tensor *tensors, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        free(tensors[i].name);
+    }
+    free(tensors);
+}
+
 void training_free(training *self) {
     for (size_t i = 0; i < self->trick_count; i++) {
         plugin_instance_destroy(&self->tricks[i].instance);
@@ -216,11 +223,14 @@ void training_free(training *self) {
     }
     free(self->host_states);
     free(self->transients);
+    for (size_t i = 0; i < self->kept_count; i++) {
+        free(self->kept[i].name);
+    }
+    free(self->kept);
     params_free(self);
     free(self->tricks);
     free(self->groups);
-    for (size_t i = 0; i < self->state_count; i++) {
-        free(self->states[i].name);
-    }
-    free(self->states);
+    free_named(self->states, self->state_count);
+    free_named(self->plots, self->plot_count);
+    free_named(self->step_sums, self->step_sum_count);
 }

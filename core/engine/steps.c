@@ -11,6 +11,9 @@ static void reset(training *self) {
     for (size_t i = 0; i < self->state_count; i++) {
         zero(trial, self->states[i].tensor);
     }
+    for (size_t i = 0; i < self->plot_count; i++) {
+        zero(trial, self->plots[i].tensor);
+    }
     TRAINING_CALL(self, &self->model, model_hooks(self)->init, trial);
     replicas_equalize(self);
     for (size_t i = 0; i < self->trick_count; i++) {
@@ -46,12 +49,43 @@ static ablate_batch next_batch(training *self) {
 }
 
 static void update_groups(training *self) {
+    for (size_t i = 0; i < self->step_sum_count; i++) {
+        ABLATE_COMBINE(&self->trial, self->step_sums[i].tensor, {0});
+    }
     for (size_t i = 0; i < self->group_count; i++) {
         group *trained = &self->groups[i];
-        if (self->trial.step < trained->freeze_step) {
+        if (!group_is_frozen(trained)) {
             trained->shown.lr = trained->shown.peak_lr * rate_at(&trained->rate, self->trial.step);
-            group_call(self, trained, optimizer_hooks(trained)->update);
+            group_call(self, trained, optimizer_hooks(trained)->before_update);
         }
+    }
+    for (size_t i = 0; i < self->group_count; i++) {
+        const group *trained = &self->groups[i];
+        if (!group_is_frozen(trained)) {
+            frozen_set_aside(self, trained);
+            group_call(self, trained, optimizer_hooks(trained)->update);
+            frozen_restore(self, trained);
+        }
+    }
+}
+
+static void backpropagate(training *self, const ablate_batch *batch) {
+    ablate_trial *trial = &self->trial;
+    TRAINING_CALL(self, &self->model, model_hooks(self)->refresh, trial);
+    TRAINING_CALL(self, &self->model, model_hooks(self)->backpropagate, trial, trial->losses,
+                  batch);
+    frozen_zero_grads(self);
+}
+
+/* The losses go to their usual place, since a model may have recorded its pass. */
+void training_repeat_pass(training *self) {
+    ablate_trial *trial = &self->trial;
+    statistics_set_aside(self);
+    if (training_reserve(self, &self->spare.losses, "losses", trial->losses)) {
+        ABLATE_COMBINE(trial, self->spare.losses, {1, trial->losses});
+        backpropagate(self, self->batch);
+        ABLATE_COMBINE(trial, trial->losses, {1, self->spare.losses});
+        statistics_restore(self);
     }
 }
 
@@ -59,12 +93,12 @@ static void take_step(training *self) {
     ablate_trial *trial = &self->trial;
     freeze_due_groups(self);
     const ablate_batch batch = next_batch(self);
-    TRAINING_CALL(self, &self->model, model_hooks(self)->refresh, trial);
-    TRAINING_CALL(self, &self->model, model_hooks(self)->backpropagate, trial, trial->losses,
-                  &batch);
+    backpropagate(self, &batch);
     trial->ops->sum(trial->device, ablate_tensor_slice(self->losses.sums, trial->step, 1),
                     trial->losses);
+    self->batch = &batch;
     training_hooks(self, TRICK_HOOK(before_update));
+    self->batch = NULL;
     update_groups(self);
     training_hooks(self, TRICK_HOOK(after_update));
 }

@@ -96,6 +96,7 @@ static void setup(void *state, training *run) {
     self->tokens = trial->host->scratch(trial, "tokens", tokens);
     self->scores = trial->host->scratch(trial, "scores", ABLATE_SHAPE(trial->test_count));
     self->pace = trial->host->host_state(trial, sizeof *self->pace);
+    trial->host->keep(trial, "pace", self->pace, sizeof *self->pace);
     if (run->status == ABLATE_OK) {
         self->unpinned = memory_new(1, ablate_tensor_bytes(tokens));
         self->rows = (uint16_t **)memory_new((size_t)trial->batch_size, sizeof *self->rows);

@@ -1,11 +1,14 @@
-/* What all files of the engine do with a training: wait, read its clock, fail, record, and call
- * its tricks. */
+/* What all files of the engine do with a training: wait, read its clock, fail, record, allocate,
+ * and call its tricks. */
 #include "engine/training.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
 
 char *instance_name(const instance *self) {
+    if (!self) {
+        return string_copy("host");
+    }
     const ablate_plugin *entry = &self->instance.plugin->entry;
     return string_printf("%s %s%s%s", plugin_kind_name(entry->kind), entry->name,
                          self->group ? " of group " : "", self->group ? self->group : "");
@@ -23,6 +26,29 @@ void training_fail(training *self, ablate_status status, const char *message) {
     char *name = instance_name(culprit);
     self->status = ablate_fail(&self->error, status, "%s: %s", name, message);
     free(name);
+}
+
+ablate_tensor training_allocate(training *self, const char *name, ablate_tensor shape) {
+    shape.data = NULL;
+    ablate_error cause;
+    const ablate_status status =
+        self->status == ABLATE_OK
+            ? pool_take(self->pool, &shape.data, ablate_tensor_bytes(shape), &cause)
+            : ABLATE_OK;
+    if (status != ABLATE_OK) {
+        char *message = string_printf("cannot allocate %s: %s", name, cause.message);
+        training_fail(self, status, message);
+        free(message);
+        shape.data = NULL;
+    }
+    return shape;
+}
+
+bool training_reserve(training *self, ablate_tensor *spare, const char *name, ablate_tensor shape) {
+    if (!spare->data) {
+        *spare = training_allocate(self, name, shape);
+    }
+    return self->status == ABLATE_OK;
 }
 
 void training_wait(training *run) {

@@ -16,6 +16,7 @@ typedef struct instance {
     plugin_instance instance;
     size_t variant; /* the one that a prediction-only trick belongs to; else ALL_VARIANTS */
     const char *group;
+    size_t device_bytes; /* that it has asked for */
 } instance;
 
 typedef struct group {
@@ -32,19 +33,20 @@ typedef enum training_phase {
     PHASE_RUN,
 } training_phase;
 
-/* What `state` has given out. The owner's name is part of `name`. */
-typedef struct device_state {
-    char *name;
-    ablate_tensor tensor;
-    size_t variant;
-} device_state;
-
 /* Some of the host's memory. */
 typedef struct span {
     void *start;
     size_t bytes;
     const instance *owner; /* NULL: the engine */
+    char *name;            /* with its owner's; only what `keep` has named has one */
 } span;
+
+/* A tensor from `state`, `plot` or `step_sum`. The name has its owner's in it. */
+typedef struct named_tensor {
+    char *name;
+    ablate_tensor tensor;
+    size_t variant;
+} named_tensor;
 
 typedef struct loss_log {
     ablate_tensor sums; /* [steps], of each step's losses */
@@ -93,10 +95,19 @@ typedef struct training {
         ablate_tensor matrix;
         ablate_tensor apart; /* the weights as trained, during an evaluation */
     } replicas;
-    device_state *states; /* zeroed before the seed */
+    named_tensor *states; /* zeroed before the seed */
     size_t state_count;
-    span *host_states, *transients;
-    size_t host_state_count, transient_count;
+    named_tensor *plots, *step_sums;
+    size_t plot_count, step_sum_count;
+    span *host_states, *transients, *kept;
+    size_t host_state_count, transient_count, kept_count;
+
+    const ablate_batch *batch; /* this step's, during the tricks' `before_update` */
+    int64_t batches_to_renew;  /* in this evaluation */
+    /* Copies, which get their memory when they are first needed. */
+    struct {
+        ablate_tensor frozen, statistics, losses, targets;
+    } spare;
 
     loss_log losses;
     ablate_tensor logits; /* [test_count][classes] */
@@ -145,7 +156,11 @@ void training_wait(training *run);
 /* The training clock, which stands still for curves and checkpoints, and which a resumed
  * trial carries on. It does not wait for the device. */
 double training_seconds(const training *run);
-/* "optimizer sgd of group head", for the caller to free. */
+/* Device memory for as long as the training. After a failure the tensor has no data. */
+ablate_tensor training_allocate(training *self, const char *name, ablate_tensor shape);
+/* Allocates `*spare` at the first call. Returns false if the training has failed. */
+bool training_reserve(training *self, ablate_tensor *spare, const char *name, ablate_tensor shape);
+/* "optimizer sgd of group head", or "host" for NULL; for the caller to free. */
 char *instance_name(const instance *self);
 /* Keeps the first failure, under the name of the active plugin. ABLATE_OK changes nothing. */
 void training_fail(training *self, ablate_status status, const char *message);
@@ -189,6 +204,21 @@ const ablate_param *params_declare(training *self, const char *name, ablate_role
 void params_place(training *self);
 void params_free(training *self);
 
+/* frozen.c: a frozen parameter has no gradient, and no optimizer moves it. */
+bool group_is_frozen(const group *self);
+/* After a backward pass, as a model need not skip them. */
+void frozen_zero_grads(training *self);
+/* Around the group's update. */
+void frozen_set_aside(training *self, const group *updated);
+void frozen_restore(const training *self, const group *updated);
+
+/* statistics.c. Before an evaluation: runs the model's `calibrate`, or else does what
+ * `renew_statistics` has asked for. */
+void statistics_measure(training *self);
+/* Around passes that must leave no trace in the parameters that no optimizer trains. */
+void statistics_set_aside(training *self);
+void statistics_restore(const training *self);
+
 /* replicas.c */
 void replicas_setup(training *self);
 /* Gives every replica the first one's weights, or the mean. */
@@ -205,6 +235,8 @@ void training_free(training *self);
 
 /* steps.c. Takes a training from its first weights to its last. */
 void training_run(training *self);
+/* The host's `backpropagate`. */
+void training_repeat_pass(training *self);
 
 /* losses.c. Call the first after each step; the others wait for the device. */
 void losses_observe(training *self);

@@ -1,26 +1,40 @@
-#include "engine/host_memory.h"
+#include "engine/unnamed_state.h"
 
 #include "base/memory.h"
+#include "store/checkpoint_file.h"
 
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void watch(host_memory *self, span memory, bool is_plugin_state) {
-    if (memory.owner && memory.owner->variant != ALL_VARIANTS) {
+static void watch(unnamed_state *self, span memory, const char *owner, size_t number) {
+    unsigned char *copy = memcpy(memory_new(1, memory.bytes), memory.start, memory.bytes);
+    memory.name = checkpoint_unnamed_block(owner, number);
+    *ARRAY_PUSH(self->regions, self->count) = (unnamed_region){memory, number, copy};
+}
+
+static void watch_plugin(unnamed_state *self, const instance *owner) {
+    const training *run = self->run;
+    bool is_named = false;
+    for (size_t i = 0; i < run->kept_count; i++) {
+        is_named = is_named || run->kept[i].owner == owner;
+    }
+    if (is_named || owner->variant != ALL_VARIANTS) {
         return;
     }
-    unsigned char *copy = memcpy(memory_new(1, memory.bytes), memory.start, memory.bytes);
-    *ARRAY_PUSH(self->regions, self->count) = (host_region){memory, is_plugin_state, copy};
-}
-
-static void watch_plugin(host_memory *self, const instance *owner) {
+    char *name = instance_name(owner);
     const plugin_instance *loaded = &owner->instance;
-    watch(self, (span){loaded->state, loaded->plugin->entry.state_size, owner}, true);
+    watch(self, (span){loaded->state, loaded->plugin->entry.state_size, owner}, name, 0);
+    for (size_t i = 0, number = 1; i < run->host_state_count; i++) {
+        if (run->host_states[i].owner == owner) {
+            watch(self, run->host_states[i], name, number++);
+        }
+    }
+    free(name);
 }
 
-host_memory host_memory_watch(const training *run) {
-    host_memory self = {.run = run};
+unnamed_state unnamed_state_watch(const training *run) {
+    unnamed_state self = {.run = run};
     watch_plugin(&self, &run->model);
     for (size_t i = 0; i < run->group_count; i++) {
         if (run->groups[i].shown.param_count > 0) {
@@ -30,21 +44,19 @@ host_memory host_memory_watch(const training *run) {
     for (size_t i = 0; i < run->trick_count; i++) {
         watch_plugin(&self, &run->tricks[i]);
     }
-    for (size_t i = 0; i < run->host_state_count; i++) {
-        watch(&self, run->host_states[i], false);
-    }
     return self;
 }
 
-void host_memory_free(host_memory *self) {
+void unnamed_state_free(unnamed_state *self) {
     for (size_t i = 0; i < self->count; i++) {
         free(self->regions[i].at_first);
+        free(self->regions[i].memory.name);
     }
     free(self->regions);
-    *self = (host_memory){0};
+    *self = (unnamed_state){0};
 }
 
-unsigned char *host_memory_change(const host_memory *self, const host_region *region) {
+unsigned char *unnamed_state_change(const unnamed_state *self, const unnamed_region *region) {
     const unsigned char *now = region->memory.start;
     const size_t bytes = region->memory.bytes;
     unsigned char *change = memory_new(1, bytes);
@@ -59,10 +71,16 @@ unsigned char *host_memory_change(const host_memory *self, const host_region *re
                    left_out->bytes < bytes - offset ? left_out->bytes : bytes - offset);
         }
     }
-    return change;
+    for (size_t i = 0; i < bytes; i++) {
+        if (change[i]) {
+            return change;
+        }
+    }
+    free(change);
+    return NULL;
 }
 
-void host_memory_apply(const host_region *region, const unsigned char *change) {
+void unnamed_state_apply(const unnamed_region *region, const unsigned char *change) {
     unsigned char *now = region->memory.start;
     for (size_t i = 0; i < region->memory.bytes; i++) {
         now[i] ^= change[i];
@@ -79,12 +97,13 @@ static bool is_address(const unsigned char *word) {
            msync(pointer - ((uintptr_t)pointer % page), page, MS_ASYNC) == 0;
 }
 
-static bool changes_an_address(const host_memory *self, const host_region *region) {
+static bool changes_an_address(const unnamed_state *self, const unnamed_region *region) {
     static const unsigned char same[sizeof(void *)] = {0};
     const unsigned char *now = region->memory.start;
-    unsigned char *change = host_memory_change(self, region);
+    unsigned char *change = unnamed_state_change(self, region);
     bool found = false;
-    for (size_t i = 0; i + sizeof same <= region->memory.bytes && !found; i += sizeof same) {
+    for (size_t i = 0; change && i + sizeof same <= region->memory.bytes && !found;
+         i += sizeof same) {
         found = memcmp(change + i, same, sizeof same) != 0 &&
                 (is_address(now + i) || is_address(region->at_first + i));
     }
@@ -92,7 +111,7 @@ static bool changes_an_address(const host_memory *self, const host_region *regio
     return found;
 }
 
-static const char *find_fault(const host_memory *self, const host_region *region) {
+static const char *find_fault(const unnamed_state *self, const unnamed_region *region) {
     const instance *owner = region->memory.owner;
     bool accounted_for = !owner->instance.plugin->entry.destroy;
     for (size_t i = 0; i < self->run->transient_count; i++) {
@@ -104,14 +123,13 @@ static const char *find_fault(const host_memory *self, const host_region *region
     return changes_an_address(self, region) ? "changes an address in its state" : NULL;
 }
 
-ablate_status host_memory_check(const host_memory *self, ablate_error *error) {
+ablate_status unnamed_state_check(const unnamed_state *self, ablate_error *error) {
     for (size_t i = 0; i < self->count; i++) {
-        const host_region *region = &self->regions[i];
-        const char *fault = region->is_plugin_state ? find_fault(self, region) : NULL;
+        const unnamed_region *region = &self->regions[i];
+        const char *fault = region->number == 0 ? find_fault(self, region) : NULL;
         if (fault) {
             char *name = instance_name(region->memory.owner);
-            (void)ablate_fail(error, ABLATE_BAD_INPUT,
-                              "%s %s; see host_state and transient in <ablate/trial.h>", name,
+            (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s %s; see keep in <ablate/trial.h>", name,
                               fault);
             free(name);
             return ABLATE_BAD_INPUT;

@@ -1,34 +1,34 @@
-/* What a training holds in the host's memory: the plugins' states and what `host_state` gave them.
+/* The host memory of plugins that name none of it with `keep`, as those of ABI 1.0 and 1.1 cannot:
+ * their states, and what `host_state` gave them.
  *
- * It has addresses in it, which differ from process to process. So a checkpoint keeps only how it
- * has changed since the weights were drawn, as an exclusive or, and a resumed trial applies that
- * to its own. */
-#ifndef ABLATE_ENGINE_HOST_MEMORY_H
-#define ABLATE_ENGINE_HOST_MEMORY_H
+ * It has addresses in it, which differ from process to process. So a checkpoint holds only how it
+ * has changed since the weights were drawn, and nothing where it has not. */
+#ifndef ABLATE_ENGINE_UNNAMED_STATE_H
+#define ABLATE_ENGINE_UNNAMED_STATE_H
 
 #include "engine/training.h"
 
-typedef struct host_region {
+typedef struct unnamed_region {
     span memory;
-    bool is_plugin_state;
+    size_t number; /* 0: the plugin's state; from 1: each of its `host_state` */
     unsigned char *at_first;
-} host_region;
+} unnamed_region;
 
-typedef struct host_memory {
+typedef struct unnamed_state {
     const training *run;
-    host_region *regions;
+    unnamed_region *regions;
     size_t count;
-} host_memory;
+} unnamed_state;
 
 /* Takes note of how it all stands now. Tricks that only predict are left out. */
-host_memory host_memory_watch(const training *run);
-void host_memory_free(host_memory *self);
+unnamed_state unnamed_state_watch(const training *run);
+void unnamed_state_free(unnamed_state *self);
 
 /* Fails, and names the plugin, if one holds something that a checkpoint would miss. */
-ablate_status host_memory_check(const host_memory *self, ablate_error *error);
+ablate_status unnamed_state_check(const unnamed_state *self, ablate_error *error);
 
-/* As many bytes as the region has, for the caller to free. */
-unsigned char *host_memory_change(const host_memory *self, const host_region *region);
-void host_memory_apply(const host_region *region, const unsigned char *change);
+/* The exclusive or with how it stood, for the caller to free; NULL if nothing has changed. */
+unsigned char *unnamed_state_change(const unnamed_state *self, const unnamed_region *region);
+void unnamed_state_apply(const unnamed_region *region, const unsigned char *change);
 
 #endif

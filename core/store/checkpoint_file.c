@@ -1,6 +1,8 @@
 #include "store/checkpoint_file.h"
 
 #include "base/file.h"
+#include "base/members.h"
+#include "base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -76,6 +78,23 @@ static ablate_status map(checkpoint_reader *self, const char *path, ablate_error
     return status;
 }
 
+/* Returns false unless they fill these bytes. */
+static bool find_blocks(checkpoint_reader *self, const char *start, size_t left) {
+    const json_t *listed = json_object_get(self->header, "blocks");
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        const json_t *entry = json_array_get(listed, i);
+        const size_t bytes = (size_t)json_integer_value(json_object_get(entry, "bytes"));
+        if (bytes > left) {
+            return false;
+        }
+        *ARRAY_PUSH(self->blocks, self->block_count) =
+            (checkpoint_block){string_copy(member_or_empty(entry, "name")), start, bytes};
+        start += bytes;
+        left -= bytes;
+    }
+    return left == 0;
+}
+
 ablate_status checkpoint_open(checkpoint_reader *self, const char *path, ablate_error *error) {
     *self = (checkpoint_reader){0};
     if (map(self, path, error) != ABLATE_OK) {
@@ -86,7 +105,7 @@ ablate_status checkpoint_open(checkpoint_reader *self, const char *path, ablate_
         memcmp(start->magic, usual.magic, sizeof usual.magic) != 0) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "it is damaged, or not a checkpoint");
     }
-    if (start->version > CHECKPOINT_FORMAT_VERSION) {
+    if (start->version < 1 || start->version > CHECKPOINT_FORMAT_VERSION) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "it has format version %u, and this program reads up to %d",
                            start->version, CHECKPOINT_FORMAT_VERSION);
@@ -97,18 +116,38 @@ ablate_status checkpoint_open(checkpoint_reader *self, const char *path, ablate_
     if (self->file_bytes >= framing &&
         memcmp(hash_bytes(bytes, summed).hex, bytes + summed, CHECKSUM_BYTES) == 0) {
         self->header = json_loadb(bytes + sizeof *start, start->header_bytes, 0, NULL);
-        self->blocks = bytes + sizeof *start + start->header_bytes;
-        self->block_bytes = self->file_bytes - framing;
     }
-    return self->header ? ABLATE_OK
-                        : ablate_fail(error, ABLATE_BAD_INPUT,
-                                      "it is damaged: its checksum does not match its content");
+    if (!self->header || !find_blocks(self, bytes + sizeof *start + start->header_bytes,
+                                      self->file_bytes - framing)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "it is damaged: its checksum or its size does not match its content");
+    }
+    self->version = start->version;
+    if (self->version == 1) {
+        checkpoint_migrate_format1(self);
+    }
+    return ABLATE_OK;
+}
+
+const checkpoint_block *checkpoint_take(checkpoint_reader *self, const char *name) {
+    for (size_t i = 0; i < self->block_count; i++) {
+        checkpoint_block *block = &self->blocks[i];
+        if (!block->is_taken && string_equal(block->name, name)) {
+            block->is_taken = true;
+            return block;
+        }
+    }
+    return NULL;
 }
 
 void checkpoint_close(checkpoint_reader *self) {
     if (self->mapping) {
         (void)munmap(self->mapping, self->file_bytes);
     }
+    for (size_t i = 0; i < self->block_count; i++) {
+        free(self->blocks[i].name);
+    }
+    free(self->blocks);
     json_decref(self->header);
     *self = (checkpoint_reader){0};
 }

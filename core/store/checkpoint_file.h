@@ -4,10 +4,11 @@
 
 #include "base/draft.h"
 #include "base/hash.h"
+#include "base/text.h"
 
 #include <jansson.h>
 
-enum { CHECKPOINT_FORMAT_VERSION = 1 };
+enum { CHECKPOINT_FORMAT_VERSION = 2 };
 
 typedef struct checkpoint_writer {
     file_draft file;
@@ -22,10 +23,19 @@ ablate_status checkpoint_commit(checkpoint_writer *self, ablate_error *error);
 /* In place of the commit. */
 void checkpoint_abandon(checkpoint_writer *self);
 
+typedef struct checkpoint_block {
+    char *name;
+    const char *start;
+    size_t bytes;
+    bool is_taken;
+    bool is_optional; /* a trial need not have a place for it */
+} checkpoint_block;
+
 typedef struct checkpoint_reader {
+    uint32_t version;
     json_t *header;
-    const char *blocks;
-    size_t block_bytes;
+    checkpoint_block *blocks; /* with the names of the latest format */
+    size_t block_count;
     void *mapping;
     size_t file_bytes;
 } checkpoint_reader;
@@ -34,6 +44,17 @@ typedef struct checkpoint_reader {
  * reader must be closed whatever the outcome. */
 ablate_status checkpoint_open(checkpoint_reader *self, const char *path, ablate_error *error);
 void checkpoint_close(checkpoint_reader *self);
+/* The first block of that name that has not been taken yet, or NULL. */
+const checkpoint_block *checkpoint_take(checkpoint_reader *self, const char *name);
+
+/* The name of a block with a change to memory that its owner has not named; for the caller to
+ * free. */
+static inline char *checkpoint_unnamed_block(const char *owner, size_t number) {
+    return string_printf("%s (unnamed %zu)", owner, number);
+}
+
+/* checkpoint_format1.c: gives the blocks of such a file the names that they have now. */
+void checkpoint_migrate_format1(checkpoint_reader *self);
 
 /* Whether one is being written, or was when its writer died. */
 bool checkpoint_has_draft(const char *path);

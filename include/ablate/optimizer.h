@@ -27,6 +27,8 @@ typedef struct ablate_optimizer {
      * tricks' hooks of the same names. */
     void (*enter_eval)(void *state, ablate_trial *trial, const ablate_group *group);
     void (*leave_eval)(void *state, ablate_trial *trial, const ablate_group *group);
+    /* Optional. In each step, for all groups before any group's `update`; see `step_sum`. */
+    void (*before_update)(void *state, ablate_trial *trial, const ablate_group *group);
 } ablate_optimizer;
 
 #define ABLATE_OPTIMIZER(table) ABLATE_PLUGIN_OF(ABLATE_KIND_OPTIMIZER, table)

@@ -30,7 +30,7 @@ typedef struct ablate_param {
     ablate_tensor value;
     ablate_tensor grad; /* no data without a group */
     int64_t offset;     /* of `value` in `trial->weights` */
-    bool frozen;        /* its group has stopped training, so the model may skip its gradient */
+    bool frozen;        /* it has stopped training, so the model may skip its gradient */
 } ablate_param;
 
 /* The examples of one step or one forward pass. With several replicas, a step's examples are cut
@@ -72,8 +72,27 @@ typedef struct ablate_host {
      * allocates itself. This marks fields that a resumed trial does without, such as a captured
      * graph. A plugin with a `destroy` hook is only checkpointed if it has marked some. */
     void (*transient)(ablate_trial *trial, const void *fields, size_t bytes);
-    /* Sets `frozen` for the rest of the trial, and zeroes the gradient. A second call is free. */
+    /* Sets `frozen` for the rest of the trial: the gradient is zero, and no optimizer moves it. A
+     * second call is free. */
     void (*freeze)(ablate_trial *trial, const ablate_param *param);
+
+    /* From ABI 1.2 on. */
+
+    /* Setup only. Names numbers on the host that change during the steps, for checkpoints to keep.
+     * Once a plugin has named some, they keep nothing else of its state or its `host_state`. */
+    void (*keep)(ablate_trial *trial, const char *name, void *numbers, size_t bytes);
+    /* Setup only. Each point of a learning curve gets the mean of what the tensor then holds, as
+     * TRICK.NAME or GROUP.NAME. */
+    void (*plot)(ablate_trial *trial, const char *name, ablate_tensor values);
+    /* An optimizer's setup only. A tensor that its instances on all groups share, and that is zero
+     * in each step until their `before_update` hooks add to it. */
+    ablate_tensor (*step_sum)(ablate_trial *trial, const char *name, ablate_tensor shape);
+    /* A trick's `before_update` only. Overwrites the gradients with those of this step's batch at
+     * the weights as they are now. The losses and the model's statistics stay as they are. */
+    void (*backpropagate)(ablate_trial *trial);
+    /* `enter_eval` only. For this evaluation, the model's running statistics become their mean over
+     * so many unaugmented training batches (0: all), at the weights that are evaluated. */
+    void (*renew_statistics)(ablate_trial *trial, int64_t batches);
 } ablate_host;
 
 /* Read-only for plugins. */

@@ -7,8 +7,6 @@
 
 #include <ablate/optimizer.h>
 
-#include <stdlib.h>
-
 /* The first member of the optimizer's state. The arrays have an entry for each layer. */
 typedef struct matrix_step {
     double momentum, weight_decay;
@@ -49,14 +47,11 @@ static inline ablate_status matrix_step_setup(void *state, ablate_trial *trial,
     matrix_step *self = state;
     const size_t count = (size_t)group->param_count;
     self->velocity = trial->host->state(trial, "velocity", group->weights);
-    trial->host->transient(trial, &self->weights, sizeof *self - offsetof(matrix_step, weights));
-    self->weights = calloc(count, sizeof *self->weights);
-    self->directions = calloc(count, sizeof *self->directions);
-    self->weight_norms = calloc(count, sizeof *self->weight_norms);
-    self->orthogonal_norms = calloc(count, sizeof *self->orthogonal_norms);
-    if (!self->weights || !self->directions || !self->weight_norms || !self->orthogonal_norms) {
-        return ablate_fail(error, ABLATE_FAILED, "out of memory");
-    }
+    trial->host->keep(trial, "rescaled_in", &self->rescaled_in, sizeof self->rescaled_in);
+    self->weights = trial->host->host_state(trial, count * sizeof *self->weights);
+    self->directions = trial->host->host_state(trial, count * sizeof *self->directions);
+    self->weight_norms = trial->host->host_state(trial, count * sizeof *self->weight_norms);
+    self->orthogonal_norms = trial->host->host_state(trial, count * sizeof *self->orthogonal_norms);
     for (size_t i = 0; i < count; i++) {
         const ablate_param *param = group->params[i];
         if (param->value.rank < 3) {
@@ -72,20 +67,6 @@ static inline ablate_status matrix_step_setup(void *state, ablate_trial *trial,
         self->orthogonal_norms[i] = sqrtf(fminf(rows, (float)self->weights[i].shape[2]));
     }
     return ABLATE_OK;
-}
-
-static inline void matrix_step_destroy(void *state) {
-    const matrix_step *self = state;
-    free(self->weights);
-    free(self->directions);
-    free(self->weight_norms);
-    free(self->orthogonal_norms);
-}
-
-static inline void matrix_step_reset(void *state, ablate_trial *trial, const ablate_group *group) {
-    (void)trial;
-    (void)group;
-    ((matrix_step *)state)->rescaled_in = 0;
 }
 
 /* Leaves G in `directions`, in place of the gradients. */

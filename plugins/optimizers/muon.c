@@ -37,8 +37,7 @@ static void update(void *state, ablate_trial *trial, const ablate_group *group) 
     matrix_step_finish(&self->step, trial, group);
 }
 
-static const ablate_optimizer hooks = {
-    .setup = matrix_step_setup, .reset = matrix_step_reset, .update = update};
+static const ablate_optimizer hooks = {.setup = matrix_step_setup, .update = update};
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_OPTIMIZER(hooks),
@@ -47,5 +46,4 @@ ABLATE_EXPORT const ablate_plugin ablate_entry = {
     .options = options,
     .state_size = sizeof(muon),
     .check = check,
-    .destroy = matrix_step_destroy,
 };

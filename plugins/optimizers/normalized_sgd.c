@@ -12,8 +12,7 @@ static void update(void *state, ablate_trial *trial, const ablate_group *group) 
     matrix_step_finish(self, trial, group);
 }
 
-static const ablate_optimizer hooks = {
-    .setup = matrix_step_setup, .reset = matrix_step_reset, .update = update};
+static const ablate_optimizer hooks = {.setup = matrix_step_setup, .update = update};
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_OPTIMIZER(hooks),
@@ -21,5 +20,4 @@ ABLATE_EXPORT const ablate_plugin ablate_entry = {
     .summary = "Muon without the orthogonalisation: momentum, normalised layer by layer",
     .options = options,
     .state_size = sizeof(matrix_step),
-    .destroy = matrix_step_destroy,
 };

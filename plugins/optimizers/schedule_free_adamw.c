@@ -4,9 +4,11 @@
  * is what gets evaluated. The model's weights, where the gradients are taken, are
  * y = (1 - beta1) z + beta1 x; so x needs no memory of its own.
  *
- * It wants a constant schedule, perhaps with a warm-up. A batch norm's statistics are those
- * measured at y. */
+ * It wants a constant schedule, perhaps with a warm-up. A batch norm's running statistics are those
+ * of y, so they are measured anew at x. */
 #include <ablate/optimizer.h>
+
+enum { RENEWING_BATCHES = 50 }; /* as its authors advise */
 
 typedef struct schedule_free {
     double beta1, beta2, epsilon, weight_decay;
@@ -34,12 +36,13 @@ static ablate_status setup(void *state, ablate_trial *trial, const ablate_group 
     self->z = trial->host->state(trial, "z", group->weights);
     self->square = trial->host->state(trial, "square", group->weights);
     self->spare = trial->host->scratch(trial, "spare", group->weights);
+    trial->host->keep(trial, "highest_lr", &self->highest_lr, sizeof self->highest_lr);
+    trial->host->keep(trial, "weight_sum", &self->weight_sum, sizeof self->weight_sum);
     return ABLATE_OK;
 }
 
 static void reset(void *state, ablate_trial *trial, const ablate_group *group) {
-    schedule_free *self = state;
-    self->highest_lr = self->weight_sum = 0;
+    const schedule_free *self = state;
     ABLATE_COMBINE(trial, self->z, {1, group->weights});
 }
 
@@ -62,6 +65,11 @@ static void update(void *state, ablate_trial *trial, const ablate_group *group) 
     trial->ops->map(trial->device, g, ABLATE_DIVIDE_BY_ROOT, g, self->square,
                     (float)(self->epsilon * root_bias));
     ABLATE_COMBINE(trial, g, {root_bias, g}, {self->weight_decay, y});
+    for (int32_t i = 0; i < group->param_count; i++) {
+        if (group->params[i]->frozen) { /* the host holds y still, but z would decay */
+            ABLATE_COMBINE(trial, group->params[i]->grad, {0});
+        }
+    }
 
     const double c = weigh_step(self, group->lr);
     ABLATE_COMBINE(trial, y, {1 - c, y}, {c, self->z},
@@ -74,6 +82,7 @@ static void enter_eval(void *state, ablate_trial *trial, const ablate_group *gro
     ABLATE_COMBINE(trial, self->spare, {1, group->weights});
     ABLATE_COMBINE(trial, group->weights, {1 / self->beta1, self->spare},
                    {1 - 1 / self->beta1, self->z});
+    trial->host->renew_statistics(trial, RENEWING_BATCHES);
 }
 
 static void leave_eval(void *state, ablate_trial *trial, const ablate_group *group) {

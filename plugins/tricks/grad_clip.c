@@ -5,7 +5,7 @@
 
 typedef struct grad_clip {
     double max_norm;
-    ablate_tensor factor;
+    ablate_tensor norm, factor;
 } grad_clip;
 
 static const ablate_option options[] = {
@@ -18,6 +18,8 @@ static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error
     (void)error;
     grad_clip *self = state;
     self->factor = trial->host->scratch(trial, "factor", ABLATE_SHAPE(trial->replicas));
+    self->norm = trial->host->scratch(trial, "norm", self->factor);
+    trial->host->plot(trial, "norm", self->norm);
     return ABLATE_OK;
 }
 
@@ -26,11 +28,11 @@ static void clip(void *state, ablate_trial *trial) {
     const ablate_tensor factor = self->factor;
     const ablate_replica_ops *each = trial->replica_ops;
     if (each) {
-        each->norms(trial->device, factor, trial->param_grads, trial->param_grad_count);
+        each->norms(trial->device, self->norm, trial->param_grads, trial->param_grad_count);
     } else {
-        trial->ops->norm(trial->device, factor, trial->grads);
+        trial->ops->norm(trial->device, self->norm, trial->grads);
     }
-    trial->ops->map(trial->device, factor, ABLATE_CLIP_FACTOR, factor, factor,
+    trial->ops->map(trial->device, factor, ABLATE_CLIP_FACTOR, self->norm, self->norm,
                     (float)self->max_norm);
     if (each) {
         each->scale(trial->device, trial->param_grads, trial->param_grad_count, factor);

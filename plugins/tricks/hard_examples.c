@@ -44,6 +44,10 @@ static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error
     self->fetched = trial->host->host_state(trial, count * sizeof *self->fetched);
     self->examples = trial->host->host_state(trial, count * sizeof *self->examples);
     self->order = trial->host->host_state(trial, count * sizeof *self->order);
+    trial->host->keep(trial, "examples", self->examples, count * sizeof *self->examples);
+    trial->host->keep(trial, "order", self->order, count * sizeof *self->order);
+    trial->host->keep(trial, "shown", &self->shown, sizeof self->shown);
+    trial->host->keep(trial, "listed", &self->listed, sizeof self->listed);
     return ablate_need_images(trial, error);
 }
 

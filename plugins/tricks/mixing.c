@@ -43,6 +43,7 @@ static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error
     }
     self->device_matrix = trial->host->scratch(trial, "matrix", ABLATE_SHAPE(count, count));
     self->matrix = trial->host->host_state(trial, ablate_tensor_bytes(self->device_matrix));
+    trial->host->transient(trial, self->matrix, ablate_tensor_bytes(self->device_matrix));
     return ABLATE_OK;
 }
 

@@ -263,3 +263,37 @@ const ablate_param *param_of(const ablate_trial *trial, const char *name) {
     assert_string_equal(trial->params[i]->name, name);
     return trial->params[i];
 }
+
+void rig_set_groups(rig *self, const char *groups, const char *optimizer) {
+    strings names = string_split(groups, " ");
+    for (size_t i = 0; i < names.count; i++) {
+        rig_set(self, "'optimizer.%s.name': '%s', 'optimizer.%s.lr': 0.01", names.items[i],
+                optimizer, names.items[i]);
+        rig_set(self, "'optimizer.%s.schedule': 'linear'", names.items[i]);
+    }
+    strings_free(&names);
+}
+
+void rig_use_transformer(rig *self) {
+    text story = {0};
+    for (uint64_t i = 0; i < 400; i++) {
+        text_add_char(&story, (char)('a' + ablate_random_below(1, i, 26)));
+    }
+    write_file("story.txt", story.data);
+    text_free(&story);
+    json_object_del(self->config, "model.widths");
+    rig_set(self, "'dataset.name': 'tokens', 'dataset.path': 'story.txt', 'dataset.context': 16,"
+                  "'dataset.test_share': 0.2, 'model.name': 'transformer', 'model.width': 64,"
+                  "'model.heads': 1, 'model.depth': 1, 'train.batch_size': 4");
+    rig_set_groups(self, "hidden embedding gains", "adamw");
+}
+
+int rig_run_tests_in_scratch(const struct CMUnitTest *tests, size_t count) {
+    void *scratch = NULL;
+    if (scratch_enter(&scratch) != 0) {
+        return 1;
+    }
+    setenv("ABLATE_DATA", "data", 1);
+    const int failed = rig_run_tests(tests, count);
+    return scratch_leave(&scratch) || failed;
+}

@@ -31,6 +31,8 @@ typedef struct rig {
 /* Runs the tests on the CPU, and again on CUDA if there is a GPU. Each test's state is a new rig.
  * Returns the exit status. */
 int rig_run_tests(const struct CMUnitTest *tests, size_t count);
+/* The same in a new working directory, which holds the data folder too. */
+int rig_run_tests_in_scratch(const struct CMUnitTest *tests, size_t count);
 bool rig_on_cpu(const rig *self);
 /* The plugins of the build tree that this program lies in. */
 registry *rig_registry(void);
@@ -43,6 +45,10 @@ void rig_reopen(rig *self, const char *device_name);
 
 /* Changes keys, written as JSON members with single quotes: "'train.steps': 3". */
 __attribute__((format(printf, 2, 3))) void rig_set(rig *self, const char *format, ...);
+/* Gives the groups, whose names are joined by spaces, this optimizer and a falling rate of 0.01. */
+void rig_set_groups(rig *self, const char *groups, const char *optimizer);
+/* One layer and AdamW, on a text that it writes into the working directory. */
+void rig_use_transformer(rig *self);
 /* Adds a trick and turns it on. In its hooks, `context_of(state)` is `context`. */
 void rig_add_trick(rig *self, const char *name, const ablate_trick *hooks, void *context);
 void *context_of(const void *state);

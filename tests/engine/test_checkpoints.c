@@ -94,6 +94,19 @@ static void assert_scores(const engine_result *result, scores expected, double t
     assert_near(metric_of(result, "train_loss"), expected.train_loss, tolerance);
 }
 
+/* Whether the checkpoint has a block with these words in its name. */
+static bool has_block(const char *words) {
+    checkpoint_reader file;
+    ablate_error error;
+    assert_int_equal(checkpoint_open(&file, PATH, &error), ABLATE_OK);
+    bool found = false;
+    for (size_t i = 0; i < file.block_count; i++) {
+        found = found || strstr(file.blocks[i].name, words);
+    }
+    checkpoint_close(&file);
+    return found;
+}
+
 /* Of 9 steps. Another seed runs in between, so that no scratch memory is left as it was. */
 static void check_resuming(rig *self) {
     rig_set(self, "'train.steps': 9");
@@ -101,6 +114,7 @@ static void check_resuming(rig *self) {
     const hash weights = seen.weights;
     stop_after(self, usual(), 2);
     stop_after(self, usual(), 5);
+    assert_true(!has_block("(unnamed") || has_block("trick counter (unnamed"));
     self->seed++;
     rig_set(self, "'train.steps': 1");
     (void)rig_train(self);
@@ -116,16 +130,6 @@ static void check_resuming(rig *self) {
     assert_int_equal(unlink(PATH), 0);
 }
 
-static void set_groups(rig *self, const char *groups, const char *optimizer) {
-    strings names = string_split(groups, " ");
-    for (size_t i = 0; i < names.count; i++) {
-        rig_set(self, "'optimizer.%s.name': '%s', 'optimizer.%s.lr': 0.01", names.items[i],
-                optimizer, names.items[i]);
-        rig_set(self, "'optimizer.%s.schedule': 'linear'", names.items[i]);
-    }
-    strings_free(&names);
-}
-
 static void every_optimizer_resumes_with_packed_workers(void **state) {
     rig *self = *state;
     rig_use_toys(self);
@@ -135,7 +139,7 @@ static void every_optimizer_resumes_with_packed_workers(void **state) {
                   "'optimizer.gains.freeze_after': '4 steps'");
     strings names = registry_names(self->plugins, ABLATE_KIND_OPTIMIZER);
     for (size_t i = 0; i < names.count; i++) {
-        set_groups(self, "matrices", names.items[i]);
+        rig_set_groups(self, "matrices", names.items[i]);
         check_resuming(self);
     }
     strings_free(&names);
@@ -160,7 +164,7 @@ static void the_mlp_and_the_ladder_resume(void **state) {
     rig_use_toys(self);
     add_spy(self);
     rig_set(self, "'model.name': 'mlp', 'model.widths': [16, 8], 'train.batch_size': 12");
-    set_groups(self, "hidden head biases matrices units", "adam");
+    rig_set_groups(self, "hidden head biases matrices units", "adam");
     check_resuming(self);
     rig_set(self, "'model.name': 'ladder', 'train.last_batch': 'fill'");
     check_resuming(self);
@@ -168,19 +172,11 @@ static void the_mlp_and_the_ladder_resume(void **state) {
 
 static void the_transformer_resumes_across_passes(void **state) {
     rig *self = *state;
-    text story = {0};
-    for (uint64_t i = 0; i < 400; i++) {
-        text_add_char(&story, (char)('a' + ablate_random_below(1, i, 26)));
-    }
-    write_file("story.txt", story.data);
-    text_free(&story);
     add_spy(self);
-    rig_set(self, "'dataset.name': 'tokens', 'dataset.path': 'story.txt', 'dataset.context': 16,"
-                  "'dataset.test_share': 0.2, 'model.name': 'transformer', 'model.width': 64,"
-                  "'model.heads': 1, 'model.depth': 1, 'train.batch_size': 4, 'train.workers': 2,"
-                  "'trick.mixing.enabled': true, 'trick.grad_clip.enabled': true");
-    set_groups(self, "embedding gains", "adamw");
-    set_groups(self, "hidden", "muon");
+    rig_use_transformer(self);
+    rig_set(self,
+            "'train.workers': 2, 'trick.mixing.enabled': true, 'trick.grad_clip.enabled': true");
+    rig_set_groups(self, "hidden", "muon");
     check_resuming(self);
 }
 
@@ -192,7 +188,7 @@ typedef struct counter {
     const void *handle;
 } counter;
 
-enum { TIDY, MOVES_AN_ADDRESS, MARKS_THE_ADDRESS };
+enum { TIDY, MOVES_AN_ADDRESS, MARKS_THE_ADDRESS, NAMES_ITS_NUMBERS };
 
 static ablate_status set_up_counter(void *state, ablate_trial *trial, ablate_error *error) {
     (void)error;
@@ -200,6 +196,10 @@ static ablate_status set_up_counter(void *state, ablate_trial *trial, ablate_err
     self->totals = trial->host->host_state(trial, 3 * sizeof *self->totals);
     if (self->habit == MARKS_THE_ADDRESS) {
         trial->host->transient(trial, (const void *)&self->handle, sizeof self->handle);
+    }
+    if (self->habit == NAMES_ITS_NUMBERS) {
+        trial->host->keep(trial, "calls", &self->calls, sizeof self->calls);
+        trial->host->keep(trial, "totals", self->totals, 3 * sizeof *self->totals);
     }
     return ABLATE_OK;
 }
@@ -251,6 +251,24 @@ static void a_plugin_with_memory_of_its_own_must_account_for_it(void **state) {
     assert_false(file_is_regular(PATH));
     rig_set(self, "'trick.counter.habit': %d", MARKS_THE_ADDRESS);
     check_resuming(self);
+}
+
+static void named_numbers_are_all_that_is_kept(void **state) {
+    rig *self = *state;
+    use_counter(self, destroy_nothing);
+    rig_set(self, "'trick.counter.habit': %d", NAMES_ITS_NUMBERS);
+    check_resuming(self);
+    stop_after(self, usual(), 2);
+    assert_true(has_block("trick counter: calls") && !has_block("(unnamed"));
+
+    rig_set(self, "'trick.counter.habit': %d", MARKS_THE_ADDRESS);
+    assert_contains(try_steps(self, usual(), 0).error.message,
+                    "'trick counter: calls' is left over");
+    assert_int_equal(unlink(PATH), 0);
+    stop_after(self, usual(), 2);
+    rig_set(self, "'trick.counter.habit': %d", NAMES_ITS_NUMBERS);
+    assert_contains(try_steps(self, usual(), 0).error.message, "'trick counter: calls' is missing");
+    assert_int_equal(unlink(PATH), 0);
 }
 
 static json_t *take_curve(void) {
@@ -364,7 +382,7 @@ static void a_checkpoint_of_the_first_format_resumes(void **state) {
     ablate_error error;
     assert_int_equal(registry_add(self->plugins, &entry, "descent", &error), ABLATE_OK);
     use_counter(self, NULL);
-    set_groups(self, "matrices gains", "descent");
+    rig_set_groups(self, "matrices gains", "descent");
     const scores unbroken = train_unbroken(self);
     copy_file(PATH, FIXTURE);
     const attempt resumed = try_steps(self, usual(), 0);
@@ -402,6 +420,7 @@ int main(void) {
         cmocka_unit_test(the_transformer_resumes_across_passes),
         cmocka_unit_test(numbers_on_the_host_are_kept_but_no_address_is),
         cmocka_unit_test(a_plugin_with_memory_of_its_own_must_account_for_it),
+        cmocka_unit_test(named_numbers_are_all_that_is_kept),
         cmocka_unit_test(periodic_checkpoints_change_nothing_and_curves_carry_on),
         cmocka_unit_test(a_short_trial_or_a_full_disk_leaves_no_checkpoint),
         cmocka_unit_test(another_trials_checkpoint_is_refused),
@@ -409,11 +428,5 @@ int main(void) {
         cmocka_unit_test(a_checkpoint_of_the_first_format_resumes),
         cmocka_unit_test(a_diverged_trial_ends_early_and_saves_nothing),
     };
-    void *scratch = NULL;
-    if (scratch_enter(&scratch) != 0) {
-        return 1;
-    }
-    setenv("ABLATE_DATA", "data", 1);
-    const int failed = rig_run_tests(tests, COUNT_OF(tests));
-    return scratch_leave(&scratch) || failed;
+    return rig_run_tests_in_scratch(tests, COUNT_OF(tests));
 }

@@ -112,11 +112,5 @@ static void the_released_plugins_train_and_resume(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(todays_plugins_train_and_resume),
                                        cmocka_unit_test(the_released_plugins_train_and_resume)};
-    void *scratch = NULL;
-    if (scratch_enter(&scratch) != 0) {
-        return 1;
-    }
-    setenv("ABLATE_DATA", "data", 1);
-    const int failed = rig_run_tests(tests, COUNT_OF(tests));
-    return scratch_leave(&scratch) || failed;
+    return rig_run_tests_in_scratch(tests, COUNT_OF(tests));
 }
