@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "store/csv_import.h"
+#include "store/run_folder.h"
 #include "store/stored_plan.h"
 
 #include <string.h>
@@ -32,16 +33,12 @@ static ablate_status read_source(records_store *store, json_t *rules, const char
     if (string_equal(path, "-") || !file_is_folder(path)) {
         return read_csv(store, rules, path, decimal_mark, error);
     }
-    char *trials = path_join(path, "trials");
-    char *plans = path_join(path, "plans");
-    const bool is_run = file_is_folder(trials) || file_is_folder(plans);
-    free(trials);
-    free(plans);
-    return is_run ? records_read_folder(store, path, error)
-                  : ablate_fail(error, ABLATE_BAD_INPUT,
-                                "%s: not a run folder, since it has neither trials/ nor plans/; "
-                                "'ablate run FILE' writes to runs/NAME",
-                                path);
+    return run_folder_exists(path)
+               ? records_read_folder(store, path, error)
+               : ablate_fail(error, ABLATE_BAD_INPUT,
+                             "%s: not a run folder, since it has neither trials/ nor plans/; "
+                             "'ablate run FILE' writes to runs/NAME",
+                             path);
 }
 
 /* Adds one plan after another to the first. The JSON objects serve as hash maps. */

@@ -2,11 +2,11 @@
 #ifndef ABLATE_RENDER_TABLES_H
 #define ABLATE_RENDER_TABLES_H
 
+#include "base/grid.h"
 #include "plan/seeds.h"
 #include "store/store.h"
-#include "base/grid.h"
 
-/* Everywhere below, `plan` is a plan as given to `records_store_plan`, with identities. */
+/* Everywhere below, `plan` is a plan as given to `trial_writer_store_plan`, with identities. */
 
 /* Prints the tables of `plan`, as `ablate table` does for the newest plan of `folder`, whose trials
  * are in `store`. */

@@ -1,5 +1,6 @@
 #include "run/device_slots.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/suggest.h"
@@ -164,4 +165,13 @@ void device_slots_free(device_slot_list *slots) {
     }
     free(slots->items);
     *slots = (device_slot_list){0};
+}
+
+json_t *device_slot_describe(const device_slot *self, const json_t *opened) {
+    /* Of an outside program, only the kind of device that it was confined to is known. */
+    const char *name = member_or_empty(opened, "device");
+    return json_pack(
+        "{s:o*, s:o*, s:O*, s:O*}", "id", json_string(self->device), "name",
+        *name ? json_string(name) : json_stringn(self->device, strcspn(self->device, ":")), "uuid",
+        json_object_get(opened, "uuid"), "kernels", json_object_get(opened, "kernels"));
 }

@@ -4,6 +4,8 @@
 
 #include "loader/registry.h"
 
+#include <jansson.h>
+
 enum { DEVICE_SLOTS_MOST = 256 };
 
 typedef struct device_slot {
@@ -34,5 +36,8 @@ strings device_slots_listed_gpus(void);
 ablate_status device_slots_check_names(const char *devices, const registry *plugins,
                                        ablate_error *error);
 void device_slots_free(device_slot_list *slots);
+
+/* A new element of a journal's "devices". `opened` is the worker's reply to "open", or NULL. */
+json_t *device_slot_describe(const device_slot *self, const json_t *opened);
 
 #endif

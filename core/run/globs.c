@@ -1,6 +1,7 @@
 #include "run/globs.h"
 
 #include "base/file.h"
+#include "store/run_folder.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -13,16 +14,8 @@ typedef struct search {
     strings found;
 } search;
 
-static bool has_subfolder(const char *folder, const char *name) {
-    char *path = path_join(folder, name);
-    bool found = file_is_folder(path);
-    free(path);
-    return found;
-}
-
 static bool is_generated(const char *path) {
-    return string_ends_with(path, "/__pycache__") ||
-           (has_subfolder(path, "plans") && has_subfolder(path, "trials"));
+    return string_ends_with(path, "/__pycache__") || run_folder_exists(path);
 }
 
 /* A link to a folder could lead in a circle. */

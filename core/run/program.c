@@ -249,3 +249,21 @@ ablate_status program_locate(char **found, const char *name, const plan *experim
                        strchr(name, '/') ? "(paths start at this file's folder)"
                                          : "in PATH (write ./NAME for one beside this file)");
 }
+
+static json_t *array_of(const strings *list) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        json_array_append_new(array, json_string(list->items[i]));
+    }
+    return array;
+}
+
+json_t *request_program(const plan *experiment, const plan_command *command, uint64_t seed,
+                        const strings *environment) {
+    strings words = plan_command_words(command, seed);
+    json_t *request =
+        json_pack("{s:s, s:o, s:o, s:s?}", "do", "run", "words", array_of(&words), "environment",
+                  array_of(environment), "headline", experiment->objective.metric);
+    strings_free(&words);
+    return request;
+}

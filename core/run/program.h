@@ -27,6 +27,10 @@ void program_prepare_process(void);
 /* With a lifeline, the process must have no other children, for it ends with none. */
 program_result program_run(const program_request *request);
 
+/* A new "run" request for a worker, without its "log". */
+json_t *request_program(const plan *experiment, const plan_command *command, uint64_t seed,
+                        const strings *environment);
+
 /* The file that the plan's command `name` stands for, for the caller to free. */
 ablate_status program_locate(char **found, const char *name, const plan *experiment,
                              ablate_error *error);

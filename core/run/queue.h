@@ -3,10 +3,10 @@
 #define ABLATE_RUN_QUEUE_H
 
 #include "base/hash.h"
+#include "run/order.h"
+#include "store/claims.h"
 #include "store/saved.h"
 #include "store/store.h"
-#include "run/claims.h"
-#include "run/order.h"
 
 /* A setting is given up after this many crashes in a row, each within this many seconds. */
 enum { QUEUE_CRASHES_TO_GIVE_UP = 5, QUEUE_QUICK_CRASH_S = 30 };

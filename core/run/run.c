@@ -78,6 +78,7 @@ static ablate_status start(runner *self, ablate_error *error) {
     identities_finish(&self->known, request->experiment, request->plugins, self->files,
                       scheduler_device_fact(self->workers, "backend"), request->kernels);
     self->result->stored = plan_with_identities(request->experiment, &self->known);
+    self->work.started_at = request->started_at;
     self->work.save = request->save;
     self->work.checkpoint_every_s = request->checkpoint_every_s;
     self->work.sources = self->known.sources;
@@ -121,9 +122,10 @@ static void tell_of_foreign_checkpoints(runner *self) {
 static ablate_status open_folder(runner *self, ablate_error *error) {
     tell_changes(self);
     tell_of_foreign_checkpoints(self);
-    ablate_status status =
-        trial_writer_open(&self->work.writer, self->request->folder, self->result->stored,
-                          self->request->started_at, error);
+    ablate_status status = trial_writer_open(&self->work.writer, self->request->folder, error);
+    if (status == ABLATE_OK) {
+        status = trial_writer_store_plan(self->work.writer, self->result->stored, error);
+    }
     if (status == ABLATE_OK) {
         run_log_name(self->journal, trial_writer_name(self->work.writer), self->known.sources);
         self->work.locks = claims_open(self->request->folder);

@@ -8,7 +8,7 @@
 #include "base/progress.h"
 #include "run/fingerprints.h"
 #include "run/queue.h"
-#include "store/run_log.h"
+#include "run/run_log.h"
 #include "store/trial_writer.h"
 
 typedef struct scheduler scheduler;
@@ -30,7 +30,7 @@ typedef struct scheduler_work {
     const hash *identities;
     claims *locks;
     trial_writer *writer;
-    double deadline; /* by `clock_seconds`: no trial starts after it */
+    double started_at, deadline; /* by `clock_seconds`; no trial starts after the second */
     save_request save;
     double checkpoint_every_s; /* 0: trials save none, but resume from those there are */
     const json_t *sources;     /* of the identities */

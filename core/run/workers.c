@@ -1,7 +1,9 @@
 #include "run/workers.h"
 
 #include "base/clock.h"
+#include "base/members.h"
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/spawn.h"
 #include "run/channel.h"
 #include "run/interrupt.h"
@@ -25,8 +27,8 @@ static const double farewell_s = 15;
 typedef struct member {
     pid_t pid; /* 0: not running */
     channel link;
-    bool deaf;       /* busy in the engine, where it would not notice a hang-up */
-    double deadline; /* 0: none */
+    bool deaf;                /* busy in the engine, where it would not notice a hang-up */
+    double limit_s, deadline; /* 0: none */
 } member;
 
 struct worker_set {
@@ -143,6 +145,7 @@ ablate_status workers_start(worker_set *self, size_t worker, const worker_option
 void workers_send(worker_set *self, size_t worker, json_t *request, double limit_s) {
     member *addressee = &self->members[worker];
     addressee->deaf = !json_object_get(request, "words");
+    addressee->limit_s = limit_s;
     addressee->deadline = limit_s > 0 ? clock_seconds() + limit_s : 0;
     channel_send(&addressee->link, request);
 }
@@ -233,8 +236,9 @@ worker_event workers_wait(worker_set *self) {
     for (size_t i = 0; i < self->count; i++) {
         double deadline = self->members[i].deadline;
         if (!self->watches[i].revents && deadline > 0 && polled_at > deadline) {
+            const double limit_s = self->members[i].limit_s;
             workers_stop(self, i);
-            return (worker_event){.kind = EVENT_TIMEOUT, .worker = i};
+            return (worker_event){.kind = EVENT_TIMEOUT, .worker = i, .limit_s = limit_s};
         }
     }
     for (size_t i = 0; i < self->count; i++) {
@@ -243,4 +247,23 @@ worker_event workers_wait(worker_set *self) {
         }
     }
     return (worker_event){.kind = is_signalled(self) ? EVENT_SIGNAL : EVENT_QUIET};
+}
+
+ablate_status event_status(const worker_event *event, const char *if_lost, ablate_error *error) {
+    const json_t *status = json_object_get(event->reply, "status");
+    if (json_is_integer(status) && json_integer_value(status) == ABLATE_OK) {
+        return ABLATE_OK;
+    }
+    if (event->kind == EVENT_REPLY) {
+        const char *message = member_text(event->reply, "error");
+        const bool bad_input = json_integer_value(status) == ABLATE_BAD_INPUT;
+        return ablate_fail(error, bad_input ? ABLATE_BAD_INPUT : ABLATE_FAILED, "%s",
+                           message ? message : "the worker's reply cannot be read");
+    }
+    char *end = event->kind == EVENT_DEATH
+                    ? process_describe_end(event->wait_status)
+                    : string_printf("no result within %s s", number_print(event->limit_s).string);
+    (void)ablate_fail(error, ABLATE_FAILED, "%s%s%s", if_lost, *if_lost ? ": " : "", end);
+    free(end);
+    return ABLATE_FAILED;
 }

@@ -25,6 +25,7 @@ typedef struct worker_event {
     size_t worker;
     json_t *reply;   /* the caller's to free */
     int wait_status; /* of a death */
+    double limit_s;  /* of a timeout */
 } worker_event;
 
 /* Room for `count` workers, none of them started. */
@@ -52,5 +53,7 @@ void workers_send(worker_set *self, size_t worker, json_t *request, double limit
 
 /* A reply comes before a signal and its own time limit, so no finished trial is thrown away. */
 worker_event workers_wait(worker_set *self);
+/* What came of a request. The message of a death or a timeout starts with `if_lost`. */
+ablate_status event_status(const worker_event *event, const char *if_lost, ablate_error *error);
 
 #endif

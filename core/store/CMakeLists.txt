@@ -1,3 +1,1 @@
-ablate_add_library(store PUBLIC ablate_base ablate_plan PkgConfig::JANSSON PRIVATE ablate_run)
-set_property(SOURCE run_log.c PROPERTY COMPILE_DEFINITIONS ABLATE_VERSION="${PROJECT_VERSION}"
-  ABLATE_COMPILER="${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}")
+ablate_add_library(store PUBLIC ablate_base ablate_plan PkgConfig::JANSSON PRIVATE Threads::Threads)

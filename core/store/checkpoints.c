@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/number.h"
+#include "store/run_folder.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -23,25 +24,22 @@ ablate_status checkpoints_parse_interval(double *every_s, const char *written,
 }
 
 char *checkpoints_path(const char *run_folder, const char *identity, uint64_t seed) {
-    char *name = string_printf("checkpoints/%.*s-seed%" PRIu64 ".checkpoint", DIGITS_IN_NAME,
-                               identity, seed);
-    char *path = path_join(run_folder, name);
-    free(name);
-    return path;
+    return run_folder_path(run_folder, RUN_CHECKPOINTS, "%.*s-seed%" PRIu64 ".checkpoint",
+                           DIGITS_IN_NAME, identity, seed);
 }
 
 size_t checkpoints_count_foreign(const char *run_folder, const hash *identities, size_t count) {
-    char *folder = path_join(run_folder, "checkpoints");
-    strings names = file_list(folder);
+    strings names = {0};
+    ablate_error ignored;
+    (void)run_folder_list(&names, run_folder, RUN_CHECKPOINTS, ".checkpoint", &ignored);
     size_t foreign = 0;
     for (size_t i = 0; i < names.count; i++) {
-        bool known = !string_ends_with(names.items[i], ".checkpoint");
+        bool known = false;
         for (size_t k = 0; k < count && !known; k++) {
-            known = strncmp(names.items[i], identities[k].hex, DIGITS_IN_NAME) == 0;
+            known = strncmp(path_name(names.items[i]), identities[k].hex, DIGITS_IN_NAME) == 0;
         }
         foreign += !known;
     }
     strings_free(&names);
-    free(folder);
     return foreign;
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "store/run_folder.h"
 #include "store/trial.h"
 
 #include <errno.h>
@@ -12,7 +13,7 @@
 enum { MOST_BYTES = 256 << 20, DIGITS = 15 };
 
 char *journal_path(const char *folder, const char *writer, const char *ending) {
-    return string_printf("%s/journals/%s%s", folder, writer, ending);
+    return run_folder_path(folder, RUN_JOURNALS, "%s%s", writer, ending);
 }
 
 ablate_status journal_add_text(const char *path, const char *lines, ablate_error *error) {
@@ -92,13 +93,11 @@ static void insert_by_start(json_t *journals, json_t *journal) {
 }
 
 json_t *journals_read(const char *folder, const char *kind) {
-    char *path = path_join(folder, "journals");
-    strings names = file_list(path);
+    strings names = {0};
+    ablate_error ignored;
+    (void)run_folder_list(&names, folder, RUN_JOURNALS, ".jsonl", &ignored);
     json_t *journals = json_array();
     for (size_t i = 0; i < names.count; i++) {
-        if (!string_ends_with(names.items[i], ".jsonl")) {
-            continue;
-        }
         char *writer = path_stem(names.items[i]);
         json_t *journal = read_journal(folder, writer, kind);
         if (member_number(journal, "format_version") <= RECORDS_FORMAT_VERSION &&
@@ -109,6 +108,5 @@ json_t *journals_read(const char *folder, const char *kind) {
         free(writer);
     }
     strings_free(&names);
-    free(path);
     return journals;
 }

@@ -1,6 +1,7 @@
 #include "store/line.h"
 
 #include "base/decode.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
@@ -87,93 +88,44 @@ void record_line_print(text *line, const trial_record *trial, json_t *facts) {
     text_add(line, "}\n");
 }
 
-/* The fields that must be checked before they enter a trial. */
-typedef struct required_fields {
-    int64_t version, seed;
-    const char *status;
-} required_fields;
-
-static void take_string(trial_record *trial, required_fields *required, const flat_field *field) {
-    const struct {
-        const char *name;
-        const char **place;
-    } places[] = {
-        {"setting", &trial->setting}, {"identity", &trial->identity}, {"status", &required->status},
-        {"device", &trial->device},   {"host", &trial->host},         {"cause", &trial->cause},
-    };
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        if (strcmp(field->name, places[i].name) == 0) {
-            *places[i].place = field->string;
-            return;
-        }
-    }
-}
-
-static void take_number(record_line_reader *reader, required_fields *required,
-                        const flat_field *field) {
-    const int64_t whole = field->type == JSON_INTEGER ? field->integer : -1;
-    if (strcmp(field->name, "format_version") == 0) {
-        required->version = whole;
-    } else if (strcmp(field->name, "seed") == 0) {
-        required->seed = whole;
-    } else if (strcmp(field->name, "ended_at") == 0) {
-        reader->trial.ended_at = field->number;
-    } else {
-        reader->metrics[reader->trial.metric_count++] =
-            (trial_metric){.name = field->name, .value = field->number};
-    }
-}
-
-static record_line_kind read_fields(record_line_reader *reader) {
-    trial_record *trial = &reader->trial;
-    *trial = (trial_record){0};
-    reader->metrics = memory_resize(reader->metrics, reader->object.capacity, sizeof(trial_metric));
-    required_fields required = {.version = -1, .seed = -1};
-    for (size_t i = 0; i < reader->object.count; i++) {
-        const flat_field *field = &reader->object.fields[i];
-        if (field->type == JSON_STRING) {
-            take_string(trial, &required, field);
-        } else if (field->type == JSON_INTEGER || field->type == JSON_REAL) {
-            take_number(reader, &required, field);
-        } else if (field->type == JSON_TRUE && strcmp(field->name, "shared") == 0) {
-            trial->shared = true;
-        }
-    }
-    if (required.version > RECORDS_FORMAT_VERSION) {
+record_line_kind record_line_read(trial_record *trial, json_t *line) {
+    const json_int_t version = json_integer_value(json_object_get(line, "format_version"));
+    const json_t *seed = json_object_get(line, "seed");
+    *trial = (trial_record){.setting = member_text(line, "setting"),
+                            .identity = member_text(line, "identity"),
+                            .seed = (uint64_t)json_integer_value(seed),
+                            .shared = json_is_true(json_object_get(line, "shared")),
+                            .cause = member_text(line, "cause"),
+                            .device = member_text(line, "device"),
+                            .host = member_text(line, "host"),
+                            .ended_at = json_number_value(json_object_get(line, "ended_at"))};
+    if (version > RECORDS_FORMAT_VERSION) {
         return RECORD_LINE_TOO_NEW;
     }
-    if (required.version < 1 || required.seed < 0 || !trial->setting || !trial->identity ||
-        !required.status || !trial_status_parse(&trial->status, required.status)) {
+    if (version < 1 || !json_is_integer(seed) || json_integer_value(seed) < 0 || !trial->setting ||
+        !trial->identity || !trial_status_parse(&trial->status, member_or_empty(line, "status"))) {
         return RECORD_LINE_DAMAGED;
     }
-    trial->seed = (uint64_t)required.seed;
-    trial->metrics = reader->metrics;
+    trial_metric *metrics = memory_new(json_object_size(line), sizeof *metrics);
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(line, name, value) {
+        if (json_is_number(value) && value != seed && !string_equal(name, "format_version") &&
+            !string_equal(name, "ended_at")) {
+            metrics[trial->metric_count++] = (trial_metric){name, json_number_value(value)};
+        }
+    }
+    trial->metrics = metrics;
     return RECORD_LINE_TRIAL;
 }
 
-/* Joining files puts a whole record right behind a torn one. */
-static size_t find_last_opening(const char *line, size_t length) {
-    const size_t size = strlen(OPENING);
-    for (size_t end = length; end > size; end--) {
-        if (memcmp(line + end - size, OPENING, size) == 0) {
-            return end - size;
+json_t *record_line_parse(const char *line, size_t length) {
+    json_t *parsed = json_loadb(line, length, 0, NULL);
+    /* Joining files puts a whole record right behind a torn one. */
+    for (size_t start = length; !parsed && start-- > 1;) {
+        if (strncmp(line + start, OPENING, strlen(OPENING)) == 0) {
+            return json_loadb(line + start, length - start, 0, NULL);
         }
     }
-    return 0;
-}
-
-record_line_kind record_line_read(record_line_reader *reader, const char *line, size_t length) {
-    if (!flat_object_parse(&reader->object, line, length)) {
-        const size_t start = find_last_opening(line, length);
-        if (start == 0 || !flat_object_parse(&reader->object, line + start, length - start)) {
-            return RECORD_LINE_DAMAGED;
-        }
-    }
-    return read_fields(reader);
-}
-
-void record_line_reader_free(record_line_reader *reader) {
-    flat_object_free(&reader->object);
-    free(reader->metrics);
-    *reader = (record_line_reader){0};
+    return parsed;
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/suggest.h"
+#include "store/run_folder.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -59,7 +60,7 @@ char *trial_file_name(const char *setting, const char *identity, uint64_t seed) 
 
 char *saved_stem(const char *run_folder, const char *setting, const char *identity, uint64_t seed) {
     char *name = trial_file_name(setting, identity, seed);
-    char *stem = string_printf("%s/saved/%s", run_folder, name);
+    char *stem = run_folder_path(run_folder, RUN_SAVED, "%s", name);
     free(name);
     return stem;
 }

@@ -3,9 +3,12 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "store/line.h"
+#include "store/run_folder.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* The JSON objects here serve as hash maps. */
 struct records_store {
@@ -149,48 +152,105 @@ static ablate_status cannot_read(ablate_error *error, const char *path) {
     return ablate_fail(error, ABLATE_BAD_INPUT, "%s: cannot read it: %s", path, strerror(errno));
 }
 
-/* Moves `offset` past the whole lines. One without its end may still be growing. */
-static ablate_status read_lines(records_store *store, FILE *file, const char *path,
-                                json_int_t *offset, ablate_error *error) {
-    record_line_reader reader = {0};
-    record_line_kind kind = RECORD_LINE_TRIAL;
-    char *line = NULL;
-    size_t capacity = 0;
-    bool whole = true;
-    while (whole && kind != RECORD_LINE_TOO_NEW) {
-        const ssize_t length = getline(&line, &capacity, file);
-        if (length <= 0) {
-            break;
-        }
-        whole = line[length - 1] == '\n';
-        kind = record_line_read(&reader, line, (size_t)length - whole);
-        if (kind == RECORD_LINE_TRIAL) {
-            records_add(store, &reader.trial);
-        } else if (whole && strspn(line, " \t\r\n") < (size_t)length) {
-            store->damaged++;
-        }
-        *offset += whole ? length : 0;
+/* Parsing is most of the time that a large folder takes. So several threads each take a batch of
+ * lines and parse it, and the batches enter the store in the file's order. */
+enum { LINES_IN_BATCH = 128, READING_THREADS = 4, BYTES_WORTH_THREADS = 1 << 20 };
+
+typedef struct file_reader {
+    records_store *store;
+    FILE *file;
+    json_int_t offset; /* past the whole lines; one without its end may still be growing */
+    bool too_new;
+    size_t taken, added; /* batches */
+    pthread_mutex_t lock;
+    pthread_cond_t turn;
+} file_reader;
+
+typedef struct parsed_line {
+    char *bytes;
+    size_t capacity, length;
+    json_t *json;
+    record_line_kind kind;
+    trial_record trial;
+} parsed_line;
+
+static void add_line(file_reader *self, const parsed_line *line) {
+    const bool whole = line->bytes[line->length - 1] == '\n';
+    if (line->kind == RECORD_LINE_TRIAL) {
+        records_add(self->store, &line->trial);
+    } else if (whole && strspn(line->bytes, " \t\r\n") < line->length) {
+        self->store->damaged++;
     }
-    free(line);
-    record_line_reader_free(&reader);
-    if (kind == RECORD_LINE_TOO_NEW) {
-        return too_new(error, path);
+    self->too_new = self->too_new || line->kind == RECORD_LINE_TOO_NEW;
+    self->offset += whole ? (json_int_t)line->length : 0;
+}
+
+/* False at the end of the file. */
+static bool read_batch(file_reader *self, parsed_line *lines) {
+    size_t count = 0;
+    (void)pthread_mutex_lock(&self->lock);
+    const size_t number = self->taken++;
+    for (ssize_t length = 1; length > 0 && count<LINES_IN_BATCH; count += length> 0) {
+        length = getline(&lines[count].bytes, &lines[count].capacity, self->file);
+        lines[count].length = (size_t)length;
     }
-    return ferror(file) ? cannot_read(error, path) : ABLATE_OK;
+    (void)pthread_mutex_unlock(&self->lock);
+    for (parsed_line *line = lines; line < lines + count; line++) {
+        line->json = record_line_parse(line->bytes, line->length);
+        line->kind = record_line_read(&line->trial, line->json);
+    }
+    (void)pthread_mutex_lock(&self->lock);
+    while (self->added != number) {
+        (void)pthread_cond_wait(&self->turn, &self->lock);
+    }
+    for (size_t i = 0; i < count; i++) {
+        add_line(self, &lines[i]);
+    }
+    self->added++;
+    (void)pthread_cond_broadcast(&self->turn);
+    (void)pthread_mutex_unlock(&self->lock);
+    for (size_t i = 0; i < count; i++) {
+        free((void *)lines[i].trial.metrics);
+        json_decref(lines[i].json);
+    }
+    return count == LINES_IN_BATCH;
+}
+
+static void *read_batches(void *reader) {
+    parsed_line lines[LINES_IN_BATCH] = {0};
+    while (read_batch(reader, lines)) {
+    }
+    for (size_t i = 0; i < LINES_IN_BATCH; i++) {
+        free(lines[i].bytes);
+    }
+    return NULL;
 }
 
 static ablate_status read_trials(records_store *store, const char *path, ablate_error *error) {
-    FILE *file = fopen(path, "re");
-    if (!file) {
+    file_reader self = {store, fopen(path, "re"),
+                        json_integer_value(json_object_get(store->bytes_read, path)),
+                        .lock = PTHREAD_MUTEX_INITIALIZER, .turn = PTHREAD_COND_INITIALIZER};
+    if (!self.file) {
         return cannot_read(error, path);
     }
-    json_int_t offset = json_integer_value(json_object_get(store->bytes_read, path));
-    const ablate_status status = fseeko(file, (off_t)offset, SEEK_SET) == 0
-                                     ? read_lines(store, file, path, &offset, error)
-                                     : cannot_read(error, path);
-    (void)fclose(file);
-    (void)json_object_set_new_nocheck(store->bytes_read, path, json_integer(offset));
-    return status;
+    struct stat facts = {0};
+    const bool large =
+        fstat(fileno(self.file), &facts) == 0 && facts.st_size - self.offset > BYTES_WORTH_THREADS;
+    (void)fseeko(self.file, (off_t)self.offset, SEEK_SET);
+    pthread_t helpers[READING_THREADS - 1];
+    size_t started = 0;
+    while (large && started < COUNT_OF(helpers) &&
+           pthread_create(&helpers[started], NULL, read_batches, &self) == 0) {
+        started++;
+    }
+    read_batches(&self);
+    while (started > 0) {
+        (void)pthread_join(helpers[--started], NULL);
+    }
+    const ablate_status status = ferror(self.file) ? cannot_read(error, path) : ABLATE_OK;
+    (void)fclose(self.file);
+    (void)json_object_set_new_nocheck(store->bytes_read, path, json_integer(self.offset));
+    return self.too_new ? too_new(error, path) : status;
 }
 
 static double stored_at(const json_t *plan) {
@@ -235,31 +295,15 @@ static ablate_status read_plan(records_store *store, const char *folder, const c
     return status;
 }
 
-static strings list_files(const char *folder, const char *subfolder, const char *suffix) {
-    char *inner = path_join(folder, subfolder);
-    strings names = file_list(inner);
-    strings paths = {0};
-    for (size_t i = 0; i < names.count; i++) {
-        char *path = path_join(inner, names.items[i]);
-        if (string_ends_with(path, suffix) && file_is_regular(path)) {
-            strings_add(&paths, path);
-        }
-        free(path);
-    }
-    strings_free(&names);
-    free(inner);
-    return paths;
-}
-
 ablate_status records_read_folder(records_store *store, const char *folder, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
     /* Trials first: a runner that starts meanwhile stores its plan before any trial. */
-    strings paths = list_files(folder, "trials", ".jsonl");
+    strings paths = {0};
+    ablate_status status = run_folder_list(&paths, folder, RUN_TRIALS, ".jsonl", error);
     for (size_t i = 0; i < paths.count && !status; i++) {
         status = read_trials(store, paths.items[i], error);
     }
     strings_free(&paths);
-    paths = list_files(folder, "plans", ".json");
+    status = status ? status : run_folder_list(&paths, folder, RUN_PLANS, ".json", error);
     for (size_t i = 0; i < paths.count && !status; i++) {
         status = read_plan(store, folder, paths.items[i], error);
     }

@@ -2,142 +2,166 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/memory.h"
-#include "run/outcome.h"
-#include "run/queue.h"
+#include "store/line.h"
+#include "store/run_folder.h"
 #include "store/saved.h"
-#include "store/writer.h"
+#include "store/stored_plan.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* The kernel keeps what a killed process wrote. Syncing is for power cuts and shared disks. */
+#define SECONDS_BETWEEN_SYNCS 5.0
+
 struct trial_writer {
-    const char *folder;
-    records_writer *writer;
-    char *log_folder; /* this writer's own */
-    double started_at;
+    char *folder, *name;
     char host[256];
-    trial_metric *metrics; /* of the last record */
+    char *logs;   /* this writer's own folder of them */
+    char *path;   /* of the trials */
+    int file;     /* -1 until the first trial, so that an idle run leaves no file */
+    off_t length; /* of the whole lines */
+    off_t synced_length;
+    double synced_at;
 };
 
-static ablate_status make_folder(const char *path, ablate_error *error) {
-    if (mkdir(path, 0777) == 0 || errno == EEXIST) {
-        return ABLATE_OK;
-    }
-    return ablate_fail(error, ABLATE_FAILED, "%s: cannot save logs: %s", path, strerror(errno));
+static ablate_status cannot_write(ablate_error *error, const char *path) {
+    return ablate_fail(error, ABLATE_FAILED, "%s: cannot save results: %s", path, strerror(errno));
 }
 
-ablate_status trial_writer_open(trial_writer **opened, const char *run_folder, json_t *stored_plan,
-                                double started_at, ablate_error *error) {
-    trial_writer *self = *opened = memory_new(1, sizeof *self);
-    *self = (trial_writer){.folder = run_folder, .started_at = started_at};
-    (void)gethostname(self->host, sizeof self->host - 1);
-    ablate_status status = records_writer_open(&self->writer, run_folder, error);
+ablate_status trial_writer_open(trial_writer **writer, const char *folder, ablate_error *error) {
+    *writer = NULL;
+    const ablate_status status = run_folder_create(folder, error);
     if (status != ABLATE_OK) {
         return status;
     }
-    char *logs = path_join(run_folder, "logs");
-    self->log_folder = path_join(logs, records_writer_name(self->writer));
-    status = make_folder(logs, error);
-    free(logs);
-    if (status == ABLATE_OK) {
-        status = make_folder(self->log_folder, error);
-    }
-    return status == ABLATE_OK ? records_store_plan(self->writer, stored_plan, error) : status;
+    trial_writer *self = *writer = memory_new(1, sizeof *self);
+    self->folder = string_copy(folder);
+    self->name = run_folder_new_writer();
+    self->path = run_folder_path(folder, RUN_TRIALS, "%s.jsonl", self->name);
+    self->logs = run_folder_path(folder, RUN_LOGS, "%s", self->name);
+    self->file = -1;
+    self->synced_at = clock_seconds();
+    (void)gethostname(self->host, sizeof self->host - 1);
+    return folder_create(self->logs) ? ABLATE_OK : cannot_write(error, self->logs);
 }
 
-ablate_status trial_writer_close(trial_writer *self, ablate_error *error) {
-    if (!self) {
-        return ABLATE_OK;
-    }
-    if (self->log_folder) {
-        (void)rmdir(self->log_folder); /* succeeds only if it is empty */
-    }
-    ablate_status status = records_writer_close(self->writer, error);
-    free(self->log_folder);
-    free(self->metrics);
-    free(self);
-    return status;
-}
-
-const char *trial_writer_name(const trial_writer *self) {
-    return records_writer_name(self->writer);
-}
-
-char *trial_writer_name_log(const trial_writer *self, const char *setting, const char *identity,
+char *trial_writer_name_log(const trial_writer *writer, const char *setting, const char *identity,
                             uint64_t seed) {
     char *name = trial_file_name(setting, identity, seed);
-    char *path = string_printf("logs/%s/%s.log", records_writer_name(self->writer), name);
+    char *path = run_folder_path("", RUN_LOGS, "%s/%s.log", writer->name, name);
     free(name);
     return path;
 }
 
-bool trial_writer_keep_log(const trial_writer *self, const char *log) {
-    char *path = path_join(self->folder, log);
-    struct stat facts;
-    bool stays = stat(path, &facts) == 0 && facts.st_size > 0;
-    if (!stays) {
-        (void)unlink(path);
+const char *trial_writer_name(const trial_writer *writer) {
+    return writer->name;
+}
+
+static bool write_all(int file, const char *bytes, size_t count) {
+    while (count > 0) {
+        const ssize_t written = write(file, bytes, count);
+        if (written < 0 && errno != EINTR) {
+            return false;
+        }
+        if (written > 0) {
+            bytes += written;
+            count -= (size_t)written;
+        }
     }
+    return true;
+}
+
+/* Pipes and some network disks cannot sync, which loses nothing. */
+static bool sync_file(int file) {
+    return fdatasync(file) == 0 || errno == EINVAL || errno == EINTR;
+}
+
+static int add_to_text(const char *bytes, size_t count, void *content) {
+    text_add_bytes(content, bytes, count);
+    return 0;
+}
+
+ablate_status trial_writer_store_plan(trial_writer *writer, json_t *plan, ablate_error *error) {
+    json_t *stored = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
+    json_t *compact = stored_plan_compact(plan);
+    text content = {0};
+    (void)json_dump_callback(compact, add_to_text, &content, JSON_COMPACT);
+    const hash digest = hash_bytes(content.data, content.length);
+    text_clear(&content);
+    (void)json_object_set_new(stored, "stored_at", json_real(clock_since_1970()));
+    (void)json_object_update_missing(stored, compact);
+    json_decref(compact);
+    (void)json_dump_callback(stored, add_to_text, &content, JSON_INDENT(1));
+    text_add_char(&content, '\n');
+
+    char *path = run_folder_path(writer->folder, RUN_PLANS, "%.16s.json", digest.hex);
+    const ablate_status status =
+        file_write(path, &content, error) ? cannot_write(error, path) : ABLATE_OK;
     free(path);
-    return stays;
-}
-
-static size_t gather_metrics(trial_writer *self, const trial_writer_entry *entry) {
-    json_t *metrics = json_object_get(entry->outcome, "metrics");
-    /* A command's own metric of either name wins. */
-    json_t *times = json_pack("{s:f, s:f}", QUEUE_WALL_METRIC, entry->wall_s, "since_start_s",
-                              clock_seconds() - self->started_at);
-    json_object_update_missing(metrics, times);
-    json_decref(times);
-    size_t count = 0;
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(metrics, name, value) {
-        *ARRAY_PUSH(self->metrics, count) = (trial_metric){name, json_number_value(value)};
-    }
-    return count;
-}
-
-/* Of an outside program, nothing is known but the kind of device that it was confined to. */
-static char *device_type(const trial_writer_entry *entry) {
-    const char *name = json_string_value(json_object_get(entry->opened, "device"));
-    if (!entry->setting->command && name) {
-        return string_copy(name);
-    }
-    const char *id = entry->place->device;
-    return string_equal(id, "auto") ? NULL : string_slice(id, strcspn(id, ":"));
-}
-
-ablate_status trial_writer_append(trial_writer *self, const trial_writer_entry *entry,
-                                  trial_record *written, ablate_error *error) {
-    size_t metric_count = gather_metrics(self, entry);
-    char *type = device_type(entry);
-    *written = (trial_record){.setting = entry->setting->name,
-                              .identity = entry->identity,
-                              .seed = entry->seed,
-                              .status = outcome_status(entry->outcome),
-                              .shared = entry->place->shared,
-                              .cause = outcome_cause(entry->outcome),
-                              .device = type,
-                              .host = self->host,
-                              .metrics = self->metrics,
-                              .metric_count = metric_count};
-    const json_t *opened = entry->setting->command ? NULL : entry->opened;
-    json_t *facts =
-        json_pack("{s:O*, s:O*, s:o*, s:s*}", "backend", json_object_get(opened, "backend"),
-                  "kernels", json_object_get(opened, "kernels"), "device_id",
-                  json_string(entry->place->device), "log", entry->log);
-    json_object_set(facts, "device_uuid", json_object_get(opened, "uuid"));
-    ablate_status status = records_append(self->writer, written, facts, error);
-    json_decref(facts);
-    written->device = NULL;
-    free(type);
+    text_free(&content);
+    json_decref(stored);
     return status;
 }
 
-ablate_status trial_writer_sync(trial_writer *self, ablate_error *error) {
-    return records_sync(self->writer, error);
+static ablate_status append_line(trial_writer *writer, const text *line, ablate_error *error) {
+    if (writer->file < 0) {
+        writer->file = open(writer->path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
+    }
+    if (writer->file < 0) {
+        return cannot_write(error, writer->path);
+    }
+    if (!write_all(writer->file, line->data, line->length)) {
+        const ablate_status status = cannot_write(error, writer->path);
+        /* Should this fail too, readers pass over the torn line. */
+        return ftruncate(writer->file, writer->length) == 0 ? status : ABLATE_FAILED;
+    }
+    writer->length += (off_t)line->length;
+    return ABLATE_OK;
+}
+
+ablate_status trial_writer_sync(trial_writer *writer, ablate_error *error) {
+    if (writer->synced_length == writer->length ||
+        clock_seconds() - writer->synced_at < SECONDS_BETWEEN_SYNCS) {
+        return ABLATE_OK;
+    }
+    writer->synced_length = writer->length;
+    writer->synced_at = clock_seconds();
+    return sync_file(writer->file) ? ABLATE_OK : cannot_write(error, writer->path);
+}
+
+ablate_status trial_writer_append(trial_writer *writer, const trial_record *trial, json_t *facts,
+                                  ablate_error *error) {
+    trial_record dated = *trial;
+    if (dated.ended_at == 0) {
+        dated.ended_at = clock_since_1970();
+    }
+    dated.host = dated.host ? dated.host : writer->host;
+    text line = {0};
+    record_line_print(&line, &dated, facts);
+    const ablate_status status = append_line(writer, &line, error);
+    text_free(&line);
+    return status;
+}
+
+ablate_status trial_writer_close(trial_writer *writer, ablate_error *error) {
+    if (!writer) {
+        return ABLATE_OK;
+    }
+    ablate_status status = ABLATE_OK;
+    if (writer->file >= 0) {
+        status = sync_file(writer->file) ? ABLATE_OK : cannot_write(error, writer->path);
+        (void)close(writer->file);
+    }
+    (void)rmdir(writer->logs); /* succeeds only if it is empty */
+    free(writer->logs);
+    free(writer->path);
+    free(writer->name);
+    free(writer->folder);
+    free(writer);
+    return status;
 }

@@ -1,8 +1,8 @@
 /* `ablate table` and `ablate export`, through the real program. */
+#include "analysis/rig.h"
 #include "base/members.h"
 #include "base/memory.h"
-#include "store/writer.h"
-#include "analysis/rig.h"
+#include "store/trial_writer.h"
 
 /* A retuned ablation of a toy script, with a crash and an earlier version of the experiment, as
  * format version 1 stored it. Every release must read it, so it must never be rewritten. */
@@ -72,8 +72,8 @@ static void record_run(const char *folder, const char *other, const char *versio
                        uint64_t first_seed, double result) {
     const char *names[] = {"baseline", other};
     ablate_error error;
-    records_writer *writer = NULL;
-    assert_int_equal(records_writer_open(&writer, folder, &error), ABLATE_OK);
+    trial_writer *writer = NULL;
+    assert_int_equal(trial_writer_open(&writer, folder, &error), ABLATE_OK);
     json_t *settings = json_array();
     for (size_t i = 0; i < 2; i++) {
         char *identity = string_printf("%c%s", names[i][0], version);
@@ -84,15 +84,15 @@ static void record_run(const char *folder, const char *other, const char *versio
             const trial_metric score = {"accuracy", result + (double)(i * seed)};
             const trial_record trial = {names[i], identity, seed, .metrics = &score,
                                         .metric_count = 1};
-            assert_int_equal(records_append(writer, &trial, NULL, &error), ABLATE_OK);
+            assert_int_equal(trial_writer_append(writer, &trial, NULL, &error), ABLATE_OK);
         }
         free(identity);
     }
     json_t *stored =
         json_pack("{s:s, s:[I, I], s:o}", "reference", "baseline", "seeds", (json_int_t)first_seed,
                   (json_int_t)first_seed + 1, "settings", settings);
-    assert_int_equal(records_store_plan(writer, stored, &error), ABLATE_OK);
-    assert_int_equal(records_writer_close(writer, &error), ABLATE_OK);
+    assert_int_equal(trial_writer_store_plan(writer, stored, &error), ABLATE_OK);
+    assert_int_equal(trial_writer_close(writer, &error), ABLATE_OK);
     json_decref(stored);
 }
 

@@ -6,7 +6,6 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "render/export.h"
-#include "store/flat_json.h"
 
 #include <ablate/random.h>
 #include <string.h>
@@ -110,41 +109,6 @@ static void damaged_csv_files(void **state) {
     assert_in_range(accepted, rounds / 10, rounds * 9 / 10);
 }
 
-static void assert_same_fields(const flat_object *flat, const json_t *tree) {
-    /* Jansson keeps the last of two fields of one name. */
-    for (size_t i = 0; flat->count == json_object_size(tree) && i < flat->count; i++) {
-        const flat_field *field = &flat->fields[i];
-        const json_t *value = json_object_get(tree, field->name);
-        assert_non_null(value);
-        assert_int_equal(field->type, json_typeof(value));
-        assert_near(field->number, json_number_value(value), 0);
-        assert_true(!field->string || string_equal(field->string, json_string_value(value)));
-    }
-}
-
-static void the_quick_reader_of_lines_agrees_with_jansson(void **state) {
-    (void)state;
-    const char *clean =
-        "{\"a\":\"\u03b2x\",\"b\":-10.5e-3,\"c\":0,\"d\":true,\"e\":false,\"f\":12}";
-    const uint64_t rounds = 50 * count_rounds();
-    uint64_t accepted = 0;
-    flat_object flat = {0};
-    for (uint64_t round = 0; round < rounds; round++) {
-        text line = damage(clean, ablate_random_key(round, "line"));
-        json_t *tree = json_loadb(text_string(&line), line.length, 0, NULL);
-        assert_int_equal(flat_object_parse(&flat, text_string(&line), line.length),
-                         json_is_object(tree));
-        if (json_is_object(tree)) {
-            assert_same_fields(&flat, tree);
-            accepted++;
-        }
-        json_decref(tree);
-        text_free(&line);
-    }
-    flat_object_free(&flat);
-    assert_in_range(accepted, rounds / 10, rounds * 9 / 10);
-}
-
 /* Damage to a plan's bytes rarely gets past the JSON parser, so this replaces whole values. */
 static json_t *damage_values(json_t *value, ablate_key *key) {
     static const char *const others[] = {"null",      "true",         "-1",           "1e308",
@@ -205,7 +169,6 @@ static void damaged_run_folders(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(damaged_csv_files),
-        cmocka_unit_test(the_quick_reader_of_lines_agrees_with_jansson),
         scratch_test(damaged_run_folders),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

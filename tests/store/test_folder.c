@@ -1,9 +1,9 @@
 #include "base/file.h"
 #include "base/memory.h"
+#include "stats/near.h"
 #include "store/store.h"
 #include "store/stored_plan.h"
-#include "store/writer.h"
-#include "stats/near.h"
+#include "store/trial_writer.h"
 
 #include <signal.h>
 #include <string.h>
@@ -20,10 +20,10 @@ static records_store *read_run(void) {
     return store;
 }
 
-static records_writer *open_run(void) {
-    records_writer *writer = NULL;
+static trial_writer *open_run(void) {
+    trial_writer *writer = NULL;
     ablate_error error;
-    assert_int_equal(records_writer_open(&writer, "run", &error), ABLATE_OK);
+    assert_int_equal(trial_writer_open(&writer, "run", &error), ABLATE_OK);
     return writer;
 }
 
@@ -47,10 +47,10 @@ static void a_record_comes_back_as_written(void **state) {
                                   .metrics = metrics,
                                   .metric_count = COUNT_OF(metrics)};
     ablate_error error;
-    records_writer *writer = open_run();
+    trial_writer *writer = open_run();
     json_t *facts = json_pack("{s:s, s:s, s:s}", "log", "a.log", "x", "clash", "status", "ok");
-    assert_int_equal(records_append(writer, &written, facts, &error), ABLATE_OK);
-    assert_int_equal(records_writer_close(writer, &error), ABLATE_OK);
+    assert_int_equal(trial_writer_append(writer, &written, facts, &error), ABLATE_OK);
+    assert_int_equal(trial_writer_close(writer, &error), ABLATE_OK);
     json_decref(facts);
 
     records_store *store = read_run();
@@ -147,26 +147,26 @@ static void refuses_a_newer_format(void **state) {
 static void a_write_without_room_leaves_no_part_behind(void **state) {
     (void)state;
     ablate_error error;
-    records_writer *writer = open_run();
+    trial_writer *writer = open_run();
     trial_record trial = {.setting = "a", .identity = "i"};
     struct rlimit usual;
     assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
     (void)signal(SIGXFSZ, SIG_IGN);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){150, usual.rlim_max}), 0);
-    const ablate_status first = records_append(writer, &trial, NULL, &error);
+    const ablate_status first = trial_writer_append(writer, &trial, NULL, &error);
     trial.seed = 1;
-    const ablate_status second = records_append(writer, &trial, NULL, &error);
+    const ablate_status second = trial_writer_append(writer, &trial, NULL, &error);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
     assert_int_equal(first, ABLATE_OK);
     assert_int_equal(second, ABLATE_FAILED);
     assert_contains(error.message, "cannot save results");
 
     trial.seed = 2;
-    assert_int_equal(records_append(writer, &trial, NULL, &error), ABLATE_OK);
-    char *path = string_printf("run/trials/%s.jsonl", records_writer_name(writer));
+    assert_int_equal(trial_writer_append(writer, &trial, NULL, &error), ABLATE_OK);
+    char *path = string_printf("run/trials/%s.jsonl", trial_writer_name(writer));
     char *content = read_file(path);
     assert_lacks(content, "\"seed\":1");
-    assert_int_equal(records_writer_close(writer, &error), ABLATE_OK);
+    assert_int_equal(trial_writer_close(writer, &error), ABLATE_OK);
     records_store *store = read_run();
     assert_int_equal(records_count(store), 2);
     records_store_free(store);
@@ -185,9 +185,9 @@ static void the_plan_stored_last_is_the_newest(void **state) {
     for (size_t i = 0; i < COUNT_OF(rates); i++) {
         ablate_error error;
         json_t *plan = plan_with(rates[i]);
-        records_writer *writer = open_run();
-        assert_int_equal(records_store_plan(writer, plan, &error), ABLATE_OK);
-        assert_int_equal(records_writer_close(writer, &error), ABLATE_OK);
+        trial_writer *writer = open_run();
+        assert_int_equal(trial_writer_store_plan(writer, plan, &error), ABLATE_OK);
+        assert_int_equal(trial_writer_close(writer, &error), ABLATE_OK);
 
         records_store *store = read_run();
         assert_int_equal(json_array_size(records_plans(store)), i == 0 ? 1 : 2);

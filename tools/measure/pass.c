@@ -7,16 +7,14 @@
 #include "run/gpu_sampler.h"
 #include "run/identity.h"
 #include "run/outcome.h"
-#include "run/requests.h"
+#include "run/program.h"
+#include "run/run_log.h"
 #include "run/workers.h"
 #include "stats/stats.h"
 #include "store/journal.h"
-#include "store/run_log.h"
-#include "store/writer.h"
+#include "store/run_folder.h"
 
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* For all but trials, which have their own. A driver can hang for ever. */
 static const double answer_limit_s = 900;
@@ -76,7 +74,7 @@ json_t *pass_ask(pass *self, json_t *request) {
     const double limit_s = answer_limit_s + json_number_value(json_object_get(request, "seconds"));
     const worker_event event = exchange(self, request, limit_s);
     if (pass_goes_on(self)) {
-        self->status = event_status(&event, &self->error);
+        self->status = event_status(&event, "the worker was lost", &self->error);
     }
     if (pass_goes_on(self)) {
         return event.reply;
@@ -120,7 +118,8 @@ static void prepare(pass *self, const plan_setting *setting) {
         exchange(self, json_pack("{s:s, s:O}", "do", "prepare", "config", setting->config),
                  setting->timeout_s);
     ablate_error refusal;
-    const ablate_status status = pass_goes_on(self) ? event_status(&event, &refusal) : ABLATE_OK;
+    const ablate_status status =
+        pass_goes_on(self) ? event_status(&event, "the worker was lost", &refusal) : ABLATE_OK;
     json_decref(event.reply);
     if (status == ABLATE_BAD_INPUT) {
         self->status =
@@ -145,7 +144,7 @@ static void begin_journal(pass *self) {
     const bool built_in = first_config(request) != NULL;
     identities_finish(&self->known, request->experiment, request->plugins, self->files,
                       built_in ? member_or_empty(self->opened, "backend") : NULL, request->kernels);
-    char *writer = records_new_writer_name();
+    char *writer = run_folder_new_writer();
     self->path = journal_path(request->folder, writer, ".jsonl");
     self->log = journal_path(".", writer, ".log");
     free(writer);
@@ -156,7 +155,7 @@ static void begin_journal(pass *self) {
     json_t *heading =
         run_log_heading(request->kind, request->experiment, self->known.sources, self->started_at);
     json_array_append_new(json_object_get(heading, "devices"),
-                          run_log_describe_device(request->place, self->opened));
+                          device_slot_describe(request->place, self->opened));
     json_object_update_new(heading, gpu_sampler_describe_machine(self->library, &uuids));
     strings_free(&uuids);
     pass_note(self, heading);
@@ -191,12 +190,9 @@ ablate_status pass_close(pass *self, pass_result *result, ablate_error *error) {
     *error = self->error;
     nvml_close(self->library);
     workers_free(self->worker);
-    char *log = self->log ? path_join(self->request.folder, self->log) : NULL;
-    struct stat facts;
-    if (log && stat(log, &facts) == 0 && facts.st_size == 0) {
-        (void)unlink(log);
+    if (self->log) {
+        (void)run_folder_keep(self->request.folder, self->log);
     }
-    free(log);
     identities_free(&self->known);
     fingerprints_free(self->files);
     json_decref(self->opened);
@@ -235,7 +231,7 @@ static json_t *run_trial(pass *self, const plan_setting *setting, size_t number)
         self->status = ablate_fail(&self->error, ABLATE_FAILED, "%s: cannot save the log: %s",
                                    self->request.folder, strerror(log_errno));
     }
-    if (pass_goes_on(self) && event_status(&event, &loss) != ABLATE_OK) {
+    if (pass_goes_on(self) && event_status(&event, "the worker was lost", &loss) != ABLATE_OK) {
         json_decref(outcome);
         outcome = outcome_failed(event.kind == EVENT_TIMEOUT ? TRIAL_TIMEOUT : TRIAL_CRASHED,
                                  loss.message);

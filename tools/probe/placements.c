@@ -4,6 +4,7 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/terminal.h"
+#include "store/run_folder.h"
 
 #include <math.h>
 #include <string.h>
@@ -23,8 +24,7 @@ static bool holds_records(const char *path) {
 static strings files_at(const char *path) {
     strings files = {0};
     strings names = file_list(path);
-    const bool is_run_folder =
-        strings_contain(&names, "plans") || strings_contain(&names, "trials");
+    const bool is_run_folder = run_folder_exists(path);
     for (size_t i = 0; !is_run_folder && i < names.count; i++) {
         char *file = path_join(path, names.items[i]);
         if (holds_records(file)) {

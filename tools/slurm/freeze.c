@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "store/run_folder.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,7 +17,7 @@ freezer freezer_for(const char *run_folder) {
     struct tm now;
     (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
     char *absolute = path_absolute(run_folder);
-    freezer self = {string_printf("%s/slurm/%s-%d", absolute, stamp, (int)getpid())};
+    freezer self = {run_folder_path(absolute, RUN_SLURM, "%s-%d", stamp, (int)getpid())};
     free(absolute);
     return self;
 }
@@ -106,15 +107,16 @@ static ablate_status copy_modules(freezer *self, ablate_error *error) {
     return status;
 }
 
-/* By these two a command's `depends` knows a run folder, and passes over it. */
+/* From here on it is a run folder, which a command's `depends` passes over. */
 static ablate_status mark_run_folder(freezer *self, ablate_error *error) {
-    static const char *const marks[] = {"../../plans", "../../trials"};
     ablate_status status = make_folder(self, self->folder, error);
-    for (size_t i = 0; i < COUNT_OF(marks) && status == ABLATE_OK; i++) {
-        char *path = path_join(self->folder, marks[i]);
+    char *run_folder = path_join(self->folder, "../..");
+    for (run_folder_part part = RUN_PLANS; part <= RUN_TRIALS && status == ABLATE_OK; part++) {
+        char *path = run_folder_path(run_folder, part, "%s", "");
         status = make_folder(self, path, error);
         free(path);
     }
+    free(run_folder);
     return status;
 }
 

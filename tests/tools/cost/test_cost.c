@@ -1,7 +1,7 @@
 #include "run/budget.h"
-#include "store/journal.h"
-#include "store/writer.h"
 #include "run/fixture.h"
+#include "store/journal.h"
+#include "store/trial_writer.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -19,8 +19,8 @@ static int enter(void **state) {
 
 #define cost_test(function) cmocka_unit_test_setup_teardown(function, enter, scratch_leave)
 
-static void add_trial(records_writer *writer, const char *setting, uint64_t seed,
-                      const char *device, double wall_s, double since_start_s) {
+static void add_trial(trial_writer *writer, const char *setting, uint64_t seed, const char *device,
+                      double wall_s, double since_start_s) {
     const trial_metric metrics[] = {
         {"accuracy", 90}, {"wall_s", wall_s}, {"since_start_s", since_start_s}};
     const trial_record trial = {setting,
@@ -31,7 +31,7 @@ static void add_trial(records_writer *writer, const char *setting, uint64_t seed
                                 .metrics = metrics,
                                 .metric_count = COUNT_OF(metrics)};
     ablate_error error;
-    assert_int_equal(records_append(writer, &trial, NULL, &error), ABLATE_OK);
+    assert_int_equal(trial_writer_append(writer, &trial, NULL, &error), ABLATE_OK);
 }
 
 static void add_journal(const char *path, const char *fields) {
@@ -50,15 +50,15 @@ static void write_history(void) {
         json_t *setting = json_array_get(json_object_get(plan, "settings"), i);
         json_object_set(setting, "identity", json_object_get(setting, "name"));
     }
-    records_writer *writer = NULL;
+    trial_writer *writer = NULL;
     ablate_error error;
-    assert_int_equal(records_writer_open(&writer, FOLDER, &error), ABLATE_OK);
-    assert_int_equal(records_store_plan(writer, plan, &error), ABLATE_OK);
+    assert_int_equal(trial_writer_open(&writer, FOLDER, &error), ABLATE_OK);
+    assert_int_equal(trial_writer_store_plan(writer, plan, &error), ABLATE_OK);
     json_decref(plan);
     add_trial(writer, "baseline", 0, "Fast GPU", 2, 3);
     add_trial(writer, "no-command.trick", 0, "Fast GPU", 4, 7);
     add_trial(writer, "baseline", 1, "Fast GPU 2", 20, 25);
-    assert_int_equal(records_writer_close(writer, &error), ABLATE_OK);
+    assert_int_equal(trial_writer_close(writer, &error), ABLATE_OK);
     add_journal(FOLDER "/journals/a.jsonl",
                 "{\"started_at\": 1000, \"whole\": {\"total_s\": 10}, \"devices\": ["
                 "{\"id\": \"0\", \"name\": \"Fast GPU\"}, {\"id\": \"1\", \"name\": \"Fast GPU\"},"

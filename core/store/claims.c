@@ -1,4 +1,4 @@
-#include "run/claims.h"
+#include "store/claims.h"
 
 #include "base/file.h"
 #include "base/hash.h"

@@ -2,8 +2,8 @@
  *
  * Until the end it writes only in `run_log_tick`, so no trial waits for it, and a run that has
  * nothing to do leaves no file. A journal that cannot be saved does not stop the trials. */
-#ifndef ABLATE_STORE_RUN_LOG_H
-#define ABLATE_STORE_RUN_LOG_H
+#ifndef ABLATE_RUN_RUN_LOG_H
+#define ABLATE_RUN_RUN_LOG_H
 
 #include "base/progress.h"
 #include "plan/plan.h"
@@ -38,7 +38,5 @@ void run_log_tick(run_log *self);
 /* The first line of a journal of any kind, as a new object with no "devices" yet. */
 json_t *run_log_heading(const char *kind, const plan *experiment, const json_t *sources,
                         double started_at);
-/* An element of "devices", from a worker's reply to "open". */
-json_t *run_log_describe_device(const device_slot *own, const json_t *opened);
 
 #endif

@@ -3,8 +3,8 @@
  * A claim is a lock on one byte of an empty file, which the system releases however its holder
  * ends. Claims only save work: where a file system has no locks every claim succeeds, and a trial
  * that is recorded twice still counts once. */
-#ifndef ABLATE_RUN_CLAIMS_H
-#define ABLATE_RUN_CLAIMS_H
+#ifndef ABLATE_STORE_CLAIMS_H
+#define ABLATE_STORE_CLAIMS_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "store/run_log.h"
+#include "run/run_log.h"
 
 #include "base/clock.h"
 #include "base/members.h"
@@ -71,18 +71,9 @@ json_t *run_log_heading(const char *kind, const plan *experiment, const json_t *
                      describe_build(sources), "devices");
 }
 
-json_t *run_log_describe_device(const device_slot *own, const json_t *opened) {
-    /* Of an outside program, only the kind of device that it was confined to is known. */
-    const char *name = member_or_empty(opened, "device");
-    return json_pack(
-        "{s:o*, s:o*, s:O*, s:O*}", "id", json_string(own->device), "name",
-        *name ? json_string(name) : json_stringn(own->device, strcspn(own->device, ":")), "uuid",
-        json_object_get(opened, "uuid"), "kernels", json_object_get(opened, "kernels"));
-}
-
 static json_t *device_of(const run_log *self, size_t slot_index) {
-    return run_log_describe_device(&self->context.slots->items[slot_index],
-                                   self->slots[slot_index].opened);
+    return device_slot_describe(&self->context.slots->items[slot_index],
+                                self->slots[slot_index].opened);
 }
 
 void run_log_name(run_log *self, const char *writer, const json_t *sources) {
