@@ -4,6 +4,7 @@
 #   make demo     runs a small ablation on Fashion-MNIST, with FLAGS such as FLAGS="--seeds 20"
 #   make install  installs them under PREFIX; `make deb` makes a Debian package instead
 #   make test     builds and runs the tests
+#   make test-gpu runs all that needs a GPU, and fails without one; see scripts/test-gpu
 #   make lint     checks format and style; `make format` mends the format
 #   make docs     rewrites docs/options.md from the plugins' tables
 #
@@ -14,7 +15,7 @@ CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
-.PHONY: all configure demo install deb test lint format docs clean
+.PHONY: all configure demo install deb test test-gpu lint format docs clean
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target product
@@ -37,6 +38,10 @@ deb: all
 test: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
 	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+test-gpu: configure
+	@cmake --build $(BUILD) --parallel $(JOBS)
+	@scripts/test-gpu $(BUILD)
 
 lint: configure
 	@scripts/lint $(BUILD)

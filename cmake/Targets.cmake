@@ -32,16 +32,40 @@ function(ablate_add_plugin folder name)
   install(TARGETS ${folder}_${name} DESTINATION ${ABLATE_HOME}/plugins/${folder})
 endfunction()
 
-# ablate_add_test(NAME SOURCE... [LINK LIBRARY...]) builds a cmocka program and registers it.
-# A program that exits with 77 counts as skipped.
+# ablate_add_test(NAME SOURCE... [LINK LIBRARY...] [GPU once|each] [MEMCHECK ARGUMENT...]) builds a
+# cmocka program and registers it. A program that exits with 77 counts as skipped.
+#
+# GPU marks one that needs a GPU, for scripts/test-gpu: `once` if it goes through the kernel paths
+# itself, and `each` if it takes one from ABLATE_TEST_KERNELS. With MEMCHECK it also runs under
+# compute-sanitizer, with those arguments. One that links engine_rig runs on the CPU, and again as
+# NAME_cuda.
 function(ablate_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" LINK)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" GPU "LINK;MEMCHECK")
   add_executable(test_${name} ${test_UNPARSED_ARGUMENTS})
   target_link_libraries(test_${name} PRIVATE PkgConfig::CMOCKA ablate_api ${test_LINK})
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+  if(engine_rig IN_LIST test_LINK)
+    add_test(NAME ${name}_cuda COMMAND test_${name})
+    set_tests_properties(${name}_cuda PROPERTIES
+      SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT ABLATE_TEST_DEVICE=cuda)
+    set(test_GPU each)
+  endif()
+
+  cmake_path(APPEND CMAKE_CURRENT_BINARY_DIR ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} test_${name}
+    OUTPUT_VARIABLE program)
+  cmake_path(RELATIVE_PATH program BASE_DIRECTORY ${PROJECT_BINARY_DIR})
+  if(test_GPU)
+    file(APPEND ${ABLATE_GPU_TESTS} "${test_GPU} ${name} ${program}\n")
+  endif()
+  if(test_MEMCHECK OR MEMCHECK IN_LIST test_KEYWORDS_MISSING_VALUES)
+    list(JOIN test_MEMCHECK " " arguments)
+    file(APPEND ${ABLATE_GPU_TESTS} "memcheck ${name} ${program} ${arguments}\n")
+  endif()
 endfunction()
+set(ABLATE_GPU_TESTS ${PROJECT_BINARY_DIR}/gpu-tests.txt)
+file(WRITE ${ABLATE_GPU_TESTS} "")
 
 # Adds each folder below this one that has a CMakeLists.txt.
 function(ablate_add_subdirectories)

@@ -120,10 +120,15 @@ json_t *rig_config(void) {
     return blank.config;
 }
 
+static device_spec spec_of(const char *name) {
+    const char *kernels = string_after(name, "cuda") ? getenv("ABLATE_TEST_KERNELS") : NULL;
+    return (device_spec){.name = name, .kernels = kernels, .threads = 1};
+}
+
 void rig_reopen(rig *self, const char *device_name) {
     ablate_error error;
     engine_close(self->engine);
-    const device_spec spec = {.name = device_name, .threads = 1};
+    const device_spec spec = spec_of(device_name);
     expect_ok(engine_open(&self->engine, self->plugins, &spec, self->config, &error), &error);
 }
 
@@ -148,7 +153,8 @@ static bool has_device(const char *name) {
     registry *plugins = rig_registry();
     device found;
     ablate_error error;
-    const ablate_status status = device_open(&found, plugins, &(device_spec){.name = name}, &error);
+    const device_spec spec = spec_of(name);
+    const ablate_status status = device_open(&found, plugins, &spec, &error);
     if (status == ABLATE_BAD_INPUT) {
         printf("%s: skipped: %s\n", name, error.message);
     }
@@ -170,8 +176,12 @@ static int run_on(const char *device_name, const struct CMUnitTest *tests, size_
 }
 
 int rig_run_tests(const struct CMUnitTest *tests, size_t count) {
-    const int failures = run_on("cpu", tests, count);
-    return failures + (has_device("cuda") ? run_on("cuda", tests, count) : 0) != 0;
+    enum { SKIPPED = 77 };
+    const char *asked = getenv("ABLATE_TEST_DEVICE");
+    if (asked && !has_device(asked)) {
+        return SKIPPED;
+    }
+    return run_on(asked ? asked : "cpu", tests, count) != 0;
 }
 
 bool rig_on_cpu(const rig *self) {
@@ -295,5 +305,5 @@ int rig_run_tests_in_scratch(const struct CMUnitTest *tests, size_t count) {
     }
     setenv("ABLATE_DATA", "data", 1);
     const int failed = rig_run_tests(tests, count);
-    return scratch_leave(&scratch) || failed;
+    return scratch_leave(&scratch) ? 1 : failed;
 }

@@ -28,8 +28,9 @@ typedef struct rig {
     uint64_t seed;
 } rig;
 
-/* Runs the tests on the CPU, and again on CUDA if there is a GPU. Each test's state is a new rig.
- * Returns the exit status. */
+/* Runs the tests on ABLATE_TEST_DEVICE, or else on the CPU; on a GPU with the kernel path
+ * ABLATE_TEST_KERNELS, if that is set. Each test's state is a new rig. Returns the exit status,
+ * which must be passed on as it is: 77 means that there is no such device. */
 int rig_run_tests(const struct CMUnitTest *tests, size_t count);
 /* The same in a new working directory, which holds the data folder too. */
 int rig_run_tests_in_scratch(const struct CMUnitTest *tests, size_t count);

@@ -1,5 +1,6 @@
 /* The airbench model: its first weights, and its gradients on awkward shapes. */
 #include "rig.h"
+#include "support/slope.h"
 
 enum { MOST_PARAMS = 32, MOST_WEIGHTS = 16384 };
 
@@ -148,6 +149,9 @@ static void compare_with_cpu(rig *self, probe *seen) {
             fail_msg("%s: a gradient of norm %g is off by %g, and rounding explains %g",
                      exact.params[k].name, norm, error, rounding[k]);
         }
+        const int64_t offset = exact.params[k].offset;
+        assert_true(slope_is_one(exact.params[k].name, found.grads + offset, exact.grads + offset,
+                                 exact.params[k].count));
     }
     rig_reopen(self, self->device_name);
 }

@@ -1,5 +1,6 @@
 /* Whole steps of the ladder model: recorded against called, and a GPU's against the CPU's. */
 #include "engine/rig.h"
+#include "support/slope.h"
 
 enum { CLOUD_ROWS = 2500, CLOUD_TEST = 77, CLOUD_FEATURES = 60, CLOUD_CLASSES = 10 };
 
@@ -123,7 +124,8 @@ static void recording_changes_no_bit(void **state) {
     }
 }
 
-/* The largest |found - expected| / |expected| of a parameter's gradient. NaN if any is. */
+/* The largest |found - expected| / |expected| of a parameter's gradient. NaN if any is, or has the
+ * wrong scale. */
 static double gradient_error(const outcome *found, const outcome *expected, bool matrices_only) {
     double worst = 0;
     for (int32_t k = 0; k < expected->param_count; k++) {
@@ -135,8 +137,11 @@ static double gradient_error(const outcome *found, const outcome *expected, bool
         for (int64_t i = param->offset; i < param->offset + count; i++) {
             misses += pow((double)found->grads[i] - expected->grads[i], 2);
         }
-        const double error =
-            count ? sqrt(misses / sum_of_squares(expected->grads + param->offset, count)) : 0;
+        const float *exact = expected->grads + param->offset;
+        if (!slope_is_one(param->name, found->grads + param->offset, exact, count)) {
+            return NAN;
+        }
+        const double error = count ? sqrt(misses / sum_of_squares(exact, count)) : 0;
         worst = error > worst || isnan(error) ? error : worst;
     }
     return worst;

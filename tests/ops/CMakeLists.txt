@@ -10,7 +10,9 @@ add_dependencies(test_op_harness backends_cpu)
 # tree is copied.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-ablate_add_test(gpu_ops test_gpu_ops.c LINK test_op_harness ablate_cli)
+ablate_add_test(gpu_ops test_gpu_ops.c LINK test_op_harness ablate_cli
+  GPU once MEMCHECK --bare --size small)
+ablate_add_test(gpu_opens test_gpu_opens.c LINK test_op_harness)
 if(TARGET backends_cuda)
   add_dependencies(test_gpu_ops backends_cuda)
 endif()

@@ -2,8 +2,13 @@
 
 #include "loader/registry.h"
 
+#include <stdlib.h>
+
 ablate_status test_device_open(test_device *self, device_spec spec, ablate_error *error) {
     *self = (test_device){0};
+    if (!spec.kernels && string_after(spec.name, "cuda")) {
+        spec.kernels = getenv("ABLATE_TEST_KERNELS");
+    }
     ablate_status status = registry_open(&self->plugins, error);
     if (status == ABLATE_OK) {
         status = device_open(&self->opened, self->plugins, &spec, error);

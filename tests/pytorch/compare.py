@@ -26,11 +26,12 @@ from pathlib import Path
 SKIPPED = 77
 try:
     import torch
-    from reference import RECIPES, Learner, Recipe, Weights, predict, standardise, view
-    from torch import Tensor
 except (ImportError, OSError) as problem:
     print(f"skipped: PyTorch does not load: {problem}")
     sys.exit(SKIPPED)
+
+from reference import RECIPES, Learner, Recipe, Weights, predict, standardise, view  # noqa: E402
+from torch import Tensor  # noqa: E402
 
 # Enough to pass the warm-up (2 steps), a lookahead (after 5) and the stem's freezing (after 6).
 STEPS = 9
@@ -40,9 +41,11 @@ TEST_COUNT = 40
 # Errors are |ablate - PyTorch| / |PyTorch|, the worst of any tensor and step. With 16-bit
 # activations a maximum changes hands now and then, which moves gradients by a tenth: rounding
 # PyTorch's own activations does as much. Left to run, Muon magnifies even fp32's rounding to 3%.
+# So that these cannot hide a wrong scale, slopes are checked too, as shares of their leeway.
 TOLERANCES = {
     "whitening": {"cpu": 1e-3, "cuda": 1e-2},
     "gradients": {"cpu": 2e-2, "cuda": 0.25},
+    "slopes": {"cpu": 0.25, "cuda": 1},
     "statistics": {"cpu": 1e-3, "cuda": 2e-2},
     "updates": {"cpu": 1e-3, "cuda": 5e-2},
     "logits": {"cpu": 1e-4, "cuda": 1e-2},
@@ -106,8 +109,10 @@ def run_traced(arguments: argparse.Namespace, text: str, folder: Path) -> dict[s
     experiment = folder.with_name(f"traced-{folder.name}.ini")
     experiment.write_text(f"{text}folder = {folder.name}\n")
     build: Path = arguments.build.resolve()
+    flags = ["--device", arguments.device, "--format", "csv"]
+    flags += ["--kernels", arguments.kernels] if arguments.kernels else []
     ended = subprocess.run(
-        [build / "ablate", "trial", experiment, "--device", arguments.device, "--format", "csv"],
+        [build / "ablate", "trial", experiment, *flags],
         env=os.environ
         | {"ABLATE_DATA": str(folder.parent), "ABLATE_OFFLINE": "1"}
         | {"ABLATE_PLUGIN_PATH": f"{build}/tests/pytorch:{build}/tests/transformer"},
@@ -146,6 +151,14 @@ def error(found: Tensor, expected: Tensor) -> float:
     return float((found - expected).norm() / expected.norm())
 
 
+def slope_error(found: Tensor, expected: Tensor) -> float:
+    """How far the slope of one against the other is from 1; see tests/support/slope.h."""
+    slope = float((found * expected).sum() / expected.square().sum())
+    scatter = float((found - slope * expected).norm() / expected.norm())
+    leeway: float = 0.02 + 3 * scatter / min(expected.numel(), 256) ** 0.5
+    return abs(slope - 1) / (leeway + (scatter**2 if slope < 1 else 0))
+
+
 def whitening_error(filters: Tensor, images: Tensor) -> float:
     """Signs, and the basis among equal eigenvalues, are free; F'F is not."""
     patches = torch.nn.functional.unfold(images[:5000], 2).transpose(1, 2).reshape(-1, 12).double()
@@ -172,6 +185,7 @@ def replay(
         guided.load(before)
         for name, expected in guided.gradients(step, *batch).items():
             yield "gradients", error(grads[name], expected), f"{name}, step {step}"
+            yield "slopes", slope_error(grads[name], expected), f"{name}, step {step}"
         guided.update(step, grads)
         for name, expected in guided.weights.items():
             # Against the size of the change; for weights that stay, against their last digits.
@@ -206,6 +220,7 @@ def parser_for(manual: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=manual.splitlines()[0])
     parser.add_argument("--build", type=Path, default=Path("build"), help="the build tree")
     parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:ID")
+    parser.add_argument("--kernels", help="force a kernel path")
     return parser
 
 

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # This import exits without PyTorch.
-from compare import Trace, backend_or_skip, error, parser_for, report, run_traced
+from compare import Trace, backend_or_skip, error, parser_for, report, run_traced, slope_error
 
 # isort: split
 import torch
@@ -33,6 +33,7 @@ LR = 0.002
 # step even where a gradient is below its rounding error, so free runs drift further apart.
 TOLERANCES = {
     "gradients": {"cpu": 1e-4, "cuda": 5e-2},
+    "slopes": {"cpu": 0.25, "cuda": 1},
     "free change": {"cpu": 1e-3, "cuda": 0.15},
     "free loss": {"cpu": 1e-5, "cuda": 2e-3},
 }
@@ -100,6 +101,7 @@ def replay(trace: Trace, workers: int, loss: float) -> Iterator[tuple[str, float
             for name, parameter in guided.named_parameters():
                 place = f"{name}, worker {worker}, step {step}"
                 yield "gradients", error(grads[name], parameter.grad), place
+                yield "slopes", slope_error(grads[name], parameter.grad), place
             model(tokens).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         mix(free)

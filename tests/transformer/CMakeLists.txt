@@ -7,7 +7,8 @@ add_dependencies(test_transformer counting_dataset)
 
 # It lies beside the program, where it finds the plugins as that does.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-ablate_add_test(transformer_gpu test_transformer_gpu.c pass.c LINK test_op_harness)
+ablate_add_test(transformer_gpu test_transformer_gpu.c pass.c LINK test_op_harness
+  GPU once MEMCHECK tiny ragged accumulated scoring)
 if(TARGET backends_cuda)
   add_dependencies(test_transformer_gpu backends_cuda)
 endif()

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "ops/devices.h"
+#include "support/slope.h"
 
 #include <string.h>
 
@@ -82,6 +83,8 @@ static int compare(const pass_case *item, const pass_record *first, const pass_r
                    found.whole, found.worst_row, (long long)found.row, (long long)output->rows);
             faults++;
         }
+        faults += !slope_is_one(output->name, output->values, expected->outputs[i].values,
+                                output->rows * output->columns);
         if (memcmp(output->values, second->outputs[i].values,
                    (size_t)(output->rows * output->columns) * sizeof(float)) != 0) {
             printf("  FAILED %s: the second run differs\n", output->name);
