@@ -55,7 +55,7 @@ struct ChannelNorm {
 };
 
 // What follows a layer's convolution.
-struct LayerNorm {
+struct BatchNorm {
     const float *statistics; // [2][channels]: the layer's `moments` or `running`
     const float *bias;
     int channels;
@@ -63,7 +63,7 @@ struct LayerNorm {
     float epsilon;
     Activation activation;
 
-    static LayerNorm of(const ablate_conv_layer &layer, bool training) {
+    static BatchNorm of(const ablate_conv_layer &layer, bool training) {
         return {training ? layer.moments : layer.running,
                 layer.bias,
                 layer.channels,

@@ -41,7 +41,7 @@ void infer(ablate_device *device, const ablate_conv_layer *layer) {
         .out = output_map(*layer, layer->output),
         .epilogue = Epilogue::infer,
         .pool = layer->pool,
-        .norm = LayerNorm::of(*layer, false),
+        .norm = BatchNorm::of(*layer, false),
     };
     run(device, job);
 }
@@ -54,7 +54,7 @@ void input_backward(ablate_device *device, const ablate_conv_layer *layer,
         .filters = backward_filters(*layer, fp8),
         .out = Map(previous->normed_grad, layer->in),
         .epilogue = Epilogue::backward,
-        .norm = LayerNorm::of(*previous, true),
+        .norm = BatchNorm::of(*previous, true),
         .raw = static_cast<const half *>(previous->raw),
         .sums = partial_sums(device, previous->channels),
     };

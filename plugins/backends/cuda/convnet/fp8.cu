@@ -47,7 +47,7 @@ __device__ void store_both(const Fp8Map &out, int pixel, const Share &share,
 }
 
 __global__ void __launch_bounds__(pass_threads)
-    activate_into_fp8(Fp8Map out, Map raw, LayerNorm norm) {
+    activate_into_fp8(Fp8Map out, Map raw, BatchNorm norm) {
     await_inputs();
     const Share share(raw, 2);
     uint32_t rows[8];
@@ -139,7 +139,7 @@ Launch over_padded_octets(const Map &map) {
 
 } // namespace
 
-void activate_fp8(ablate_device *device, const Map &out, const Map &raw, const LayerNorm &norm) {
+void activate_fp8(ablate_device *device, const Map &out, const Map &raw, const BatchNorm &norm) {
     launch(device, device->main, activate_into_fp8, over_padded_octets(raw), {out}, raw, norm);
 }
 

@@ -12,7 +12,7 @@ constexpr int forward_threads = 128;
 // A block for each image: norm, activation and maximum with a thread on two channels, then the
 // logits with a warp on each class. The activation is not monotonic, so it precedes the maximum.
 __global__ void __launch_bounds__(forward_threads)
-    classify(ablate_conv_head head, Map map, LayerNorm norm, bool is_raw) {
+    classify(ablate_conv_head head, Map map, BatchNorm norm, bool is_raw) {
     await_inputs();
     const int image = blockIdx.x;
     const int64_t row = int64_t{image} * map.channels;
@@ -72,7 +72,7 @@ __device__ float across_warps(float value) {
 
 // A lane for each channel, a warp for each image. Grid: channels / 32 x slots of the sums.
 __global__ void spread_logit_grad(Map grad, PartialSums partials, ablate_conv_head head, Map raw,
-                                  LayerNorm norm) {
+                                  BatchNorm norm) {
     await_inputs();
     const int c = blockIdx.x * 32 + threadIdx.x;
     const ChannelNorm channel = norm.channel(c);
@@ -129,7 +129,7 @@ void head_forward(ablate_device *device, const ablate_conv_head *head,
                   const ablate_conv_layer *last, bool training) {
     const Map map = output_map(*last, training ? last->raw : last->output);
     launch(device, device->main, classify, {dim3(map.batch), forward_threads}, *head, map,
-           LayerNorm::of(*last, true), training);
+           BatchNorm::of(*last, true), training);
 }
 
 void head_backward(ablate_device *device, const ablate_conv_head *head,
@@ -142,6 +142,6 @@ void head_backward(ablate_device *device, const ablate_conv_head *head,
     const int slots = std::min(ceil_div(raw.batch, backward_warps), 256);
     launch(device, device->main, spread_logit_grad,
            {dim3(ceil_div(raw.pitch, 32), slots), {32, backward_warps}},
-           output_map(*last, last->normed_grad), sums, *head, raw, LayerNorm::of(*last, true));
+           output_map(*last, last->normed_grad), sums, *head, raw, BatchNorm::of(*last, true));
     finish_grad_means(device, *last, sums, slots);
 }

@@ -94,7 +94,7 @@ __device__ uint2 packed(const float (&values)[4]) {
 }
 
 __global__ void __launch_bounds__(pass_threads)
-    normalise_and_activate(Map out, Map raw, LayerNorm norm) {
+    normalise_and_activate(Map out, Map raw, BatchNorm norm) {
     await_inputs();
     const Share share(raw, 1);
     half *to = out.at(share.pixel, 8 * share.octet, share.channel);
@@ -159,7 +159,7 @@ void finish_grad_means(ablate_device *device, const ablate_conv_layer &layer,
 void activate(ablate_device *device, const ablate_conv_layer *layer) {
     const Map raw = output_map(*layer, layer->raw);
     const Map out = output_map(*layer, layer->output);
-    const LayerNorm norm = LayerNorm::of(*layer, true);
+    const BatchNorm norm = BatchNorm::of(*layer, true);
     const bool fp8 = ablate_layer_in_full(layer).fp8_output;
     if (fp8 && has_fp8(device)) {
         activate_fp8(device, out, raw, norm);

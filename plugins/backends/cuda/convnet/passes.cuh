@@ -45,7 +45,7 @@ struct Convolution {
     Epilogue epilogue;
     bool pool;
     uint16_t *choices; // train
-    LayerNorm norm;    // infer, backward
+    BatchNorm norm;    // infer, backward
     const half *raw;   // backward: shaped like `out`
     PartialSums sums;  // train, backward
     bool fp8;          // train, backward; on Hopper: `in` and `filters` hold pairs of bytes
@@ -125,7 +125,7 @@ void activate(ablate_device *device, const ablate_conv_layer *layer);
 void norm_backward(ablate_device *device, const ablate_conv_layer *layer);
 
 // fp8.cu
-void activate_fp8(ablate_device *device, const Map &out, const Map &raw, const LayerNorm &norm);
+void activate_fp8(ablate_device *device, const Map &out, const Map &raw, const BatchNorm &norm);
 void norm_backward_fp8(ablate_device *device, const Map &out, const NormGradient &source,
                        bool pool);
 void round_as_fp8(ablate_device *device, const Map &map, ablate_fp8_kind kind);

@@ -37,7 +37,7 @@ struct Share {
 
     // Calls `take(k, values)` with each image's activations.
     template <typename Take>
-    __device__ void activate(const Map &raw, const LayerNorm &norm, Take take) const {
+    __device__ void activate(const Map &raw, const BatchNorm &norm, Take take) const {
         uint2 quads[8];
         load(quads, raw);
         ChannelNorm norms[4];
