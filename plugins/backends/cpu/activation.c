@@ -41,28 +41,76 @@ static inline float sigmoid(float x) {
     return (x < 0 ? small : 1.0F) / (1.0F + small);
 }
 
+/* NaN stays. */
+static inline float relu(float x) {
+    return x < 0 ? 0 : x;
+}
+
+/* A loop for each function, so that it is vectorised. */
+#define FOR_EACH(statement)                                                                        \
+    for (int64_t i = 0; i < count; i++) {                                                          \
+        statement;                                                                                 \
+    }                                                                                              \
+    break
+
 CPU_VECTORISED void cpu_activation(float *x, int64_t count, ablate_activation activation) {
-    if (activation == ABLATE_GELU) {
-        for (int64_t i = 0; i < count; i++) {
-            x[i] *= normal_cdf(x[i]);
-        }
-    } else {
-        for (int64_t i = 0; i < count; i++) {
-            x[i] *= sigmoid(x[i]);
-        }
+    switch (activation) {
+    case ABLATE_GELU:
+        FOR_EACH(x[i] *= normal_cdf(x[i]));
+    case ABLATE_SILU:
+        FOR_EACH(x[i] *= sigmoid(x[i]));
+    case ABLATE_RELU:
+        FOR_EACH(x[i] = relu(x[i]));
+    case ABLATE_RELU2:
+        FOR_EACH(x[i] *= relu(x[i]));
+    case ABLATE_SIGMOID:
+        FOR_EACH(x[i] = sigmoid(x[i]));
+    case ABLATE_TANH:
+        FOR_EACH(x[i] = tanhf(x[i]));
     }
+}
+
+static inline float silu_slope(float x) {
+    const float gate = sigmoid(x);
+    return gate * (1.0F + x * (1.0F - gate));
+}
+
+static inline float sigmoid_slope(float x) {
+    const float small = decay(fabsf(x));
+    return small / ((1.0F + small) * (1.0F + small));
 }
 
 CPU_VECTORISED void cpu_activation_backward(float *restrict grad, const float *restrict x,
                                             int64_t count, ablate_activation activation) {
-    if (activation == ABLATE_GELU) {
-        for (int64_t i = 0; i < count; i++) {
-            grad[i] *= normal_cdf(x[i]) + x[i] * normal_density(x[i]);
-        }
-    } else {
-        for (int64_t i = 0; i < count; i++) {
-            const float gate = sigmoid(x[i]);
-            grad[i] *= gate * (1.0F + x[i] * (1.0F - gate));
-        }
+    switch (activation) {
+    case ABLATE_GELU:
+        FOR_EACH(grad[i] *= normal_cdf(x[i]) + x[i] * normal_density(x[i]));
+    case ABLATE_SILU:
+        FOR_EACH(grad[i] *= silu_slope(x[i]));
+    case ABLATE_RELU:
+        FOR_EACH(grad[i] = x[i] > 0 ? grad[i] : 0);
+    case ABLATE_RELU2:
+        FOR_EACH(grad[i] *= 2 * relu(x[i]));
+    case ABLATE_SIGMOID:
+        FOR_EACH(grad[i] *= sigmoid_slope(x[i]));
+    case ABLATE_TANH:
+        FOR_EACH(grad[i] *= 4 * sigmoid_slope(2 * x[i]));
     }
+}
+
+float cpu_softmax(float *values, int64_t count) {
+    float most = values[0];
+    for (int64_t i = 1; i < count; i++) {
+        most = values[i] > most ? values[i] : most;
+    }
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++) {
+        values[i] = expf(values[i] - most);
+        sum += values[i];
+    }
+    const float factor = (float)(1 / sum);
+    for (int64_t i = 0; i < count; i++) {
+        values[i] *= factor;
+    }
+    return most + (float)log(sum);
 }

@@ -6,7 +6,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     MAX_THREADS = 64,               /* as many callers at once as OpenBLAS has buffers for */
@@ -95,12 +94,6 @@ static ablate_status report(ablate_device *device, ablate_error *error) {
     return device->status;
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static double time_work(ablate_device *device, void (*work)(void *argument), void *argument,
                         bool cold) {
     /* One store to each line: a large memset would go around the cache. */
@@ -108,9 +101,9 @@ static double time_work(ablate_device *device, void (*work)(void *argument), voi
     for (size_t i = 0; sweep && i < CACHE_BYTES; i += 64) {
         sweep[i] = 0;
     }
-    const double start = now();
+    const double start = cpu_seconds();
     work(argument);
-    return now() - start;
+    return cpu_seconds() - start;
 }
 
 static const void *find_family(ablate_device *device, const char *name, uint32_t revision) {
@@ -123,6 +116,7 @@ static const void *find_family(ablate_device *device, const char *name, uint32_t
         {ABLATE_TENSOR_OPS, ABLATE_TENSOR_OPS_REVISION, &cpu_tensor_ops},
         {ABLATE_REPLICA_OPS, ABLATE_REPLICA_OPS_REVISION, &cpu_replica_ops},
         {ABLATE_IMAGE_OPS, ABLATE_IMAGE_OPS_REVISION, &cpu_image_ops},
+        {ABLATE_GRAPH_OPS, ABLATE_GRAPH_OPS_REVISION, &cpu_graph_ops},
         {ABLATE_CONVNET_OPS, ABLATE_CONVNET_OPS_REVISION, &cpu_convnet_ops},
         {ABLATE_LADDER_OPS, ABLATE_LADDER_OPS_REVISION, &cpu_ladder_ops},
         {ABLATE_TRANSFORMER_OPS, ABLATE_TRANSFORMER_OPS_REVISION, &cpu_transformer_ops},

@@ -64,10 +64,25 @@ static void fp8_export(ablate_device *device, ablate_tensor values, const void *
     map_export(device, values, map);
 }
 
+/* Each pass packs its layers and runs its stem, so those two ops refuse for all. */
+static void check_activation(ablate_device *device, ablate_activation activation) {
+    if (activation != ABLATE_GELU && activation != ABLATE_SILU && device->status == ABLATE_OK) {
+        device->status = ablate_fail(&device->error, ABLATE_FAILED,
+                                     "the convnet ops have only GELU and SiLU, not activation %d",
+                                     (int)activation);
+    }
+}
+
+static void stem_forward(ablate_device *device, const ablate_conv_stem *stem,
+                         const ablate_image_batch *batch) {
+    check_activation(device, stem->activation);
+    cpu_stem_forward(device, stem, batch);
+}
+
 static void pack(ablate_device *device, const ablate_conv_layer *const *layers, int count) {
-    (void)device;
     for (int i = 0; i < count; i++) {
         const ablate_conv_layer *layer = layers[i];
+        check_activation(device, layer->activation);
         const int64_t depth = 9 * (int64_t)layer->in.channels;
         float *packed = layer->packed;
         for (int64_t k = 0; k < depth; k++) {
@@ -140,7 +155,7 @@ const ablate_convnet_ops cpu_convnet_ops = {
     .choices_import = choices_import,
     .choices_export = choices_export,
     .pack = pack,
-    .stem_forward = cpu_stem_forward,
+    .stem_forward = stem_forward,
     .convolve = convolve,
     .activate = activate,
     .infer = infer,

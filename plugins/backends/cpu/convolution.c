@@ -27,7 +27,7 @@ typedef struct conv_job {
 
 static conv_job plan_convolution(const ablate_conv_layer *layer) {
     const ablate_map_shape shape = ablate_layer_conv_shape(layer);
-    conv_job job = {.layer = layer, .window = {layer->in, 3, 1, shape.height, shape.width}};
+    conv_job job = {.layer = layer, .window = {layer->in, 3, 1, shape.height, shape.width, 1}};
     job.depth = cpu_patch_floats(&job.window);
     job.lines = (int64_t)shape.batch * shape.height;
     const int64_t pixels = cpu_max(MIN_BLOCK_PIXELS, BLOCK_FLOATS / job.depth);

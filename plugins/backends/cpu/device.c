@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -43,6 +44,12 @@ void *cpu_reserve(ablate_device *device, cpu_arena *arena, size_t bytes) {
         device->status = cpu_allocate(device, &arena->memory, bytes, &device->error);
     }
     return device->status == ABLATE_OK ? arena->memory : NULL;
+}
+
+double cpu_seconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
 /* A loop, dealt out: each task runs some consecutive parts, and has one result. */

@@ -42,6 +42,9 @@ void cpu_release(ablate_device *device, void *memory);
 /* The arena's memory, of at least `bytes`. NULL once the device has failed. */
 void *cpu_reserve(ablate_device *device, cpu_arena *arena, size_t bytes);
 
+/* On a monotonic clock. */
+double cpu_seconds(void);
+
 /* What a loop's body gets: items `first` to `end - 1`. */
 typedef struct cpu_part {
     int64_t first, end;

@@ -5,13 +5,14 @@
 #include <string.h>
 
 cpu_window cpu_window_inside(int32_t height, int32_t width, int32_t channels, int32_t side) {
-    return (cpu_window){{1, height, width, channels}, side, 0, height - side + 1, width - side + 1};
+    return (cpu_window){
+        {1, height, width, channels}, side, 0, height - side + 1, width - side + 1, 1};
 }
 
 /* Where in the map row `dy` of the line's patches starts, or -1 in the padding. */
 static inline int64_t row_offset(const cpu_window *window, int64_t line, int64_t dy) {
     const ablate_map_shape map = window->map;
-    const int64_t y = line % window->rows + dy - window->padding;
+    const int64_t y = line % window->rows * window->stride + dy - window->padding;
     const int64_t row = line / window->rows * map.height + y;
     return y >= 0 && y < map.height ? row * map.width * map.channels : -1;
 }
@@ -23,7 +24,7 @@ typedef struct overlap {
 
 static inline overlap overlap_at(const cpu_window *window, int64_t x) {
     const int64_t channels = window->map.channels;
-    const int64_t left = x - window->padding;
+    const int64_t left = x * window->stride - window->padding;
     return (overlap){cpu_max(0, -left) * channels,
                      cpu_min(window->side, window->map.width - left) * channels, left * channels};
 }

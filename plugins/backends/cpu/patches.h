@@ -10,6 +10,7 @@ typedef struct cpu_window {
     ablate_map_shape map;
     int32_t side, padding;
     int32_t rows, columns; /* of positions, in one image */
+    int32_t stride;
 } cpu_window;
 
 /* For one image, without padding. */

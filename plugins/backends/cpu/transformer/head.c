@@ -1,25 +1,9 @@
 /* The logits and their cross-entropy, some rows at a time, so that they are never all held. */
+#include "activation.h"
 #include "matrix.h"
 #include "transformer.h"
 
 enum { USUAL_LOGITS = 1 << 24 };
-
-float cpu_softmax(float *values, int64_t count) {
-    float most = values[0];
-    for (int64_t i = 1; i < count; i++) {
-        most = values[i] > most ? values[i] : most;
-    }
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) {
-        values[i] = expf(values[i] - most);
-        sum += values[i];
-    }
-    const float factor = (float)(1 / sum);
-    for (int64_t i = 0; i < count; i++) {
-        values[i] *= factor;
-    }
-    return most + (float)log(sum);
-}
 
 static int64_t chunk_rows(ablate_transformer_shape shape) {
     const int64_t most = shape.logit_rows > 0 ? shape.logit_rows : USUAL_LOGITS / shape.vocabulary;

@@ -75,7 +75,4 @@ void cpu_mlp_backward(const cpu_block_job *job);
 void cpu_score_tokens(const cpu_block_job *job);
 int64_t cpu_score_spare_floats(ablate_transformer_shape shape);
 
-/* Turns scores into probabilities in place. Returns the log of the sum of their exponentials. */
-float cpu_softmax(float *values, int64_t count);
-
 #endif

@@ -1,0 +1,2 @@
+target_sources(backends_cpu PRIVATE
+  attention.c convolution.c elementwise.c ends.c graph.c linear.c norm.c pooling.c)

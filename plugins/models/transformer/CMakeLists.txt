@@ -1,1 +1,0 @@
-ablate_add_plugin(models transformer transformer.c)
