@@ -16,7 +16,7 @@ typedef struct image_batches {
 } image_batches;
 
 static bool needs_inputs(const training *run) {
-    bool needed = model_hooks(run)->needs_inputs;
+    bool needed = run->model.instance.plugin->hooks.model.needs_inputs;
     for (size_t i = 0; i < run->trick_count; i++) {
         needed = needed || trick_hooks(&run->tricks[i])->on_inputs;
     }

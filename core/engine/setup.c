@@ -138,7 +138,7 @@ static void set_up_optimizer(training *self, const group *trained) {
 
 static bool acts_on_training(const ablate_trick *hooks) {
     return hooks->after_init || hooks->on_views || hooks->on_inputs || hooks->on_targets ||
-           hooks->before_update || hooks->after_update || hooks->after_training;
+           hooks->before_update || hooks->after_update || hooks->after_training || hooks->on_site;
 }
 
 static void set_up_trick(training *self, const instance *trick) {
@@ -206,6 +206,7 @@ static void free_named(named_tensor *tensors, size_t count) {
 }
 
 void training_free(training *self) {
+    described_free(self);
     for (size_t i = 0; i < self->trick_count; i++) {
         plugin_instance_destroy(&self->tricks[i].instance);
     }

@@ -84,6 +84,7 @@ typedef struct training {
     curves curves;
     struct checkpointer *checkpointer; /* NULL without checkpoints */
     instance model;
+    struct described *described; /* NULL unless the model describes its layers */
     group *groups;
     size_t group_count;
     instance *tricks; /* in the order of their hooks */
@@ -121,8 +122,13 @@ static inline const ablate_optimizer *optimizer_hooks(const group *self) {
     return &self->optimizer.instance.plugin->hooks.optimizer;
 }
 
+/* described.c */
+extern const ablate_model described_hooks;
+void described_free(training *self);
+
 static inline const ablate_model *model_hooks(const training *self) {
-    return &self->model.instance.plugin->hooks.model;
+    const ablate_model *own = &self->model.instance.plugin->hooks.model;
+    return own->describe ? &described_hooks : own;
 }
 
 /* Whether a trick belongs to the variant at hand. */

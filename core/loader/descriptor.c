@@ -59,13 +59,18 @@ static const char *missing_model_hook(const ablate_model *model) {
             return "groups named in lower-case letters, digits and underscores";
         }
     }
+    if (model->describe) {
+        const bool doubled = model->refresh || model->backpropagate || model->predict ||
+                             model->score || model->calibrate || model->needs_unlabelled;
+        return doubled ? "either describe or passes of its own" : NULL;
+    }
     const uint32_t tokens = 1U << ABLATE_DATA_TOKENS;
     if (model->data_kinds & tokens && !model->score) {
         return "score, since it takes tokens";
     }
     const bool predicts = model->predict || model->data_kinds == tokens;
     const bool whole = model->setup && model->init && model->backpropagate && predicts;
-    return whole ? NULL : "setup, init, backpropagate and predict";
+    return whole ? NULL : "describe, or else setup, init, backpropagate and predict";
 }
 
 static const char *missing_dataset_hook(const ablate_dataset *data) {

@@ -26,6 +26,7 @@ typedef struct recipe_group {
 } recipe_group;
 
 typedef struct recipe {
+    const json_t *config; /* borrowed */
     recipe_part dataset, model;
     int64_t train_limit, test_limit; /* 0: all */
     int64_t validation;              /* rows held out of the limited training set */

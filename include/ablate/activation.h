@@ -12,4 +12,7 @@ typedef enum ablate_activation {
     ABLATE_TANH,
 } ablate_activation;
 
+/* In that order, for an option's choices. */
+#define ABLATE_ACTIVATION_NAMES "gelu", "silu", "relu", "relu2", "sigmoid", "tanh"
+
 #endif

@@ -1,8 +1,11 @@
-/* Models: a network, its loss and its gradients, built from a back end's op families. */
+/* Models. Most describe their layers, and need only `groups` and `describe`. One that is not made
+ * of layers computes its loss and its gradients itself, with a back end's op families. */
 #ifndef ABLATE_MODEL_H
 #define ABLATE_MODEL_H
 
-#include <ablate/trial.h>
+#include <ablate/layer.h>
+
+struct ablate_net;
 
 typedef struct ablate_model {
     /* The parameter groups, ending with NULL. Each needs an [optimizer.NAME] section. */
@@ -39,6 +42,11 @@ typedef struct ablate_model {
      * `backpropagate`, a sequence's loss is the mean over its targets. */
     void (*score)(void *state, ablate_trial *trial, ablate_tensor losses,
                   const ablate_batch *batch);
+
+    /* Builds the network from its input with <ablate/net.h>, and returns the logits. It may run
+     * several times, and without a device. The host then does the work of the hooks above, but
+     * calls `setup` and `init` after its own, if there are any. */
+    ablate_value (*describe)(void *state, struct ablate_net *net, ablate_value input);
 } ablate_model;
 
 #define ABLATE_MODEL(table) ABLATE_PLUGIN_OF(ABLATE_KIND_MODEL, table)

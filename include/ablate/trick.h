@@ -2,7 +2,9 @@
 #ifndef ABLATE_TRICK_H
 #define ABLATE_TRICK_H
 
-#include <ablate/trial.h>
+#include <ablate/layer.h>
+
+struct ablate_net;
 
 /* The rest of a prediction: the tricks of higher priority, then the model. */
 typedef struct ablate_predictor ablate_predictor;
@@ -45,6 +47,10 @@ typedef struct ablate_trick {
     /* The kinds of data that the trick suits, as a sum of 1 << kind. 0: all that have its hooks.
      * Only images have `on_views`; tokens have no `on_inputs`, `on_targets` or `predict` either. */
     uint32_t data_kinds;
+
+    /* At each site that the model marks, as it describes its layers: returns x, or what new layers
+     * make of it. See <ablate/net.h>. It comes before `setup`, and may run several times. */
+    ablate_value (*on_site)(void *state, struct ablate_net *net, ablate_value x);
 } ablate_trick;
 
 #define ABLATE_TRICK(table) ABLATE_PLUGIN_OF(ABLATE_KIND_TRICK, table)

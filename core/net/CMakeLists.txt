@@ -1,0 +1,1 @@
+ablate_add_library(net PUBLIC ablate_loader)
