@@ -1,3 +1,4 @@
-ablate_add_plugin(models airbench airbench.c)
-ablate_add_plugin(models mlp mlp.c)
+foreach(name airbench mlp resnet transformer)
+  ablate_add_plugin(models ${name} ${name}.c)
+endforeach()
 ablate_add_subdirectories()

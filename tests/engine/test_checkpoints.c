@@ -155,6 +155,9 @@ static void every_trick_resumes_on_airbench(void **state) {
     for (size_t i = 0; i < names.count; i++) {
         rig_set(self, "'trick.%s.enabled': true", names.items[i]);
     }
+    rig_set(self,
+            "'model.residual': true, 'trick.qk_norm.enabled': false,"
+            "'trick.value_residual.enabled': false, 'trick.embedding_shortcut.enabled': false");
     check_resuming(self);
     strings_free(&names);
 }
@@ -176,6 +179,8 @@ static void the_transformer_resumes_across_passes(void **state) {
     rig_use_transformer(self);
     rig_set(self,
             "'train.workers': 2, 'trick.mixing.enabled': true, 'trick.grad_clip.enabled': true");
+    rig_set(self, "'model.depth': 2, 'trick.qk_norm.enabled': true,"
+                  "'trick.value_residual.enabled': true, 'trick.embedding_shortcut.enabled': true");
     rig_set_groups(self, "hidden", "muon");
     check_resuming(self);
 }

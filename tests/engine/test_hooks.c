@@ -164,7 +164,8 @@ static void a_trick_may_shrink_the_images(void **state) {
     assert_int_equal(shrunk.status, TRIAL_OK);
     assert_true(metric_of(&shrunk, "loss") != metric_of(&whole, "loss"));
     side = 4;
-    rig_assert_refused(self, ABLATE_FAILED, "model airbench: the batch's images are too small");
+    rig_assert_refused(self, ABLATE_FAILED,
+                       "images of 4 x 4 are too small for layer layer3.max_pool");
     side = 13;
     rig_assert_refused(self, ABLATE_FAILED, "larger than the data set's");
 }
