@@ -3,12 +3,13 @@
  *
  *     g += lambda w;   m = momentum m + g;   w -= lr (g + momentum m)
  *
- * lambda is decay x batch size / peak rate. So at the peak the weights shrink by `decay` for each
- * example seen, whatever the rate and the batch size (Jordan, arXiv 2404.00498). */
+ * lambda is weight_decay + decay x batch size / peak rate. So at the peak the weights shrink by
+ * `decay` for each example seen, whatever the rate and the batch size (Jordan, arXiv 2404.00498).
+ */
 #include <ablate/optimizer.h>
 
 typedef struct sgd {
-    double momentum, decay;
+    double momentum, decay, weight_decay;
     bool nesterov;
     ablate_tensor velocity;
 } sgd;
@@ -20,6 +21,8 @@ static const ablate_option options[] = {
      .help = "Step along gradient + momentum x velocity; otherwise along the velocity"},
     {ABLATE_OPTION(sgd, decay, REAL), .preset = "0", .min = 0, .max = 1,
      .help = "Weight decay per example at the peak rate; it is multiplied by the batch size"},
+    {ABLATE_OPTION(sgd, weight_decay, REAL), .preset = "0", .min = 0, .max = 1e6,
+     .help = "Plain L2, as in PyTorch: this times the weights is added to the gradient"},
     {0},
 };
 
@@ -37,7 +40,9 @@ static void update(void *state, ablate_trial *trial, const ablate_group *group) 
     const ablate_tensor g = group->grads;
     const ablate_tensor m = self->velocity;
     const double lr = group->lr;
-    const double lambda = group->peak_lr > 0 ? self->decay * trial->batch_size / group->peak_lr : 0;
+    const double lambda =
+        self->weight_decay +
+        (group->peak_lr > 0 ? self->decay * trial->batch_size / group->peak_lr : 0);
 
     ABLATE_COMBINE(trial, m, {self->momentum, m}, {1, g}, {lambda, w});
     if (self->nesterov) {

@@ -1,23 +1,35 @@
 /* Cutout: DeVries and Taylor, "Improved Regularization of Convolutional Neural Networks with
- * Cutout", arXiv 1708.04552. Any pixel may be the square's centre, so it often crosses a border. */
+ * Cutout", arXiv 1708.04552. Any pixel may be the square's centre, so it often crosses a border,
+ * unless it is kept `inside`, as in airbench96. */
 #include <ablate/trick.h>
 
 typedef struct cutout {
     int64_t size;
+    bool inside;
 } cutout;
 
 static const ablate_option options[] = {
     {ABLATE_OPTION(cutout, size, INT), .preset = "8", .min = 0, .max = 4096,
      .help = "The side of the square, in the data set's pixels"},
+    {ABLATE_OPTION(cutout, inside, BOOL), .preset = "false",
+     .help = "Keep the whole square within the image"},
     {0},
 };
 
 static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error) {
-    (void)state;
+    const cutout *self = state;
+    if (self->inside && (self->size > trial->data->height || self->size > trial->data->width)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "a square of size %d does not fit inside images of %d x %d",
+                           (int)self->size, trial->data->height, trial->data->width);
+    }
     return ablate_need_images(trial, error);
 }
 
 static int16_t draw_edge(const cutout *self, ablate_key key, uint64_t i, int32_t side) {
+    if (self->inside) {
+        return (int16_t)ablate_random_below(key, i, (uint32_t)(side - self->size + 1));
+    }
     return (int16_t)(ablate_random_below(key, i, (uint32_t)side) - self->size / 2);
 }
 

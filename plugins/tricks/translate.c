@@ -1,14 +1,21 @@
 /* Random shifts with a reflected border, as in Jordan, "94% on CIFAR-10 in 3.29 Seconds on a Single
- * GPU", arXiv 2404.00498. */
+ * GPU", arXiv 2404.00498; or with a black one, as torchvision's RandomCrop pads. */
 #include <ablate/trick.h>
+
+enum { REFLECT, ZERO };
 
 typedef struct translate {
     int64_t pixels;
+    int border;
 } translate;
+
+static const char *const borders[] = {"reflect", "zero", NULL};
 
 static const ablate_option options[] = {
     {ABLATE_OPTION(translate, pixels, INT), .preset = "2", .min = 0, .max = 1024,
      .help = "The largest shift along each axis"},
+    {ABLATE_OPTION(translate, border, CHOICE), .preset = "reflect", .choices = borders,
+     .help = "What comes in from outside the image: its reflection, or black pixels"},
     {0},
 };
 
@@ -29,6 +36,7 @@ static void shift_views(void *state, ablate_trial *trial, ablate_batch *batch) {
         const uint64_t image = (uint64_t)view->index;
         view->shift_y = (int16_t)(view->shift_y + draw_shift(state, key, 2 * image));
         view->shift_x = (int16_t)(view->shift_x + draw_shift(state, key, 2 * image + 1));
+        view->zero_border = ((const translate *)state)->border == ZERO;
     }
 }
 
