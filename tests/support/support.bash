@@ -40,3 +40,24 @@ need_fashion_mnist() {
     [[ -d /usr/share/datasets/fashion-mnist ]] || skip "it needs the package dataset-fashion-mnist"
     export ABLATE_DATA=$scratch/data
 }
+
+# The names by which a page's headings are linked.
+anchors_of() {
+    sed -nE '/^\x60{3}/,/^\x60{3}/d; s/^#+ //p' "$1" | tr '[:upper:] ' '[:lower:]-' | tr -cd 'a-z0-9_\n-'
+}
+
+# check_links FOLDER: the links of its README and docs/ lead to files and headings that exist.
+check_links() {
+    local page link file count=0
+    for page in "$1"/README.md "$1"/docs/*.md; do
+        while read -r link; do
+            file=$(dirname "$page")/${link%%#*}
+            [[ $link != '#'* ]] || file=$page
+            [[ -e $file ]] || fail "$page links to $link, which does not exist"
+            [[ $link != *'#'* ]] || grep -qxF -- "${link#*#}" <(anchors_of "$file") ||
+                fail "$page links to $link, but there is no such heading"
+            count=$((count + 1))
+        done < <(grep -oP '\]\(\K[^):]+(?=\))' "$page")
+    done
+    ((count > 100)) || fail "found only $count links under $1"
+}
