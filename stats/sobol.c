@@ -2,8 +2,17 @@
 
 #include <gsl/gsl_qrng.h>
 #include <math.h>
+#include <stdlib.h>
 
 enum { GSL_SOBOL_AXES = 40, BITS = 30 };
+
+struct stats_sobol {
+    gsl_qrng *sequence;
+    size_t axis_count;
+    uint64_t seed, index;
+    double plain[GSL_SOBOL_AXES];
+    double point[];
+};
 
 /* SplitMix64's. */
 static uint64_t mix(uint64_t z) {
@@ -23,17 +32,33 @@ static double scramble(double coordinate, uint64_t key) {
     return ldexp((double)(bits ^ flips), -BITS) - 1;
 }
 
-void stats_sobol(double *point, size_t axis_count, size_t index, uint64_t seed) {
+stats_sobol *stats_sobol_new(size_t axis_count, uint64_t seed) {
+    stats_sobol *self = calloc(1, sizeof *self + (axis_count * sizeof(double)));
+    if (!self) {
+        abort(); /* as GSL does */
+    }
+    self->sequence = gsl_qrng_alloc(gsl_qrng_sobol, GSL_SOBOL_AXES);
+    self->axis_count = axis_count;
+    self->seed = seed;
+    return self;
+}
+
+const double *stats_sobol_next(stats_sobol *self) {
     /* GSL leaves out the sequence's first point, which is all zeros. */
-    double plain[GSL_SOBOL_AXES] = {0};
-    const size_t covered = axis_count < GSL_SOBOL_AXES ? axis_count : GSL_SOBOL_AXES;
-    gsl_qrng *sequence = gsl_qrng_alloc(gsl_qrng_sobol, (unsigned)covered);
-    for (size_t i = 0; i < index; i++) {
-        gsl_qrng_get(sequence, plain);
+    if (self->index++ > 0) {
+        gsl_qrng_get(self->sequence, self->plain);
     }
-    gsl_qrng_free(sequence);
-    for (size_t axis = 0; axis < axis_count; axis++) {
-        const uint64_t key = mix(mix(seed) + axis);
-        point[axis] = axis < covered ? scramble(plain[axis], key) : scramble(0, mix(key + index));
+    for (size_t axis = 0; axis < self->axis_count; axis++) {
+        const uint64_t key = mix(mix(self->seed) + axis);
+        self->point[axis] = axis < GSL_SOBOL_AXES ? scramble(self->plain[axis], key)
+                                                  : scramble(0, mix(key + self->index));
     }
+    return self->point;
+}
+
+void stats_sobol_free(stats_sobol *self) {
+    if (self) {
+        gsl_qrng_free(self->sequence);
+    }
+    free(self);
 }

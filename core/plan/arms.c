@@ -40,8 +40,8 @@ static bool is_on(const overrides *draft, const char *key) {
 static ablate_status read_trick_factor(factor *self, const experiment_file *file,
                                        ablate_error *error) {
     char *key = string_printf("command.%s", self->name);
-    const bool of_command = overrides_find(&file->base, "command.run") != NULL;
-    const bool meant_key = of_command && overrides_find(&file->base, key);
+    const bool of_command = overrides_find(file->base, "command.run") != NULL;
+    const bool meant_key = of_command && overrides_find(file->base, key);
     const plugin *trick = NULL;
     ablate_status status = ABLATE_OK;
     if (of_command) {
@@ -53,7 +53,7 @@ static ablate_status read_trick_factor(factor *self, const experiment_file *file
                ABLATE_OK) {
         status = refuse(error, self->at, "%s", error->message);
     }
-    self->on = is_on(&file->base, self->key);
+    self->on = is_on(file->base, self->key);
     free(key);
     return status;
 }
@@ -61,21 +61,21 @@ static ablate_status read_trick_factor(factor *self, const experiment_file *file
 /* Leaves the message to the stage that knows the valid keys. */
 static ablate_status refuse_unknown_factor(const factor *self, const experiment_file *file,
                                            ablate_error *error) {
-    if (overrides_find(&file->base, "command.run")) {
+    if (overrides_find(file->base, "command.run")) {
         strings keys = {0};
-        for (size_t i = 0; i < file->base.count; i++) {
-            if (string_after(file->base.items[i].key, "command.")) {
-                strings_add(&keys, file->base.items[i].key);
+        for (size_t i = 0; i < file->base->count; i++) {
+            if (string_after(file->base->items[i].key, "command.")) {
+                strings_add(&keys, file->base->items[i].key);
             }
         }
         (void)refuse_unknown(error, self->at, "key", self->key, &keys);
         strings_free(&keys);
         return ABLATE_BAD_INPUT;
     }
-    overrides draft = overrides_copy(&file->base);
+    overrides draft = overrides_copy(file->base);
     json_t *values = json_object();
     (void)overrides_assign(&draft, self->key, "true", self->at, error);
-    if (resolve_recipe(values, &draft, file->plugins, file->at, error) == ABLATE_OK) {
+    if (resolve_recipe(values, NULL, &draft, file->plugins, file->at, error) == ABLATE_OK) {
         (void)refuse(error, self->at, "'%.190s' has no value to toggle: give it one", self->key);
     }
     json_decref(values);
@@ -85,10 +85,10 @@ static ablate_status refuse_unknown_factor(const factor *self, const experiment_
 
 static ablate_status read_key_factor(factor *self, const experiment_file *file,
                                      ablate_error *error) {
-    schema keys = schema_of(&file->base, file->plugins);
+    schema keys = schema_of(file->base, file->plugins);
     const ablate_option *option = schema_find(&keys, self->key);
     schema_free(&keys);
-    const assignment *item = overrides_find(&file->base, self->key);
+    const assignment *item = overrides_find(file->base, self->key);
     const char *preset = option ? option->preset : NULL;
     const char *value = item ? item->value : preset;
     if (!value && (!option || option->type == ABLATE_OPTION_BOOL)) {
@@ -253,16 +253,24 @@ ablate_status arms_read(arms *self, const experiment_file *file, ablate_error *e
     }
     add_ablation_arms(self, file->at);
     for (size_t i = 0; i < file->setting_count; i++) {
-        const ini_section *setting = &file->settings[i];
+        const named_section *setting = &file->settings[i];
+        if (string_equal(setting->name, "baseline") && !self->items[self->baseline].section &&
+            setting->keys.count == (overrides_find(&setting->keys, "experiment.label") != NULL) &&
+            setting->keys.count + setting->sweep.count > 0) {
+            self->items[self->baseline].section = setting;
+            continue;
+        }
         if (string_equal_fold(setting->name, "baseline")) {
             return refuse(error, setting->at,
-                          "'baseline' is the name of the unchanged setting; choose another");
+                          "'baseline' is the name of the unchanged setting, which takes only a "
+                          "label and axes of its own; choose another");
         }
         if (self->count == PLAN_MOST_SETTINGS) {
             return refuse(error, setting->at, "over the limit of %d settings", PLAN_MOST_SETTINGS);
         }
         arm *added = add_arm(self, string_copy(setting->name), false, NULL, setting->at);
         added->keys = &setting->keys;
+        added->section = setting;
         added->versus = self->baseline;
     }
     return ABLATE_OK;
@@ -310,11 +318,12 @@ static ablate_status note_setting_key(strings *varied, const assignment *item,
     return status;
 }
 
-/* What an arm turns on or off stays so, even where a sweep gives that trick an option. */
+/* What an arm turns on or off stays so, even where a sweep gives that trick an option. So
+ * does what it gives one group, where a sweep is over `optimizer.*`. */
 static void pin_switches(overrides *draft, const overrides *keys) {
     for (size_t i = 0; i < keys->count; i++) {
         assignment *item = overrides_find(draft, keys->items[i].key);
-        if (item && key_is_trick_switch(item->key)) {
+        if (item && (key_is_trick_switch(item->key) || string_after(item->key, "optimizer."))) {
             item->pinned = true;
         }
     }
@@ -327,7 +336,7 @@ ablate_status arm_draft(overrides *draft, strings *varied, const arms *self, siz
     if (arm_extends(each)) {
         status = experiment_file_rebase(draft, file, arm_extends(each), error);
     } else {
-        *draft = overrides_copy(&file->base);
+        *draft = overrides_copy(file->base);
         draft_stack(draft, &each->switches, file->plugins);
     }
     if (each->keys) {

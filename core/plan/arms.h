@@ -18,10 +18,11 @@ typedef struct factor {
 typedef struct arm {
     char *name;
     place at;
-    overrides switches;    /* the value of each factor */
-    const overrides *keys; /* a named setting's, or NULL */
-    strings toggled;       /* the names of the factors that differ from the first arm */
-    size_t versus;         /* an earlier arm, or NO_ARM */
+    overrides switches;           /* the value of each factor */
+    const overrides *keys;        /* a named setting's, or NULL */
+    const named_section *section; /* the same, or a [setting.baseline]; or NULL */
+    strings toggled;              /* the names of the factors that differ from the first arm */
+    size_t versus;                /* an earlier arm, or NO_ARM */
 } arm;
 
 typedef struct arms {

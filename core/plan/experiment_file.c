@@ -11,7 +11,7 @@
 
 #define EXTENDS "experiment.extends"
 
-typedef enum section_role { ROLE_UNKNOWN, ROLE_RECIPE, ROLE_DESIGN, ROLE_SETTING } section_role;
+typedef enum section_role { ROLE_UNKNOWN, ROLE_RECIPE, ROLE_DESIGN, ROLE_NAMED } section_role;
 
 static const struct {
     const char *name;
@@ -20,7 +20,8 @@ static const struct {
     {"experiment", ROLE_RECIPE}, {"dataset", ROLE_RECIPE},   {"model", ROLE_RECIPE},
     {"train", ROLE_RECIPE},      {"optimizer", ROLE_RECIPE}, {"trick", ROLE_RECIPE},
     {"command", ROLE_RECIPE},    {"ablation", ROLE_DESIGN},  {"sweep", ROLE_DESIGN},
-    {"select", ROLE_DESIGN},     {"minimum", ROLE_DESIGN},   {"setting", ROLE_SETTING},
+    {"select", ROLE_DESIGN},     {"minimum", ROLE_DESIGN},   {"setting", ROLE_NAMED},
+    {"workload", ROLE_NAMED},
 };
 
 /* Of a section's name or a full key, in lower case. */
@@ -56,33 +57,70 @@ static ablate_status refuse_section(const experiment_file *self, const char *nam
     return ABLATE_BAD_INPUT;
 }
 
-/* `prefix` may be empty. */
 static ablate_status add_section_keys(overrides *keys, const char *prefix,
                                       const ini_section *section, ablate_error *error) {
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < section->keys.count && status == ABLATE_OK; i++) {
         const assignment *item = &section->keys.items[i];
-        char *key = string_printf("%s%s%s", prefix, *prefix ? "." : "", item->key);
-        const bool short_form = string_equal(key, "extends") || string_equal(key, "seeds") ||
-                                string_equal(key, "timeout");
-        char *full = string_printf("%s%s", short_form ? "experiment." : "", key);
-        status = overrides_assign(keys, full, item->value, item->at, error);
-        free(full);
+        char *key = string_printf("%s.%s", prefix, item->key);
+        status = overrides_assign(keys, key, item->value, item->at, error);
         free(key);
     }
     return status;
 }
 
-static ablate_status add_setting(experiment_file *self, const ini_section *section,
-                                 ablate_error *error) {
+/* Of [experiment], a setting may have the first four, and a workload all; with or without the
+ * prefix. */
+static ablate_status add_named_key(named_section *self, bool is_workload, const assignment *item,
+                                   ablate_error *error) {
+    static const char *const own[] = {"extends", "seeds", "timeout", "label",
+                                      "metric",  "goal",  "target",  "by"};
+    const char *bare = string_after(item->key, "experiment.");
+    for (size_t i = 0; i < (is_workload ? COUNT_OF(own) : 4); i++) {
+        if (string_equal(bare ? bare : item->key, own[i])) {
+            char *key = string_printf("experiment.%s", own[i]);
+            const ablate_status status =
+                overrides_add(&self->keys, key, item->value, item->at, error);
+            free(key);
+            return status;
+        }
+    }
+    if (bare) {
+        return refuse(error, item->at, "'%s': of [experiment], a %s", item->key,
+                      is_workload ? "workload can have only its own extends, seeds, timeout, "
+                                    "metric, goal and target"
+                                  : "setting can have only its own extends, seeds and timeout");
+    }
+    return overrides_assign(string_after(item->key, "sweep.") ? &self->sweep : &self->keys,
+                            item->key, item->value, item->at, error);
+}
+
+static ablate_status add_named(experiment_file *self, bool is_workload, const ini_section *section,
+                               ablate_error *error) {
     const char *dot = strchr(section->name, '.');
     if (!dot || !dot[1]) {
-        return refuse(error, section->at, "a setting needs a name, as in [setting.random-flip]");
+        return refuse(error, section->at, "a %s",
+                      is_workload ? "workload needs a name, as in [workload.cifar]"
+                                  : "setting needs a name, as in [setting.random-flip]");
     }
-    ini_section *setting = ARRAY_PUSH(self->settings, self->setting_count);
-    setting->name = string_copy(dot + 1);
-    setting->at = section->at;
-    return add_section_keys(&setting->keys, "", section, error);
+    if (is_workload && self->workload_count == EXPERIMENT_MOST_WORKLOADS) {
+        return refuse(error, section->at, "over the limit of %d workloads",
+                      EXPERIMENT_MOST_WORKLOADS);
+    }
+    named_section *added = is_workload ? ARRAY_PUSH(self->workloads, self->workload_count)
+                                       : ARRAY_PUSH(self->settings, self->setting_count);
+    added->name = string_copy(dot + 1);
+    added->at = section->at;
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < section->keys.count && status == ABLATE_OK; i++) {
+        status = add_named_key(added, is_workload, &section->keys.items[i], error);
+    }
+    return status;
+}
+
+char *section_label(const named_section *self) {
+    const assignment *label = overrides_find(&self->keys, "experiment.label");
+    return label ? syntax_unquote(label->value) : NULL;
 }
 
 static ablate_status add_section(experiment_file *self, overrides *own, const ini_section *section,
@@ -102,8 +140,8 @@ static ablate_status add_section(experiment_file *self, overrides *own, const in
         }
         status = status == ABLATE_OK ? add_section_keys(own, name, section, error) : status;
     } else if (!inherited) {
-        status = role == ROLE_SETTING ? add_setting(self, section, error)
-                                      : add_section_keys(&self->design, name, section, error);
+        status = role == ROLE_NAMED ? add_named(self, *name == 'w', section, error)
+                                    : add_section_keys(&self->design, name, section, error);
     }
     free(name);
     return status;
@@ -258,8 +296,10 @@ static ablate_status add_override(experiment_file *self, const char *written, ab
             refuse(error, at, "expected KEY=VALUE, as in train.epochs=4, not '%.80s'", written);
     } else if (syntax_has_control_character(written)) {
         status = refuse(error, at, "a control character in '%.80s'", written);
-    } else if (role_of(key) == ROLE_SETTING) {
-        status = refuse(error, at, "'%.80s': a named setting can only be changed in the file", key);
+    } else if (role_of(key) == ROLE_NAMED) {
+        status = refuse(
+            error, at,
+            "'%.80s': a named setting can only be changed in the file, as can a workload", key);
     } else {
         overrides *keys = role_of(key) == ROLE_DESIGN ? &self->design : &self->set_flags;
         status = overrides_assign(keys, key, value, at, error);
@@ -267,6 +307,55 @@ static ablate_status add_override(experiment_file *self, const char *written, ab
     free(value);
     free(key);
     return status;
+}
+
+static void stack_keys(overrides *draft, const overrides *top, bool droppable,
+                       const registry *plugins) {
+    overrides copy = overrides_copy(top);
+    for (size_t i = 0; i < copy.count; i++) {
+        copy.items[i].droppable = droppable;
+    }
+    draft_stack(draft, &copy, plugins);
+    overrides_free(&copy);
+}
+
+/* `workload` may be NULL. With one, the file's keys need not suit every recipe. */
+static ablate_status add_base(experiment_file *self, const named_section *workload,
+                              const assignment *extends, ablate_error *error) {
+    overrides *base = ARRAY_PUSH(self->bases, self->base_count);
+    overrides keys = workload ? overrides_copy(&workload->keys) : (overrides){0};
+    extends = overrides_find(&keys, EXTENDS) ? overrides_find(&keys, EXTENDS) : extends;
+    const ablate_status status = extends ? stack_parents(base, self, extends, error) : ABLATE_OK;
+    overrides_remove(&keys, "experiment.seeds");
+    overrides_remove(&keys, "experiment.label");
+    overrides_remove(&keys, "experiment.by");
+    for (size_t i = 0; i < keys.count; i++) {
+        keys.items[i].declared = true;
+    }
+    stack_keys(base, &self->own, workload, self->plugins);
+    draft_stack(base, &keys, self->plugins);
+    stack_keys(base, &self->set_flags, workload, self->plugins);
+    overrides_free(&keys);
+    return status;
+}
+
+/* A key is passed over only where it does not suit, and another workload has it. */
+static void insist_on_keys(experiment_file *self) {
+    strings known = {0};
+    for (size_t pass = 0; pass < 2 * self->workload_count; pass++) {
+        overrides *base = &self->bases[pass % self->base_count];
+        schema keys = schema_of(base, self->plugins);
+        for (assignment *item = base->items; item < base->items + base->count; item++) {
+            const bool suits = item->droppable && schema_claim(&keys, base, item->key);
+            if (pass >= self->workload_count) {
+                item->droppable = item->droppable && !suits && strings_contain(&known, item->key);
+            } else if (suits && !strings_contain(&known, item->key)) {
+                strings_add(&known, item->key);
+            }
+        }
+        schema_free(&keys);
+    }
+    strings_free(&known);
 }
 
 ablate_status experiment_file_read(experiment_file *self, snapshot *files,
@@ -280,39 +369,48 @@ ablate_status experiment_file_read(experiment_file *self, snapshot *files,
     const assignment *extends = overrides_find(&self->set_flags, EXTENDS);
     extends = extends ? extends : overrides_find(&self->own, EXTENDS);
     self->has_parent = extends != NULL;
-    if (status == ABLATE_OK && extends) {
-        status = stack_parents(&self->base, self, extends, error);
+    for (size_t i = 0; (i == 0 || i < self->workload_count) && status == ABLATE_OK; i++) {
+        status = add_base(self, self->workload_count ? &self->workloads[i] : NULL, extends, error);
     }
-    draft_stack(&self->base, &self->own, plugins);
-    draft_stack(&self->base, &self->set_flags, plugins);
+    if (status == ABLATE_OK) {
+        insist_on_keys(self);
+    }
+    self->base = self->bases;
     return status;
-}
-
-static void stack_droppable(overrides *draft, const overrides *top, const registry *plugins) {
-    overrides copy = overrides_copy(top);
-    for (size_t i = 0; i < copy.count; i++) {
-        copy.items[i].droppable = true;
-    }
-    draft_stack(draft, &copy, plugins);
-    overrides_free(&copy);
 }
 
 ablate_status experiment_file_rebase(overrides *draft, experiment_file *self,
                                      const assignment *extends, ablate_error *error) {
+    if (self->workload_count) {
+        return refuse(error, extends->at,
+                      "a setting cannot extend a recipe where each workload gives one");
+    }
     const ablate_status status = stack_parents(draft, self, extends, error);
     if (self->has_parent) {
-        stack_droppable(draft, &self->own, self->plugins);
+        stack_keys(draft, &self->own, true, self->plugins);
     }
-    stack_droppable(draft, &self->set_flags, self->plugins);
+    stack_keys(draft, &self->set_flags, true, self->plugins);
     return status;
 }
 
+static void sections_free(named_section *sections, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        free(sections[i].name);
+        overrides_free(&sections[i].keys);
+        overrides_free(&sections[i].sweep);
+    }
+    free(sections);
+}
+
 void experiment_file_free(experiment_file *self) {
+    for (size_t i = 0; i < self->base_count; i++) {
+        overrides_free(&self->bases[i]);
+    }
+    free(self->bases);
     overrides_free(&self->own);
     overrides_free(&self->set_flags);
-    overrides_free(&self->base);
     overrides_free(&self->design);
-    ini_file_free(&(ini_file){self->settings, self->setting_count});
+    sections_free(self->settings, self->setting_count);
+    sections_free(self->workloads, self->workload_count);
     strings_free(&self->paths);
-    *self = (experiment_file){0};
 }

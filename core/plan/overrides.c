@@ -5,20 +5,37 @@
 
 #include <string.h>
 
-ablate_status refuse(ablate_error *error, place at, const char *format, ...) {
+enum { MOST_WARNINGS = 10 };
+
+__attribute__((format(printf, 2, 0))) static char *message_at(place at, const char *format,
+                                                              va_list arguments) {
     text message = {0};
-    text_add(&message, at.file);
-    if (at.line) {
-        text_printf(&message, ":%d", at.line);
+    if (at.file) {
+        text_printf(&message, at.line ? "%s:%d: " : "%s: ", at.file, at.line);
     }
-    text_add(&message, ": ");
+    text_vprintf(&message, format, arguments);
+    return text_take(&message);
+}
+
+ablate_status refuse(ablate_error *error, place at, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    text_vprintf(&message, format, arguments);
+    char *message = message_at(at, format, arguments);
     va_end(arguments);
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s", message.data);
-    text_free(&message);
+    (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s", message);
+    free(message);
     return ABLATE_BAD_INPUT;
+}
+
+void warn(strings *warnings, place at, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *message = message_at(at, format, arguments);
+    va_end(arguments);
+    if (warnings->count < MOST_WARNINGS && !strings_contain(warnings, message)) {
+        strings_add(warnings, message);
+    }
+    free(message);
 }
 
 ablate_status refuse_unknown(ablate_error *error, place at, const char *what, const char *name,
@@ -156,4 +173,16 @@ const char *key_rival(const char *key) {
         return "train.steps";
     }
     return string_equal(key, "train.steps") ? "train.epochs" : NULL;
+}
+
+bool key_replaces(const char *key, const char *other, const char *hidden) {
+    const char *rival = key_rival(key);
+    const char *group = string_after(other, "optimizer.");
+    const char *option = group ? strchr(group, '.') : NULL;
+    const char *of_all = string_after(key, "optimizer.*");
+    const char *of_hidden = string_after(key, "optimizer.hidden");
+    return string_equal(key, other) || (rival && string_equal(rival, other)) ||
+           (option && of_all && string_equal(of_all, option)) ||
+           (option && of_hidden && hidden && string_equal(of_hidden, option) &&
+            string_after(group, hidden) == option);
 }

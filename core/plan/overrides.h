@@ -18,6 +18,10 @@ typedef struct place {
  * message. */
 __attribute__((format(printf, 3, 4))) ablate_status refuse(ablate_error *error, place at,
                                                            const char *format, ...);
+#define NOWHERE ((place){0})
+/* Adds such a message to the warnings, unless they have it or are many already. */
+__attribute__((format(printf, 3, 4))) void warn(strings *warnings, place at, const char *format,
+                                                ...);
 /* Refuses `name` as an unknown `what`, and offers the nearest of the `valid` names. */
 ablate_status refuse_unknown(ablate_error *error, place at, const char *what, const char *name,
                              const strings *valid);
@@ -27,7 +31,7 @@ typedef struct assignment {
     char *value; /* with any quotes */
     place at;
     bool implied;   /* a trick's `enabled = true`, which its section or an option stands for */
-    bool pinned;    /* an implied value does not replace it */
+    bool pinned;    /* an implied value, or one for `optimizer.*`, does not replace it */
     bool declared;  /* the key is in a recipe, not only in a change to one */
     bool droppable; /* it was written for another recipe, and goes if this one lacks the key */
 } assignment;
@@ -65,5 +69,8 @@ char *key_trick_name(const char *key);
 bool key_is_trick_switch(const char *key);
 /* The key that this one replaces, as train.steps does train.epochs, or NULL. */
 const char *key_rival(const char *key);
+/* Whether a value for `key` stands for, or excludes, one for `other`: it is the same, its rival, or
+ * names its group as `optimizer.*` or, where that group is `hidden`, as `optimizer.hidden`. */
+bool key_replaces(const char *key, const char *other, const char *hidden);
 
 #endif

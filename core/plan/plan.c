@@ -31,6 +31,8 @@ void plan_setting_free(plan_setting *self) {
     free(self->arm_label);
     free(self->identity);
     free(self->fresh_identity);
+    free(self->basis);
+    free(self->positions);
     json_decref(self->config);
     json_decref(self->common);
     json_decref(self->changes);
@@ -82,6 +84,7 @@ void plan_free(plan *self) {
     seeds_free(&self->fresh_seeds);
     json_decref(self->minimum);
     json_decref(self->sources);
+    plan_builder_free(self->builder);
     snapshot_free(self->files);
     strings_free(&self->warnings);
     free(self);

@@ -68,6 +68,8 @@ typedef struct plan_axis {
     bool ordered;   /* numeric, so it has edges */
     bool log;
     bool separate; /* each value has a group, and so a best point, of its own */
+    size_t levels; /* these two are as in stats/search.h, and set only in a loaded plan */
+    bool categorical;
 } plan_axis;
 
 /* An outside program as the trainer. */
@@ -93,6 +95,16 @@ typedef struct plan_setting {
     bool own_seeds;
     bool untuned; /* with `retune`, one in each group: the arm as written, on fresh seeds only */
     bool foreign; /* merged in from another plan, whose seeds are not known here */
+
+    /* What a run has decided, from the records. */
+
+    /* In a race or with `target_se`: how many of its seeds, and then of the extra ones, count. Any
+     * beyond them were run on the strength of a failure that a retry has since replaced. 0: all. */
+    size_t seed_count;
+    bool modelled;   /* an adaptive search has an opinion of it, which is: */
+    double expected; /* its true mean in the metric that picks winners */
+    char *basis;     /* a digest of all that the search chose it from; NULL for the first points */
+    double *positions; /* [axis], as in plan/sweep.h; stored only with `basis` */
 
     /* The rest is set only in a loaded plan. */
 
@@ -137,6 +149,8 @@ typedef struct plan {
 
     /* The rest is set only in a loaded plan. */
 
+    struct plan_builder *builder;
+    uint64_t search_seed;
     size_t max_seeds; /* with `target_se`: of `seeds` and `extra_seeds` together */
     char *folder;     /* absolute: where commands start */
     snapshot *files;  /* what it was made from */
@@ -154,6 +168,12 @@ typedef struct plan_request {
  * message may quote the user's text. The plan does not refer to `plugins`. */
 ablate_status plan_load(plan **loaded, const plan_request *request, const registry *plugins,
                         ablate_error *error);
+/* For an adaptive search in a loaded plan: adds a setting of the same arm and workload as
+ * `sibling`. False if the plan has that point already, or if it is invalid. Call `plan_group`
+ * afterwards. */
+bool plan_add_point(plan *self, size_t sibling, const double *positions, const registry *plugins);
+void plan_builder_free(struct plan_builder *self);
+
 /* An empty plan, to fill and then pass to `plan_group`. */
 plan *plan_new(void);
 /* Accepts NULL. */

@@ -46,16 +46,24 @@ static json_t *if_positive(size_t count) {
 }
 
 static json_t *setting_to_json(const plan_setting *setting, const plan *self) {
+    json_t *positions = setting->basis ? json_array() : NULL;
+    for (size_t a = 0; positions && a < self->axis_count; a++) {
+        const double position = setting->positions[a];
+        (void)json_array_append_new(positions, isnan(position) ? json_null() : json_real(position));
+    }
     return json_pack(
-        "{s:s, s:s, s:s*, s:s*, s:o, s:O?, s:s?, s:o, s:b, s:O?, s:o?, s:s*, s:s*, s:o*}", "name",
-        setting->name, "arm", setting->arm, "label", setting->arm_label, "workload",
+        "{s:s, s:s, s:s*, s:s*, s:o, s:O?, s:s?, s:o, s:b, s:O?, s:o?, s:s*, s:s*, s:o*, s:o*, "
+        "s:o*, s:s*, s:o*}",
+        "name", setting->name, "arm", setting->arm, "label", setting->arm_label, "workload",
         self->workload_count ? self->workloads[setting->workload].name : NULL, "config",
         plan_config(setting), "changes", setting->changes, "versus",
         setting->versus == NO_SETTING ? NULL : self->settings[setting->versus].name, "toggled",
         strings_to_json(&setting->toggled), "untuned", setting->untuned, "point", setting->point,
         "seeds", setting->own_seeds ? seeds_to_json(&setting->seeds) : NULL, "identity",
         setting->identity, "fresh_identity", setting->fresh_identity, "foreign",
-        if_set(setting->foreign));
+        if_set(setting->foreign), "seed_count", if_positive(setting->seed_count), "expected",
+        setting->modelled ? json_real(setting->expected) : NULL, "basis", setting->basis,
+        "positions", positions);
 }
 
 static json_t *sweep_to_json(const plan *self) {
@@ -137,7 +145,7 @@ static json_t *read_typed(const json_t *object, const char *name, json_type type
 
 static size_t read_count(const json_t *object, const char *name) {
     const json_int_t count = json_integer_value(json_object_get(object, name));
-    return count > 0 && count <= PLAN_MOST_SETTINGS ? (size_t)count : 0;
+    return count > 0 && count <= PLAN_MOST_TRIALS ? (size_t)count : 0;
 }
 
 static strings read_strings(const json_t *array) {
@@ -243,8 +251,17 @@ static void read_settings(plan *self, const json_t *stored) {
             .own_seeds = json_is_array(json_object_get(entry, "seeds")),
             .untuned = read_flag(entry, "untuned"),
             .foreign = read_flag(entry, "foreign"),
+            .seed_count = read_count(entry, "seed_count"),
+            .modelled = !isnan(member_number(entry, "expected")),
+            .expected = member_number(entry, "expected"),
+            .basis = read_text(entry, "basis"),
             .training = i,
         };
+        setting->positions = setting->basis ? memory_new(self->axis_count, sizeof(double)) : NULL;
+        for (size_t a = 0; setting->basis && a < self->axis_count; a++) {
+            const json_t *position = json_array_get(json_object_get(entry, "positions"), a);
+            setting->positions[a] = json_is_number(position) ? json_number_value(position) : NAN;
+        }
         setting->versus = setting->versus == i ? NO_SETTING : setting->versus;
         (void)json_object_update(setting->changes, json_object_get(common, "changes"));
         (void)json_object_update(setting->changes, json_object_get(entry, "changes"));

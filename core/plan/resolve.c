@@ -66,18 +66,19 @@ static ablate_status refuse_key(const resolver *self, const assignment *item, co
 }
 
 static ablate_status check_key_in_scope(const resolver *self, const assignment *item,
-                                        const scope *within) {
+                                        const scope *within, const char *name) {
     strings names = {0};
     add_scope_names(&names, "", within);
     if (within->kind == ABLATE_KIND_OPTIMIZER) {
         add_scope_names(&names, "schedule.", within + 1);
     }
     /* Without its plugin, a scope's keys cannot be judged, but a mistyped `name` may be why. */
-    const char *nearest = suggest_nearest(item->key + strlen(within->prefix), &names);
+    const char *nearest = suggest_nearest(name, &names);
     const bool judged = !within->kind || within->plugin ||
                         (!within->chosen && nearest && string_equal(nearest, "name"));
-    const ablate_status status =
-        judged ? refuse_key(self, item, within->prefix, &names) : ABLATE_OK;
+    char *prefix = string_slice(item->key, (size_t)(name - item->key));
+    const ablate_status status = judged ? refuse_key(self, item, prefix, &names) : ABLATE_OK;
+    free(prefix);
     strings_free(&names);
     return status;
 }
@@ -98,10 +99,11 @@ static ablate_status refuse_group(const resolver *self, const assignment *item, 
 }
 
 static ablate_status check_unknown_key(const resolver *self, const assignment *item) {
-    const scope *within = schema_scope(&self->keys, item->key);
+    const char *name = NULL;
+    const scope *within = schema_scope(&self->keys, item->key, &name);
     const char *group = string_after(item->key, "optimizer.");
     if (within) {
-        return check_key_in_scope(self, item, within);
+        return check_key_in_scope(self, item, within, name);
     }
     if (group) {
         return self->keys.model ? refuse_group(self, item, group) : ABLATE_OK;
@@ -133,8 +135,8 @@ static ablate_status check_keys(const resolver *self) {
 
 /* Values */
 
-static ablate_status parse_assignment(json_t **value, const ablate_option *option,
-                                      const assignment *item, ablate_error *error) {
+ablate_status resolve_value(json_t **value, const ablate_option *option, const assignment *item,
+                            ablate_error *error) {
     char *written = syntax_unquote(item->value);
     char *folder = path_folder(item->at.file); /* "." for a flag */
     const ablate_status status = option_parse(value, option, written, folder, error);
@@ -155,10 +157,10 @@ static ablate_status add_values(const resolver *self, const ablate_option *table
     ablate_status status = ABLATE_OK;
     for (const ablate_option *option = table; option->name && status == ABLATE_OK; option++) {
         char *key = string_printf("%s%s", prefix, option->name);
-        const assignment *item = overrides_find(self->draft, key);
+        const assignment *item = schema_lookup(&self->keys, self->draft, key);
         json_t *value = item ? NULL : option_preset(option);
         if (item) {
-            status = parse_assignment(&value, option, item, self->error);
+            status = resolve_value(&value, option, item, self->error);
         }
         if (value) {
             (void)json_object_set_new(self->values, key, value);
@@ -184,7 +186,7 @@ static ablate_status require_values(const resolver *self, const ablate_option *t
 /* Plugins */
 
 static place place_of(const resolver *self, const char *key) {
-    const assignment *item = overrides_find(self->draft, key);
+    const assignment *item = schema_lookup(&self->keys, self->draft, key);
     return item ? item->at : self->file;
 }
 
@@ -290,8 +292,18 @@ static ablate_status check_parts(const resolver *self) {
     return status;
 }
 
-ablate_status resolve_recipe(json_t *values, const overrides *draft, const registry *plugins,
-                             place file, ablate_error *error) {
+static ablate_status add_general(const resolver *self, json_t *general, const assignment *item) {
+    const ablate_option *option =
+        json_object_get(self->values, item->key) ? NULL : schema_find(&self->keys, item->key);
+    json_t *value = NULL;
+    const ablate_status status =
+        option ? resolve_value(&value, option, item, self->error) : ABLATE_OK;
+    (void)json_object_set_new(general, item->key, value);
+    return status;
+}
+
+ablate_status resolve_recipe(json_t *values, json_t *general, const overrides *draft,
+                             const registry *plugins, place file, ablate_error *error) {
     resolver self = {values, draft, plugins, schema_of(draft, plugins), file, error};
     ablate_status status = check_keys(&self);
     for (size_t i = 0; i < self.keys.count && status == ABLATE_OK; i++) {
@@ -301,11 +313,13 @@ ablate_status resolve_recipe(json_t *values, const overrides *draft, const regis
             status = check_schedule(&self, within);
         }
     }
-    schema_free(&self.keys);
-    if (status == ABLATE_OK) {
-        status = check_sizes(&self);
+    for (size_t i = 0; i < draft->count && status == ABLATE_OK; i++) {
+        status = add_general(&self, general, &draft->items[i]);
     }
-    return status == ABLATE_OK ? check_parts(&self) : status;
+    status = status == ABLATE_OK ? check_sizes(&self) : status;
+    status = status == ABLATE_OK ? check_parts(&self) : status;
+    schema_free(&self.keys);
+    return status;
 }
 
 ablate_status resolve_table(json_t *values, const overrides *draft, const ablate_option *table,

@@ -4,10 +4,8 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/suggest.h"
-#include "loader/compatibility.h"
 #include "machine/checks.h"
 #include "plan/resolve.h"
-#include "plan/schema.h"
 #include "plan/syntax.h"
 
 #include <inttypes.h>
@@ -38,6 +36,7 @@ static const ablate_option select_keys[] = {
     {ROW("by", TEXT)},
     {ROW("confirm", TEXT)},
     {ROW("retune", BOOL), .preset = "false"},
+    {ROW("race", BOOL), .preset = "false"},
     {ROW("cheapest", TEXT)},
     {ROW("require", TEXT)},
     {ROW("margin", REAL), .preset = "0", .max = INFINITY},
@@ -51,7 +50,7 @@ static const char *const usual_metrics[] = {
 };
 
 static const assignment *find_rule(const experiment_file *file, const char *key) {
-    return overrides_find(string_after(key, "experiment.") ? &file->base : &file->design, key);
+    return overrides_find(string_after(key, "experiment.") ? file->base : &file->design, key);
 }
 
 static place place_of(const experiment_file *file, const char *key) {
@@ -60,7 +59,7 @@ static place place_of(const experiment_file *file, const char *key) {
 }
 
 static bool uses_command(const experiment_file *file) {
-    return overrides_find(&file->base, "command.run") != NULL;
+    return overrides_find(file->base, "command.run") != NULL;
 }
 
 /* A command's metrics keep their letter case. Gives NULL for NULL. */
@@ -104,48 +103,14 @@ static ablate_status read_selection_rule(plan *self, const json_t *values,
                       "a selection rule needs both 'cheapest' (train.steps) and 'require' "
                       "(error <= 2.44)");
     }
-    if (self->retune) {
-        return refuse(error, place_of(file, "select.cheapest"),
-                      "'retune' picks the best point of each arm, so it excludes 'cheapest'");
+    if (self->retune || self->race || file->workload_count) {
+        return refuse(error, place_of(file, "select.cheapest"), "%s, so it excludes 'cheapest'",
+                      self->retune || self->race ? "'retune' or 'race' picks the best by the metric"
+                                                 : "each workload has a metric of its own");
     }
     self->rule.cheapest = metric_name(file, cheapest);
     self->rule.margin = member_number(values, "select.margin");
     return read_requirement(&self->rule, require, file, error);
-}
-
-static const char *default_metric(const experiment_file *file) {
-    schema keys = schema_of(&file->base, file->plugins);
-    const plugin *data = schema_scope(&keys, "dataset.")->plugin;
-    schema_free(&keys);
-    return data && data_kind_of(data) == ABLATE_DATA_TOKENS ? "val_loss" : "accuracy";
-}
-
-static ablate_status read_objective(plan_objective *self, bool retune, const json_t *values,
-                                    const experiment_file *file, ablate_error *error) {
-    const char *metric = member_text(values, "experiment.metric");
-    const char *goal = member_text(values, "experiment.goal");
-    self->metric = metric_name(file, metric || uses_command(file) ? metric : default_metric(file));
-    self->target = member_number(values, "experiment.target");
-    self->by = metric_name(file, member_text(values, "select.by"));
-    if (goal) {
-        self->goal = string_equal(goal, "min") ? GOAL_MIN : GOAL_MAX;
-    }
-    if (metric && strchr(metric, ',')) {
-        return refuse(error, place_of(file, "experiment.metric"),
-                      "experiment.metric takes one name, the headline; `ablate table --metric` "
-                      "shows several");
-    }
-    /* Retuning must not look at the test data, so its default is the headline's val_ form. */
-    if (retune && !self->by) {
-        if (uses_command(file)) {
-            return refuse(
-                error, place_of(file, "select.retune"),
-                "retune needs 'by', the metric that the command measures on validation data");
-        }
-        self->by =
-            string_printf("%s%s", string_after(self->metric, "val_") ? "" : "val_", self->metric);
-    }
-    return ABLATE_OK;
 }
 
 static ablate_status read_minimum(plan *self, const experiment_file *file, ablate_error *error) {
@@ -174,15 +139,15 @@ ablate_status rules_read(plan *self, const experiment_file *file, const char *se
                          ablate_error *error) {
     json_t *values = json_object();
     ablate_status status =
-        resolve_table(values, &file->base, experiment_keys, "experiment.", file->at, error);
+        resolve_table(values, file->base, experiment_keys, "experiment.", file->at, error);
     status = status ? status
                     : resolve_table(values, &file->design, select_keys, "select.", file->at, error);
     self->retune = json_is_true(json_object_get(values, "select.retune"));
+    self->race = json_is_true(json_object_get(values, "select.race"));
     self->target_se = json_number_value(json_object_get(values, "experiment.target_se"));
     const json_t *most = json_object_get(values, "experiment.max_seeds");
     self->max_seeds = most ? (size_t)json_integer_value(most) : DEFAULT_MOST_SEEDS;
     status = status ? status : read_selection_rule(self, values, file, error);
-    status = status ? status : read_objective(&self->objective, self->retune, values, file, error);
     status = status ? status : read_minimum(self, file, error);
     json_decref(values);
     if (status != ABLATE_OK) {
@@ -214,35 +179,26 @@ static ablate_status parse_timeout(double *seconds, const assignment *item, abla
     return ABLATE_OK;
 }
 
-static ablate_status check_own_keys(const overrides *own, ablate_error *error) {
-    for (size_t i = 0; i < own->count; i++) {
-        const char *name = string_after(own->items[i].key, "experiment.");
-        if (name && !string_equal(name, "extends") && !string_equal(name, "seeds") &&
-            !string_equal(name, "timeout")) {
-            return refuse(error, own->items[i].at,
-                          "'%s': of [experiment], a setting can have only its own extends, seeds "
-                          "and timeout",
-                          own->items[i].key);
-        }
-    }
-    return ABLATE_OK;
+static const assignment *find_own(const named_section *section, const char *key) {
+    return section ? overrides_find(&section->keys, key) : NULL;
 }
 
 ablate_status rules_apply(plan_setting *setting, const plan *self, const experiment_file *file,
-                          const overrides *draft, const overrides *own, ablate_error *error) {
-    const overrides none = {0};
-    own = own ? own : &none;
-    ablate_status status = check_own_keys(own, error);
+                          const overrides *draft, const named_section *own,
+                          const named_section *workload, ablate_error *error) {
+    const overrides *base = &file->bases[workload ? workload - file->workloads : 0];
+    ablate_status status = ABLATE_OK;
     setting->timeout_s = DEFAULT_TIMEOUT_S;
     /* The last of these wins, and all must be valid. */
     const assignment *limits[] = {
-        overrides_find(&file->base, "experiment.timeout"), overrides_find(draft, "command.timeout"),
-        overrides_find(&file->set_flags, "experiment.timeout"),
-        overrides_find(own, "command.timeout"), overrides_find(own, "experiment.timeout")};
+        overrides_find(base, "experiment.timeout"), overrides_find(draft, "command.timeout"),
+        overrides_find(&file->set_flags, "experiment.timeout"), find_own(own, "command.timeout"),
+        find_own(own, "experiment.timeout")};
     for (size_t i = 0; i < COUNT_OF(limits) && status == ABLATE_OK; i++) {
         status = limits[i] ? parse_timeout(&setting->timeout_s, limits[i], error) : ABLATE_OK;
     }
-    const assignment *seeds = overrides_find(own, "experiment.seeds");
+    const assignment *seeds = find_own(own, "experiment.seeds");
+    seeds = seeds ? seeds : find_own(workload, "experiment.seeds");
     setting->own_seeds = setting->untuned;
     if (status != ABLATE_OK || setting->untuned) {
         return status;
@@ -251,8 +207,9 @@ ablate_status rules_apply(plan_setting *setting, const plan *self, const experim
         seeds_append(&setting->seeds, &self->seeds);
         return ABLATE_OK;
     }
-    if (self->target_se > 0) {
-        return refuse(error, seeds->at, "with target_se, a setting cannot have seeds of its own");
+    if (self->target_se > 0 || self->race) {
+        return refuse(error, seeds->at, "with %s, a setting cannot have seeds of its own",
+                      self->race ? "race" : "target_se");
     }
     status = seeds_parse(&setting->seeds, NULL, seeds, error);
     setting->own_seeds = !seeds_equal(&setting->seeds, &self->seeds);
@@ -274,7 +231,7 @@ static ablate_status check_metric_name(plan *self, const char *name, place at,
     }
     /* A plugin may report it, unless it is plainly a slip. */
     if (status != ABLATE_OK && (!nearest || labs((long)strlen(nearest) - (long)strlen(name)) > 1)) {
-        strings_add(&self->warnings, error->message);
+        warn(&self->warnings, NOWHERE, "%s", error->message);
         status = ABLATE_OK;
     }
     strings_free(&usual);
@@ -282,7 +239,7 @@ static ablate_status check_metric_name(plan *self, const char *name, place at,
 }
 
 /* For tokens, val_loss falls back on the test split: that is a score, but nothing to select by. */
-static ablate_status check_metric(plan *self, const registry *plugins, const char *name,
+static ablate_status check_metric(plan *self, const experiment_file *file, const char *name,
                                   bool selects, place at, ablate_error *error) {
     if (!name) {
         return ABLATE_OK;
@@ -291,10 +248,13 @@ static ablate_status check_metric(plan *self, const registry *plugins, const cha
     const char *score = held_out ? held_out : name;
     for (size_t i = 0; i < self->setting_count; i++) {
         const plan_setting *setting = &self->settings[i];
+        if (&file->bases[setting->workload] != file->base) {
+            continue;
+        }
         if (setting->command) {
             return ABLATE_OK;
         }
-        const bool on_tokens = plan_is_on_tokens(setting, plugins);
+        const bool on_tokens = plan_is_on_tokens(setting, file->plugins);
         if (on_tokens && (string_equal(score, "accuracy") || string_equal(score, "error"))) {
             return refuse(error, at, "a model of tokens has no %.80s; use loss or val_loss", name);
         }
@@ -309,11 +269,11 @@ static ablate_status check_metric(plan *self, const registry *plugins, const cha
     return check_metric_name(self, name, at, error);
 }
 
-static ablate_status check_cost(plan *self, const registry *plugins, place at,
+static ablate_status check_cost(plan *self, const experiment_file *file, place at,
                                 ablate_error *error) {
     const char *cost = self->rule.cheapest;
     if (!strchr(cost, '.')) {
-        return check_metric(self, plugins, cost, false, at, error);
+        return check_metric(self, file, cost, false, at, error);
     }
     char *key = key_in_full(cost);
     free(self->rule.cheapest);
@@ -329,18 +289,80 @@ static ablate_status check_cost(plan *self, const registry *plugins, place at,
     return status;
 }
 
-static ablate_status check_metrics(plan *self, const registry *plugins, const experiment_file *file,
-                                   ablate_error *error) {
-    const char *by_key = find_rule(file, "select.by") ? "select.by" : "select.retune";
-    if (check_metric(self, plugins, self->objective.metric, false,
-                     place_of(file, "experiment.metric"), error) ||
-        check_metric(self, plugins, self->objective.by, true, place_of(file, by_key), error) ||
-        check_metric(self, plugins, self->rule.metric, false, place_of(file, "select.require"),
-                     error)) {
+/* Retuning must not look at the test data, so its default is the headline's val_ form. */
+static ablate_status choose_by(plan *self, plan_objective *objective, const named_section *workload,
+                               const experiment_file *file, ablate_error *error) {
+    const assignment *by = find_own(workload, "experiment.by");
+    by = by ? by : find_rule(file, "select.by");
+    const place at = by ? by->at : place_of(file, "select.retune");
+    if (by) {
+        char *written = syntax_unquote(by->value);
+        objective->by = metric_name(file, written);
+        free(written);
+    } else if (self->retune && uses_command(file)) {
+        return refuse(error, at,
+                      "retune needs 'by', the metric that the command measures on validation data");
+    } else if (self->retune) {
+        objective->by = string_printf("%s%s", string_after(objective->metric, "val_") ? "" : "val_",
+                                      objective->metric);
+    }
+    const char *picker = objective->by ? objective->by : objective->metric;
+    const bool picks = self->retune || self->race || self->search == SEARCH_ADAPTIVE;
+    if (picks && !uses_command(file) && !string_after(picker, "val_") &&
+        !string_after(picker, "train_")) {
+        warn(&self->warnings, NOWHERE,
+             "%s by %s looks at no validation data, so the tuned results may flatter; hold some "
+             "out, and give 'by = val_%s' under [select]",
+             self->retune ? "retuning" : "choosing", picker, picker);
+    }
+    return check_metric(self, file, objective->by, true, at, error);
+}
+
+/* Of the workload in use, whose first setting is `first`. */
+static ablate_status read_objective(plan *self, plan_objective *objective,
+                                    const plan_setting *first, const experiment_file *file,
+                                    ablate_error *error) {
+    json_t *values = json_object();
+    const ablate_status status =
+        resolve_table(values, file->base, experiment_keys, "experiment.", file->at, error);
+    const char *metric = member_text(values, "experiment.metric");
+    if (!metric && !uses_command(file)) {
+        metric = plan_is_on_tokens(first, file->plugins) ? "val_loss" : "accuracy";
+    }
+    objective->metric = metric_name(file, metric);
+    objective->target = member_number(values, "experiment.target");
+    if (member_text(values, "experiment.goal")) {
+        objective->goal =
+            string_equal(member_text(values, "experiment.goal"), "min") ? GOAL_MIN : GOAL_MAX;
+    }
+    json_decref(values);
+    const place at = place_of(file, "experiment.metric");
+    if (objective->metric && strchr(objective->metric, ',')) {
+        return refuse(error, at,
+                      "experiment.metric takes one name, the headline; `ablate table --metric` "
+                      "shows several");
+    }
+    if (status || check_metric(self, file, objective->metric, false, at, error)) {
         return ABLATE_BAD_INPUT;
     }
-    return self->rule.cheapest ? check_cost(self, plugins, place_of(file, "select.cheapest"), error)
-                               : ABLATE_OK;
+    return choose_by(self, objective,
+                     file->workload_count ? &file->workloads[first->workload] : NULL, file, error);
+}
+
+static ablate_status read_objectives(plan *self, experiment_file *file, ablate_error *error) {
+    ablate_status status = read_objective(self, &self->objective, self->settings, file, error);
+    for (size_t i = 0; i < self->setting_count && file->workload_count && !status; i++) {
+        const size_t index = self->settings[i].workload;
+        if (index == self->workload_count) {
+            plan_workload *added = ARRAY_PUSH(self->workloads, self->workload_count);
+            added->name = string_copy(file->workloads[index].name);
+            added->label = section_label(&file->workloads[index]);
+            file->base = &file->bases[index];
+            status = read_objective(self, &added->objective, &self->settings[i], file, error);
+        }
+    }
+    file->base = file->bases;
+    return status;
 }
 
 static ablate_status pick_fresh_seeds(plan *self, const seed_list *used, const assignment *confirm,
@@ -389,21 +411,27 @@ static ablate_status pick_later_seeds(plan *self, const experiment_file *file,
     return status;
 }
 
-ablate_status rules_finish(plan *self, const registry *plugins, const experiment_file *file,
-                           ablate_error *error) {
-    const ablate_status status = check_metrics(self, plugins, file, error);
-    const char *by = self->objective.by;
-    if (self->retune && !uses_command(file) && !string_after(by, "val_")) {
-        strings_adopt(&self->warnings,
-                      string_printf("retuning by %s looks at no validation data, so the tuned "
-                                    "results may flatter",
-                                    by));
+ablate_status rules_finish(plan *self, experiment_file *file, ablate_error *error) {
+    if (read_objectives(self, file, error) ||
+        check_metric(self, file, self->rule.metric, false, place_of(file, "select.require"),
+                     error) ||
+        (self->rule.cheapest && check_cost(self, file, place_of(file, "select.cheapest"), error))) {
+        return ABLATE_BAD_INPUT;
+    }
+    if (self->rule.cheapest && self->search == SEARCH_ADAPTIVE) {
+        return refuse(error, place_of(file, "select.cheapest"),
+                      "an adaptive search seeks the best metric, so it excludes 'cheapest'; use "
+                      "'search = sobol'");
     }
     if (self->target_se > 0 && self->max_seeds <= self->seeds.count) {
-        strings_adopt(&self->warnings,
-                      string_printf("target_se can add no seeds: there are already %zu, and "
-                                    "max_seeds is %zu",
-                                    self->seeds.count, self->max_seeds));
+        warn(&self->warnings, NOWHERE,
+             "target_se can add no seeds: there are already %zu, and max_seeds is %zu",
+             self->seeds.count, self->max_seeds);
     }
-    return status == ABLATE_OK ? pick_later_seeds(self, file, error) : status;
+    if (self->race && self->seeds.count <= 2) {
+        warn(&self->warnings, place_of(file, "select.race"),
+             "a race saves nothing with %zu seed%s, as every setting gets two", self->seeds.count,
+             plural(self->seeds.count));
+    }
+    return pick_later_seeds(self, file, error);
 }

@@ -20,15 +20,31 @@ static const plugin *add_scope(schema *self, const registry *plugins, ablate_kin
     return added->plugin;
 }
 
-static char *value_or(const overrides *draft, const char *key, const char *preset) {
-    const assignment *item = overrides_find(draft, key);
+const assignment *schema_lookup(const schema *self, const overrides *draft, const char *key) {
+    const assignment *exact = overrides_find(draft, key);
+    if (exact || !string_after(key, "optimizer.")) {
+        return exact;
+    }
+    const assignment *found = NULL;
+    for (const assignment *item = draft->items; item < draft->items + draft->count; item++) {
+        if (key_replaces(item->key, key, self->hidden) &&
+            (!found || string_after(found->key, "optimizer.*"))) {
+            found = item;
+        }
+    }
+    return found;
+}
+
+static char *value_or(const schema *self, const overrides *draft, const char *key,
+                      const char *preset) {
+    const assignment *item = schema_lookup(self, draft, key);
     return item || preset ? syntax_unquote(item ? item->value : preset) : NULL;
 }
 
 static const plugin *add_named(schema *self, const overrides *draft, const registry *plugins,
                                ablate_kind kind, char *prefix) {
     char *key = string_printf("%sname", prefix);
-    return add_scope(self, plugins, kind, prefix, key, value_or(draft, key, NULL));
+    return add_scope(self, plugins, kind, prefix, key, value_or(self, draft, key, NULL));
 }
 
 static void add_group(schema *self, const overrides *draft, const registry *plugins,
@@ -37,7 +53,7 @@ static void add_group(schema *self, const overrides *draft, const registry *plug
                     string_printf("optimizer.%s.", name));
     char *key = string_printf("optimizer.%s.schedule", name);
     (void)add_scope(self, plugins, ABLATE_KIND_SCHEDULE, string_printf("%s.", key), key,
-                    value_or(draft, key, option_find(group_keys, "schedule")->preset));
+                    value_or(self, draft, key, option_find(group_keys, "schedule")->preset));
 }
 
 schema schema_of(const overrides *draft, const registry *plugins) {
@@ -45,6 +61,10 @@ schema schema_of(const overrides *draft, const registry *plugins) {
     (void)add_named(&self, draft, plugins, ABLATE_KIND_DATASET, string_copy("dataset."));
     self.model = add_named(&self, draft, plugins, ABLATE_KIND_MODEL, string_copy("model."));
     (void)add_scope(&self, plugins, 0, string_copy("train."), NULL, NULL);
+    for (size_t i = 0; self.model && self.model->hooks.model.groups[i]; i++) {
+        const char *group = self.model->hooks.model.groups[i];
+        self.hidden = i == 0 || string_equal(group, "hidden") ? group : self.hidden;
+    }
     for (size_t i = 0; self.model && self.model->hooks.model.groups[i]; i++) {
         add_group(&self, draft, plugins, self.model->hooks.model.groups[i]);
     }
@@ -69,24 +89,64 @@ void schema_free(schema *self) {
     *self = (schema){0};
 }
 
-const scope *schema_scope(const schema *self, const char *key) {
-    /* A schedule's scope comes after its group's. */
-    for (size_t i = self->count; i-- > 0;) {
-        if (string_after(key, self->scopes[i].prefix)) {
-            return &self->scopes[i];
+/* What follows the scope's prefix in the key, which may name the group in general; or NULL. */
+static const char *name_within(const schema *self, const scope *within, const char *key) {
+    const char *rest = string_after(key, within->prefix);
+    const char *group = string_after(within->prefix, "optimizer.");
+    if (rest || !group) {
+        return rest;
+    }
+    const char *tail = strchr(group, '.');
+    rest = string_after(key, "optimizer.*");
+    if (!rest && string_after(group, self->hidden) == tail) {
+        rest = string_after(key, "optimizer.hidden");
+    }
+    return rest ? string_after(rest, tail) : NULL;
+}
+
+static const ablate_option *find_within(const scope *within, const char *name) {
+    const ablate_option *option = option_find(within->host_keys, name);
+    return option || !within->plugin ? option : option_find(within->plugin->entry.options, name);
+}
+
+const scope *schema_scope(const schema *self, const char *key, const char **name) {
+    const scope *found = NULL;
+    for (const scope *within = self->scopes; within < self->scopes + self->count; within++) {
+        const char *rest = name_within(self, within, key);
+        if (rest && (!found || strlen(rest) < strlen(*name) ||
+                     (rest == *name && !find_within(found, rest) && find_within(within, rest)))) {
+            found = within;
+            *name = rest;
         }
     }
-    return NULL;
+    return found;
 }
 
 const ablate_option *schema_find(const schema *self, const char *key) {
-    const scope *within = schema_scope(self, key);
-    if (!within) {
-        return NULL;
+    const char *name = NULL;
+    const scope *within = schema_scope(self, key, &name);
+    return within ? find_within(within, name) : NULL;
+}
+
+bool schema_replaces(const schema *self, const char *key, const assignment *item) {
+    return key_replaces(key, item->key, self->hidden) &&
+           (!item->pinned || !string_after(key, "optimizer.*") || string_equal(key, item->key));
+}
+
+key_claim schema_claim(const schema *self, const overrides *draft, const char *key) {
+    const assignment *run = overrides_find(draft, "command.run");
+    const char *name = string_after(key, "command.");
+    if (!run || !name) {
+        return !run && schema_find(self, key) ? CLAIM_USED : CLAIM_NONE;
     }
-    const char *name = key + strlen(within->prefix);
-    const ablate_option *option = option_find(within->host_keys, name);
-    return option || !within->plugin ? option : option_find(within->plugin->entry.options, name);
+    char *placeholder = string_printf("{%s}", name);
+    const bool used = strcasestr(run->value, placeholder) != NULL;
+    free(placeholder);
+    const assignment *item = overrides_find(draft, key);
+    if (used) {
+        return CLAIM_USED;
+    }
+    return item && item->declared ? CLAIM_DECLARED : CLAIM_NONE;
 }
 
 static bool may_swap_a_plugin(const overrides *top) {
@@ -97,6 +157,19 @@ static bool may_swap_a_plugin(const overrides *top) {
         }
     }
     return false;
+}
+
+/* Drops the draft's keys that `key`, which is in `top`, stands for or excludes. */
+static void drop_replaced(overrides *draft, const overrides *top, const char *key,
+                          const registry *plugins) {
+    schema keys = string_after(key, "optimizer.hidden.") ? schema_of(draft, plugins) : (schema){0};
+    for (size_t i = draft->count; i-- > 0;) {
+        const assignment *item = &draft->items[i];
+        if (schema_replaces(&keys, key, item) && !overrides_find(top, item->key)) {
+            overrides_remove(draft, item->key);
+        }
+    }
+    schema_free(&keys);
 }
 
 static void drop_orphans(overrides *draft, const overrides *top, const schema *before,
@@ -119,9 +192,9 @@ void draft_stack(overrides *draft, const overrides *top, const registry *plugins
         if (!(item->implied && earlier && earlier->pinned)) {
             (void)overrides_put(draft, item);
         }
-        if (key_rival(item->key)) {
-            overrides_remove(draft, key_rival(item->key));
-        }
+    }
+    for (size_t i = 0; i < top->count; i++) {
+        drop_replaced(draft, top, top->items[i].key, plugins);
     }
     if (before.count) {
         drop_orphans(draft, top, &before, plugins);

@@ -19,14 +19,26 @@ typedef struct schema {
     scope *scopes;
     size_t count;
     const plugin *model; /* may be NULL */
+    /* The group that `optimizer.hidden` names: that of this name, or else the model's first. */
+    const char *hidden;
 } schema;
 
 /* Takes any draft, however wrong. */
 schema schema_of(const overrides *draft, const registry *plugins);
 void schema_free(schema *self);
 
-/* The scope with the longest prefix of the key, or NULL. */
-const scope *schema_scope(const schema *self, const char *key);
+/* The key's assignment, or else the one that names its group as `hidden`, or else as `*`. */
+const assignment *schema_lookup(const schema *self, const overrides *draft, const char *key);
+/* Whether stacking a value for `key` removes `item`. */
+bool schema_replaces(const schema *self, const char *key, const assignment *item);
+
+/* How surely a draft has a key. A command has those that it declares, but may not pass them on. */
+typedef enum key_claim { CLAIM_NONE, CLAIM_DECLARED, CLAIM_USED } key_claim;
+key_claim schema_claim(const schema *self, const overrides *draft, const char *key);
+
+/* The scope with the longest prefix of the key, or NULL. For `optimizer.*`, it is the first group's
+ * that has the option. `*name` is the rest of the key. */
+const scope *schema_scope(const schema *self, const char *key, const char **name);
 /* NULL if the key is unknown. */
 const ablate_option *schema_find(const schema *self, const char *key);
 

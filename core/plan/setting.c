@@ -23,8 +23,9 @@ ablate_status setting_resolve(plan_setting *self, resolution *found, const overr
     found->values = json_object();
     self->config = json_object();
     self->definition = json_object();
+    json_t *general = json_object();
     const ablate_status status =
-        resolve_recipe(found->values, draft, file->plugins, file->at, error);
+        resolve_recipe(found->values, general, draft, file->plugins, file->at, error);
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(found->values, key, value) {
@@ -36,6 +37,7 @@ ablate_status setting_resolve(plan_setting *self, resolution *found, const overr
             (void)json_object_set_nocheck(self->definition, key, value);
         }
     }
+    (void)json_object_update_new(found->values, general);
     return status;
 }
 

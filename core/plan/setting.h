@@ -7,7 +7,7 @@
 
 /* What resolving learns besides the setting's own fields. */
 typedef struct resolution {
-    json_t *values; /* `config`, and the options of tricks that are off */
+    json_t *values; /* `config`, `optimizer.*` and the options of tricks that are off */
     strings unused; /* a command's keys, and "command.seed", that its line leaves out */
 } resolution;
 

@@ -1,46 +1,33 @@
 #include "plan/sweep.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "loader/option.h"
-#include "plan/plan.h"
-#include "plan/range.h"
 #include "plan/resolve.h"
 #include "plan/schema.h"
 #include "plan/syntax.h"
+#include "stats/search.h"
 
 #include <ablate/random.h>
 #include <string.h>
 
-/* How many draws a random search may spend on each point that it needs. */
+/* How many draws a search may spend on each point that it needs. */
 enum { DRAWS_PER_POINT = 50 };
+/* An interval of more whole numbers than this is modelled as continuous. */
+enum { MOST_LEVELS = 200 };
+enum { USUAL_ROUND = 4 };
 
 static const ablate_option sweep_keys[] = {
     {.name = "samples", .type = ABLATE_OPTION_INT, .min = 1, .max = PLAN_MOST_SETTINGS},
     {.name = "sample_seed", .type = ABLATE_OPTION_INT, .preset = "0", .max = INFINITY},
+    {.name = "search", .type = ABLATE_OPTION_CHOICE, .choices = plan_search_names + SEARCH_RANDOM},
+    {.name = "round", .type = ABLATE_OPTION_INT, .min = 1, .max = 256},
+    {.name = "each", .type = ABLATE_OPTION_TEXT},
     {0},
 };
 
-/* Whether a key takes whole numbers. A command's keys have no type, so their defaults tell. */
-static bool takes_whole_numbers(const experiment_file *file, const char *key) {
-    overrides draft = overrides_copy(&file->base);
-    const assignment *preset = overrides_find(&draft, key);
-    int64_t number = 0;
-    bool whole = preset && number_parse_int(preset->value, &number);
-    char *trick = key_trick_name(key);
-    if (trick) {
-        overrides_imply_trick(&draft, trick, file->at);
-    }
-    schema keys = schema_of(&draft, file->plugins);
-    const ablate_option *option = schema_find(&keys, key);
-    if (option) {
-        whole = option->type == ABLATE_OPTION_INT || option->type == ABLATE_OPTION_INTS;
-    }
-    schema_free(&keys);
-    free(trick);
-    overrides_free(&draft);
-    return whole;
-}
+/* An axis's values */
 
 static bool is_digit(char character) {
     return character >= '0' && character <= '9';
@@ -76,212 +63,142 @@ static bool in_doubt(const char *list, bool whole) {
     return false;
 }
 
-static void add_number(strings *values, double value) {
-    strings_add(values, number_print(value).string);
-}
-
-/* Adds the values that one key's part of an item stands for. An interval stays as it is. */
-static ablate_status expand(strings *values, axis *line, const char *part, bool whole, bool random,
-                            ablate_error *error) {
+/* Adds the items that a key's part of what lies between commas stands for. */
+static ablate_status expand(axis_key *key, plan_axis *described, const char *part, bool whole,
+                            bool sampled, ablate_error *error) {
     range span = {0};
-    if (range_recognize(part) && range_parse(&span, part, random, error) != ABLATE_OK) {
-        return refuse(error, line->at, "%s: %s", line->keys.items[0], error->message);
+    if (!range_recognize(part)) {
+        ARRAY_PUSH(key->items, key->count)->text = string_copy(part);
+    } else if (range_parse(&span, part, sampled, error) != ABLATE_OK) {
+        return ABLATE_BAD_INPUT;
+    } else if (span.count == 0) {
+        whole = whole && span.whole_ends;
+        *ARRAY_PUSH(key->items, key->count) = (axis_item){NULL, span, whole, !whole};
     }
-    if (fmax(span.count, 1) + (double)values->count > PLAN_MOST_SETTINGS) {
-        return refuse(error, line->at, "%s: the values are over the limit of %d settings",
-                      line->keys.items[0], PLAN_MOST_SETTINGS);
+    if (span.count + (double)key->count > PLAN_MOST_SETTINGS) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "the values are over the limit of %d settings",
+                           PLAN_MOST_SETTINGS);
     }
-    line->log = line->log || span.log;
+    described->log = described->log || span.log;
+    whole = span.whole_ends && (span.step == 0 ? whole : span.step == floor(span.step));
     for (int64_t i = 0; i < (int64_t)span.count; i++) {
         const double value = range_point(&span, i);
-        add_number(values, whole && span.whole_ends && span.step == 0 ? round(value) : value);
-    }
-    if (span.count == 0) {
-        strings_add(values, part);
+        *ARRAY_PUSH(key->items, key->count) = (axis_item){
+            string_copy(number_print(whole ? round(value) : value).string), .real = !whole};
     }
     return ABLATE_OK;
 }
 
-/* An item is what lies between commas: a part for each key, or one for all. */
-static ablate_status add_item(axis *line, const char *item, const bool *whole, bool random,
-                              ablate_error *error) {
-    const size_t key_count = line->keys.count;
-    strings parts = syntax_split(item, key_count > 1 ? "&" : "");
+/* `written` has a part for each key, or one for all. */
+static ablate_status add_items(axis *self, plan_axis *described, const char *written,
+                               const bool *whole, bool sampled, ablate_error *error) {
+    strings parts = syntax_split(written, self->key_count > 1 ? "&" : "");
     ablate_status status = ABLATE_OK;
-    if (parts.count != 1 && parts.count != key_count) {
-        status = refuse(error, line->at, "'%.80s' has %zu values for %zu keys that move together",
-                        item, parts.count, key_count);
+    if (parts.count != 1 && parts.count != self->key_count) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT,
+                             "'%.80s' has %zu values for %zu keys that move together", written,
+                             parts.count, self->key_count);
+    } else if (syntax_has_open_bracket(written)) {
+        status =
+            ablate_fail(error, ABLATE_BAD_INPUT,
+                        "a bracket in '%.80s' is not closed; put such text in quotes", written);
     }
-    for (size_t k = 0; k < key_count && status == ABLATE_OK; k++) {
-        status = expand(&line->values[k], line, parts.items[parts.count > 1 ? k : 0], whole[k],
-                        random, error);
-        if (status == ABLATE_OK && line->values[k].count != line->values[0].count) {
-            status =
-                refuse(error, line->at,
-                       "keys that move together need equally many values, unlike '%.80s'", item);
+    for (size_t k = 0; k < self->key_count && status == ABLATE_OK; k++) {
+        status = expand(&self->keys[k], described, parts.items[parts.count > 1 ? k : 0], whole[k],
+                        sampled, error);
+        if (status == ABLATE_OK && self->keys[k].count != self->keys[0].count) {
+            status = ablate_fail(error, ABLATE_BAD_INPUT,
+                                 "keys that move together need equally many values, unlike '%.80s'",
+                                 written);
         }
     }
     strings_free(&parts);
     return status;
 }
 
-static ablate_status read_values(axis *line, const char *list, const bool *whole, bool random,
+static ablate_status read_values(axis *self, plan *result, plan_axis *described, const bool *whole,
                                  ablate_error *error) {
+    const char *list = self->line->value;
+    const char *name = self->keys[0].name;
     strings items = syntax_list(list, ",");
-    bool quoted = false;
+    bool plain = true;
     for (size_t i = 0; i < items.count; i++) {
-        quoted = quoted || strpbrk(items.items[i], "\"'");
+        plain = plain && !strpbrk(items.items[i], "\"'([{");
     }
     ablate_status status = ABLATE_OK;
     if (!items.count) {
-        status = refuse(error, line->at, "%s has no values", line->keys.items[0]);
-    } else if (!quoted && in_doubt(list, whole[0])) {
-        status = refuse(error, line->at,
+        status = refuse(error, self->line->at, "%s has no values", name);
+    } else if (plain && in_doubt(list, whole[0])) {
+        status = refuse(error, self->line->at,
                         "%s: '%.80s' seems to have a decimal comma; write decimals with a point "
                         "(0.24), and a space after each comma between values",
-                        line->keys.items[0], list);
+                        name, list);
     }
     const char *comma = strchr(list, ',');
-    line->may_be_decimal =
-        !quoted && !whole[0] && items.count == 2 && comma && whole_part_before(comma, list) == list;
+    if (plain && !whole[0] && items.count == 2 && comma && whole_part_before(comma, list) == list) {
+        warn(&result->warnings, self->line->at,
+             "%s: the comma makes two values, %s and %s. A decimal needs a point; for a list, put "
+             "a space after the comma",
+             name, items.items[0], items.items[1]);
+    }
     for (size_t i = 0; i < items.count && status == ABLATE_OK; i++) {
-        status = add_item(line, items.items[i], whole, random, error);
+        if (add_items(self, described, items.items[i], whole, result->search, error)) {
+            status = refuse(error, self->line->at, "%s: %s", name, error->message);
+        }
     }
     strings_free(&items);
     return status;
 }
 
-/* `swept` holds the keys of the earlier axes. */
-static ablate_status read_keys(axis *line, strings *swept, const char *written,
-                               ablate_error *error) {
-    strings names = string_split(written, "&,");
-    ablate_status status = names.count ? ABLATE_OK : refuse(error, line->at, "expected a key");
-    for (size_t k = 0; k < names.count && status == ABLATE_OK; k++) {
-        char *key = key_in_full(names.items[k]);
-        if (strings_contain(swept, key)) {
-            status = refuse(error, line->at, "duplicate key '%s': it is swept twice", key);
-        } else if (string_after(key, "experiment.")) {
-            status = refuse(error, line->at, "'%s' cannot be swept", key);
-        }
-        strings_add(swept, key);
-        strings_adopt(&line->keys, key);
-    }
-    strings_free(&names);
-    line->values = memory_new(line->keys.count, sizeof *line->values);
-    return status;
+size_t axis_item_at(const axis *self, double position) {
+    return (size_t)(position * (double)self->keys[0].count);
 }
 
-static ablate_status read_axis(sweep *self, strings *swept, const assignment *item,
-                               const experiment_file *file, ablate_error *error) {
-    axis *line = ARRAY_PUSH(self->axes, self->axis_count);
-    line->at = item->at;
-    ablate_status status = read_keys(line, swept, string_after(item->key, "sweep."), error);
-    bool *whole = memory_new(line->keys.count, sizeof *whole);
-    for (size_t k = 0; k < line->keys.count; k++) {
-        whole[k] = takes_whole_numbers(file, line->keys.items[k]);
-    }
-    if (status == ABLATE_OK) {
-        status = read_values(line, item->value, whole, self->random, error);
-    }
-    free(whole);
-    return status;
+char *axis_text(const axis *self, size_t key, double position) {
+    const size_t index = axis_item_at(self, position);
+    const axis_item *item = &self->keys[key].items[index];
+    const double share = (position * (double)self->keys[key].count) - (double)index;
+    return string_copy(item->text
+                           ? item->text
+                           : number_print(range_draw(&item->interval, share, item->whole)).string);
 }
 
-/* Random search */
-
-/* Each axis has a stream of its own, so more samples or another axis leave earlier draws alone.
- * Returns the origin of the values. */
-static size_t draw_values(strings *drawn, const axis *line, const bool *whole, uint64_t seed,
-                          uint64_t draw) {
-    const ablate_key stream = ablate_random_key(seed, line->keys.items[0]);
-    const size_t choice = ablate_random_below(stream, 2 * draw, (uint32_t)line->values[0].count);
-    const double share = ablate_random_uniform(stream, 2 * draw + 1);
-    size_t origin = choice;
-    for (size_t k = 0; k < line->keys.count; k++) {
-        const char *value = line->values[k].items[choice];
-        range span;
-        ablate_error unused;
-        if (range_parse(&span, value, true, &unused) == ABLATE_OK) {
-            add_number(drawn, range_draw(&span, share, whole[k] && span.whole_ends));
-            origin = SIZE_MAX;
-        } else {
-            strings_add(drawn, value);
-        }
-    }
-    return origin;
-}
-
-/* Returns the values of every key, point after point, without repeating a point. */
-static strings draw_points(sweep *self, const bool *whole, uint64_t seed) {
-    strings points = {0};
-    json_t *seen = json_object();
-    for (axis *line = self->axes; line < self->axes + self->axis_count; line++) {
-        line->origins = memory_new(self->point_count, sizeof *line->origins);
-        line->written_count = line->values[0].count;
-    }
-    for (uint64_t draw = 0; json_object_size(seen) < self->point_count &&
-                            draw < DRAWS_PER_POINT * (uint64_t)self->point_count;
-         draw++) {
-        strings drawn = {0};
-        for (size_t a = 0; a < self->axis_count; a++) {
-            self->axes[a].origins[json_object_size(seen)] =
-                draw_values(&drawn, &self->axes[a], whole + drawn.count, seed, draw);
-        }
-        char *name = strings_join(&drawn, "\n");
-        for (size_t k = 0; k < drawn.count && !json_object_get(seen, name); k++) {
-            strings_add(&points, drawn.items[k]);
-        }
-        (void)json_object_set_new(seen, name, json_true());
-        free(name);
-        strings_free(&drawn);
-    }
-    json_decref(seen);
-    return points;
-}
-
-static ablate_status sample(sweep *self, const strings *swept, uint64_t seed, place at,
-                            const experiment_file *file, ablate_error *error) {
-    if (!swept->count) {
-        return refuse(error, at, "[sweep] has 'samples' but no key to sample");
-    }
-    bool *whole = memory_new(swept->count, sizeof *whole);
-    for (size_t k = 0; k < swept->count; k++) {
-        whole[k] = takes_whole_numbers(file, swept->items[k]);
-    }
-    strings points = draw_points(self, whole, seed);
-    size_t column = 0;
-    for (axis *line = self->axes; line < self->axes + self->axis_count; line++) {
-        for (size_t k = 0; k < line->keys.count; k++, column++) {
-            strings_free(&line->values[k]);
-            for (size_t i = column; i < points.count; i += swept->count) {
-                strings_add(&line->values[k], points.items[i]);
+static bool has_interval(const axis *self) {
+    for (size_t k = 0; k < self->key_count; k++) {
+        for (size_t i = 0; i < self->keys[k].count; i++) {
+            if (!self->keys[k].items[i].text) {
+                return true;
             }
         }
     }
-    const size_t found = points.count / swept->count;
-    strings_free(&points);
-    free(whole);
-    if (found < self->point_count) {
-        return refuse(error, at, "samples = %zu, but the values give only %zu different points",
-                      self->point_count, found);
-    }
-    return ABLATE_OK;
+    return false;
 }
 
-static ablate_status count_grid(sweep *self, ablate_error *error) {
-    double points = 1;
-    for (size_t a = 0; a < self->axis_count; a++) {
-        points *= (double)self->axes[a].values[0].count;
+/* For the adaptive search. Listed values have an order if they are numbers that rise or fall. */
+static void describe_levels(plan_axis *described, const axis *self) {
+    const axis_key *key = &self->keys[0];
+    if (has_interval(self)) {
+        const axis_item *only = &key->items[0];
+        const double count = fabs(only->interval.to - only->interval.from) + 1;
+        const bool few = self->key_count == 1 && key->count == 1 && only->whole &&
+                         !only->interval.log && count <= MOST_LEVELS;
+        described->levels = few ? (size_t)count : 0;
+        return;
     }
-    if (self->axis_count && points > PLAN_MOST_SETTINGS) {
-        return refuse(error, self->axes[0].at,
-                      "the grid has %s points, over the limit of %d settings; try a random search, "
-                      "with samples = N",
-                      number_print(points).string, PLAN_MOST_SETTINGS);
+    bool rising = true;
+    bool falling = true;
+    for (size_t i = 1; i < key->count; i++) {
+        double pair[2] = {0};
+        const bool numbers = number_parse_real(key->items[i - 1].text, &pair[0]) &&
+                             number_parse_real(key->items[i].text, &pair[1]);
+        rising = rising && numbers && pair[0] < pair[1];
+        falling = falling && numbers && pair[0] > pair[1];
     }
-    self->point_count = (size_t)points;
-    return ABLATE_OK;
+    described->levels = key->count;
+    described->categorical = !rising && !falling;
 }
+
+/* Reading the lines */
 
 /* A line whose key has a dot is an axis; the others are the section's own keys. */
 static bool is_axis(const assignment *item) {
@@ -289,106 +206,367 @@ static bool is_axis(const assignment *item) {
     return key && strchr(key, '.');
 }
 
-static ablate_status read_own_keys(json_t *values, const experiment_file *file,
-                                   ablate_error *error) {
-    overrides own = {0};
-    for (size_t i = 0; i < file->design.count; i++) {
-        if (!is_axis(&file->design.items[i])) {
-            (void)overrides_put(&own, &file->design.items[i]);
-        }
-    }
+/* `swept` holds the keys of the owner's earlier axes. */
+static ablate_status read_keys(axis *self, plan_axis *described, strings *swept,
+                               ablate_error *error) {
+    const place at = self->line->at;
+    strings names = string_split(self->line->key, "&,");
     ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < own.count && status == ABLATE_OK; i++) {
-        const char *key = string_after(own.items[i].key, "sweep.");
-        if (key && !option_find(sweep_keys, key)) {
-            status =
-                refuse(error, own.items[i].at,
-                       "unknown key '%s' in [sweep]: give a full name, such as train.epochs or "
-                       "command.%s, or else samples or sample_seed",
-                       key, key);
+    for (size_t k = 0; k < names.count && status == ABLATE_OK; k++) {
+        const char *bare = string_after(names.items[k], "sweep.");
+        char *key = key_in_full(bare ? bare : names.items[k]);
+        if (strings_contain(swept, key)) {
+            status = refuse(error, at, "duplicate key '%s': it is swept twice", key);
+        } else if (!*key || string_after(key, "experiment.")) {
+            status = refuse(error, at, "'%s' cannot be swept", key);
         }
+        strings_add(swept, key);
+        strings_add(&described->keys, key);
+        ARRAY_PUSH(self->keys, self->key_count)->name = key;
     }
-    if (status == ABLATE_OK) {
-        status = resolve_table(values, &own, sweep_keys, "sweep.", file->at, error);
-    }
-    overrides_free(&own);
+    described->name = strings_join(&described->keys, " & ");
+    strings_free(&names);
     return status;
 }
 
-ablate_status sweep_read(sweep *self, const experiment_file *file, ablate_error *error) {
-    json_t *values = json_object();
-    ablate_status status = read_own_keys(values, file, error);
-    const assignment *samples = overrides_find(&file->design, "sweep.samples");
-    const assignment *seeded = overrides_find(&file->design, "sweep.sample_seed");
-    const json_int_t seed = json_integer_value(json_object_get(values, "sweep.sample_seed"));
-    *self = (sweep){.random = samples != NULL,
-                    .point_count =
-                        (size_t)json_integer_value(json_object_get(values, "sweep.samples"))};
-    json_decref(values);
-    if (status == ABLATE_OK && seeded && !samples) {
-        status = refuse(error, seeded->at, "sample_seed needs 'samples = N'");
-    }
+/* The section's own keys go to `own`. */
+static ablate_status add_axes(sweep *self, plan *result, overrides *own, const overrides *lines,
+                              const named_section *owner, ablate_error *error) {
     strings swept = {0};
-    for (size_t i = 0; i < file->design.count && status == ABLATE_OK; i++) {
-        if (is_axis(&file->design.items[i])) {
-            status = read_axis(self, &swept, &file->design.items[i], file, error);
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < lines->count && status == ABLATE_OK; i++) {
+        const assignment *line = &lines->items[i];
+        const char *key = string_after(line->key, "sweep.");
+        if (is_axis(line) && self->axis_count == OVERRIDES_MOST_KEYS) {
+            status = refuse(error, line->at, "over the limit of %d axes", OVERRIDES_MOST_KEYS);
+        } else if (is_axis(line)) {
+            axis *added = ARRAY_PUSH(self->axes, self->axis_count);
+            plan_axis *described = ARRAY_PUSH(result->axes, result->axis_count);
+            *added = (axis){.line = line, .owner = owner};
+            *described =
+                (plan_axis){.values = json_array(), .labels = json_array(), .ordered = true};
+            status = read_keys(added, described, &swept, error);
+        } else if (key && !option_find(sweep_keys, key)) {
+            status =
+                refuse(error, line->at,
+                       "unknown key '%s' in [sweep]: give a full name, such as train.epochs or "
+                       "command.%s, or else samples, sample_seed, search, round or each",
+                       key, key);
+        } else if (key && owner) {
+            status = refuse(error, line->at,
+                            "'%s' belongs in [sweep]: every arm is searched in the same way", key);
+        } else if (key) {
+            (void)overrides_put(own, line);
         }
-    }
-    if (status == ABLATE_OK) {
-        status = samples ? sample(self, &swept, (uint64_t)seed, samples->at, file, error)
-                         : count_grid(self, error);
     }
     strings_free(&swept);
     return status;
 }
 
-void sweep_add_warnings(strings *warnings, const sweep *self) {
-    for (const axis *line = self->axes; line < self->axes + self->axis_count; line++) {
-        if (line->may_be_decimal) {
-            ablate_error message;
-            (void)refuse(
-                &message, line->at,
-                "%s: the comma makes two values, %s and %s. A decimal needs a point; for a list, "
-                "put a space after the comma",
-                line->keys.items[0], line->values[0].items[0], line->values[0].items[1]);
-            strings_add(warnings, message.message);
+static ablate_status read_search(sweep *self, plan *result, const overrides *own, place file,
+                                 ablate_error *error) {
+    json_t *values = json_object();
+    const ablate_status status = resolve_table(values, own, sweep_keys, "sweep.", file, error);
+    self->samples = (size_t)json_integer_value(json_object_get(values, "sweep.samples"));
+    self->seed = (uint64_t)json_integer_value(json_object_get(values, "sweep.sample_seed"));
+    result->search = self->samples ? SEARCH_RANDOM : SEARCH_GRID;
+    for (plan_search kind = SEARCH_SOBOL; kind <= SEARCH_ADAPTIVE; kind++) {
+        if (string_equal(member_or_empty(values, "sweep.search"), plan_search_names[kind])) {
+            result->search = kind;
         }
     }
+    const assignment *round = overrides_find(own, "sweep.round");
+    if (result->search == SEARCH_ADAPTIVE) {
+        result->samples = self->samples;
+        result->search_seed = self->seed;
+        result->round =
+            round ? (size_t)json_integer_value(json_object_get(values, round->key)) : USUAL_ROUND;
+    }
+    json_decref(values);
+    if (status != ABLATE_OK || own->count == 0) {
+        return status;
+    }
+    if (!self->samples) {
+        return refuse(error, own->items[0].at, "%s needs 'samples = N'",
+                      string_after(own->items[0].key, "sweep."));
+    }
+    if (round && result->search != SEARCH_ADAPTIVE) {
+        return refuse(error, round->at, "round needs 'search = adaptive'");
+    }
+    return self->axis_count ? ABLATE_OK
+                            : refuse(error, overrides_find(own, "sweep.samples")->at,
+                                     "[sweep] has 'samples' but no key to sample");
+}
+
+/* Which arms have which axes */
+
+/* An arm's axes outrank its workload's, and those the common ones. -1: it is another's. */
+static int rank_in(const space *self, const axis *line) {
+    if (!line->owner) {
+        return 0;
+    }
+    if (line->owner == self->workload) {
+        return 1;
+    }
+    return line->owner == self->setting ? 2 : -1;
+}
+
+static bool is_replaced(const space *self, const sweep *grid, const axis *line, const char *key) {
+    for (const axis *other = grid->axes; other < grid->axes + grid->axis_count; other++) {
+        for (size_t k = 0; k < other->key_count && rank_in(self, other) > rank_in(self, line);
+             k++) {
+            if (key_replaces(other->keys[k].name, key, NULL)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* The arm's keys, and each swept one with a value: a trick's option turns it on, and a plugin that
+ * an axis names brings its options. */
+static overrides draft_with_axes(const space *self, const sweep *grid, const registry *plugins) {
+    overrides draft = overrides_copy(&self->draft);
+    overrides top = {0};
+    for (const axis *line = grid->axes; line < grid->axes + grid->axis_count; line++) {
+        strings values = syntax_list(line->line->value, ",");
+        strings parts = syntax_split(values.count ? values.items[0] : "", "&");
+        for (size_t k = 0; k < line->key_count && parts.count && rank_in(self, line) >= 0; k++) {
+            ablate_error unused;
+            if (!string_after(line->keys[k].name, "command.")) {
+                (void)overrides_assign(&top, line->keys[k].name, parts.items[k % parts.count],
+                                       (place){"", 0}, &unused);
+            }
+        }
+        strings_free(&parts);
+        strings_free(&values);
+    }
+    draft_stack(&draft, &top, plugins);
+    overrides_free(&top);
+    return draft;
+}
+
+/* A command's keys have no type, so their defaults tell. */
+static bool takes_whole_numbers(const schema *keys, const overrides *draft, const char *key) {
+    const ablate_option *option = schema_find(keys, key);
+    const assignment *preset = overrides_find(draft, key);
+    int64_t number = 0;
+    return option ? option->type == ABLATE_OPTION_INT || option->type == ABLATE_OPTION_INTS
+                  : preset && number_parse_int(preset->value, &number);
+}
+
+/* A key goes to the spaces with the best claim to it. One that none has thus goes to all, where it
+ * is refused. The first pass finds each key's best claim and its type, and the second deals. */
+static void deal_axes(space *self, int *best, bool *whole, bool dealing, const sweep *grid,
+                      const registry *plugins) {
+    overrides draft = draft_with_axes(self, grid, plugins);
+    schema keys = schema_of(&draft, plugins);
+    for (size_t a = 0, column = 0; a < grid->axis_count; column += grid->axes[a++].key_count) {
+        const axis *line = &grid->axes[a];
+        bool taken = false;
+        for (size_t k = 0; k < line->key_count && rank_in(self, line) >= 0; k++) {
+            const char *key = line->keys[k].name;
+            const int claim = 1 + (int)schema_claim(&keys, &draft, key);
+            if (claim > best[column + k]) {
+                best[column + k] = claim;
+                whole[column + k] = takes_whole_numbers(&keys, &draft, key);
+            }
+            if (dealing && (claim < best[column + k] || is_replaced(self, grid, line, key))) {
+                strings_adopt(&self->lacking, string_printf("%zu %s", a, key));
+            } else {
+                taken = dealing;
+            }
+        }
+        if (taken) {
+            *ARRAY_PUSH(self->axes, self->axis_count) = a;
+        }
+    }
+    schema_free(&keys);
+    overrides_free(&draft);
+}
+
+static ablate_status deal_and_read_values(sweep *self, plan *result, space *spaces, size_t count,
+                                          const registry *plugins, ablate_error *error) {
+    size_t columns = 0;
+    for (size_t a = 0; a < self->axis_count; a++) {
+        columns += self->axes[a].key_count;
+    }
+    int *best = memory_new(columns, sizeof *best);
+    bool *whole = memory_new(columns, sizeof *whole);
+    for (size_t i = 0; i < 2 * count && columns; i++) {
+        deal_axes(&spaces[i % count], best, whole, i >= count, self, plugins);
+    }
+    ablate_status status = ABLATE_OK;
+    for (size_t a = 0, column = 0; a < self->axis_count && status == ABLATE_OK; a++) {
+        status = read_values(&self->axes[a], result, &result->axes[a], whole + column, error);
+        column += self->axes[a].key_count;
+    }
+    free(whole);
+    free(best);
+    return status;
+}
+
+/* Results on different data sets cannot compete. Nor can lengths, if there is more to tune. */
+static bool is_separate(const plan *result, const plan_axis *described) {
+    bool length = false;
+    bool more = false;
+    for (const plan_axis *other = result->axes; other < result->axes + result->axis_count;
+         other++) {
+        bool is_length = false;
+        for (size_t k = 0; k < other->keys.count; k++) {
+            is_length = is_length || plan_key_is_length(other->keys.items[k]);
+        }
+        length = length || (is_length && other == described);
+        more = more || !is_length;
+    }
+    return strings_contain(&described->keys, "dataset.name") || (result->retune && length && more);
+}
+
+/* A random search samples even the separate axes, unless `each` names them. */
+static ablate_status choose_crossed(sweep *self, plan *result, const assignment *each,
+                                    ablate_error *error) {
+    for (size_t a = 0; a < self->axis_count; a++) {
+        plan_axis *described = &result->axes[a];
+        described->separate = !has_interval(&self->axes[a]) && is_separate(result, described);
+        self->axes[a].crossed = result->search == SEARCH_GRID ||
+                                (described->separate && result->search != SEARCH_RANDOM);
+        describe_levels(described, &self->axes[a]);
+    }
+    strings names = syntax_list(each ? each->value : "", ", \t");
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; each && i < names.count && status == ABLATE_OK; i++) {
+        char *key = key_in_full(names.items[i]);
+        bool found = false;
+        for (size_t a = 0; a < self->axis_count; a++) {
+            if (strings_contain(&result->axes[a].keys, key) && !has_interval(&self->axes[a])) {
+                found = self->axes[a].crossed = result->axes[a].separate = true;
+            }
+        }
+        if (!found) {
+            status =
+                refuse(error, each->at, "each: '%.190s' is no axis with a list of values", key);
+        }
+        free(key);
+    }
+    strings_free(&names);
+    return status;
+}
+
+ablate_status sweep_read(sweep *self, plan *result, space *spaces, size_t space_count,
+                         const experiment_file *file, ablate_error *error) {
+    *self = (sweep){0};
+    overrides own = {0};
+    ablate_status status = add_axes(self, result, &own, &file->design, NULL, error);
+    for (size_t i = 0; i < file->workload_count + file->setting_count && !status; i++) {
+        const named_section *owner = i < file->workload_count
+                                         ? &file->workloads[i]
+                                         : &file->settings[i - file->workload_count];
+        status = add_axes(self, result, &own, &owner->sweep, owner, error);
+    }
+    if (status || read_search(self, result, &own, file->at, error) ||
+        deal_and_read_values(self, result, spaces, space_count, file->plugins, error) ||
+        choose_crossed(self, result, overrides_find(&own, "sweep.each"), error)) {
+        status = ABLATE_BAD_INPUT;
+    }
+    overrides_free(&own);
+    return status;
 }
 
 void sweep_free(sweep *self) {
     for (size_t a = 0; a < self->axis_count; a++) {
-        axis *line = &self->axes[a];
-        for (size_t k = 0; k < line->keys.count; k++) {
-            strings_free(&line->values[k]);
+        for (size_t k = 0; k < self->axes[a].key_count; k++) {
+            axis_key *key = &self->axes[a].keys[k];
+            for (size_t i = 0; i < key->count; i++) {
+                free(key->items[i].text);
+            }
+            free(key->items);
+            free(key->name);
         }
-        free(line->values);
-        free(line->origins);
-        strings_free(&line->keys);
+        free(self->axes[a].keys);
     }
     free(self->axes);
-    *self = (sweep){0};
 }
 
-size_t sweep_position(const sweep *self, size_t axis_index, size_t point) {
-    if (self->random) {
-        return point;
-    }
-    for (size_t a = self->axis_count - 1; a > axis_index; a--) {
-        point /= self->axes[a].values[0].count;
-    }
-    return point % self->axes[axis_index].values[0].count;
+/* A space's points */
+
+void space_free(space *self) {
+    overrides_free(&self->draft);
+    strings_free(&self->lacking);
+    free(self->axes);
 }
 
-ablate_status sweep_point(overrides *keys, const sweep *self, size_t point, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
-    for (size_t a = 0; a < self->axis_count; a++) {
-        const axis *line = &self->axes[a];
-        const size_t position = sweep_position(self, a, point);
-        for (size_t k = 0; k < line->keys.count && status == ABLATE_OK; k++) {
-            status = overrides_assign(keys, line->keys.items[k], line->values[k].items[position],
-                                      line->at, error);
+bool space_takes(const space *self, size_t axis_index, const char *key) {
+    char *entry = string_printf("%zu %s", axis_index, key);
+    const bool lacking = strings_contain(&self->lacking, entry);
+    free(entry);
+    return !lacking;
+}
+
+double space_cells(const space *self, const sweep *grid) {
+    double cells = 1;
+    for (size_t i = 0; i < self->axis_count; i++) {
+        const axis *line = &grid->axes[self->axes[i]];
+        cells *= line->crossed ? (double)line->keys[0].count : 1;
+    }
+    return cells;
+}
+
+void space_cross(double *point, const space *self, const sweep *grid, size_t cell) {
+    for (size_t i = self->axis_count; i-- > 0;) {
+        const axis *line = &grid->axes[self->axes[i]];
+        const size_t count = line->keys[0].count;
+        if (line->crossed) {
+            point[self->axes[i]] = ((double)(cell % count) + 0.5) / (double)count;
+            cell /= count;
         }
     }
-    return status;
+}
+
+/* Returns the point's values as text. At random, each axis has a stream of its own, so another axis
+ * leaves its draws alone. `sobol` has a coordinate for each of the space's axes, or is NULL. */
+static char *draw_point(double *point, const space *self, const sweep *grid, const double *sobol,
+                        uint64_t draw) {
+    text values = {0};
+    for (size_t a = 0; a < grid->axis_count; a++) {
+        point[a] = NAN;
+    }
+    for (size_t i = 0; i < self->axis_count; i++) {
+        const size_t a = self->axes[i];
+        const axis *line = &grid->axes[a];
+        if (line->crossed) {
+            continue;
+        }
+        const ablate_key stream = ablate_random_key(grid->seed, line->keys[0].name);
+        const uint32_t count = (uint32_t)line->keys[0].count;
+        point[a] = sobol ? *sobol++
+                         : (ablate_random_below(stream, 2 * draw, count) +
+                            fmax(ablate_random_uniform(stream, (2 * draw) + 1), 1e-9)) /
+                               count;
+        for (size_t k = 0; k < line->key_count; k++) {
+            char *value = axis_text(line, k, point[a]);
+            text_printf(&values, "%s\n", space_takes(self, a, line->keys[k].name) ? value : "");
+            free(value);
+        }
+    }
+    return text_take(&values);
+}
+
+double *space_sample(size_t *count, const space *self, const sweep *grid, plan_search search) {
+    double *points = memory_new(*count * grid->axis_count, sizeof *points);
+    stats_sobol *sequence = search >= SEARCH_SOBOL && self->axis_count
+                                ? stats_sobol_new(self->axis_count, grid->seed)
+                                : NULL;
+    json_t *seen = json_object();
+    for (uint64_t draw = 0; json_object_size(seen) < *count && draw < DRAWS_PER_POINT * *count;
+         draw++) {
+        char *values = draw_point(points + (json_object_size(seen) * grid->axis_count), self, grid,
+                                  sequence ? stats_sobol_next(sequence) : NULL, draw);
+        (void)json_object_set_new(seen, values, json_true());
+        draw = *values ? draw : DRAWS_PER_POINT * *count; /* nothing is sampled */
+        free(values);
+    }
+    *count = json_object_size(seen);
+    json_decref(seen);
+    stats_sobol_free(sequence);
+    return points;
 }

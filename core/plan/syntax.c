@@ -58,12 +58,33 @@ char *syntax_unquote(const char *value) {
     return string_copy(value);
 }
 
+/* Just after the bracket that closes the one at `at`, or NULL. */
+static const char *after_brackets(const char *line, const char *at) {
+    for (size_t depth = 0; *at; at = advance(line, at)) {
+        depth += strchr("([{", *at) != NULL;
+        if (strchr(")]}", *at) && --depth == 0) {
+            return at + 1;
+        }
+    }
+    return NULL;
+}
+
+bool syntax_has_open_bracket(const char *value) {
+    const char *at = value;
+    while (at && *at) {
+        at = strchr("([{", *at) ? after_brackets(value, at) : advance(value, at);
+    }
+    return at == NULL;
+}
+
 strings syntax_split(const char *value, const char *separators) {
+    const bool nested = !syntax_has_open_bracket(value);
     strings parts = {0};
     for (const char *start = value; *start;) {
         const char *end = start;
         while (*end && !strchr(separators, *end)) {
-            end = advance(start, end);
+            const char *after = nested && strchr("([{", *end) ? after_brackets(start, end) : NULL;
+            end = after ? after : advance(start, end);
         }
         char *part = string_trim(string_slice(start, (size_t)(end - start)));
         if (*part) {

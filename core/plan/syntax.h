@@ -14,7 +14,11 @@ void syntax_cut_comment(char *line);
 /* A copy, without the quotes if one pair encloses it all. */
 char *syntax_unquote(const char *value);
 
-/* The parts between separators that are outside quotes: trimmed, not empty, and still quoted. */
+/* Whether a (, [ or { outside quotes is never closed. */
+bool syntax_has_open_bracket(const char *value);
+
+/* The parts between separators outside quotes and brackets: trimmed, not empty, and still quoted.
+ */
 strings syntax_split(const char *value, const char *separators);
 /* The same for a whole value, which may itself be in quotes. */
 strings syntax_list(const char *value, const char *separators);

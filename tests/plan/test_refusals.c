@@ -152,7 +152,9 @@ static void faulty_commands(void **state) {
         {COMMAND "[ablation]\noff = command.ta\n", "did you mean 'command.tta'?"},
         {COMMAND "[ablation]\noff = command.lr\n", "is not a boolean"},
         {COMMAND "[sweep]\ncommand.lrr = 1, 2\n", "a.ini:6: unknown key 'command.lrr'; did you"},
-        {COMMAND "[select]\nretune = true\n", "retune needs 'by'"},
+        {COMMAND
+         "[select]\nretune = true\n[ablation]\noff = command.tta\n[sweep]\ncommand.lr = 1, 2\n",
+         "retune needs 'by'"},
         {0},
     };
     expect_refusals(cases);

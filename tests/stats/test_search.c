@@ -40,11 +40,11 @@ static void run_study(study *self, size_t start, uint64_t seed) {
     *self = (study){.search = {AXES, 0, axes, self->points[0], self->results, seed},
                     .noise = gsl_rng_alloc(gsl_rng_mt19937)};
     gsl_rng_set(self->noise, seed + 1);
+    stats_sobol *sequence = stats_sobol_new(AXES, seed);
     for (size_t i = 0; i < start; i++) {
-        double point[AXES];
-        stats_sobol(point, AXES, i, seed);
-        try_point(point, self);
+        try_point((double *)stats_sobol_next(sequence), self);
     }
+    stats_sobol_free(sequence);
     while ((self->search.point_count = self->count) < BUDGET) {
         assert_int_equal(stats_search_propose(&self->search, ROUND, try_point, self), ROUND);
     }
@@ -129,7 +129,7 @@ static void any_results_give_a_round(void **state) {
                                {1e99, -1e99}, {1e308, -1e308}, {INFINITY, 1}, {1, 1 + 1e-15}};
     double points[START][AXES] = {0}; /* half of them equal */
     for (size_t i = 0; i < START / 2; i++) {
-        stats_sobol(points[i], AXES, i, 0);
+        points[i][i] = 0.5;
     }
     for (size_t c = 0; c < sizeof cases / sizeof *cases; c++) {
         double results[START];
@@ -146,9 +146,9 @@ static void sobol_points_fill_every_stratum(void **state) {
     (void)state;
     enum { WIDE = 45, COUNT = 64 };
     uint64_t seen[WIDE + 1] = {0};
-    double point[WIDE];
+    stats_sobol *sequence = stats_sobol_new(WIDE, 3);
     for (size_t i = 0; i < COUNT; i++) {
-        stats_sobol(point, WIDE, i, 3);
+        const double *point = stats_sobol_next(sequence);
         for (size_t axis = 0; axis < WIDE; axis++) {
             assert_true(point[axis] >= 0 && point[axis] < 1);
             seen[axis] |= 1ULL << (unsigned)(point[axis] * COUNT);
@@ -159,9 +159,11 @@ static void sobol_points_fill_every_stratum(void **state) {
         assert_true(axis < 40 || axis == WIDE ? seen[axis] == UINT64_MAX
                                               : __builtin_popcountll(seen[axis]) > COUNT / 2);
     }
-    double other = 0;
-    stats_sobol(&other, 1, COUNT - 1, 4);
-    assert_true(other != point[0]);
+    stats_sobol_free(sequence);
+    stats_sobol *pair[] = {stats_sobol_new(1, 3), stats_sobol_new(1, 4)};
+    assert_true(*stats_sobol_next(pair[0]) != *stats_sobol_next(pair[1]));
+    stats_sobol_free(pair[0]);
+    stats_sobol_free(pair[1]);
 }
 
 enum { SETTINGS = 20, SEEDS = 20 };

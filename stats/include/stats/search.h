@@ -22,9 +22,13 @@ typedef struct stats_search {
     uint64_t seed;
 } stats_search;
 
-/* Point `index` of a Sobol sequence that `seed` scrambles. Axes after the 40th are random. Takes
- * time linear in `index`. */
-void stats_sobol(double *point, size_t axis_count, size_t index, uint64_t seed);
+/* A Sobol sequence that `seed` scrambles. Axes after the 40th are random. */
+typedef struct stats_sobol stats_sobol;
+stats_sobol *stats_sobol_new(size_t axis_count, uint64_t seed);
+/* The point lasts until the next call. */
+const double *stats_sobol_next(stats_sobol *self);
+/* Accepts NULL. */
+void stats_sobol_free(stats_sobol *self);
 
 /* Whether to use a point. It may round the coordinates, and refuse one that it has seen. */
 typedef bool stats_accept(double *point, void *context);
