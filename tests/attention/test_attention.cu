@@ -50,6 +50,12 @@ const Case cases[] = {
     // Later tiles outweigh earlier ones by far, and then by more than fp32 can hold.
     {{2, 400, 1, 64}, 4, 0.02},
     {{2, 400, 1, 64}, 10, 0.02},
+    // Not causal.
+    {{3, 64, 2, 64, false}},
+    {{2, 5, 3, 24, false}},
+    {{47, 197, 3, 32, false}},
+    {{70, 260, 2, 64, false}},
+    {{2, 333, 1, 128, false}},
 };
 
 struct Inputs {
@@ -98,7 +104,7 @@ struct Reference {
             }
         }
         for (int token = 0; token < sequences * shape.context; token++) {
-            turn_back(token, &inputs.rotations[token % shape.context * shape.head_width / 2]);
+            rotate_back(token, &inputs.rotations[token % shape.context * shape.head_width / 2]);
         }
     }
 
@@ -118,6 +124,7 @@ struct Reference {
     void attend_from(int token, int head) {
         const int width = item.shape.head_width;
         const int first = token - token % item.shape.context;
+        const int end = item.shape.causal ? token + 1 : first + item.shape.context;
         const auto at = [&](int of, int part) {
             return (3 * of + part) * item.token_values() + head * width;
         };
@@ -125,7 +132,7 @@ struct Reference {
         const double scale = 1 / std::sqrt(width);
 
         Values weights;
-        for (int key = first; key <= token; key++) {
+        for (int key = first; key < end; key++) {
             weights.push_back(scale * dot(&qkv[at(token, 0)], &qkv[at(key, 1)]));
         }
         const double top = *std::max_element(weights.begin(), weights.end());
@@ -134,12 +141,12 @@ struct Reference {
             weight = std::exp(weight - top);
             total += weight;
         }
-        for (int key = first; key <= token; key++) {
+        for (int key = first; key < end; key++) {
             weights[key - first] /= total;
             add(&mixed[own], weights[key - first], &qkv[at(key, 2)]);
         }
         const double mean_grad = dot(&mixed_grad[own], &mixed[own]);
-        for (int key = first; key <= token; key++) {
+        for (int key = first; key < end; key++) {
             const double weight = weights[key - first];
             const double score_grad =
                 scale * weight * (dot(&mixed_grad[own], &qkv[at(key, 2)]) - mean_grad);
@@ -149,7 +156,7 @@ struct Reference {
         }
     }
 
-    void turn_back(int token, const float2 *rotations) {
+    void rotate_back(int token, const float2 *rotations) {
         double *grads = &qkv_grad[3 * token * item.token_values()];
         for (size_t i = 0; i < 2 * item.token_values(); i += 2) {
             const auto [cosine, sine] = rotations[i % item.shape.head_width / 2];
@@ -265,8 +272,9 @@ bool repeats(const Rounded &values, const Rounded &start, size_t period) {
 int count_faults(ablate_device *device, const Case &item, const Inputs &inputs,
                  const Reference &expected) {
     const AttentionShape &shape = item.shape;
-    printf("%3d x %4d x %d x %3d, size %2g, %-7s", shape.sequences, shape.context, shape.heads,
-           shape.head_width, item.size, backend.info(device)->kernels);
+    printf("%3d x %4d x %d x %3d, size %2g, %-6s %-7s", shape.sequences, shape.context, shape.heads,
+           shape.head_width, item.size, shape.causal ? "causal" : "full",
+           backend.info(device)->kernels);
     const Outputs first = run(device, item, inputs);
     int faults = 0;
     const auto require = [&faults](bool holds, const char *fault) {

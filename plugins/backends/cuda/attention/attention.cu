@@ -8,7 +8,7 @@ namespace {
 
 Job describe(const AttentionShape &shape, const __nv_bfloat16 *mixed, const float *log_sums,
              const __nv_bfloat16 *qkv) {
-    const double scale = 1 / std::sqrt(shape.head_width);
+    const double scale = 1 / std::sqrt(shape.unpadded_width);
     return {shape,
             ceil_div(shape.context, tile_rows),
             static_cast<float>(scale),

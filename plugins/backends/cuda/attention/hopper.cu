@@ -167,7 +167,7 @@ __device__ void load_bands(const Plan &plan, SharedLayout<pass, width> shared) {
             }
         }
 #pragma unroll 1
-        for (int reach = band.reach; reach > 0; reach--, stream.advance()) {
+        for (int reach = job.streamed_tiles(band.reach); reach > 0; reach--, stream.advance()) {
             const Place place = band.place<pass>(job, reach);
             const Tile<width> tile = shared.streamed(stream.stage);
             stream.wait_until_empty();
@@ -297,14 +297,16 @@ __device__ void work_on_bands(const Plan &plan, SharedLayout<pass, width> shared
             return;
         }
         const int rank = round % 2 == 0 ? index : shared.teams - 1 - index; // evens out the work
+        const int reach = band.reach - rank;
+        const int used = reach > 0 ? plan.job.streamed_tiles(reach) : 0;
 #pragma unroll 1
-        for (int skipped = min(rank, band.reach); skipped > 0; skipped--) {
+        for (int skipped = plan.job.streamed_tiles(band.reach) - used; skipped > 0; skipped--) {
             team.next_stage();
             team.release_stage();
         }
-        if (const int reach = band.reach - rank; reach > 0) {
+        if (reach > 0) {
             team.own_tile = shared.own(own.stage, rank);
-            run_pass<pass>(team, plan.job, band.place<pass>(plan.job, reach), reach);
+            run_pass<pass>(team, plan.job, band.place<pass>(plan.job, reach), used);
         }
         release(own.empty());
     }

@@ -46,6 +46,10 @@ struct Job : AttentionShape {
     const __nv_bfloat16 *mixed_grad;
     QueryTerms *terms; // [sequences][heads][tiles][tile_rows / 2]
 
+    // How many tiles the owner of a tile streams; see `Roles::tile_of`.
+    __device__ int streamed_tiles(int own_reach) const {
+        return causal ? own_reach : tiles;
+    }
     __device__ int rows_from(Place place) const {
         return context - place.tile * tile_rows;
     }

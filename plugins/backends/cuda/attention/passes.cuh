@@ -1,7 +1,7 @@
 // The three passes of attention, written once for every kind of GPU.
 //
 // In each, a team of four warps owns 64 positions of one head and keeps their sums in registers,
-// while the tiles that they interact with stream past, the diagonal one first. No sum is shared
+// while the tiles that they interact with stream past, the masked one first. No sum is shared
 // between teams, so results repeat to the bit. The price is that both backward passes compute the
 // weights and their gradient: seven products where five would do, but no fp32 copy of the queries'
 // gradient to clear, add to and round. For heads of 64 the forward pass needs as long for exp2 as
@@ -45,8 +45,8 @@ struct Roles {
     __device__ static constexpr Part streamed(int which) {
         return part(!owns_queries, which);
     }
-    // A tile's reach is the number of tiles that its owner streams: those of its own reach down to
-    // that of 1.
+    // A tile's reach is the number of tiles that its owner streams if attention is causal: those of
+    // its own reach down to that of 1.
     __device__ static int tile_of(const Job &job, int reach) {
         return owns_queries ? reach - 1 : job.tiles - reach;
     }
@@ -61,14 +61,20 @@ __device__ inline float fast_exp2(float power) {
     return result;
 }
 
-// For the diagonal tile.
+// For the first streamed tile. If attention is causal that is the diagonal one, which has keys that
+// come after their query. Otherwise queries meet the last tile, which has keys beyond the context.
 template <bool rows_are_queries>
-__device__ void hide_later_keys(Scores &scores) {
-    const int lead = thread_row(0) - column_of_sum(0);
+__device__ void mask_keys(Scores &scores, const Job &job) {
+    const int edge = rows_are_queries ? (job.context - 1) % tile_rows : 0;
+    int bounds[2]; // the last key that a query sees, or the first query that sees a key
+#pragma unroll
+    for (int row = 0; row < 2; row++) {
+        bounds[row] = (job.causal ? thread_row(row) : edge) - column_of_sum(0);
+    }
 #pragma unroll
     for (int i = 0; i < tile_rows / 2; i++) {
-        const int beyond = i / 4 * 8 + i % 2 - 8 * row_of_sum(i); // the first sum, to the right
-        if (rows_are_queries ? beyond > lead : beyond < lead) {
+        const int beyond = i / 4 * 8 + i % 2; // the first sum, to the right
+        if (rows_are_queries ? beyond > bounds[row_of_sum(i)] : beyond < bounds[row_of_sum(i)]) {
             scores[i] = -INFINITY;
         }
     }
@@ -140,7 +146,7 @@ __device__ void mix_values(Team &team, const Job &job, Place place, int reach) {
     auto stage = team.next_stage();
     team.score(scores, queries, stage.first);
     team.template finish<0>(scores);
-    hide_later_keys<true>(scores);
+    mask_keys<true>(scores, job);
     softmax.set_levels(scores);
     softmax.weigh(unrounded, scores);
     softmax.accept();
@@ -240,7 +246,7 @@ __device__ void find_query_grads(Team &team, const Job &job, Place place, int re
         return Weights::round(grads);
     };
     team.template finish<0>(scores, grads);
-    hide_later_keys<true>(scores);
+    mask_keys<true>(scores, job);
     Weights score_grads = find_score_grads();
 #pragma unroll 1
     while (--reach > 0) {
@@ -253,10 +259,10 @@ __device__ void find_query_grads(Team &team, const Job &job, Place place, int re
         score_grads = find_score_grads();
     }
     team.mix(query_grads, score_grads, stage.first);
-    const Turns<Team::width> turns(job, place);
+    const InverseRope<Team::width> rope(job, place);
     team.template finish<0>(query_grads);
     team.release_stage();
-    turns.undo(query_grads);
+    rope.undo(query_grads);
     put_sums(team.own(), query_grads, {job.scale, job.scale});
     store_rows(job.in_qkv(job.qkv_grad, Part::queries, place), team.own(), job, place);
 }
@@ -304,7 +310,7 @@ __device__ void find_key_value_grads(Team &team, const Job &job, Place place, in
     team.score(scores, keys, stage.first);
     team.score(grads, values, stage.second);
     team.template finish<0>(scores, grads);
-    hide_later_keys<false>(scores);
+    mask_keys<false>(scores, job);
     weigh();
     find_score_grads();
 #pragma unroll 1
@@ -322,9 +328,9 @@ __device__ void find_key_value_grads(Team &team, const Job &job, Place place, in
     team.release_stage();
 
     put_sums(team.own().next(), value_grads, {1, 1});
-    const Turns<Team::width> turns(job, place);
+    const InverseRope<Team::width> rope(job, place);
     store_rows(job.in_qkv(job.qkv_grad, Part::values, place), team.own().next(), job, place);
-    turns.undo(key_grads);
+    rope.undo(key_grads);
     put_sums(team.own(), key_grads, {job.scale, job.scale});
     store_rows(job.in_qkv(job.qkv_grad, Part::keys, place), team.own(), job, place);
 }

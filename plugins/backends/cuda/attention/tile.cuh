@@ -178,10 +178,11 @@ struct Share {
 
 // The rotations that go with a thread's sums, each two of which are a pair.
 template <int width>
-struct Turns {
+struct InverseRope {
     float2 of_pair[width / 4];
 
-    __device__ Turns(const Job &job, Place place) {
+    __device__ InverseRope(const Job &job, Place place) {
+        const int rotated_width = job.rotations != nullptr ? job.head_width : 0;
 #pragma unroll
         for (int row = 0; row < 2; row++) {
             const unsigned position =
@@ -189,8 +190,8 @@ struct Turns {
             const float2 *from = job.rotations + (position * (job.head_width >> 1) + lane() % 4);
 #pragma unroll
             for (int piece = 0; piece < Tile<width>::pieces; piece++) {
-                const bool exists = piece * piece_width < job.head_width;
-                of_pair[2 * piece + row] = exists ? __ldg(from + 4 * piece) : float2{};
+                const bool exists = piece * piece_width < rotated_width;
+                of_pair[2 * piece + row] = exists ? __ldg(from + 4 * piece) : float2{1, 0};
             }
         }
     }

@@ -195,8 +195,9 @@ __global__ void __launch_bounds__(team_threads) attend_on_warps(const __grid_con
     await_inputs();
     if constexpr (has_bf16_products || !ampere) {
         const int head = blockIdx.x / job.tiles;
-        const int reach = job.tiles - blockIdx.x % job.tiles;
-        const Place place = {head / job.heads, head % job.heads, Roles<pass>::tile_of(job, reach)};
+        const int own = job.tiles - blockIdx.x % job.tiles;
+        const Place place = {head / job.heads, head % job.heads, Roles<pass>::tile_of(job, own)};
+        const int reach = job.streamed_tiles(own);
         Team<pass, width, ampere> team = {job, mma::shared_address(memory), place, reach};
         team.start();
         run_pass<pass>(team, job, place, reach);
