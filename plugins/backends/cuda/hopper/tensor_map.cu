@@ -21,26 +21,33 @@ struct Elements {
 
 // `sides` and `box` run from the innermost axis out.
 CUtensorMap describe(ablate_device *device, void *data, Elements elements, int4 sides, Box box) {
-    static const Encoder encode = find_encoder();
     const auto wide = [](int value) { return static_cast<cuuint64_t>(value); };
     const auto narrow = [](int value) { return static_cast<cuuint32_t>(value); };
-    const cuuint64_t wide_sides[] = {wide(sides.x), wide(sides.y), wide(sides.z), wide(sides.w)};
     const cuuint64_t row_bytes = elements.bytes * sides.x;
-    const cuuint64_t strides[] = {row_bytes, row_bytes * sides.y, row_bytes * sides.y * sides.z};
-    const cuuint32_t box_sides[] = {narrow(box.channels), narrow(box.images), narrow(box.pixels),
-                                    1};
-    const cuuint32_t steps[] = {1, 1, 1, 1};
-    CUtensorMap description = {};
-    if (encode == nullptr ||
-        encode(&description, elements.type, 4, data, wide_sides, strides, box_sides, steps,
-               CU_TENSOR_MAP_INTERLEAVE_NONE, elements.swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS) {
-        fail(device, "describing a map for TMA", "the driver refused it");
-    }
-    return description;
+    return encode_tensor_map(device, data,
+                             {elements.type,
+                              elements.swizzle,
+                              4,
+                              {wide(sides.x), wide(sides.y), wide(sides.z), wide(sides.w)},
+                              {row_bytes, row_bytes * sides.y, row_bytes * sides.y * sides.z},
+                              {narrow(box.channels), narrow(box.images), narrow(box.pixels), 1}});
 }
 
 } // namespace
+
+CUtensorMap encode_tensor_map(ablate_device *device, const void *data, const Tiling &tiling) {
+    static const Encoder encode = find_encoder();
+    const cuuint32_t steps[] = {1, 1, 1, 1, 1};
+    CUtensorMap map = {};
+    if (encode == nullptr ||
+        encode(&map, tiling.type, tiling.rank, const_cast<void *>(data), tiling.sides,
+               tiling.stride_bytes, tiling.box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+               tiling.swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS) {
+        fail(device, "describing a tensor for TMA", "the driver refused it");
+    }
+    return map;
+}
 
 CUtensorMap describe_map(ablate_device *device, const Map &map, Box box) {
     const Elements halves = {CU_TENSOR_MAP_DATA_TYPE_FLOAT16, sizeof(half),

@@ -7,6 +7,16 @@
 
 namespace hopper {
 
+// cuTensorMapEncodeTiled. The arrays run from the innermost axis out, which has no stride.
+struct Tiling {
+    CUtensorMapDataType type;
+    CUtensorMapSwizzle swizzle;
+    unsigned rank;
+    cuuint64_t sides[5], stride_bytes[4];
+    cuuint32_t box[5];
+};
+CUtensorMap encode_tensor_map(ablate_device *device, const void *data, const Tiling &tiling);
+
 // A box of one row of a map. In shared memory it is [pixels][images][channels], swizzled.
 struct Box {
     int channels; // 32 or 64

@@ -1,62 +1,68 @@
-// The attention and MLP blocks. They differ only between the readers and the writers.
-#include "transformer/finishers.cuh"
+#include "transformer/blocks.cuh"
+
+#include "transformer/epilogues.cuh"
 
 namespace transformer {
-namespace {
 
-const float2 *rotations(const Job &job) {
-    return static_cast<const float2 *>(job.pass.rotations);
+void Mlp::take_buffers(Carver &memo, Carver &scratch) {
+    const int64_t units = int64_t{extent.all_rows()} * weights.units.padded();
+    memo.take(activated, 2 * units);
+    scratch.take(hidden_grad, units);
 }
 
-// From the branch, which is the gradient of the block's result. Returns that of `memo.read`.
-const bf16 *read_gradient(const Job &job, const Chunk &all) {
-    const Workspace &work = job.work;
-    const Memo &memo = job.memo;
-    if (job.block.kind == ABLATE_BLOCK_MLP) {
-        expand_and_finish(job, all, Side::writers, work.branch,
-                          GateBackward{{job.sizes.mlp_width, work.inner_grad, memo.read}});
-        return memo.read;
-    }
-    expand(job, all, Side::writers, work.inner_grad, work.branch);
-    attend_backward(job.device, attention_shape(job.pass.shape), work.qkv_grad, work.inner_grad,
-                    memo.inner, memo.log_sums, memo.read, rotations(job), work.attention);
-    return work.qkv_grad;
-}
-
-} // namespace
-
-void forward(ablate_device *device, const ablate_transformer_pass *pass,
-             const ablate_block *block) {
-    const Job job = {device, *pass, *block};
-    const Chunk all = whole_pass(job.sizes);
-    const Memo &memo = job.memo;
-    normalize(job);
-    if (block->kind == ABLATE_BLOCK_MLP) {
-        expand_and_finish(
-            job, all, Side::readers, memo.normed,
-            Gate{{job.sizes.mlp_width, memo.read, memo.read, pass->training ? 0 : 1}});
+void Mlp::forward(ablate_device *device, bf16 *branch, const bf16 *normed, bool training) const {
+    const Chunk all = whole_pass(extent);
+    const int units = weights.units.padded();
+    const Panel readers = weights.panel(Side::readers, all);
+    const EpilogueBase base = {units, weights.readers == 2 ? activated : hidden_grad, activated,
+                               training ? 0 : 1};
+    if (weights.readers == 2) {
+        project_up_fused(device, all, readers, normed, Swiglu{base});
+    } else if (activation == ABLATE_GELU) {
+        project_up_fused(device, all, readers, normed, Activate<ABLATE_GELU>{base});
     } else {
-        expand_and_finish(job, all, Side::readers, memo.normed,
-                          Turn{{job.sizes.readers(block->kind), memo.read, memo.read},
-                               rotations(job),
-                               pass->shape.context,
-                               job.sizes.head_width});
-        attend(device, attention_shape(pass->shape), memo.inner, memo.log_sums, memo.read);
+        project_up_fused(device, all, readers, normed, Activate<ABLATE_RELU2>{base});
     }
-    contract(job, all, Side::writers, job.work.branch, {memo.inner, memo.inner_pitch});
+    project_down(device, all, weights.panel(Side::writer, all), branch,
+                 {activated + units, 2 * units});
 }
 
-void backward(ablate_device *device, const ablate_transformer_pass *pass,
-              const ablate_block *block) {
-    const Job job = {device, *pass, *block};
-    const Chunk all = whole_pass(job.sizes);
-    begin_gradient(job, all, Side::writers, {job.memo.inner, job.memo.inner_pitch},
-                   job.work.branch);
-    const Wide read_grad = {read_gradient(job, all)};
-    begin_gradient(job, all, Side::readers, read_grad, job.memo.normed);
-    settle_gradients(job, all, pass->accumulate);
-    contract(job, all, Side::readers, job.work.normed_grad, read_grad);
-    normalize_backward(job);
+void Mlp::backward(ablate_device *device, bf16 *normed_grad, const bf16 *branch_grad,
+                   const bf16 *normed, const WeightGradient &gradient) const {
+    const Chunk all = whole_pass(extent);
+    const int units = weights.units.padded();
+    const Panel writer = weights.panel(Side::writer, all);
+    gradient.begin(device, weights, all, Side::writer, {activated + units, 2 * units}, branch_grad);
+    bf16 *read_grad = weights.readers == 2 ? activated : hidden_grad;
+    const EpilogueBase base = {units, hidden_grad, read_grad};
+    if (weights.readers == 2) {
+        project_up_fused(device, all, writer, branch_grad, SwigluBackward{base});
+    } else {
+        project_up_fused(device, all, writer, branch_grad, ActivateBackward{base, activated});
+    }
+    readers_backward(device, weights, extent, normed_grad, read_grad, normed, gradient);
+}
+
+void project_qkv(ablate_device *device, const Weights &weights, const Extent &extent, bf16 *qkv,
+                 const bf16 *normed, const float2 *rotations, int context) {
+    const Chunk all = whole_pass(extent);
+    const Panel readers = weights.panel(Side::readers, all);
+    if (rotations == nullptr) {
+        project_up(device, all, readers, qkv, normed);
+    } else {
+        project_up_fused(
+            device, all, readers, normed,
+            Rope{{readers.rows, qkv, qkv}, rotations, context, weights.units.padded_head_width});
+    }
+}
+
+void readers_backward(ablate_device *device, const Weights &weights, const Extent &extent,
+                      bf16 *normed_grad, const bf16 *read_grad, const bf16 *normed,
+                      const WeightGradient &gradient, bool adds) {
+    const Chunk all = whole_pass(extent);
+    gradient.begin(device, weights, all, Side::readers, {read_grad}, normed);
+    gradient.finish(device, weights, all);
+    project_down(device, all, weights.panel(Side::readers, all), normed_grad, {read_grad}, adds);
 }
 
 } // namespace transformer

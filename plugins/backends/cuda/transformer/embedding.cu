@@ -4,27 +4,22 @@
 // within each tile of tokens, all of a token's rows are added to its first. Then a warp for each
 // entry of the vocabulary adds those up over the tiles.
 #include "reduce.cuh"
-#include "transformer/passes.cuh"
+#include "transformer/kernels.cuh"
 #include "transformer/values.cuh"
 
 namespace transformer {
 namespace {
 
+constexpr int token_tile = 1024;
 constexpr int blocks_per_tile = 32;
 
-struct Embedding {
-    Sequences sequences;
-    Sizes sizes;
-    int vocabulary, width; // without padding
+struct Job : Embedding {
     float *stream;
-    uint16_t *leaders;
-
-    explicit Embedding(const Job &job)
-        : sequences(job.pass), sizes(job.sizes), vocabulary(job.pass.shape.vocabulary),
-          width(job.pass.shape.width), stream(job.work.stream), leaders(job.work.tile_leaders) {}
+    uint16_t *leaders; // [replica][token][tile]: 1 + where the token first occurs, or 0
+    int pitch = round_up(width, 8);
 
     __host__ __device__ int tiles() const {
-        return ceil_div(sizes.rows, token_tile);
+        return ceil_div(extent.rows, token_tile);
     }
     __device__ int64_t entry(int replica, int token) const {
         return int64_t{replica} * vocabulary + token;
@@ -34,17 +29,16 @@ struct Embedding {
     }
 };
 
-__global__ void look_up(const Embedding job, bf16 *branch, const float *entries) {
+__global__ void look_up(const Job job) {
     await_inputs();
     const int row = blockIdx.x * warps + threadIdx.x / 32;
-    if (row >= job.sizes.all_rows()) {
+    if (row >= job.extent.all_rows()) {
         return;
     }
-    const int64_t entry = job.entry(row / job.sizes.rows, *job.sequences.token(row));
-    for (int column = threadIdx.x % 32 * 4; column < job.sizes.width; column += 128) {
-        const int64_t place = int64_t{row} * job.sizes.width + column;
-        store(job.stream + place, job.quad(entry, column).read(entries));
-        store(branch + place, Quad{});
+    const int64_t entry = job.entry(row / job.extent.rows, *job.sequences.token(row));
+    for (int column = threadIdx.x % 32 * 4; column < job.pitch; column += 128) {
+        store(job.stream + int64_t{row} * job.pitch + column,
+              job.quad(entry, column).read(job.table.value));
     }
 }
 
@@ -60,11 +54,11 @@ struct RowList {
         }
         count += __popc(votes);
     }
-    __device__ Quad sum(const Embedding &job, int column) const {
+    __device__ Quad sum(const Job &job, int column) const {
         Quad total = {};
 #pragma unroll 8
         for (int i = 0; i < count; i++) {
-            total = add(total, load(job.stream + int64_t{rows[i]} * job.sizes.width + column));
+            total = add(total, load(job.stream + int64_t{rows[i]} * job.pitch + column));
         }
         return total;
     }
@@ -72,14 +66,14 @@ struct RowList {
 
 // A warp takes a place in the tile at a time. Frequent tokens first occur near the tile's start, so
 // neighbouring places go to different blocks.
-__global__ void sum_within_tiles(const Embedding job) {
+__global__ void sum_within_tiles(const Job job) {
     __shared__ uint16_t tokens[token_tile];
     __shared__ int picked[warps][token_tile];
     await_inputs();
     const int replica = blockIdx.y;
     const int tile = blockIdx.x / blocks_per_tile;
-    const int first = replica * job.sizes.rows + tile * token_tile;
-    const int length = min(token_tile, job.sizes.rows - tile * token_tile);
+    const int first = replica * job.extent.rows + tile * token_tile;
+    const int length = min(token_tile, job.extent.rows - tile * token_tile);
     for (int i = threadIdx.x; i < length; i += blockDim.x) {
         tokens[i] = *job.sequences.token(first + i);
     }
@@ -101,14 +95,13 @@ __global__ void sum_within_tiles(const Embedding job) {
             job.leaders[job.entry(replica, tokens[place]) * job.tiles() + tile] = place + 1;
         }
         for (int column = 4 * lane; leads && list.count > 1 && column < job.width; column += 128) {
-            store(job.stream + int64_t{first + place} * job.sizes.width + column,
-                  list.sum(job, column));
+            store(job.stream + int64_t{first + place} * job.pitch + column, list.sum(job, column));
         }
         __syncwarp();
     }
 }
 
-__global__ void sum_over_tiles(const Embedding job, float *grad) {
+__global__ void sum_over_tiles(const Job job) {
     __shared__ int picked[warps][token_tile];
     await_inputs();
     const int replica = blockIdx.y;
@@ -125,12 +118,12 @@ __global__ void sum_over_tiles(const Embedding job, float *grad) {
         for (int start = done; start < min(tiles, done + token_tile); start += 32) {
             const int tile = start + lane;
             const int leader = tile < tiles ? job.leaders[entry * tiles + tile] : 0;
-            list.add_if(leader > 0, replica * job.sizes.rows + tile * token_tile + leader - 1);
+            list.add_if(leader > 0, replica * job.extent.rows + tile * token_tile + leader - 1);
         }
         __syncwarp();
         for (int column = 4 * lane; list.count > 0 && column < job.width; column += 128) {
             const RaggedQuad place = job.quad(entry, column);
-            place.write(grad, add(place.read(grad), list.sum(job, column)));
+            place.write(job.table.grad, add(place.read(job.table.grad), list.sum(job, column)));
         }
         __syncwarp();
     }
@@ -138,26 +131,31 @@ __global__ void sum_over_tiles(const Embedding job, float *grad) {
 
 } // namespace
 
-void embed(ablate_device *device, const ablate_transformer_pass *pass, const ablate_block *head) {
-    const Job job = {device, *pass, *head};
+void embed(ablate_device *device, const Embedding &embedding, float *stream) {
     launch(device, device->main, look_up,
-           {dim3(ceil_div(job.sizes.all_rows(), warps)), dim3(32 * warps)}, Embedding(job),
-           job.work.branch, head->matrices[0].value);
+           {dim3(ceil_div(embedding.extent.all_rows(), warps)), dim3(32 * warps)},
+           {embedding, stream});
 }
 
-void embed_backward(ablate_device *device, const ablate_transformer_pass *pass,
-                    const ablate_block *head) {
-    const Job job = {device, *pass, *head};
-    const Embedding embedding(job);
-    const int replicas = job.sizes.replicas;
-    check(device,
-          cudaMemsetAsync(embedding.leaders, 0, job.work.tile_leader_bytes, device->main.stream),
-          "zeroing memory");
+size_t embedding_workspace_bytes(const Extent &extent, int vocabulary) {
+    return sizeof(uint16_t) * extent.replicas * vocabulary * ceil_div(extent.rows, token_tile);
+}
+
+void embed_backward(ablate_device *device, const Embedding &embedding, float *stream_grad,
+                    void *workspace) {
+    const Job job = {embedding, stream_grad, static_cast<uint16_t *>(workspace)};
+    const int replicas = job.extent.replicas;
+    const auto zero = [&](void *memory, size_t bytes) {
+        check(device, cudaMemsetAsync(memory, 0, bytes, device->main.stream), "zeroing memory");
+    };
+    zero(workspace, embedding_workspace_bytes(job.extent, job.vocabulary));
+    if (!job.table.accumulate) {
+        zero(job.table.grad, sizeof(float) * replicas * job.vocabulary * job.width);
+    }
     launch(device, device->main, sum_within_tiles,
-           {dim3(embedding.tiles() * blocks_per_tile, replicas), dim3(32 * warps)}, embedding);
+           {dim3(job.tiles() * blocks_per_tile, replicas), dim3(32 * warps)}, job);
     launch(device, device->main, sum_over_tiles,
-           {dim3(ceil_div(embedding.vocabulary, warps), replicas), dim3(32 * warps)}, embedding,
-           head->matrices[0].grad);
+           {dim3(ceil_div(job.vocabulary, warps), replicas), dim3(32 * warps)}, job);
 }
 
 } // namespace transformer

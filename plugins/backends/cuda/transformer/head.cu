@@ -5,8 +5,9 @@
 //
 //   loss = log(1 + S / t),   gradient of the logits = (the odds, with -S for the target) / (S + t).
 //
-// That last factor goes to the narrow side of the two products that follow.
-#include "transformer/finishers.cuh"
+// That last factor goes to the narrow side of the two GEMMs that follow. A cap on the logits
+// multiplies each stored number by its slope.
+#include "transformer/epilogues.cuh"
 
 #include <algorithm>
 
@@ -15,47 +16,58 @@ namespace {
 
 // The odds of the target's rivals are safe up to a loss of 88 nats.
 constexpr float safe_odds = 0x1p63F;
+constexpr int64_t usual_logit_bytes = int64_t{2} << 30;
 
 struct Head {
-    Sizes sizes;
-    int vocabulary; // without padding
+    Extent extent;
+    int width;
+    int vocabulary, padded_vocabulary;
+    LogitCap cap;
     const bf16 *normed, *entries;
-
-    explicit Head(const Job &job)
-        : sizes(job.sizes), vocabulary(job.pass.shape.vocabulary), normed(job.memo.normed),
-          entries(static_cast<const bf16 *>(job.block.packed)) {}
 
     // In bits. Called by whole warps.
     __device__ float logit(int row, int token) const {
-        const bf16 *z = normed + int64_t{row} * sizes.width;
+        const bf16 *z = normed + int64_t{row} * width;
         const bf16 *entry =
-            entries + (int64_t{row / sizes.rows} * sizes.vocabulary + token) * sizes.width;
+            entries + (int64_t{row / extent.rows} * padded_vocabulary + token) * width;
         float sum = 0;
-        for (int column = threadIdx.x % 32 * 8; column < sizes.width; column += 256) {
+        for (int column = threadIdx.x % 32 * 8; column < width; column += 256) {
             sum += dot(load<8>(z + column), load<8>(entry + column));
         }
-        return warp_sum(sum) * log2_e;
+        sum = warp_sum(sum);
+        return (cap.outer > 0 ? cap.outer * (1 - 2 * below_cap(cap, sum)) : sum) * log2_e;
+    }
+    // The cap's slope is the product of these two.
+    __device__ float slope_at(float logit) const {
+        const float part = logit / (cap.outer * log2_e);
+        return cap.outer > 0 ? fmaxf(0, 1 - part * part) / 4 : 1;
+    }
+    __device__ float slope_factor() const {
+        return cap.outer > 0 ? 4 * cap.inner * cap.outer : 1;
     }
 };
 
-__global__ void take_aim(const Head head, const Sequences sequences, Aim *aims) {
+__global__ void find_targets(const Head head, const Sequences sequences, Target *targets) {
     await_inputs();
     const int row = blockIdx.x * warps + threadIdx.x / 32;
-    if (row < head.sizes.all_rows()) {
+    if (row < head.extent.all_rows()) {
         const int target = sequences.token(row)[1];
         const float shift = head.logit(row, target) + headroom;
         if (threadIdx.x % 32 == 0) {
-            aims[row] = {shift, target};
+            targets[row] = {shift, target};
         }
     }
 }
 
-struct Verdicts {
-    Exponentiate odds;
-    int first, pieces;
+// A chunk's odds, and what becomes of them.
+struct Odds {
+    int first, rows, pieces;
+    const Target *targets;
+    bf16 *values;
+    const float *sums;
     float scale; // of each token's loss
     float *losses, *inverse_rms;
-    bf16 *weighted;
+    bf16 *weighted; // null: no gradient is wanted
 };
 
 // For a row whose target is hopelessly behind: its odds anew, against the best rival, which gets 1.
@@ -67,40 +79,42 @@ __device__ float remeasure(const Head &head, int row, int target, bf16 *odds, fl
     }
     rivals = 0;
     for (int token = 0; token < head.vocabulary; token++) {
-        const float value = token == target ? 0 : two_to(head.logit(row, token) - best);
+        const float logit = head.logit(row, token);
+        const float value = token == target ? 0 : two_to(logit - best);
         rivals += value;
         if (threadIdx.x % 32 == 0) {
-            odds[token] = __float2bfloat16(value);
+            odds[token] = __float2bfloat16(value * head.slope_at(logit));
         }
     }
     return best;
 }
 
 // By a warp, for the chunk's row `local`.
-__device__ void judge_row(const Head &head, const Verdicts &job, int local, float rivals) {
+__device__ void find_loss(const Head &head, const Odds &job, int local, float rivals) {
     const int row = job.first + local;
-    const Aim aim = job.odds.aims[local];
-    bf16 *odds = job.odds.out + int64_t{local} * job.odds.columns;
+    const Target target = job.targets[local];
+    bf16 *odds = job.values + int64_t{local} * head.padded_vocabulary;
     float own = target_odds;
     float loss = log1pf(rivals / own);
     if (rivals > safe_odds) {
-        const float behind = remeasure(head, row, aim.target, odds, rivals) - aim.shift + headroom;
+        const float behind =
+            remeasure(head, row, target.token, odds, rivals) - target.shift + headroom;
         own = 0;
         loss = logf(rivals) + behind / log2_e;
     }
-    const float factor = job.scale / (rivals + own);
+    const float factor = job.scale / (rivals + own) * head.slope_factor();
     const int lane = threadIdx.x % 32;
     if (lane == 0) {
         job.losses[row] = loss;
     }
-    if (job.odds.first_kept > 0) {
+    if (job.weighted == nullptr) {
         return;
     }
     if (lane == 0) {
-        odds[aim.target] = __float2bfloat16(-rivals);
+        odds[target.token] = __float2bfloat16(-rivals * head.slope_at(target.shift - headroom));
         job.inverse_rms[row] *= factor; // the norm's backward pass is linear
     }
-    const int width = head.sizes.width;
+    const int width = head.width;
     for (int column = 8 * lane; column < width; column += 256) {
         store(job.weighted + int64_t{local} * width + column,
               times(load<8>(head.normed + int64_t{row} * width + column), factor));
@@ -108,17 +122,17 @@ __device__ void judge_row(const Head &head, const Verdicts &job, int local, floa
 }
 
 // A block has 32 rows: first a lane for each, to add up its pieces, and then a warp.
-__global__ void judge_rows(const Head head, const Verdicts job) {
+__global__ void find_losses(const Head head, const Odds job) {
     __shared__ float sums[warps][32];
     await_inputs();
     const int warp = threadIdx.x / 32;
     const int top = blockIdx.x * 32;
-    const int rows = job.odds.rows;
+    const int rows = job.rows;
     float sum = 0;
     if (const int local = top + threadIdx.x % 32; local < rows) {
 #pragma unroll 4
         for (int piece = warp; piece < job.pieces; piece += warps) {
-            sum += job.odds.sums[int64_t{piece} * rows + local];
+            sum += job.sums[int64_t{piece} * rows + local];
         }
     }
     sums[warp][threadIdx.x % 32] = sum;
@@ -129,11 +143,11 @@ __global__ void judge_rows(const Head head, const Verdicts job) {
         for (int other = 0; other < warps; other++) {
             rivals += sums[other][i];
         }
-        judge_row(head, job, top + i, rivals);
+        find_loss(head, job, top + i, rivals);
     }
 }
 
-__global__ void average_losses(const Sequences sequences, float *means, const float *losses) {
+__global__ void average_over_context(const Sequences sequences, float *means, const float *losses) {
     await_inputs();
     float sum = 0;
     for (int i = threadIdx.x; i < sequences.context; i += blockDim.x) {
@@ -145,25 +159,18 @@ __global__ void average_losses(const Sequences sequences, float *means, const fl
     }
 }
 
-void score_chunk(const Job &job, const Chunk &chunk, bool accumulate) {
-    const Workspace &work = job.work;
-    const ablate_transformer_pass &pass = job.pass;
-    const int64_t start = int64_t{chunk.first} * job.sizes.width;
-    const Exponentiate odds = {{job.sizes.vocabulary, work.odds, work.odds, pass.training ? 0 : 1},
-                               work.aims + chunk.first,
-                               work.odds_sums,
-                               chunk.replicas * chunk.count,
-                               pass.shape.vocabulary};
-    const int pieces = expand_and_finish(job, chunk, Side::readers, job.memo.normed + start, odds);
-    launch(job.device, job.device->main, judge_rows,
-           {dim3(ceil_div(odds.rows, 32)), dim3(32 * warps)}, Head(job),
-           {odds, chunk.first, pieces, pass.loss_scale / static_cast<float>(pass.shape.context),
-            work.losses, job.memo.inverse_rms, work.weighted});
-    if (pass.training) {
-        contract(job, chunk, Side::readers, work.normed_grad + start, {work.odds});
-        begin_gradient(job, chunk, Side::readers, {work.odds}, work.weighted);
-        settle_gradients(job, chunk, accumulate);
-    }
+// Returns the number of pieces in a row.
+template <bool capped>
+int exponentiate(ablate_device *device, const Chunk &chunk, const Panel &panel, const Head &head,
+                 const Odds &odds, float *sums) {
+    return project_up_fused(device, chunk, panel, head.normed + int64_t{chunk.first} * head.width,
+                            Exponentiate<capped>{{panel.rows, odds.values, odds.values,
+                                                  odds.weighted != nullptr ? 0 : 1},
+                                                 odds.targets,
+                                                 sums,
+                                                 odds.rows,
+                                                 head.vocabulary,
+                                                 head.cap});
 }
 
 // The size of the fewest, most even parts of at most `limit`.
@@ -173,30 +180,73 @@ int even_part(int total, int limit) {
 
 } // namespace
 
-void score(ablate_device *device, const ablate_transformer_pass *pass, const ablate_block *head) {
-    const Job job = {device, *pass, *head};
-    const Sizes &sizes = job.sizes;
-    normalize(job);
-    launch(device, device->main, take_aim,
-           {dim3(ceil_div(sizes.all_rows(), warps)), dim3(32 * warps)}, Head(job), Sequences(*pass),
-           job.work.aims);
+HeadWorkspace::HeadWorkspace(const Weights &weights, const Extent &extent, int most_held,
+                             Carver &carver)
+    : gradient(weights, extent.replicas, carver) {
+    const int vocabulary = weights.units.padded();
+    const int64_t usual = usual_logit_bytes / static_cast<int>(sizeof(bf16)) / vocabulary;
+    const int64_t held = std::min<int64_t>(most_held > 0 ? most_held : usual, extent.all_rows());
+    held_rows = static_cast<int>(held);
+    carver.take(targets, extent.all_rows());
+    carver.take(losses, extent.all_rows());
+    carver.take(odds, held * vocabulary);
+    carver.take(odds_sums, held * ceil_div(vocabulary, least_piece_columns));
+    carver.take(weighted, held * weights.pitch());
+}
 
-    const int held = logit_rows(pass->shape);
-    const int replicas = even_part(sizes.replicas, std::max(1, held / sizes.rows));
-    const int rows = std::min(held, round_up(even_part(sizes.rows, held), 128));
-    for (int replica = 0; replica < sizes.replicas; replica += replicas) {
-        for (int done = 0; done < sizes.rows; done += rows) {
-            score_chunk(job,
-                        {replica, std::min(replicas, sizes.replicas - replica),
-                         replica * sizes.rows + done, std::min(rows, sizes.rows - done)},
-                        pass->accumulate || done > 0);
+void score(ablate_device *device, const Scoring &scoring, const Weights &weights,
+           const Normed &normed, bf16 *normed_grad, const HeadWorkspace &work) {
+    const Extent &extent = scoring.extent;
+    const Sequences &sequences = scoring.sequences;
+    const Head head = {extent,      weights.pitch(), weights.units.count(), weights.units.padded(),
+                       scoring.cap, normed.values,   weights.packed};
+    launch(device, device->main, find_targets,
+           {dim3(ceil_div(extent.all_rows(), warps)), dim3(32 * warps)}, head, sequences,
+           work.targets);
+
+    Weights adding = weights;
+    adding.gain.accumulate = adding.matrices[0].accumulate = true;
+    const auto score_chunk = [&](const Chunk &chunk, bool is_replicas_first) {
+        const Panel panel = weights.panel(Side::readers, chunk);
+        Odds odds = {.first = chunk.first,
+                     .rows = chunk.replicas * chunk.count,
+                     .targets = work.targets + chunk.first,
+                     .values = work.odds,
+                     .sums = work.odds_sums,
+                     .scale = scoring.loss_scale / static_cast<float>(sequences.context),
+                     .losses = work.losses,
+                     .inverse_rms = normed.inverse_rms,
+                     .weighted = normed_grad != nullptr ? work.weighted : nullptr};
+        odds.pieces = (head.cap.outer > 0
+                           ? exponentiate<true>
+                           : exponentiate<false>)(device, chunk, panel, head, odds, work.odds_sums);
+        launch(device, device->main, find_losses, {dim3(ceil_div(odds.rows, 32)), dim3(32 * warps)},
+               head, odds);
+        if (normed_grad != nullptr) {
+            project_down(device, chunk, panel, normed_grad + int64_t{chunk.first} * head.width,
+                         {work.odds});
+            work.gradient.begin(device, weights, chunk, Side::readers, {work.odds}, work.weighted);
+            work.gradient.finish(device, is_replicas_first ? weights : adding, chunk);
+        }
+    };
+    const int held = work.held_rows;
+    const int replicas = even_part(extent.replicas, std::max(1, held / extent.rows));
+    const int rows = std::min(held, round_up(even_part(extent.rows, held), 128));
+    for (int replica = 0; replica < extent.replicas; replica += replicas) {
+        for (int done = 0; done < extent.rows; done += rows) {
+            score_chunk({replica, std::min(replicas, extent.replicas - replica),
+                         replica * extent.rows + done, std::min(rows, extent.rows - done)},
+                        done == 0);
         }
     }
-    launch(device, device->main, average_losses,
-           {dim3(sizes.replicas * pass->shape.sequences), dim3(128)}, Sequences(*pass),
-           pass->losses, job.work.losses);
-    if (pass->training) {
-        normalize_backward(job);
+    average_losses(device, sequences, extent.replicas, scoring.losses, work.losses);
+}
+
+void average_losses(ablate_device *device, const Sequences &sequences, int replicas, float *means,
+                    const float *losses) {
+    if (means != nullptr) {
+        launch(device, device->main, average_over_context,
+               {dim3(replicas * sequences.per_replica), dim3(128)}, sequences, means, losses);
     }
 }
 

@@ -1,13 +1,15 @@
-// A wide product and its finisher in one kernel, on wgmma.
+// An up projection and its epilogue in one kernel, on wgmma.
 //
 // The depth is only the stream's width, so a block keeps a whole tile of the weights, 128 or 256
 // rows, in shared memory, and streams a band of tokens past it, 64 at a time. Blocks that run side
 // by side have the same band, which they find in L2. Two warpgroups take turns: one multiplies
-// while the other finishes. Writing the result bounds it about as much as the tensor cores do.
+// while the other runs the epilogue. Writing the result bounds it about as much as the tensor cores
+// do.
 //
 // TMA shuffles each 32 rows of the weights so that a thread's sums are runs of eight columns. They
 // go straight to global memory, 16 bytes at a time.
 #include "hopper/ptx.cuh"
+#include "hopper/tensor_map.cuh"
 #include "hopper/wgmma.cuh"
 #include "transformer/share.cuh"
 
@@ -34,7 +36,7 @@ struct Plan {
     CUtensorMap tokens, weights;
     int rows;         // of a replica
     int replica_rows; // of the packed weights, from one replica to the next
-    int part_rows;    // and from one of the finisher's inputs to the next
+    int part_rows;    // and from one of the epilogue's inputs to the next
     int slabs;        // along the depth
     int slots;        // for the tokens' slabs; a power of two
     int pieces;       // tiles of the weights
@@ -85,7 +87,7 @@ __device__ void load_weights(uint32_t to, const CUtensorMap &map, int depth, int
                  : "memory");
 }
 
-// A tile of the weights has as many rows for each of the finisher's inputs.
+// A tile of the weights has as many rows for each of the epilogue's inputs.
 template <int n, int parts>
 __device__ void load_operands(const Plan &plan, Shared shared) {
     WeightPlace weights = shared.first_weight_place();
@@ -196,15 +198,15 @@ __device__ Octet octet_of(const float (&sums)[count], int lower, int number) {
     return octet;
 }
 
-template <int n, typename Finish>
-__device__ void make_tile(const Plan &plan, const Finish &finisher, Shared shared, const Item &item,
-                          int top, TokenPlace &place, int group) {
-    constexpr int runs = n / run_columns / Finish::inputs;
+template <int n, typename Epilogue>
+__device__ void make_tile(const Plan &plan, const Epilogue &epilogue, Shared shared,
+                          const Item &item, int top, TokenPlace &place, int group) {
+    constexpr int runs = n / run_columns / Epilogue::inputs;
     const int start = item.replica * plan.rows;
-    Share<Finish, runs> shares[2];
+    Share<Epilogue, runs> shares[2];
 #pragma unroll
     for (int lower = 0; lower < 2; lower++) {
-        shares[lower].begin(finisher, start + top + own_row() + 8 * lower, start + plan.rows,
+        shares[lower].begin(epilogue, start + top + own_row() + 8 * lower, start + plan.rows,
                             item.piece);
     }
     float sums[n / 2];
@@ -215,12 +217,12 @@ __device__ void make_tile(const Plan &plan, const Finish &finisher, Shared share
         for (int run = 0; run < n / run_columns; run++) {
             shares[lower].values[run / runs][run % runs] = octet_of(sums, lower, run);
         }
-        shares[lower].template finish<false>(finisher);
+        shares[lower].template apply<false>(epilogue);
     }
 }
 
-template <int n, typename Finish>
-__device__ void make_tiles(const Plan &plan, const Finish &finisher, Shared shared, int group) {
+template <int n, typename Epilogue>
+__device__ void make_tiles(const Plan &plan, const Epilogue &epilogue, Shared shared, int group) {
     WeightPlace weights = shared.first_weight_place();
     TokenPlace place = shared.first_token_place();
     if (group == 1) {
@@ -232,7 +234,7 @@ __device__ void make_tiles(const Plan &plan, const Finish &finisher, Shared shar
         weights.wait_until_full();
         for (int top = item.first_row; top < item.end_row; top += tile_rows, turn ^= 1) {
             if (turn == group) {
-                make_tile<n>(plan, finisher, shared, item, top, place, group);
+                make_tile<n>(plan, epilogue, shared, item, top, place, group);
             } else {
                 place.skip(plan.slabs);
             }
@@ -245,10 +247,10 @@ __device__ void make_tiles(const Plan &plan, const Finish &finisher, Shared shar
     }
 }
 
-template <int n, typename Finish>
+template <int n, typename Epilogue>
 __global__ void __launch_bounds__(3 * warpgroup_threads, 1)
-    multiply_and_finish(const __grid_constant__ Plan plan,
-                        const __grid_constant__ Finish finisher) {
+    gemm_with_epilogue(const __grid_constant__ Plan plan,
+                       const __grid_constant__ Epilogue epilogue) {
     extern __shared__ __align__(1024) char memory[];
     const Shared shared = {shared_address(memory)};
     if (threadIdx.x == 0) {
@@ -264,11 +266,11 @@ __global__ void __launch_bounds__(3 * warpgroup_threads, 1)
     if (group == 2) {
         give_up_registers<40>();
         if (threadIdx.x % warpgroup_threads == 0) {
-            load_operands<n, Finish::inputs>(plan, shared);
+            load_operands<n, Epilogue::inputs>(plan, shared);
         }
     } else {
         take_registers<232>();
-        make_tiles<n>(plan, finisher, shared, group);
+        make_tiles<n>(plan, epilogue, shared, group);
     }
 }
 
@@ -280,31 +282,17 @@ struct MapAxis {
 // Rows of `width` values, a slab deep, along the given further axes.
 CUtensorMap describe_rows(ablate_device *device, const bf16 *data, int width,
                           std::initializer_list<MapAxis> axes) {
-    static const auto encode = [] {
-        void *function = nullptr;
-        (void)cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
-                                               cudaEnableDefault, nullptr);
-        return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-    }();
-    cuuint64_t sides[5] = {static_cast<cuuint64_t>(width)};
-    cuuint64_t strides[4] = {};
-    cuuint32_t box[5] = {slab_depth};
-    const cuuint32_t steps[] = {1, 1, 1, 1, 1};
-    unsigned rank = 1;
+    Tiling tiling = {.type = CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+                     .swizzle = CU_TENSOR_MAP_SWIZZLE_128B,
+                     .rank = 1,
+                     .sides = {static_cast<cuuint64_t>(width)},
+                     .box = {slab_depth}};
     for (const MapAxis &axis : axes) {
-        strides[rank - 1] = axis.stride_rows * width * sizeof(bf16);
-        sides[rank] = axis.side;
-        box[rank++] = axis.box;
+        tiling.stride_bytes[tiling.rank - 1] = axis.stride_rows * width * sizeof(bf16);
+        tiling.sides[tiling.rank] = axis.side;
+        tiling.box[tiling.rank++] = axis.box;
     }
-    CUtensorMap map = {};
-    if (encode == nullptr ||
-        encode(&map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, rank, const_cast<bf16 *>(data), sides,
-               strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-               CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS) {
-        fail(device, "describing a matrix for TMA", "the driver refused it");
-    }
-    return map;
+    return encode_tensor_map(device, data, tiling);
 }
 
 // Cuts each replica's rows into the bands with which the busiest block ends first. Changing the
@@ -326,13 +314,13 @@ void choose_bands(Plan &plan, int replicas, int blocks) {
     plan.items = plan.bands * columns;
 }
 
-template <int n, typename Finish>
+template <int n, typename Epilogue>
 int run(ablate_device *device, const Chunk &chunk, const Panel &panel, const bf16 *narrow,
-        const Finish &finisher) {
+        const Epilogue &epilogue) {
     static_assert(n >= least_piece_columns);
     Plan plan = {.rows = chunk.count,
                  .replica_rows = static_cast<int>(panel.replica_stride / panel.width),
-                 .part_rows = finisher.columns,
+                 .part_rows = epilogue.columns,
                  .slabs = ceil_div(panel.width, slab_depth),
                  .pieces = ceil_div(panel.rows, n)};
     const int room = (operand_bytes - plan.slabs * n * slab_row_bytes) / slot_bytes;
@@ -346,31 +334,27 @@ int run(ablate_device *device, const Chunk &chunk, const Panel &panel, const bf1
     const int runs = ceil_div((chunk.replicas - 1) * plan.replica_rows + panel.rows, run_columns);
     plan.weights = describe_rows(
         device, panel.data, panel.width,
-        {{2, 1, 2}, {4, 8, 4}, {4, 2, 4}, {runs, run_columns, n / Finish::inputs / run_columns}});
+        {{2, 1, 2}, {4, 8, 4}, {4, 2, 4}, {runs, run_columns, n / Epilogue::inputs / run_columns}});
     const int blocks = device->properties.multiProcessorCount;
     choose_bands(plan, chunk.replicas, blocks);
-    launch(device, device->main, multiply_and_finish<n, Finish>,
+    launch(device, device->main, gemm_with_epilogue<n, Epilogue>,
            {dim3(std::min(blocks, plan.items)), dim3(3 * warpgroup_threads), shared_bytes}, plan,
-           finisher);
+           epilogue);
     return plan.pieces;
 }
 
 } // namespace
 
-template <typename Finish>
-int expand_on_hopper(ablate_device *device, const Chunk &chunk, const Panel &panel,
-                     const bf16 *narrow, const Finish &finisher) {
-    const int pieces = run<Finish::widest_tile>(device, chunk, panel, narrow, finisher);
-    return pieces > 0 ? pieces : run<128>(device, chunk, panel, narrow, finisher);
+template <typename Epilogue>
+int project_up_on_hopper(ablate_device *device, const Chunk &chunk, const Panel &panel,
+                         const bf16 *narrow, const Epilogue &epilogue) {
+    const int pieces = run<Epilogue::widest_tile>(device, chunk, panel, narrow, epilogue);
+    return pieces > 0 ? pieces : run<128>(device, chunk, panel, narrow, epilogue);
 }
 
-template int expand_on_hopper(ablate_device *, const Chunk &, const Panel &, const bf16 *,
-                              const Turn &);
-template int expand_on_hopper(ablate_device *, const Chunk &, const Panel &, const bf16 *,
-                              const Gate &);
-template int expand_on_hopper(ablate_device *, const Chunk &, const Panel &, const bf16 *,
-                              const GateBackward &);
-template int expand_on_hopper(ablate_device *, const Chunk &, const Panel &, const bf16 *,
-                              const Exponentiate &);
+#define INSTANTIATE(Epilogue)                                                                      \
+    template int project_up_on_hopper(ablate_device *, const Chunk &, const Panel &, const bf16 *, \
+                                      const Epilogue &);
+FOR_EACH_EPILOGUE(INSTANTIATE)
 
 } // namespace transformer

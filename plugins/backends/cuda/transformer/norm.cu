@@ -3,7 +3,7 @@
 // A thread has eight values of a row, as a run of four in each half, so that any width keeps every
 // lane busy and every value in a register. A block has as many rows as it has room for.
 #include "reduce.cuh"
-#include "transformer/passes.cuh"
+#include "transformer/kernels.cuh"
 #include "transformer/values.cuh"
 
 #include <algorithm>
@@ -17,6 +17,8 @@ struct Rows {
     int count, width;
     int per_block;
     int true_width;
+    float epsilon;
+    bool only_rounds;
 };
 
 struct Place {
@@ -58,57 +60,68 @@ __device__ float row_mean(float term, const Rows &rows, const Place &place) {
     return place.valid ? sums[place.local_row] / static_cast<float>(rows.true_width) : 0;
 }
 
-__global__ void __maxnreg__(48)
-    add_and_normalize(const Rows rows, float *stream, const bf16 *branch, bf16 *normed,
-                      float *inverse_rms, float epsilon, bool keep_stream) {
+__global__ void __maxnreg__(48) add_and_normalize(const Rows rows, const Normed normed, float *sum,
+                                                  const float *stream, const bf16 *branch) {
     const Place place(rows);
     await_inputs();
     Quad x[2];
+    Rounded<4> added[2] = {};
     for (int half = 0; half < 2; half++) {
-        x[half] = add(load(stream + place.halves[half]), load<4>(branch + place.halves[half]));
+        x[half] = load(stream + place.halves[half]);
+        if (branch != nullptr) {
+            added[half] = load_rounded<4>(branch + place.halves[half]);
+        }
     }
-    const float factor = rsqrtf(row_mean(dot(x[0], x[0]) + dot(x[1], x[1]), rows, place) + epsilon);
+    for (int half = 0; half < 2; half++) {
+        x[half] = add(x[half], widen(added[half]));
+    }
+    const float mean_square = row_mean(dot(x[0], x[0]) + dot(x[1], x[1]), rows, place);
+    const float factor = rows.only_rounds ? 1 : rsqrtf(mean_square + rows.epsilon);
     if (!place.valid) {
         return;
     }
     for (int half = 0; half < 2; half++) {
-        if (keep_stream) {
-            store(stream + place.halves[half], x[half]);
+        if (sum != nullptr) {
+            store(sum + place.halves[half], x[half]);
         }
-        store(normed + place.halves[half], times(x[half], factor));
+        store(normed.values + place.halves[half], times(x[half], factor));
     }
     if (place.leads) {
-        inverse_rms[place.row] = factor;
+        normed.inverse_rms[place.row] = factor;
     }
 }
 
 // With z = x / rms: dx = (dz - z mean(dz z)) / rms.
 __global__ void __maxnreg__(48)
-    add_norm_gradient(const Rows rows, float *stream, bf16 *branch, const bf16 *normed_grad,
-                      const bf16 *normed, const float *inverse_rms, bool keep_stream) {
+    add_norm_gradient(const Rows rows, const Normed normed, const StreamGradients grads,
+                      const bf16 *normed_grad) {
     const Place place(rows);
     await_inputs();
     Quad z[2], grad[2], before[2] = {};
     for (int half = 0; half < 2; half++) {
-        z[half] = load<4>(normed + place.halves[half]);
+        z[half] = load<4>(normed.values + place.halves[half]);
         grad[half] = load<4>(normed_grad + place.halves[half]);
-        if (keep_stream) {
-            before[half] = load(stream + place.halves[half]);
+        if (grads.sum != nullptr) {
+            before[half] = load(grads.sum + place.halves[half]);
         }
     }
-    const float factor = inverse_rms[place.row];
-    const float along = row_mean(dot(grad[0], z[0]) + dot(grad[1], z[1]), rows, place);
+    const float factor = normed.inverse_rms[place.row];
+    const float mean = row_mean(dot(grad[0], z[0]) + dot(grad[1], z[1]), rows, place);
+    const float along = rows.only_rounds ? 0 : mean;
     for (int half = 0; half < 2 && place.valid; half++) {
         const Quad after = add(before[half], add(grad[half], z[half], -along), factor);
-        store(stream + place.halves[half], after);
-        store(branch + place.halves[half], after);
+        const int64_t at = place.halves[half];
+        store(grads.stream + at, grads.old != nullptr ? add(after, load(grads.old + at)) : after);
+        if (grads.branch != nullptr) {
+            store(grads.branch + at, after);
+        }
     }
 }
 
-Rows rows_of(const Job &job) {
-    const int width = job.sizes.width;
-    return {job.sizes.all_rows(), width, std::max(1, usual_threads / (width / 8)),
-            job.pass.shape.width};
+Rows rows_of(const Norm &norm) {
+    const int width = round_up(norm.width, 8);
+    return {norm.rows,  width,        std::max(1, usual_threads / (width / 8)),
+            norm.width, norm.epsilon, norm.only_rounds};
 }
 
 Launch over(const Rows &rows) {
@@ -116,25 +129,18 @@ Launch over(const Rows &rows) {
             dim3(round_up(rows.per_block * rows.width / 8, 32))};
 }
 
-// No residual connection leads past the head.
-bool keeps_stream(const Job &job) {
-    return job.block.kind != ABLATE_BLOCK_HEAD;
-}
-
 } // namespace
 
-void normalize(const Job &job) {
-    const Rows rows = rows_of(job);
-    launch(job.device, job.device->main, add_and_normalize, over(rows), rows, job.work.stream,
-           job.work.branch, job.memo.normed, job.memo.inverse_rms, job.pass.epsilon,
-           keeps_stream(job));
+void normalize(ablate_device *device, const Norm &norm, const Normed &normed, float *sum,
+               const float *stream, const bf16 *branch) {
+    const Rows rows = rows_of(norm);
+    launch(device, device->main, add_and_normalize, over(rows), rows, normed, sum, stream, branch);
 }
 
-void normalize_backward(const Job &job) {
-    const Rows rows = rows_of(job);
-    launch(job.device, job.device->main, add_norm_gradient, over(rows), rows, job.work.stream,
-           job.work.branch, job.work.normed_grad, job.memo.normed, job.memo.inverse_rms,
-           keeps_stream(job));
+void normalize_backward(ablate_device *device, const Norm &norm, const Normed &normed,
+                        const StreamGradients &grads, const bf16 *normed_grad) {
+    const Rows rows = rows_of(norm);
+    launch(device, device->main, add_norm_gradient, over(rows), rows, normed, grads, normed_grad);
 }
 
 } // namespace transformer

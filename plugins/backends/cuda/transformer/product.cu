@@ -1,4 +1,4 @@
-// Products with the packed weights through cuBLAS, and finishers as a pass of their own.
+// GEMMs with the packed weights through cuBLAS, and epilogues as a pass of their own.
 #include "matmul.cuh"
 #include "transformer/share.cuh"
 
@@ -8,75 +8,73 @@ namespace {
 constexpr int block_rows = 64;
 constexpr int share_octets = 4;
 
-template <typename Finish>
-using StoredShare = Share<Finish, share_octets / Finish::outputs>;
+template <typename Epilogue>
+using StoredShare = Share<Epilogue, share_octets / Epilogue::outputs>;
 
 // Four lanes take a piece of a row.
-template <typename Finish>
+template <typename Epilogue>
 __global__ void __launch_bounds__(4 * block_rows)
-    finish_stored(const Finish finisher, int rows, int pieces) {
+    apply_to_stored(const Epilogue epilogue, int rows, int pieces) {
     await_inputs();
-    StoredShare<Finish> share;
-    share.begin(finisher, blockIdx.x / pieces * block_rows + threadIdx.x / 4, rows,
+    StoredShare<Epilogue> share;
+    share.begin(epilogue, blockIdx.x / pieces * block_rows + threadIdx.x / 4, rows,
                 blockIdx.x % pieces);
 #pragma unroll
-    for (int part = 0; part < Finish::inputs; part++) {
+    for (int part = 0; part < Epilogue::inputs; part++) {
         const bf16 *raw =
-            finisher.raw + (int64_t{share.safe_row()} * Finish::inputs + part) * finisher.columns;
+            epilogue.raw + (int64_t{share.safe_row()} * Epilogue::inputs + part) * epilogue.columns;
 #pragma unroll
         for (int run = 0; run < share.piece_columns / run_columns; run++) {
-            share.values[part][run] = load<8>(raw + share.safe_column(finisher, run));
+            share.values[part][run] = load<8>(raw + share.safe_column(epilogue, run));
         }
     }
-    share.template finish<true>(finisher);
+    share.template apply<true>(epilogue);
 }
 
-void multiply_by_panel(const Job &job, const Chunk &chunk, Side side, bf16 *out, Wide in,
-                       bool expands) {
-    const Panel panel = panel_of(job, chunk, side);
+void multiply_by_panel(ablate_device *device, const Chunk &chunk, const Panel &panel, bf16 *out,
+                       Wide in, bool is_up, bool adds) {
     const MatrixStack tokens = {const_cast<bf16 *>(in.data), chunk.count,
-                                expands ? panel.width : panel.rows, false, in.pitch};
+                                is_up ? panel.width : panel.rows, false, in.pitch};
     const MatrixStack weights = {
-        const_cast<bf16 *>(panel.data), panel.rows, panel.width, expands, 0, panel.replica_stride};
-    multiply(job.device, job.device->main, {CUDA_R_16BF, CUBLAS_COMPUTE_32F, chunk.replicas},
-             {out, chunk.count, expands ? panel.rows : panel.width}, 1, tokens, weights, 0, out);
+        const_cast<bf16 *>(panel.data), panel.rows, panel.width, is_up, 0, panel.replica_stride};
+    multiply(device, device->main, {CUDA_R_16BF, CUBLAS_COMPUTE_32F, chunk.replicas},
+             {out, chunk.count, is_up ? panel.rows : panel.width}, 1, tokens, weights, adds ? 1 : 0,
+             out);
 }
 
 } // namespace
 
-void expand(const Job &job, const Chunk &chunk, Side side, bf16 *wide, const bf16 *narrow) {
-    multiply_by_panel(job, chunk, side, wide, {narrow}, true);
+void project_up(ablate_device *device, const Chunk &chunk, const Panel &panel, bf16 *wide,
+                const bf16 *narrow) {
+    multiply_by_panel(device, chunk, panel, wide, {narrow}, true, false);
 }
 
-void contract(const Job &job, const Chunk &chunk, Side side, bf16 *narrow, Wide wide) {
-    multiply_by_panel(job, chunk, side, narrow, wide, false);
+void project_down(ablate_device *device, const Chunk &chunk, const Panel &panel, bf16 *narrow,
+                  Wide wide, bool adds) {
+    multiply_by_panel(device, chunk, panel, narrow, wide, false, adds);
 }
 
-template <typename Finish>
-int expand_and_finish(const Job &job, const Chunk &chunk, Side side, const bf16 *narrow,
-                      const Finish &finisher) {
-    ablate_device *device = job.device;
+template <typename Epilogue>
+int project_up_fused(ablate_device *device, const Chunk &chunk, const Panel &panel,
+                     const bf16 *narrow, const Epilogue &epilogue) {
     if (device->path == KernelPath::hopper) {
-        const Panel panel = panel_of(job, chunk, side);
-        if (const int pieces = expand_on_hopper(device, chunk, panel, narrow, finisher)) {
+        if (const int pieces = project_up_on_hopper(device, chunk, panel, narrow, epilogue)) {
             return pieces;
         }
     }
-    static_assert(StoredShare<Exponentiate>::piece_columns >= least_piece_columns);
+    static_assert(StoredShare<Exponentiate<false>>::piece_columns >= least_piece_columns);
     const int rows = chunk.replicas * chunk.count;
-    const int pieces = ceil_div(finisher.changed_columns(), StoredShare<Finish>::piece_columns);
-    expand(job, chunk, side, finisher.raw, narrow);
-    launch(device, device->main, finish_stored<Finish>,
-           {dim3(ceil_div(rows, block_rows) * pieces), dim3(4 * block_rows)}, finisher, rows,
+    const int pieces = ceil_div(epilogue.changed_columns(), StoredShare<Epilogue>::piece_columns);
+    project_up(device, chunk, panel, epilogue.raw, narrow);
+    launch(device, device->main, apply_to_stored<Epilogue>,
+           {dim3(ceil_div(rows, block_rows) * pieces), dim3(4 * block_rows)}, epilogue, rows,
            pieces);
     return pieces;
 }
 
-template int expand_and_finish(const Job &, const Chunk &, Side, const bf16 *, const Turn &);
-template int expand_and_finish(const Job &, const Chunk &, Side, const bf16 *, const Gate &);
-template int expand_and_finish(const Job &, const Chunk &, Side, const bf16 *,
-                               const GateBackward &);
-template int expand_and_finish(const Job &, const Chunk &, Side, const bf16 *,
-                               const Exponentiate &);
+#define INSTANTIATE(Epilogue)                                                                      \
+    template int project_up_fused(ablate_device *, const Chunk &, const Panel &, const bf16 *,     \
+                                  const Epilogue &);
+FOR_EACH_EPILOGUE(INSTANTIATE)
 
 } // namespace transformer

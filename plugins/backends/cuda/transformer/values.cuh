@@ -1,7 +1,7 @@
 // Runs of 4 or 8 numbers, which travel as one vector and are computed on as floats.
 #pragma once
 
-#include "transformer/layout.cuh"
+#include "transformer/kernels.cuh"
 
 namespace transformer {
 
@@ -100,6 +100,18 @@ __device__ float dot(const Values<count> &a, const Values<count> &b) {
         sum += a.at[i] * b.at[i];
     }
     return sum;
+}
+
+// Four pairs that lie side by side, forwards with `direction` 1 and back with -1.
+__device__ inline void rotate(float (&pairs)[8], const float2 *rotations, float direction) {
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const float2 by = __ldg(rotations + i);
+        const float sine = direction * by.y;
+        const float first = pairs[2 * i];
+        pairs[2 * i] = by.x * first - sine * pairs[2 * i + 1];
+        pairs[2 * i + 1] = sine * first + by.x * pairs[2 * i + 1];
+    }
 }
 
 // Up to four elements of a parameter, which has no padding and so may have no alignment.

@@ -1,7 +1,7 @@
 // From the parameters to the packed weights, and from their gradient back. In both directions a
 // thread has four columns of a packed row.
 #include "matmul.cuh"
-#include "transformer/passes.cuh"
+#include "transformer/kernels.cuh"
 #include "transformer/values.cuh"
 
 #include <algorithm>
@@ -10,7 +10,9 @@ namespace transformer {
 namespace {
 
 constexpr int tile_quads = 16;
-constexpr int least_depth = 256; // of a partial product
+constexpr int gain_tile = 16;     // a block sums this many packed rows for the gain's gradient
+constexpr int least_depth = 256;  // of a partial product
+constexpr int usual_blocks = 132; // that run at once
 
 // Where four packed weights come from.
 struct Origin {
@@ -19,59 +21,31 @@ struct Origin {
     float factor; // besides the gain
 };
 
-struct Packing {
-    ablate_transformer_shape shape;
-    Sizes sizes;
-    ablate_block block;
-    int readers, rows;
+Launch over_tiles(const Weights &weights, int replicas) {
+    return {dim3(ceil_div(weights.all_rows(), gain_tile), ceil_div(weights.pitch(), 4 * tile_quads),
+                 replicas),
+            dim3(tile_quads, gain_tile)};
+}
 
-    Packing(const ablate_transformer_shape &given, const ablate_block &packed)
-        : shape(given), sizes(given), block(packed), readers(sizes.readers(block.kind)),
-          rows(readers + sizes.writers(block.kind)) {}
+__device__ Origin origin(const Weights &weights, int replica, int row, int column) {
+    const Units &units = weights.units;
+    const int matrix = row / units.padded();
+    const bool reads = matrix < weights.readers;
+    const int unit = units.unit_at(row % units.padded(), weights.paired && reads && matrix < 2);
+    const int64_t start = int64_t{replica} * units.count() * weights.width;
+    const int64_t offset =
+        reads ? int64_t{unit} * weights.width + column : int64_t{column} * units.count() + unit;
+    const int count = unit >= 0 ? weights.width - column : 0;
+    return {matrix,
+            {start + offset, reads ? 1 : units.count(), count},
+            matrix == 0 ? weights.first_factor : 1};
+}
 
-    Launch tiles(int replicas) const {
-        return {dim3(ceil_div(rows, gain_tile), ceil_div(sizes.width, 4 * tile_quads), replicas),
-                dim3(tile_quads, gain_tile)};
-    }
-
-    __device__ Origin origin(int replica, int row, int column) const {
-        int matrix = 0;
-        int unit = row;
-        int units = shape.vocabulary;
-        float factor = 1;
-        if (block.kind == ABLATE_BLOCK_MLP) {
-            units = shape.mlp_width;
-            matrix = row / sizes.mlp_width;
-            unit = row % sizes.mlp_width;
-        } else if (block.kind == ABLATE_BLOCK_ATTENTION) {
-            const int head_width = shape.width / shape.heads;
-            const int inner = sizes.heads * sizes.head_width;
-            const int place = row % sizes.head_width;
-            units = shape.width;
-            matrix = row / inner;
-            // In queries and keys, the two of a pair that turns lie side by side.
-            const int within = matrix < 2 ? place / 2 + place % 2 * head_width / 2 : place;
-            unit =
-                place < head_width ? row % inner / sizes.head_width * head_width + within : units;
-            if (matrix == 0 && sizes.head_width != head_width) { // attention scales by the former
-                factor =
-                    sqrtf(static_cast<float>(sizes.head_width) / static_cast<float>(head_width));
-            }
-        }
-        const int64_t start = int64_t{replica} * units * shape.width;
-        const int count = unit < units ? shape.width - column : 0;
-        const bool reads = row < readers;
-        const int64_t offset =
-            reads ? int64_t{unit} * shape.width + column : int64_t{column} * units + unit;
-        return {matrix, {start + offset, reads ? 1 : units, count}, factor};
-    }
-
-    __device__ Quad gains(int replica, int column) const {
-        const RaggedQuad elements = {int64_t{replica} * shape.width + column, 1,
-                                     shape.width - column};
-        return elements.read(block.gain.value);
-    }
-};
+__device__ Quad gains(const Weights &weights, int replica, int column) {
+    const RaggedQuad elements = {int64_t{replica} * weights.width + column, 1,
+                                 weights.width - column};
+    return weights.gain.value != nullptr ? elements.read(weights.gain.value) : Quad{1, 1, 1, 1};
+}
 
 __device__ int tile_row() {
     return blockIdx.x * gain_tile + threadIdx.y;
@@ -81,21 +55,21 @@ __device__ int tile_column() {
     return 4 * (blockIdx.y * tile_quads + threadIdx.x);
 }
 
-__global__ void pack_weights(const __grid_constant__ Packing packing) {
+__global__ void pack_weights(const __grid_constant__ Weights weights) {
     await_inputs();
     const int replica = blockIdx.z;
     const int row = tile_row();
     const int column = tile_column();
-    if (row >= packing.rows || column >= packing.sizes.width) {
+    if (row >= weights.all_rows() || column >= weights.pitch()) {
         return;
     }
-    const Origin from = packing.origin(replica, row, column);
-    Quad weights = from.elements.read(packing.block.matrices[from.matrix].value);
-    if (row < packing.readers) {
-        weights = times(times(weights, from.factor), packing.gains(replica, column));
+    const Origin from = origin(weights, replica, row, column);
+    Quad quad = from.elements.read(weights.matrices[from.matrix].value);
+    if (from.matrix < weights.readers) {
+        quad = times(times(quad, from.factor), gains(weights, replica, column));
     }
-    const int64_t place = (int64_t{replica} * packing.rows + row) * packing.sizes.width + column;
-    store(static_cast<bf16 *>(packing.block.packed) + place, weights);
+    const int64_t packed_row = int64_t{replica} * weights.all_rows() + row;
+    store(weights.packed + packed_row * weights.pitch() + column, quad);
 }
 
 // [replica][split][rows][width]
@@ -114,56 +88,61 @@ struct Partials {
     }
 };
 
-struct Settling {
-    Partials readers, writers;
-    float *gain_partials; // [replica][tile][width]
+struct Sums {
+    Partials readers, writer;
+    float *gain; // [replica][tile][width]
     int first_replica;
-    bool accumulate;
 };
 
 // With P = W gain: dW = dP gain, and dgain is the sum of dP W down each column.
-__global__ void settle_matrices(const __grid_constant__ Packing packing, const Settling settling) {
+__global__ void unpack_gradients(const __grid_constant__ Weights weights, const Sums sums) {
     __shared__ float4 gain_terms[gain_tile][tile_quads];
     await_inputs();
-    const int replica = settling.first_replica + blockIdx.z;
+    const int replica = sums.first_replica + blockIdx.z;
     const int row = tile_row();
     const int column = tile_column();
-    const int width = packing.sizes.width;
+    const int width = weights.pitch();
+    const int reader_rows = weights.rows(Side::readers);
+    const bool reads = row < reader_rows;
+    const bool serves_gain = reads && weights.gain.grad != nullptr;
     Quad term = {};
-    if (row < packing.rows && column < width) {
-        const Origin from = packing.origin(replica, row, column);
-        const ablate_block_param matrix = packing.block.matrices[from.matrix];
-        const bool reads = row < packing.readers;
-        const Partials partials = reads ? settling.readers : settling.writers;
-        Quad grad = partials.sum(blockIdx.z, reads ? row : row - packing.readers, column, width);
+    if (row < weights.all_rows() && column < width) {
+        const Origin from = origin(weights, replica, row, column);
+        const Param matrix = weights.matrices[from.matrix];
+        const Partials partials = reads ? sums.readers : sums.writer;
+        Quad grad = {};
+        if (serves_gain || matrix.grad != nullptr) {
+            grad = partials.sum(blockIdx.z, reads ? row : row - reader_rows, column, width);
+        }
         if (reads) {
             grad = times(grad, from.factor);
             term = times(grad, from.elements.read(matrix.value));
-            grad = times(grad, packing.gains(replica, column));
+            grad = times(grad, gains(weights, replica, column));
         }
-        if (settling.accumulate) {
-            grad = add(grad, from.elements.read(matrix.grad));
+        if (matrix.grad != nullptr) {
+            from.elements.write(
+                matrix.grad, matrix.accumulate ? add(grad, from.elements.read(matrix.grad)) : grad);
         }
-        from.elements.write(matrix.grad, grad);
     }
     store(&gain_terms[threadIdx.y][threadIdx.x].x, term);
     __syncthreads();
-    if (threadIdx.y == 0 && row < packing.readers && column < width) {
+    if (threadIdx.y == 0 && serves_gain && column < width) {
         for (int other = 1; other < gain_tile; other++) {
             term = add(term, load(&gain_terms[other][threadIdx.x].x));
         }
-        const int64_t tile = blockIdx.z * ceil_div(packing.readers, gain_tile) + blockIdx.x;
-        store(settling.gain_partials + tile * width + column, term);
+        const int64_t tile = blockIdx.z * ceil_div(reader_rows, gain_tile) + blockIdx.x;
+        store(sums.gain + tile * width + column, term);
     }
 }
 
 constexpr int gain_columns = 8, gain_lanes = 64;
 
-__global__ void settle_gain(float *grad, const Settling settling, int tiles, int width, int pitch) {
+__global__ void sum_gain_gradient(const Param gain, const Sums from, int tiles, int width,
+                                  int pitch) {
     __shared__ float sums[gain_lanes][gain_columns];
     await_inputs();
     const int column = blockIdx.x * gain_columns + threadIdx.x;
-    const float *partials = settling.gain_partials + int64_t{blockIdx.y} * tiles * pitch + column;
+    const float *partials = from.gain + int64_t{blockIdx.y} * tiles * pitch + column;
     float sum = 0;
 #pragma unroll 4
     for (int tile = threadIdx.y; tile < tiles; tile += gain_lanes) {
@@ -175,61 +154,83 @@ __global__ void settle_gain(float *grad, const Settling settling, int tiles, int
         for (int other = 1; other < gain_lanes; other++) {
             sum += sums[other][threadIdx.x];
         }
-        float &place = grad[(int64_t{settling.first_replica} + blockIdx.y) * width + column];
-        place = settling.accumulate ? place + sum : sum;
+        float &place = gain.grad[(int64_t{from.first_replica} + blockIdx.y) * width + column];
+        place = gain.accumulate ? place + sum : sum;
     }
 }
 
-Partials partials_of(const Job &job, const Chunk &chunk, Side side) {
-    const int rows = panel_of(job, chunk, side).rows;
+// A weight gradient is a small GEMM of great depth. It is cut along the depth into a stack of
+// partial products, of at most this many for all replicas together.
+int deepest_stack(int rows, int columns) {
+    const int64_t tiles = int64_t{ceil_div(rows, 128)} * ceil_div(columns, 320);
+    return static_cast<int>(std::clamp<int64_t>(usual_blocks / std::max<int64_t>(tiles, 1), 1, 16));
+}
+
+Partials partials_of(const WeightGradient &gradient, const Weights &weights, const Chunk &chunk,
+                     Side side) {
+    const int rows = weights.rows(side);
     int splits =
-        std::min(deepest_stack(rows, job.sizes.width) / chunk.replicas, chunk.count / least_depth);
+        std::min(deepest_stack(rows, weights.pitch()) / chunk.replicas, chunk.count / least_depth);
     while (splits > 1 && chunk.count % splits != 0) {
         splits--;
     }
-    return {side == Side::readers ? job.work.reader_partials : job.work.writer_partials,
-            std::max(splits, 1), rows};
+    return {gradient.sides[static_cast<int>(side)], std::max(splits, 1), rows};
+}
+
+bool trains(const Weights &weights, Side side) {
+    const auto has_grad = [](const Param &param) { return param.grad != nullptr; };
+    const Param *writer = weights.matrices + weights.readers;
+    return side == Side::readers
+               ? has_grad(weights.gain) || std::any_of(weights.matrices, writer, has_grad)
+               : std::any_of(writer, writer + weights.writers, has_grad);
 }
 
 } // namespace
 
-void pack(ablate_device *device, ablate_transformer_shape shape, const ablate_block *block) {
-    const Packing packing(shape, *block);
-    launch(device, device->main, pack_weights, packing.tiles(shape.replicas), packing);
+void pack(ablate_device *device, const Weights &weights, int replicas) {
+    launch(device, device->main, pack_weights, over_tiles(weights, replicas), weights);
 }
 
-Panel panel_of(const Job &job, const Chunk &chunk, Side side) {
-    const ablate_block_kind kind = job.block.kind;
-    const int64_t stride = job.sizes.packed_elements(kind);
-    const bf16 *first = static_cast<const bf16 *>(job.block.packed) + chunk.first_replica * stride;
-    const int readers = job.sizes.readers(kind);
-    return side == Side::readers ? Panel{first, readers, job.sizes.width, stride}
-                                 : Panel{first + int64_t{readers} * job.sizes.width,
-                                         job.sizes.writers(kind), job.sizes.width, stride};
+WeightGradient::WeightGradient(const Weights &weights, int replicas, Carver &carver) {
+    const int64_t pitch = weights.pitch();
+    for (const Side side : {Side::readers, Side::writer}) {
+        const int rows = weights.rows(side);
+        carver.take(sides[static_cast<int>(side)],
+                    std::max(replicas, deepest_stack(rows, weights.pitch())) * pitch * rows);
+    }
+    carver.take(gain, replicas * pitch * ceil_div(weights.rows(Side::readers), gain_tile));
 }
 
-void begin_gradient(const Job &job, const Chunk &chunk, Side side, Wide wide, const bf16 *narrow) {
-    const Partials partials = partials_of(job, chunk, side);
+void WeightGradient::begin(ablate_device *device, const Weights &weights, const Chunk &chunk,
+                           Side side, Wide wide, const bf16 *narrow) const {
+    if (!trains(weights, side)) {
+        return;
+    }
+    const Partials partials = partials_of(*this, weights, chunk, side);
     const int depth = chunk.count / partials.splits;
-    const int width = job.sizes.width;
-    multiply(job.device, job.device->main,
+    const int width = weights.pitch();
+    multiply(device, device->main,
              {CUDA_R_16BF, CUBLAS_COMPUTE_32F, chunk.replicas * partials.splits, CUDA_R_32F},
              {partials.data, partials.rows, width}, 1,
              {const_cast<bf16 *>(wide.data), depth, partials.rows, true, wide.pitch},
              {const_cast<bf16 *>(narrow), depth, width}, 0, partials.data);
 }
 
-void settle_gradients(const Job &job, const Chunk &chunk, bool accumulate) {
-    ablate_device *device = job.device;
-    const Packing packing(job.pass.shape, job.block);
-    const Settling settling = {partials_of(job, chunk, Side::readers),
-                               partials_of(job, chunk, Side::writers), job.work.gain_partials,
-                               chunk.first_replica, accumulate};
-    launch(device, device->main, settle_matrices, packing.tiles(chunk.replicas), packing, settling);
-    launch(device, device->main, settle_gain,
-           {dim3(job.sizes.width / gain_columns, chunk.replicas), dim3(gain_columns, gain_lanes)},
-           job.block.gain.grad, settling, ceil_div(packing.readers, gain_tile),
-           job.pass.shape.width, job.sizes.width);
+void WeightGradient::finish(ablate_device *device, const Weights &weights,
+                            const Chunk &chunk) const {
+    const Sums sums = {partials_of(*this, weights, chunk, Side::readers),
+                       partials_of(*this, weights, chunk, Side::writer), gain, chunk.first_replica};
+    if (trains(weights, Side::readers) || trains(weights, Side::writer)) {
+        launch(device, device->main, unpack_gradients, over_tiles(weights, chunk.replicas), weights,
+               sums);
+    }
+    if (weights.gain.grad != nullptr) {
+        launch(
+            device, device->main, sum_gain_gradient,
+            {dim3(weights.pitch() / gain_columns, chunk.replicas), dim3(gain_columns, gain_lanes)},
+            weights.gain, sums, ceil_div(weights.rows(Side::readers), gain_tile), weights.width,
+            weights.pitch());
+    }
 }
 
 } // namespace transformer
