@@ -1,6 +1,6 @@
-/* inih tells keys from values. It has a short line buffer, cuts section names, takes indented lines
- * for continuations and reports neither empty sections nor line numbers, so it gets its lines
- * from a reader that deals with those, and that keeps each whole line for the value. */
+/* inih parses the keys and values. It cuts section names at 49 bytes, reports neither empty
+ * sections nor line numbers, and takes a `;` in quotes for a comment, so its reader sees to those.
+ */
 #include "plan/ini_file.h"
 
 #include "base/file.h"
@@ -16,7 +16,6 @@ typedef struct reader {
     int lines_read;
     text line;
     place at;
-    bool unclaimed; /* inih has the line, and has not yet found a key in it */
     ablate_status status;
     ablate_error *error;
 } reader;
@@ -71,29 +70,8 @@ static ablate_status open_section(reader *self) {
     return ABLATE_OK;
 }
 
-/* inih gets the line up to its separator, which is all that is sure to fit its buffer. */
-static ablate_status copy_head(char *buffer, size_t size, reader *self) {
-    const char *line = self->line.data;
-    const size_t length = strcspn(line, "=:");
-    char *key = string_trim(string_slice(line, length));
-    const bool too_long = line[length] && strlen(key) > INI_LONGEST_NAME;
-    (void)snprintf(buffer, size, "%.*s%.1s", INI_LONGEST_NAME, key, line + length);
-    free(key);
-    self->unclaimed = !too_long;
-    return too_long ? refuse(self->error, self->at, "the key is over the limit of %d bytes",
-                             INI_LONGEST_NAME)
-                    : ABLATE_OK;
-}
-
 static char *feed_line(char *buffer, int size, void *stream) {
     reader *self = stream;
-    if (self->unclaimed) {
-        self->status =
-            refuse(self->error, self->at,
-                   "expected 'key = value' or '[section]', not '%.80s' (to continue a line, end it "
-                   "with ' \\')",
-                   self->line.data);
-    }
     while (self->status == ABLATE_OK && self->rest) {
         read_line(self);
         const char *line = text_string(&self->line);
@@ -101,37 +79,31 @@ static char *feed_line(char *buffer, int size, void *stream) {
             self->status = refuse(self->error, self->at, "a control character in '%.80s'", line);
         } else if (*line == '[') {
             self->status = open_section(self);
-        } else if (*line) {
-            self->status = copy_head(buffer, (size_t)size, self);
-            return self->status == ABLATE_OK ? buffer : NULL;
+        } else {
+            (void)snprintf(buffer, (size_t)size, "%s", line);
+            return buffer;
         }
     }
     return NULL;
 }
 
-static ablate_status add_key(reader *self, const char *key) {
-    char *value = string_trim(self->line.data + strcspn(self->line.data, "=:") + 1);
-    if (!self->file->count) {
-        return refuse(self->error, self->at, "'%s' comes before any [section]", key);
-    }
-    if (!*value) {
-        return refuse(self->error, self->at, "'%s' has no value", key);
-    }
-    overrides *keys = &self->file->sections[self->file->count - 1].keys;
-    return overrides_add(keys, key, value, self->at, self->error);
-}
-
-static int take_key(void *user, const char *section, const char *name, const char *no_value) {
+static int take_key(void *user, const char *section, const char *name, const char *value) {
     (void)section;
-    (void)no_value;
     reader *self = user;
-    char *key = string_lower(string_trim(string_copy(name)));
-    if (*key) {
-        self->unclaimed = false;
-        self->status = add_key(self, key);
+    char *key = string_lower(string_copy(name));
+    if (strlen(key) > INI_LONGEST_NAME) {
+        self->status = refuse(self->error, self->at, "the key is over the limit of %d bytes",
+                              INI_LONGEST_NAME);
+    } else if (!self->file->count) {
+        self->status = refuse(self->error, self->at, "'%s' comes before any [section]", key);
+    } else if (*key && !*value) {
+        self->status = refuse(self->error, self->at, "'%s' has no value", key);
+    } else if (*key) {
+        self->status = overrides_add(&self->file->sections[self->file->count - 1].keys, key, value,
+                                     self->at, self->error);
     }
     free(key);
-    return 1;
+    return *name != '\0';
 }
 
 ablate_status ini_file_parse(ini_file *self, const char *path, const char *content,
@@ -139,8 +111,15 @@ ablate_status ini_file_parse(ini_file *self, const char *path, const char *conte
     *self = (ini_file){0};
     char *lines = string_copy(content); /* the reader cuts them in place */
     reader from = {.file = self, .at.file = path, .error = error, .rest = lines};
-    /* The reader sees every fault itself, and knows its true line. */
-    (void)ini_parse_stream(feed_line, &from, take_key, &from);
+    ini_use_stack = ini_allow_inline_comments = ini_allow_multiline = false;
+    ini_stop_on_first_error = true;
+    ini_initial_alloc = ini_max_line = (int)strlen(content) + 3;
+    if (ini_parse_stream(feed_line, &from, take_key, &from) != 0 && from.status == ABLATE_OK) {
+        from.status = refuse(error, from.at,
+                             "expected 'key = value' or '[section]', not '%.80s' (to continue a "
+                             "line, end it with ' \\')",
+                             text_string(&from.line));
+    }
     text_free(&from.line);
     free(lines);
     return from.status;
