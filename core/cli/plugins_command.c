@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/manual/manual.h"
 #include "loader/registry.h"
-#include "plan/host_keys.h"
+#include "plan/schema.h"
 
 typedef struct plugins_options {
     int format;

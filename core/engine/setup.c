@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_STEPS = 100 * 1000 * 1000 };
-
 static const feed *const feeds[ABLATE_DATA_TOKENS + 1] = {
     [ABLATE_DATA_IMAGES] = &image_feed,
     [ABLATE_DATA_VECTORS] = &vector_feed,

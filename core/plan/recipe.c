@@ -4,7 +4,7 @@
 #include "loader/compatibility.h"
 #include "loader/option.h"
 #include "net/network.h"
-#include "plan/host_keys.h"
+#include "plan/schema.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -11,6 +11,8 @@
 
 #include <jansson.h>
 
+enum { MAX_STEPS = 100 * 1000 * 1000 };
+
 /* What `plugin_instantiate` needs besides the configuration. */
 typedef struct recipe_part {
     const plugin *plugin;

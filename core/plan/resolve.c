@@ -6,7 +6,6 @@
 #include "loader/duration.h"
 #include "loader/instance.h"
 #include "loader/option.h"
-#include "plan/host_keys.h"
 #include "plan/recipe.h"
 #include "plan/schema.h"
 #include "plan/syntax.h"

@@ -1,9 +1,33 @@
-/* The keys that a draft may have, which depend on the plugins that it names. */
+/* The keys of the built-in trainer: the host's own, and those of the plugins that a draft names. */
 #ifndef ABLATE_PLAN_SCHEMA_H
 #define ABLATE_PLAN_SCHEMA_H
 
 #include "loader/registry.h"
 #include "plan/overrides.h"
+
+enum { LAST_BATCH_DROP, LAST_BATCH_FILL };
+
+/* The fields of all the tables below. */
+typedef struct host_values {
+    const char *name;
+    int64_t train_limit, test_limit, validation;
+    double epochs;
+    int64_t steps, batch_size, workers;
+    int last_batch;
+    bool whole_epochs;
+    double lr, start, floor;
+    const char *schedule;
+    ablate_duration warmup, until, freeze_after;
+    bool enabled;
+} host_values;
+
+extern const ablate_option dataset_keys[], model_keys[], train_keys[];
+extern const ablate_option group_keys[];    /* of [optimizer.GROUP] */
+extern const ablate_option schedule_keys[]; /* what follows "schedule." there */
+extern const ablate_option trick_keys[];
+
+/* The keys that every plugin of the kind has besides its own options; NULL for back ends. */
+const ablate_option *host_keys_of(ablate_kind kind);
 
 /* The keys under one prefix: the host's, and those of the plugin chosen there. */
 typedef struct scope {

@@ -199,6 +199,7 @@ static void sizes_past_the_limits(void **state) {
         {ON_BASE "seeds = 100001\n", "over the limit of 100000 seeds"},
         {ON_BASE "seeds = 0..9223372036854775807\n", "over the limit of 100000 seeds"},
         {ON_BASE "[sweep]\ntrain.steps = 1..1e18\n", "over the limit of 10000 settings"},
+        {ON_BASE "[train]\nsteps = 1000000000000\n", "a.ini:4: train.steps: expected"},
         {ON_BASE "[sweep]\ntrain.epochs = 1..2 step 1e-320\n", "over the limit of 10000 settings"},
         {ON_BASE "[sweep]\ntrain.steps = 1..101\ntrain.batch_size = 1..100\n", "has 10100 points"},
         {ON_BASE "[ablation]\noff = flip\n[sweep]\ntrain.steps = 1..5001\n", "2 arms at 5001"},

@@ -1,8 +1,8 @@
 #include "cli/manual/manual.h"
 
-#include "plan/host_keys.h"
 #include "loader/option.h"
 #include "loader/registry.h"
+#include "plan/schema.h"
 
 #include <stdlib.h>
 
