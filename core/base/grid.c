@@ -1,14 +1,15 @@
 #include "base/grid.h"
+#include "base/members.h"
 
+#include "base/csv.h"
 #include "base/decode.h"
+#include "base/escape.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
-#include "base/csv.h"
-#include "base/escape.h"
 
 #include <assert.h>
-#include <jansson.h>
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -66,10 +67,7 @@ void grid_column(grid *table, const char *heading, grid_align align) {
 
 void grid_text(grid *table, const char *format, ...) {
     text shown = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&shown, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&shown, format);
     add_cell(table, (cell){.shown = text_take(&shown)});
 }
 
@@ -79,10 +77,7 @@ void grid_name(grid *table, const char *name) {
 
 void grid_number(grid *table, double value, const char *format, ...) {
     text shown = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&shown, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&shown, format);
     add_cell(table, (cell){.shown = text_take(&shown), .value = value, .kind = CELL_NUMBER});
 }
 
@@ -97,10 +92,7 @@ void grid_emphasize(grid *table) {
 
 void grid_note(grid *table, const char *format, ...) {
     text note = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&note, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&note, format);
     strings_adopt(&table->notes, text_take(&note));
 }
 
@@ -301,14 +293,8 @@ static json_t *string_to_json(const char *string) {
 }
 
 static json_t *cell_to_json(const cell *entry) {
-    if (entry->kind != CELL_NUMBER) {
-        return string_to_json(entry->shown);
-    }
-    if (!isfinite(entry->value)) {
-        return json_null();
-    }
-    const bool whole = entry->value == floor(entry->value) && fabs(entry->value) < 0x1p53;
-    return whole ? json_integer((json_int_t)entry->value) : json_real(entry->value);
+    return entry->kind == CELL_NUMBER ? json_number_or_null(entry->value)
+                                      : string_to_json(entry->shown);
 }
 
 static void print_json(FILE *out, const grid *table) {
@@ -327,8 +313,7 @@ static void print_json(FILE *out, const grid *table) {
     }
     json_t *title = table->title ? string_to_json(table->title) : json_null();
     json_t *all = json_pack("{s:o, s:o, s:o}", "title", title, "rows", rows, "notes", notes);
-    (void)json_dumpf(all, out, JSON_INDENT(2));
-    (void)fputc('\n', out);
+    json_print(out, all, DBL_DECIMAL_DIG);
     json_decref(all);
 }
 

@@ -1,9 +1,10 @@
-/* The members of a JSON object, which may itself be NULL. */
+/* Helpers for JSON. An object whose members are read may itself be NULL. */
 #ifndef ABLATE_BASE_MEMBERS_H
 #define ABLATE_BASE_MEMBERS_H
 
 #include <jansson.h>
 #include <math.h>
+#include <stdbool.h>
 
 /* NULL if it has no string of that name. */
 static inline const char *member_text(const json_t *object, const char *name) {
@@ -19,6 +20,23 @@ static inline const char *member_or_empty(const json_t *object, const char *name
 static inline double member_number(const json_t *object, const char *name) {
     const json_t *value = json_object_get(object, name);
     return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+/* A new value: null unless it is finite. */
+static inline json_t *json_real_or_null(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+/* The same, but a whole number is written without a point. */
+static inline json_t *json_number_or_null(double value) {
+    const bool whole = value == floor(value) && fabs(value) < 0x1p53;
+    return whole ? json_integer((json_int_t)value) : json_real_or_null(value);
+}
+
+/* Indented, with that many significant digits, and a line end. */
+static inline void json_print(FILE *out, const json_t *value, int digits) {
+    (void)json_dumpf(value, out, JSON_INDENT(2) | JSON_REAL_PRECISION(digits));
+    (void)fputc('\n', out);
 }
 
 /* Removes those that `other` lacks, or has another value for. */

@@ -137,10 +137,7 @@ void progress_trial(progress *self, const char *description, bool lasting) {
 
 void progress_say(progress *self, const char *format, ...) {
     text line = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&line, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&line, format);
     char *safe = terminal_safe(text_string(&line));
     add_to_log(self, text_string(&line));
     progress_hide(self);

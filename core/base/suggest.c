@@ -69,3 +69,17 @@ char *suggest_hint(const char *name, const strings *candidates) {
     }
     return text_take(&hint);
 }
+
+int suggest_find(const char *name, strings candidates, const char *complaint, ablate_error *error) {
+    int found = (int)candidates.count - 1;
+    while (found >= 0 && !string_equal_fold(candidates.items[found], name)) {
+        found--;
+    }
+    if (found < 0) {
+        char *hint = suggest_hint(name, &candidates);
+        (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s '%.80s'%s", complaint, name, hint);
+        free(hint);
+    }
+    strings_free(&candidates);
+    return found;
+}

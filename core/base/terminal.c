@@ -42,10 +42,7 @@ size_t terminal_width(const char *string) {
 
 void terminal_say(const char *format, ...) {
     text line = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&line, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&line, format);
     char *safe = terminal_safe(text_string(&line));
     (void)fprintf(stderr, "%s\n", safe);
     free(safe);

@@ -46,10 +46,7 @@ void text_vprintf(text *self, const char *format, va_list arguments) {
 }
 
 void text_printf(text *self, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(self, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(self, format);
 }
 
 const char *text_string(const text *self) {
@@ -84,10 +81,7 @@ char *string_copy(const char *string) {
 
 char *string_printf(const char *format, ...) {
     text result = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&result, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&result, format);
     return text_take(&result);
 }
 

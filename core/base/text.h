@@ -18,6 +18,14 @@ void text_add_char(text *self, char character);
 __attribute__((format(printf, 2, 3))) void text_printf(text *self, const char *format, ...);
 __attribute__((format(printf, 2, 0))) void text_vprintf(text *self, const char *format,
                                                         va_list arguments);
+/* In a variadic function, adds what its own `format` and the arguments after it say. */
+#define TEXT_ADD_ARGUMENTS(self, format)                                                           \
+    do {                                                                                           \
+        va_list text_arguments;                                                                    \
+        va_start(text_arguments, format);                                                          \
+        text_vprintf(self, format, text_arguments);                                                \
+        va_end(text_arguments);                                                                    \
+    } while (0)
 /* Never NULL. */
 const char *text_string(const text *self);
 /* Hands over the string, never NULL, and leaves the text empty. */

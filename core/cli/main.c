@@ -32,21 +32,17 @@ static void print_overview(FILE *out) {
 }
 
 static const cli_command *find_command(const char *name, ablate_error *error) {
-    for (size_t i = 0; cli_commands[i]; i++) {
-        if (strcmp(cli_commands[i]->name, name) == 0) {
-            return cli_commands[i];
-        }
-    }
     strings names = {0};
-    for (size_t i = 0; cli_commands[i]; i++) {
-        if (cli_commands[i]->summary) {
-            strings_add(&names, cli_commands[i]->name);
+    for (const cli_command *const *command = cli_commands; *command; command++) {
+        if (string_equal_fold((*command)->name, name)) {
+            strings_free(&names);
+            return *command;
+        }
+        if ((*command)->summary) {
+            strings_add(&names, (*command)->name);
         }
     }
-    char *hint = suggest_hint(name, &names);
-    ablate_fail(error, ABLATE_BAD_INPUT, "there is no command '%s'%s", name, hint);
-    free(hint);
-    strings_free(&names);
+    (void)suggest_find(name, names, "there is no command", error);
     return NULL;
 }
 

@@ -14,23 +14,7 @@
 enum { LONGEST_NAME = 40, LARGEST_TEMPLATE = 1 << 20, FILE_COUNT = 3 };
 
 /* In the order of `ablate_kind`. */
-static const char *const kinds[] = {"trick", "optimizer", "schedule", "dataset", "model", NULL};
-
-static ablate_status find_kind(ablate_kind *kind, const char *word, ablate_error *error) {
-    strings names = {0};
-    *kind = 0;
-    for (int i = 0; kinds[i]; i++) {
-        strings_add(&names, kinds[i]);
-        *kind = string_equal_fold(kinds[i], word) ? (ablate_kind)(ABLATE_KIND_TRICK + i) : *kind;
-    }
-    char *hint = suggest_hint(word, &names);
-    const ablate_status status =
-        *kind ? ABLATE_OK
-              : ablate_fail(error, ABLATE_BAD_INPUT, "'%.80s' is no kind of plugin%s", word, hint);
-    free(hint);
-    strings_free(&names);
-    return status;
-}
+#define KINDS "trick|optimizer|schedule|dataset|model"
 
 static ablate_status check_name(ablate_kind kind, const char *name, ablate_error *error) {
     if (!descriptor_name_is_valid(name) || strlen(name) > LONGEST_NAME) {
@@ -65,7 +49,7 @@ static char *program_for_make(void) {
     return text_take(&word);
 }
 
-static char *fill_in(const char *pattern, const char *name) {
+static text fill_in(const char *pattern, const char *name) {
     char *program = program_for_make();
     text filled = {0};
     while (*pattern) {
@@ -79,7 +63,7 @@ static char *fill_in(const char *pattern, const char *name) {
         }
     }
     free(program);
-    return text_take(&filled);
+    return filled;
 }
 
 static ablate_status copy_template(const char *to, const char *from, const char *name,
@@ -89,13 +73,9 @@ static ablate_status copy_template(const char *to, const char *from, const char 
     if (status != ABLATE_OK) {
         return status;
     }
-    char *content = fill_in(text_string(&pattern), name);
-    FILE *file = fopen(to, "wx");
-    const bool written = file && fputs(content, file) >= 0;
-    if (!file || fclose(file) != 0 || !written) {
-        status = ablate_fail(error, ABLATE_FAILED, "cannot write %s: %s", to, strerror(errno));
-    }
-    free(content);
+    text content = fill_in(text_string(&pattern), name);
+    status = file_write(to, &content, error);
+    text_free(&content);
     text_free(&pattern);
     return status;
 }
@@ -137,12 +117,11 @@ static ablate_status write_starter(const char *kind, const char *name, ablate_er
 static int start_plugin(const void *options, cli_words operands) {
     (void)options;
     const char *name = operands.items[1];
-    ablate_kind kind = 0;
     ablate_error error;
-    ablate_status status = find_kind(&kind, operands.items[0], &error);
-    if (status == ABLATE_OK) {
-        status = check_name(kind, name, &error);
-    }
+    const int index = suggest_find(operands.items[0], string_split(KINDS, "|"),
+                                   "there is no kind of plugin", &error);
+    const ablate_kind kind = (ablate_kind)(ABLATE_KIND_TRICK + index);
+    ablate_status status = index < 0 ? ABLATE_BAD_INPUT : check_name(kind, name, &error);
     if (status == ABLATE_OK) {
         status = write_starter(plugin_kind_name(kind), name, &error);
     }
@@ -158,7 +137,7 @@ static int start_plugin(const void *options, cli_words operands) {
 const cli_command new_command = {
     .name = "new",
     .summary = "Write a working plugin, its Makefile and an experiment into ./NAME/",
-    .operands = "trick|optimizer|schedule|dataset|model NAME",
+    .operands = KINDS " NAME",
     .min_operands = 2,
     .max_operands = 2,
     .example = "ablate new trick my_noise && cd my_noise && make run",

@@ -5,7 +5,7 @@
 #include "data/reader.h"
 #include "run/prices.h"
 
-static const char *const names[] = {"data", "experiments", "include", "plugins", "prices"};
+#define NAMES "data|experiments|include|plugins|prices"
 
 static char *folder_of(const char *name) {
     if (string_equal(name, "prices")) {
@@ -16,35 +16,28 @@ static char *folder_of(const char *name) {
 
 static int print_paths(const void *options, cli_words operands) {
     (void)options;
-    const char *wanted = operands.count ? operands.items[0] : NULL;
-    strings others = {0};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        char *folder = folder_of(names[i]);
-        if (!wanted) {
-            printf("%-12s %s\n", names[i], folder);
-        } else if (string_equal_fold(wanted, names[i])) {
+    ablate_error error;
+    const int wanted = operands.count ? suggest_find(operands.items[0], string_split(NAMES, "|"),
+                                                     "there is no folder", &error)
+                                      : 0;
+    strings names = string_split(NAMES, "|");
+    for (size_t i = 0; i < names.count; i++) {
+        char *folder = folder_of(names.items[i]);
+        if (!operands.count) {
+            printf("%-12s %s\n", names.items[i], folder);
+        } else if ((int)i == wanted) {
             puts(folder);
-        } else {
-            strings_add(&others, names[i]);
         }
         free(folder);
     }
-    ablate_error error;
-    ablate_status status = ABLATE_OK;
-    if (others.count == COUNT_OF(names)) {
-        char *hint = suggest_hint(wanted, &others);
-        status =
-            ablate_fail(&error, ABLATE_BAD_INPUT, "there is no folder '%.80s'%s", wanted, hint);
-        free(hint);
-    }
-    strings_free(&others);
-    return cli_finish(status, &error);
+    strings_free(&names);
+    return cli_finish(wanted < 0 ? ABLATE_BAD_INPUT : ABLATE_OK, &error);
 }
 
 const cli_command paths_command = {
     .name = "paths",
     .summary = "Print where the data, the shipped experiments, headers, plugins and prices are",
-    .operands = "[data|experiments|include|plugins|prices]",
+    .operands = "[" NAMES "]",
     .max_operands = 1,
     .example = "ablate paths\nls \"$(ablate paths experiments)\"",
     .run = print_paths,

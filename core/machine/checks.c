@@ -2,8 +2,6 @@
 
 #include "base/suggest.h"
 
-#include <stdlib.h>
-
 const char *const probe_check_names[CHECK_COUNT] = {
     "pcie",       "transfer", "memory", "matmul",     "training",
     "stragglers", "burn",     "peers",  "all_reduce", "errors",
@@ -35,21 +33,14 @@ const figure_info probe_figures[FIGURE_COUNT] = {
 
 ablate_status figure_find_merit(probe_figure *found, const char *name, ablate_error *error) {
     strings names = {0};
-    ablate_status status = ABLATE_BAD_INPUT;
-    for (int i = 0; i < FIGURE_COUNT; i++) {
-        if (probe_figures[i].is_merit) {
-            strings_add(&names, probe_figures[i].name);
-            if (string_equal_fold(name, probe_figures[i].name)) {
-                *found = (probe_figure)i;
-                status = ABLATE_OK;
-            }
+    probe_figure merits[FIGURE_COUNT];
+    for (probe_figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        if (probe_figures[figure].is_merit) {
+            merits[names.count] = figure;
+            strings_add(&names, probe_figures[figure].name);
         }
     }
-    if (status != ABLATE_OK) {
-        char *hint = suggest_hint(name, &names);
-        (void)ablate_fail(error, status, "unknown probe figure '%.80s'%s", name, hint);
-        free(hint);
-    }
-    strings_free(&names);
-    return status;
+    const int index = suggest_find(name, names, "unknown probe figure", error);
+    *found = index < 0 ? FIGURE_COUNT : merits[index];
+    return index < 0 ? ABLATE_BAD_INPUT : ABLATE_OK;
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* The constants and signatures of NVML's stable ABI. Its functions return 0 for success. */
-enum { CLOCK_SM = 1, CLOCK_MEMORY = 2, SENSOR_DIE = 0 };
+enum { CLOCK_SM = 1, SENSOR_DIE = 0 };
 enum { ERRORS_CORRECTED = 0, ERRORS_UNCORRECTED = 1, SINCE_DRIVER_LOAD = 0 };
 enum {
     REASON_POWER_CAP = 0x04,
@@ -45,10 +45,6 @@ static const struct {
                        .in_thousandths = true},
     [NVML_USE_PERCENT] = {"nvmlDeviceGetUtilizationRates"},
     [NVML_CLOCK_MHZ] = {"nvmlDeviceGetClockInfo", .signature = CHOSEN_SHORT, .choice = CLOCK_SM},
-    [NVML_MAX_CLOCK_MHZ] = {"nvmlDeviceGetMaxClockInfo", .signature = CHOSEN_SHORT,
-                            .choice = CLOCK_SM},
-    [NVML_MEMORY_CLOCK_MHZ] = {"nvmlDeviceGetClockInfo", .signature = CHOSEN_SHORT,
-                               .choice = CLOCK_MEMORY},
     [NVML_TEMPERATURE_C] = {"nvmlDeviceGetTemperature", .signature = CHOSEN_SHORT,
                             .choice = SENSOR_DIE},
     [NVML_THROTTLE_REASONS] = {"nvmlDeviceGetCurrentClocksEventReasons",

@@ -38,8 +38,6 @@ typedef enum nvml_gauge {
     NVML_ENERGY_J,    /* since the driver was loaded; ticks some ten times a second */
     NVML_USE_PERCENT, /* of the recent time in which any kernel ran */
     NVML_CLOCK_MHZ,   /* of the multiprocessors */
-    NVML_MAX_CLOCK_MHZ,
-    NVML_MEMORY_CLOCK_MHZ,
     NVML_TEMPERATURE_C,
     NVML_THROTTLE_REASONS, /* for nvml_throttle_of */
     NVML_PCIE_GENERATION,  /* at this moment: an idle link slows down */

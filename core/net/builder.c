@@ -19,10 +19,7 @@ void builder_fail(builder *self, const char *layer, const char *format, ...) {
     if (layer) {
         text_printf(&message, "layer %s: ", layer);
     }
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&message, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&message, format);
     self->status = ablate_fail(&self->error, ABLATE_BAD_INPUT, "%s", text_string(&message));
     text_free(&message);
 }

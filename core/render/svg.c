@@ -1,8 +1,8 @@
 #include "render/svg.h"
 
+#include "base/escape.h"
 #include "base/memory.h"
 #include "base/terminal.h"
-#include "base/escape.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -126,10 +126,7 @@ void svg_speck(figure *self, point at, ink colour) {
 
 void svg_begin_tip(figure *self, const char *format, ...) {
     text tip = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&tip, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&tip, format);
     char *escaped = escape_html(text_string(&tip));
     text_printf(&self->body, "<g><title>%s</title>", escaped);
     free(escaped);

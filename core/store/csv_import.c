@@ -2,10 +2,10 @@
  * second makes the trials. */
 #include "store/csv_import.h"
 
+#include "base/csv.h"
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "base/csv.h"
 #include "store/csv_number.h"
 
 #include <math.h>
@@ -63,10 +63,7 @@ typedef struct importer {
 __attribute__((format(printf, 2, 3))) static ablate_status refuse(const importer *self,
                                                                   const char *format, ...) {
     text cause = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&cause, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&cause, format);
     (void)ablate_fail(self->error, ABLATE_BAD_INPUT, "%s:%zu: %s", self->name, self->rows.row_line,
                       text_string(&cause));
     text_free(&cause);

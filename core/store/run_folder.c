@@ -19,10 +19,7 @@ static const char *const part_names[] = {"plans", "trials",      "journals", "lo
 char *run_folder_path(const char *folder, run_folder_part part, const char *format, ...) {
     text path = {0};
     text_printf(&path, "%s%s%s/", folder, *folder ? "/" : "", part_names[part]);
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&path, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&path, format);
     return text_take(&path);
 }
 

@@ -184,11 +184,7 @@ EXPORT(nvmlDeviceGetCurrentClocksThrottleReasons, void *gpu, unsigned long long 
 }
 
 EXPORT(nvmlDeviceGetClockInfo, void *gpu, int clock, unsigned *value) {
-    return read_short(gpu, clock == 2 ? "memory_clock_mhz" : "clock_mhz", value);
-}
-
-EXPORT(nvmlDeviceGetMaxClockInfo, void *gpu, int clock, unsigned *value) {
-    return clock == 1 ? read_short(gpu, "max_clock_mhz", value) : NOT_SUPPORTED;
+    return clock == 1 ? read_short(gpu, "clock_mhz", value) : NOT_SUPPORTED;
 }
 
 EXPORT(nvmlDeviceGetTemperature, void *gpu, int sensor, unsigned *value) {

@@ -17,13 +17,13 @@ static void gauges_come_from_the_gpu_with_that_uuid(void **state) {
     nvml *library = open_scripted(
         "driver 580.1\ngpu GPU-b\npower_mw 1\ngpu GPU-a\nname Mock H100\npower_limit_mw 700000\n"
         "power_mw 71500 300000\nenergy_mj 5000000000000\nuse_percent 97\nclock_mhz 1755\n"
-        "max_clock_mhz 1980\nmemory_clock_mhz 2619\ntemperature_c 61\nthrottle_reasons 0x24\n"
+        "temperature_c 61\nthrottle_reasons 0x24\n"
         "pcie_generation 4\npcie_width 8\npcie_max_generation 5\npcie_max_width 16\n"
         "pcie_replays 3\ncorrected_errors 7\nuncorrected_errors 1\nprocesses 2\nmemory_used_bytes "
         "3145728\n");
     const nvml_gpu gpu = nvml_find(library, "GPU-a");
-    const double expected[NVML_GAUGE_COUNT] = {700, 71.5, 5e9, 97, 1755, 1980, 2619, 61, 0x24,
-                                               4,   8,    5,   16, 3,    7,    1,    2,  3};
+    const double expected[NVML_GAUGE_COUNT] = {700, 71.5, 5e9, 97, 1755, 61, 0x24, 4,
+                                               8,   5,    16,  3,  7,    1,  2,    3};
     for (int gauge = 0; gauge < NVML_GAUGE_COUNT; gauge++) {
         assert_true(nvml_read(gpu, (nvml_gauge)gauge) == expected[gauge]);
     }

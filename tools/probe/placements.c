@@ -238,8 +238,7 @@ void placements_print(FILE *out, const json_t *records, const retry_policy *poli
     }
     json_t *both = json_pack("{s:o, s:o}", "spread", spread, "retry", replay);
     if (format == GRID_JSON) {
-        (void)json_dumpf(both, out, JSON_INDENT(2) | JSON_REAL_PRECISION(PROBE_DIGITS));
-        (void)fputc('\n', out);
+        json_print(out, both, PROBE_DIGITS);
     } else if (format == GRID_CSV && replay_first) {
         print_replay(out, replay, policy->figure, format);
     } else {

@@ -34,7 +34,5 @@ json_t *placements_group(const json_t *records, char *(*key_of)(const json_t *re
 double placement_value(const json_t *record, probe_figure figure);
 /* The values that there are, sorted, for the caller to free. */
 double *placement_values(size_t *count, const json_t *records, probe_figure figure);
-/* For a row: null unless finite. */
-json_t *row_number(double value);
 
 #endif

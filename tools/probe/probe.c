@@ -5,7 +5,6 @@
 #include "engine/device.h"
 
 #include <string.h>
-#include <time.h>
 
 #define MIB ((size_t)1 << 20U)
 
@@ -201,8 +200,7 @@ static void run_checks(probe_run *run) {
 
 ablate_status probe_measure(json_t **record, registry *plugins, const probe_request *request,
                             ablate_error *error) {
-    struct timespec date;
-    (void)timespec_get(&date, TIME_UTC);
+    const double date = clock_since_1970();
     const double start = clock_seconds();
     probe_run run = {request};
     const ablate_status status = open_subjects(&run, plugins, error);
@@ -210,8 +208,7 @@ ablate_status probe_measure(json_t **record, registry *plugins, const probe_requ
     if (status == ABLATE_OK) {
         run.sizes = request->sizes ? *request->sizes : run.sizes;
         run_checks(&run);
-        *record = run_to_record(&run, (double)date.tv_sec + (double)date.tv_nsec / 1e9,
-                                clock_seconds() - start);
+        *record = run_to_record(&run, date, clock_seconds() - start);
     }
     close_subjects(&run);
     return status;

@@ -170,7 +170,7 @@ static void judge_burn(subject *self) {
     } else {
         subject_judge(self, CHECK_BURN, throttled ? VERDICT_WARNING : VERDICT_OK,
                       "%s%d sample%s in %g s", throttled ? "throttled; " : "", samples,
-                      samples == 1 ? "" : "s", seconds);
+                      plural((size_t)samples), seconds);
     }
 }
 

@@ -52,3 +52,110 @@ ablate_status record_append(const char *path, const json_t *record, ablate_error
                                "%s: cannot save the probe: %s", path, strerror(cause))
                  : ABLATE_OK;
 }
+
+void cell_figure(grid *table, double value) {
+    if (!isfinite(value)) {
+        grid_number(table, value, "n/a");
+        return;
+    }
+    const double magnitude = fmax(floor(log10(fabs(value))), -1);
+    const int decimals = value == floor(value) ? 0 : (int)fmax(3 - magnitude, 0);
+    grid_number(table, value, "%.*f", decimals, value);
+}
+
+/* With several devices, the machine's figure is followed by each one's. */
+static size_t device_columns(const json_t *record) {
+    const size_t count = json_array_size(json_object_get(record, "devices"));
+    return count > 1 ? count : 0;
+}
+
+static const json_t *device_at(const json_t *record, size_t index) {
+    return json_array_get(json_object_get(record, "devices"), index);
+}
+
+static bool was_measured(const json_t *record, const figure_info *figure) {
+    bool measured = !isnan(member_number(record, figure->name));
+    for (size_t i = 0; i < device_columns(record); i++) {
+        measured = measured || !isnan(member_number(device_at(record, i), figure->name));
+    }
+    return measured;
+}
+
+/* Without a figure, the row of a check that has none. */
+static void add_row(grid *table, const json_t *record, probe_check check, const figure_info *figure,
+                    bool first) {
+    grid_text(table, "%s", probe_check_names[check]);
+    grid_text(table, "%s", first ? verdict_names[record_verdict(record, check)] : "");
+    grid_text(table, "%s", figure ? figure->name : "");
+    for (size_t i = 0; i <= device_columns(record); i++) {
+        if (figure) {
+            cell_figure(table, member_number(i ? device_at(record, i - 1) : record, figure->name));
+        } else {
+            grid_blank(table);
+        }
+    }
+    grid_text(table, "%s", first ? record_note(record, check) : "");
+}
+
+static void add_check(grid *table, const json_t *record, probe_check check) {
+    size_t rows = 0;
+    for (const figure_info *figure = probe_figures; figure < probe_figures + FIGURE_COUNT;
+         figure++) {
+        if (figure->check == check && was_measured(record, figure)) {
+            add_row(table, record, check, figure, rows++ == 0);
+        }
+    }
+    if (rows == 0) {
+        add_row(table, record, check, NULL, true);
+    }
+}
+
+static void add_notes(grid *table, const json_t *record) {
+    for (size_t i = 0; device_at(record, i); i++) {
+        const json_t *each = device_at(record, i);
+        text note = {0};
+        text_printf(&note, "%s is %s", member_or_empty(each, "id"), member_or_empty(each, "uuid"));
+        if (!isnan(member_number(each, "power_limit_w"))) {
+            text_printf(&note, ", limited to %g W", member_number(each, "power_limit_w"));
+        }
+        if (member_number(each, "processes") > 1) {
+            text_add(&note, "; another process is using it, which may lower its figures");
+        }
+        if (*member_or_empty(each, "uuid")) {
+            grid_note(table, "%s.", note.data);
+        }
+        text_free(&note);
+    }
+    if (member_number(record, "host_gpus") == 1) {
+        grid_note(table, "The driver shows one GPU, so the host's fingerprint names that card.");
+    }
+    grid_note(table, "The probe took %.1f s.", member_number(record, "seconds"));
+}
+
+void record_print(FILE *out, const json_t *record, grid_format format) {
+    if (format == GRID_JSON) {
+        json_print(out, record, PROBE_DIGITS);
+        return;
+    }
+    char *machine = record_machine(record);
+    const char *driver = member_or_empty(record, "driver");
+    char *title = string_printf("%s, host %s%s%s", machine, member_or_empty(record, "host"),
+                                *driver ? ", driver " : "", driver);
+    grid *table = grid_new(title);
+    grid_column(table, "check", GRID_LEFT);
+    grid_column(table, "status", GRID_LEFT);
+    grid_column(table, "figure", GRID_LEFT);
+    grid_column(table, device_columns(record) ? "worst" : "value", GRID_RIGHT);
+    for (size_t i = 0; i < device_columns(record); i++) {
+        grid_column(table, member_or_empty(device_at(record, i), "id"), GRID_RIGHT);
+    }
+    grid_column(table, "note", GRID_LEFT);
+    for (int check = 0; check < CHECK_COUNT; check++) {
+        add_check(table, record, (probe_check)check);
+    }
+    add_notes(table, record);
+    grid_print(out, table, format);
+    grid_free(table);
+    free(title);
+    free(machine);
+}

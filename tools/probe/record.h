@@ -3,8 +3,8 @@
 #ifndef ABLATE_PROBE_RECORD_H
 #define ABLATE_PROBE_RECORD_H
 
-#include "machine/checks.h"
 #include "base/grid.h"
+#include "machine/checks.h"
 
 #include <jansson.h>
 
@@ -26,7 +26,7 @@ char *record_machine(const json_t *record);
  * only makes sure that it could. */
 ablate_status record_append(const char *path, const json_t *record, ablate_error *error);
 
-/* view.c. In JSON, the record itself. */
+/* As a table; in JSON, the record itself. */
 void record_print(FILE *out, const json_t *record, grid_format format);
 /* A cell with about four digits, or as many as a whole number has. */
 void cell_figure(grid *table, double value);

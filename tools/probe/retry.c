@@ -43,11 +43,12 @@ static json_t *describe_tally(tally *self, const char *name, const retry_policy 
     json_decref(self->hosts);
     return json_pack(
         "{s:s, s:s, s:o, s:I, s:I, s:o, s:I, s:I, s:o, s:I, s:o, s:o}", "policy", name, "figure",
-        probe_figures[policy->figure].name, "threshold", row_number(policy->threshold), "jobs",
-        self->jobs, "hosts", hosts, "mean", row_number(self->sum / (jobs - (double)self->invalid)),
-        "reached", self->reached, "invalid", self->invalid, "attempts", row_number(attempts),
-        "repeated_hosts", self->repeats, "probe_s", row_number(self->seconds / jobs), "cost",
-        row_number(policy->attempt_cost > 0 ? attempts * policy->attempt_cost : NAN));
+        probe_figures[policy->figure].name, "threshold", json_real_or_null(policy->threshold),
+        "jobs", self->jobs, "hosts", hosts, "mean",
+        json_real_or_null(self->sum / (jobs - (double)self->invalid)), "reached", self->reached,
+        "invalid", self->invalid, "attempts", json_real_or_null(attempts), "repeated_hosts",
+        self->repeats, "probe_s", json_real_or_null(self->seconds / jobs), "cost",
+        json_real_or_null(policy->attempt_cost > 0 ? attempts * policy->attempt_cost : NAN));
 }
 
 static size_t attempts_allowed(const retry_policy *policy) {

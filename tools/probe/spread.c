@@ -25,10 +25,6 @@ double *placement_values(size_t *count, const json_t *records, probe_figure figu
     return values;
 }
 
-json_t *row_number(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 json_t *placements_group(const json_t *records, char *(*key_of)(const json_t *record)) {
     json_t *groups = json_object();
     for (size_t i = 0; i < json_array_size(records); i++) {
@@ -77,13 +73,13 @@ static json_t *describe_figure(const json_t *records, probe_figure figure, const
     const host_spread spread = compare_hosts(records, figure);
     const double p10 = gsl_stats_quantile_from_sorted_data(sorted, 1, count, 0.1);
     const double p90 = gsl_stats_quantile_from_sorted_data(sorted, 1, count, 0.9);
-    return json_pack("{s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o}", "figure",
-                     probe_figures[figure].name, "n", (json_int_t)count, "hosts",
-                     (json_int_t)spread.hosts, "median",
-                     row_number(gsl_stats_median_from_sorted_data(sorted, 1, count)), "p90_p10",
-                     row_number(count > 1 ? p90 / p10 : NAN), "max_min",
-                     row_number(count > 1 ? sorted[count - 1] / sorted[0] : NAN), "within_host",
-                     row_number(spread.within), "between_hosts", row_number(spread.between));
+    return json_pack(
+        "{s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o}", "figure", probe_figures[figure].name, "n",
+        (json_int_t)count, "hosts", (json_int_t)spread.hosts, "median",
+        json_real_or_null(gsl_stats_median_from_sorted_data(sorted, 1, count)), "p90_p10",
+        json_real_or_null(count > 1 ? p90 / p10 : NAN), "max_min",
+        json_real_or_null(count > 1 ? sorted[count - 1] / sorted[0] : NAN), "within_host",
+        json_real_or_null(spread.within), "between_hosts", json_real_or_null(spread.between));
 }
 
 void spread_add_rows(json_t *rows, const json_t *records) {

@@ -35,10 +35,7 @@ double subject_drain(subject *self) {
 
 void subject_judge(subject *self, probe_check check, verdict found, const char *format, ...) {
     text note = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&note, format, arguments);
-    va_end(arguments);
+    TEXT_ADD_ARGUMENTS(&note, format);
     free(self->notes[check]);
     self->notes[check] = text_take(&note);
     self->verdicts[check] = found;

@@ -1,6 +1,7 @@
 /* From what was found on each device to the machine's record. */
 #include "probe/subject.h"
 
+#include "base/members.h"
 #include "base/number.h"
 #include "base/terminal.h"
 #include "machine/host.h"
@@ -8,11 +9,7 @@
 #include <stdlib.h>
 
 static json_t *number_or_null(double value) {
-    if (!isfinite(value)) {
-        return json_null();
-    }
-    return value == floor(value) && fabs(value) < 1e15 ? json_integer((json_int_t)value)
-                                                       : json_real(number_round(value, 6));
+    return json_number_or_null(value == floor(value) ? value : number_round(value, 6));
 }
 
 static json_t *text_or_null(const char *string) {

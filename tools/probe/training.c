@@ -100,7 +100,7 @@ static void judge_learning(learner *self, int steps) {
     } else {
         subject_judge(own, CHECK_TRAINING, VERDICT_OK,
                       "%d trials of %d step%s; loss %.2f, gradient norm %.0f", TRIALS, steps,
-                      steps == 1 ? "" : "s", loss, gradient);
+                      plural((size_t)steps), loss, gradient);
     }
 }
 
