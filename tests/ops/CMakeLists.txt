@@ -26,3 +26,13 @@ target_link_libraries(test_cpu_device PRIVATE -Wl,--no-as-needed PkgConfig::GSL 
 
 ablate_add_test(bench test_bench.c LINK ablate_bench test_support PkgConfig::JANSSON)
 add_dependencies(test_bench ablate backends_cpu)
+
+ablate_add_test(cpu_blas test_cpu_blas.c LINK test_cpu_support)
+foreach(build IN ITEMS openmp serial)
+  set(folder /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-${build})
+  if(EXISTS ${folder})
+    add_test(NAME cpu_blas_${build} COMMAND test_cpu_blas)
+    set_tests_properties(cpu_blas_${build} PROPERTIES
+      ENVIRONMENT "LD_LIBRARY_PATH=${folder};OMP_NUM_THREADS=2")
+  endif()
+endforeach()

@@ -2,7 +2,6 @@
 #include "device.h"
 #include "families.h"
 
-#include <cblas.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,8 +60,6 @@ static ablate_status open_device(ablate_device **opened, const ablate_device_req
         close_device(device);
         return ablate_fail(error, ABLATE_FAILED, "cannot start %d threads", threads);
     }
-    /* Our threads each take whole products: OpenBLAS's own would split them by the thread count. */
-    openblas_set_num_threads(1);
     read_processor_name(device->name);
     device->info = (ablate_device_info){.name = device->name, .kernels = kernels};
     *opened = device;
@@ -114,6 +111,7 @@ static const void *find_family(ablate_device *device, const char *name, uint32_t
         const void *table;
     } families[] = {
         {ABLATE_TENSOR_OPS, ABLATE_TENSOR_OPS_REVISION, &cpu_tensor_ops},
+        {ABLATE_LINALG_OPS, ABLATE_LINALG_OPS_REVISION, &cpu_linalg_ops},
         {ABLATE_REPLICA_OPS, ABLATE_REPLICA_OPS_REVISION, &cpu_replica_ops},
         {ABLATE_IMAGE_OPS, ABLATE_IMAGE_OPS_REVISION, &cpu_image_ops},
         {ABLATE_GRAPH_OPS, ABLATE_GRAPH_OPS_REVISION, &cpu_graph_ops},

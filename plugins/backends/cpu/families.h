@@ -6,11 +6,13 @@
 #include <ablate/ops/graph.h>
 #include <ablate/ops/image.h>
 #include <ablate/ops/ladder.h>
+#include <ablate/ops/linalg.h>
 #include <ablate/ops/replica.h>
 #include <ablate/ops/tensor.h>
 #include <ablate/ops/transformer.h>
 
 extern const ablate_tensor_ops cpu_tensor_ops;
+extern const ablate_linalg_ops cpu_linalg_ops;
 extern const ablate_replica_ops cpu_replica_ops;
 extern const ablate_image_ops cpu_image_ops;
 extern const ablate_graph_ops cpu_graph_ops;

@@ -1,5 +1,6 @@
 #include "matrix.h"
 
+#include "blas.h"
 #include "device.h"
 
 #include <cblas.h>
@@ -25,9 +26,11 @@ static void multiply_rows(float *out, const float *a, const float *b, cpu_produc
     const blasint depth = (blasint)product.depth;
     const blasint a_stride = turn_a ? (blasint)product.rows : depth;
     const blasint b_stride = turn_b ? depth : columns;
+    cpu_blas_enter();
     sgemm_(turn_b ? "T" : "N", turn_a ? "T" : "N", &columns, &rows, &depth, &product.alpha, b,
            &b_stride, a + first * (turn_a ? 1 : depth), &a_stride, &product.beta,
            out + first * columns, &columns);
+    cpu_blas_leave();
 }
 
 void cpu_multiply(float *out, const float *a, const float *b, cpu_product product) {
@@ -80,6 +83,7 @@ typedef struct orthogonalize_job {
     const ablate_tensor *tensors;
     const float *coefficients;
     int steps;
+    int stride; /* of the coefficients, from step to step */
 } orthogonalize_job;
 
 /* A tall X takes the same step as X = a X + X (b A + c A A) with A = X' X, which is smaller. */
@@ -119,14 +123,13 @@ static void orthogonalize_matrix(const void *argument, const cpu_part *part) {
         x[i] *= scale;
     }
     for (int step = 0; step < job->steps; step++) {
-        newton_schulz_step(x, matrix.shape[0], count / matrix.shape[0], job->coefficients,
-                           part->scratch);
+        newton_schulz_step(x, matrix.shape[0], count / matrix.shape[0],
+                           job->coefficients + (ptrdiff_t)step * job->stride, part->scratch);
     }
 }
 
-void cpu_orthogonalize(ablate_device *device, const ablate_tensor *tensors, int count,
-                       const float coefficients[3], int steps) {
-    const orthogonalize_job job = {tensors, coefficients, steps};
+static void orthogonalize(ablate_device *device, orthogonalize_job job, int count) {
+    const ablate_tensor *tensors = job.tensors;
     cpu_loop loop = {orthogonalize_matrix, &job};
     for (int i = 0; i < count; i++) {
         const int64_t elements = ablate_tensor_count(ablate_tensor_at(tensors[i], 0));
@@ -135,4 +138,14 @@ void cpu_orthogonalize(ablate_device *device, const ablate_tensor *tensors, int 
         loop.scratch_floats = cpu_max(loop.scratch_floats, 2 * side * side + elements);
     }
     cpu_for(device, loop);
+}
+
+void cpu_orthogonalize(ablate_device *device, const ablate_tensor *tensors, int count,
+                       const float coefficients[3], int steps) {
+    orthogonalize(device, (orthogonalize_job){tensors, coefficients, steps, 0}, count);
+}
+
+void cpu_orthogonalize_by_steps(ablate_device *device, const ablate_tensor *tensors, int count,
+                                const float *coefficients, int steps) {
+    orthogonalize(device, (orthogonalize_job){tensors, coefficients, steps, 3}, count);
 }

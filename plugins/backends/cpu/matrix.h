@@ -20,6 +20,9 @@ void cpu_matmul(ablate_device *device, ablate_tensor out, ablate_tensor a, ablat
                 unsigned transpose, float alpha, float beta, ablate_precision precision);
 void cpu_orthogonalize(ablate_device *device, const ablate_tensor *tensors, int count,
                        const float coefficients[3], int steps);
+/* The linalg family's. */
+void cpu_orthogonalize_by_steps(ablate_device *device, const ablate_tensor *tensors, int count,
+                                const float *coefficients, int steps);
 
 /* Euclidean. */
 double cpu_length(const float *x, int64_t count);

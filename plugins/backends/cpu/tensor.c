@@ -1,6 +1,7 @@
 /* The tensor family, apart from its matrix products. */
 #include "device.h"
 #include "families.h"
+#include "functions.h"
 #include "matrix.h"
 
 #include <assert.h>
@@ -64,47 +65,6 @@ static void combine(ablate_device *device, ablate_tensor out, const ablate_term 
     }
 }
 
-/* These keep a NaN, so that no clipping hides divergence. */
-static float smaller(float x, float y) {
-    return x < y || isnan(x) ? x : y;
-}
-
-static float larger(float x, float y) {
-    return x > y || isnan(x) ? x : y;
-}
-
-static float apply(ablate_function function, float x, float y, float c) {
-    switch (function) {
-    case ABLATE_MULTIPLY:
-        return x * y;
-    case ABLATE_DIVIDE:
-        return x / (y + c);
-    case ABLATE_DIVIDE_BY_ROOT:
-        return x / (sqrtf(y) + c);
-    case ABLATE_MINIMUM:
-        return smaller(x, y);
-    case ABLATE_MAXIMUM:
-        return larger(x, y);
-    case ABLATE_GREATER:
-        return (float)(x > y);
-    case ABLATE_SQRT:
-        return sqrtf(x);
-    case ABLATE_ABS:
-        return fabsf(x);
-    case ABLATE_SIGN:
-        return (float)((x > 0) - (x < 0));
-    case ABLATE_EXP:
-        return expf(x);
-    case ABLATE_LOG:
-        return logf(x);
-    case ABLATE_CLAMP:
-        return smaller(larger(x, -c), c);
-    case ABLATE_CLIP_FACTOR:
-        return smaller(1, c / (x + 1e-6F));
-    }
-    return NAN;
-}
-
 typedef struct map_job {
     float *out;
     ablate_function function;
@@ -117,7 +77,7 @@ static void map_part(const void *argument, const cpu_part *part) {
     const map_job job = *(const map_job *)argument;
     for (int64_t i = part->first; i < part->end; i++) {
         const float y = job.y.elements ? job.y.elements[i] : job.y.value;
-        job.out[i] = apply(job.function, job.x[i], y, job.c);
+        job.out[i] = apply_function(job.function, job.x[i], y, job.c);
     }
 }
 

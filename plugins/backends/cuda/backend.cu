@@ -100,6 +100,7 @@ void close_device(ablate_device *device) {
     }
     if (device->main.stream != nullptr) {
         (void)cudaDeviceSynchronize();
+        close_solvers(device);
         close_blas(device);
         close_uploads(device);
         (void)cudaEventDestroy(device->handover);
@@ -180,6 +181,7 @@ const void *family(ablate_device *, const char *name, uint32_t revision) {
         const void *table;
     } families[] = {
         {ABLATE_TENSOR_OPS, ABLATE_TENSOR_OPS_REVISION, &tensor_ops},
+        {ABLATE_LINALG_OPS, ABLATE_LINALG_OPS_REVISION, &linalg_ops},
         {ABLATE_REPLICA_OPS, ABLATE_REPLICA_OPS_REVISION, &replica_ops},
         {ABLATE_IMAGE_OPS, ABLATE_IMAGE_OPS_REVISION, &image_ops},
         {ABLATE_CONVNET_OPS, ABLATE_CONVNET_OPS_REVISION, &convnet_ops},

@@ -52,6 +52,7 @@ struct ablate_device {
 
     UploadRing uploads;
     cublasLtHandle_t blas;
+    struct Solvers *solvers; // null until a plugin asks for them
     void *cache_filler;
     std::unordered_map<void *, size_t> allocations;
     size_t held_bytes;

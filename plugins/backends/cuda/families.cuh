@@ -6,6 +6,7 @@
 #include <ablate/ops/convnet.h>
 #include <ablate/ops/image.h>
 #include <ablate/ops/ladder.h>
+#include <ablate/ops/linalg.h>
 #include <ablate/ops/probe.h>
 #include <ablate/ops/replay.h>
 #include <ablate/ops/replica.h>
@@ -13,6 +14,7 @@
 #include <ablate/ops/transformer.h>
 
 extern const ablate_tensor_ops tensor_ops;
+extern const ablate_linalg_ops linalg_ops;
 extern const ablate_replica_ops replica_ops;
 extern const ablate_image_ops image_ops;
 extern const ablate_convnet_ops convnet_ops;
@@ -48,6 +50,14 @@ void matmul(ablate_device *device, ablate_tensor out, ablate_tensor a, ablate_te
 // orthogonalize.cu
 void orthogonalize(ablate_device *device, const ablate_tensor *tensors, int count,
                    const float coefficients[3], int steps);
+void orthogonalize_by_steps(ablate_device *device, const ablate_tensor *tensors, int count,
+                            const float *coefficients, int steps);
+
+// linalg/solvers.cu
+ablate_status prepare_solvers(ablate_device *device, int64_t side, ablate_error *error);
+void close_solvers(ablate_device *device);
+void eigh(ablate_device *device, ablate_tensor x, ablate_tensor values);
+void qr(ablate_device *device, ablate_tensor x);
 
 inline float *floats(const ablate_tensor &tensor) {
     return static_cast<float *>(tensor.data);

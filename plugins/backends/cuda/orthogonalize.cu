@@ -61,7 +61,7 @@ __global__ void unstack(const __grid_constant__ Stack stack, const Element *in) 
 
 template <typename Element>
 void iterate(ablate_device *device, const Stack &stack, cudaDataType element,
-             const float coefficients[3], int steps) {
+             const float *coefficients, int stride, int steps) {
     const size_t wide = round_up(sizeof(Element) * stack.count * stack.rows * stack.columns, 256);
     const size_t square = round_up(sizeof(Element) * stack.count * stack.rows * stack.rows, 256);
     char *memory = static_cast<char *>(
@@ -83,7 +83,7 @@ void iterate(ablate_device *device, const Stack &stack, cudaDataType element,
            stack, square_sums);
 
     const ProductKind kind = {element, CUBLAS_COMPUTE_32F, stack.count};
-    for (int step = 0; step < steps; step++) {
+    for (int step = 0; step < steps; step++, coefficients += stride) {
         multiply(device, device->main, kind, gram, 1, x, {x.data, x.rows, x.columns, true}, 0,
                  gram.data);
         multiply(device, device->main, kind, polynomial, coefficients[2], gram, gram,
@@ -138,18 +138,29 @@ Stack next_stack(const Matrix *matrices, size_t available) {
     return stack;
 }
 
-} // namespace
-
-void orthogonalize(ablate_device *device, const ablate_tensor *tensors, int count,
-                   const float coefficients[3], int steps) {
+// `stride` is that of the coefficients, from step to step.
+void iterate_all(ablate_device *device, const ablate_tensor *tensors, int count,
+                 const float *coefficients, int stride, int steps) {
     const std::vector<Matrix> matrices = list_matrices(tensors, count);
     for (size_t first = 0; first < matrices.size();) {
         const Stack stack = next_stack(&matrices[first], matrices.size() - first);
         if (device->path == KernelPath::general) { // sm_75 has no bf16
-            iterate<float>(device, stack, CUDA_R_32F, coefficients, steps);
+            iterate<float>(device, stack, CUDA_R_32F, coefficients, stride, steps);
         } else {
-            iterate<__nv_bfloat16>(device, stack, CUDA_R_16BF, coefficients, steps);
+            iterate<__nv_bfloat16>(device, stack, CUDA_R_16BF, coefficients, stride, steps);
         }
         first += stack.count;
     }
+}
+
+} // namespace
+
+void orthogonalize(ablate_device *device, const ablate_tensor *tensors, int count,
+                   const float coefficients[3], int steps) {
+    iterate_all(device, tensors, count, coefficients, 0, steps);
+}
+
+void orthogonalize_by_steps(ablate_device *device, const ablate_tensor *tensors, int count,
+                            const float *coefficients, int steps) {
+    iterate_all(device, tensors, count, coefficients, 3, steps);
 }

@@ -1,6 +1,7 @@
 // The tensor family's table, and its element-wise ops: one pass each, bound by memory or, for the
 // sizes of a small network's weights, by the launch.
 #include "families.cuh"
+#include "functions.cuh"
 
 namespace {
 
@@ -85,35 +86,7 @@ struct Mapping {
     __device__ float operator()(int64_t i) const {
         const float x = first.at(i);
         const float y = function < ABLATE_SQRT ? second.at(i) : 0;
-        switch (function) {
-        case ABLATE_MULTIPLY:
-            return x * y;
-        case ABLATE_DIVIDE:
-            return x / (y + c);
-        case ABLATE_DIVIDE_BY_ROOT:
-            return x / (sqrtf(y) + c);
-        case ABLATE_MINIMUM:
-            return fminf(x, y);
-        case ABLATE_MAXIMUM:
-            return fmaxf(x, y);
-        case ABLATE_GREATER:
-            return x > y ? 1 : 0;
-        case ABLATE_SQRT:
-            return sqrtf(x);
-        case ABLATE_ABS:
-            return fabsf(x);
-        case ABLATE_SIGN:
-            return static_cast<float>((x > 0) - (x < 0));
-        case ABLATE_EXP:
-            return expf(x);
-        case ABLATE_LOG:
-            return logf(x);
-        case ABLATE_CLAMP:
-            return x < -c ? -c : x > c ? c : x;
-        case ABLATE_CLIP_FACTOR:
-            return fminf(1, c / (x + 1e-6F));
-        }
-        return NAN;
+        return apply_function(function, x, y, c);
     }
 };
 

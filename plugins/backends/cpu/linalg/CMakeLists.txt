@@ -1,0 +1,1 @@
+target_sources(backends_cpu PRIVATE linalg.c)

@@ -1,0 +1,1 @@
+ablate_add_test(linalg test_linalg.c LINK engine_rig)

@@ -1,0 +1,250 @@
+/* The linalg family, on each device, against its definitions in double precision. */
+#include "engine/rig.h"
+
+#include <ablate/ops/linalg.h>
+
+#include <string.h>
+
+enum { GUARD = 65, MOST_ARRAYS = 8 }; /* the guard also keeps the data from being aligned */
+
+static const int64_t shapes[][3] = {{1, 1, 1}, {2, 3, 70}, {3, 65, 2}, {1, 100, 33}, {2, 32, 64}};
+static const int64_t sides[] = {1, 2, 3, 33, 130};
+
+/* A tensor between two guards of NaN, and its copy on the host. */
+typedef struct array {
+    ablate_tensor tensor;
+    float *values;
+} array;
+
+typedef struct bench {
+    const ablate_backend *backend;
+    ablate_device *device;
+    const ablate_linalg_ops *ops;
+    array arrays[MOST_ARRAYS];
+    size_t count;
+} bench;
+
+static bench bench_on(void **state) {
+    const device *opened = engine_device(((rig *)*state)->engine);
+    const bench self = {opened->backend, opened->handle,
+                        opened->backend->family(opened->handle, ABLATE_LINALG_OPS, 1)};
+    assert_non_null(self.ops);
+    return self;
+}
+
+static size_t guarded_bytes(ablate_tensor tensor) {
+    return ablate_tensor_bytes(tensor) + (sizeof(float) * 2 * GUARD);
+}
+
+static void send(const bench *self, array x) {
+    self->backend->upload(self->device, (float *)x.tensor.data - GUARD, x.values - GUARD,
+                          guarded_bytes(x.tensor));
+}
+
+static array random_array(bench *self, ablate_tensor shape) {
+    void *memory = NULL;
+    ablate_error error;
+    assert_int_equal(self->backend->allocate(self->device, &memory, guarded_bytes(shape), &error),
+                     ABLATE_OK);
+    float *values = memset(memory_new(1, guarded_bytes(shape)), 0xff, guarded_bytes(shape));
+    shape.data = (float *)memory + GUARD;
+    const array made = {shape, values + GUARD};
+    for (int64_t i = 0; i < ablate_tensor_count(shape); i++) {
+        made.values[i] = (2 * ablate_random_uniform(self->count, (uint64_t)i)) - 1;
+    }
+    send(self, made);
+    return self->arrays[self->count++] = made;
+}
+
+static void receive(const bench *self, array x) {
+    ablate_error error = {""};
+    (void)self->backend->wait(self->device, &error);
+    assert_string_equal(error.message, "");
+    self->backend->download(self->device, x.values - GUARD, (float *)x.tensor.data - GUARD,
+                            guarded_bytes(x.tensor));
+    for (int i = 0; i < GUARD; i++) {
+        assert_true(isnan(x.values[-1 - i]) && isnan(x.values[ablate_tensor_count(x.tensor) + i]));
+    }
+}
+
+static void clear(bench *self) {
+    for (; self->count > 0; self->count--) {
+        const array x = self->arrays[self->count - 1];
+        self->backend->release(self->device, (float *)x.tensor.data - GUARD);
+        free(x.values - GUARD);
+    }
+}
+
+/* An axis of one entry stands for all. */
+static float *at(array x, int64_t matrix, int64_t row, int64_t column) {
+    const int64_t *shape = x.tensor.shape;
+    return x.values + (((matrix % shape[0] * shape[1]) + (row % shape[1])) * shape[2]) +
+           (column % shape[2]);
+}
+
+static double dot_rows(array a, array b, int64_t matrix, int64_t row_a, int64_t row_b) {
+    double sum = 0;
+    for (int64_t i = 0; i < a.tensor.shape[2]; i++) {
+        sum += (double)*at(a, matrix, row_a, i) * *at(b, matrix, row_b, i);
+    }
+    return sum;
+}
+
+static array copy_of(bench *self, array x) {
+    const array copy = random_array(self, x.tensor);
+    memcpy(copy.values, x.values, ablate_tensor_bytes(x.tensor));
+    send(self, copy);
+    return copy;
+}
+
+static void columns_are_summed_and_transposed(void **state) {
+    bench self = bench_on(state);
+    for (size_t i = 0; i < COUNT_OF(shapes); i++, clear(&self)) {
+        const int64_t *n = shapes[i];
+        const array x = random_array(&self, ABLATE_SHAPE(n[0], n[1], n[2]));
+        const array sums = random_array(&self, ABLATE_SHAPE(n[0], 1, n[2]));
+        const array turned = random_array(&self, ABLATE_SHAPE(n[0], n[2], n[1]));
+        self.ops->sum_columns(self.device, sums.tensor, x.tensor);
+        self.ops->transpose(self.device, turned.tensor, x.tensor);
+        receive(&self, sums);
+        receive(&self, turned);
+        for (int64_t k = 0; k < n[0] * n[2]; k++) {
+            double sum = 0;
+            for (int64_t row = 0; row < n[1]; row++) {
+                sum += *at(x, k / n[2], row, k);
+                assert_near(*at(turned, k / n[2], k, row), *at(x, k / n[2], row, k), 0);
+            }
+            assert_near(sums.values[k], sum, 1e-5);
+        }
+    }
+}
+
+static void any_axis_is_broadcast(void **state) {
+    bench self = bench_on(state);
+    for (size_t i = 0; i < 8 * COUNT_OF(shapes); i++, clear(&self)) {
+        const int64_t *n = shapes[i / 8];
+        const array x = random_array(&self, ABLATE_SHAPE(n[0], n[1], n[2]));
+        const array y = random_array(
+            &self, ABLATE_SHAPE(i & 1U ? n[0] : 1, i & 2U ? n[1] : 1, i & 4U ? n[2] : 1));
+        const array out = copy_of(&self, x);
+        self.ops->broadcast(self.device, out.tensor, ABLATE_DIVIDE, i % 3 ? x.tensor : out.tensor,
+                            y.tensor, 2);
+        receive(&self, out);
+        for (int64_t k = 0; k < ablate_tensor_count(x.tensor); k++) {
+            assert_near(out.values[k], x.values[k] / (*at(y, k / n[2] / n[1], k / n[2], k) + 2.0),
+                        1e-6);
+        }
+    }
+}
+
+static void rows_are_sorted_by_falling_key(void **state) {
+    bench self = bench_on(state);
+    const array keys = random_array(&self, ABLATE_SHAPE(2, 5, 1));
+    const array out = random_array(&self, ABLATE_SHAPE(2, 5, 5));
+    memcpy(keys.values, (float[]){1, NAN, 3, 1, -2, 0, 0, 0, 7, NAN},
+           ablate_tensor_bytes(keys.tensor));
+    send(&self, keys);
+    self.ops->sorting_matrix(self.device, out.tensor, keys.tensor);
+    receive(&self, out);
+    const int sources[] = {2, 0, 3, 4, 1, 3, 0, 1, 2, 4};
+    for (int i = 0; i < 2 * 5 * 5; i++) {
+        assert_near(out.values[i], sources[i / 5] == i % 5, 0);
+    }
+    clear(&self);
+}
+
+/* A diagonal matrix keeps its singular vectors, so each entry follows the polynomials. */
+static void each_iteration_has_its_own_coefficients(void **state) {
+    bench self = bench_on(state);
+    const array x = random_array(&self, ABLATE_SHAPE(1, 2, 2));
+    memcpy(x.values, (float[]){3, 0, 0, 4}, 4 * sizeof(float));
+    send(&self, x);
+    const float abc[] = {2, -1.5F, 0.5F, 0.5F, 0.25F, 0};
+    self.ops->orthogonalize(self.device, &x.tensor, 1, abc, 2);
+    receive(&self, x);
+    for (int64_t i = 0; i < 2; i++) {
+        double s = (3.0 + (double)i) / 5;
+        for (const float *step = abc; step < abc + 6; step += 3) {
+            s = (step[0] * s) + (step[1] * pow(s, 3)) + (step[2] * pow(s, 5));
+        }
+        assert_near(*at(x, 0, i, i), s, rig_on_cpu(*state) ? 1e-6 : 0.02); /* bf16 */
+    }
+    clear(&self);
+}
+
+static array square_array(bench *self, int64_t stack, int64_t n) {
+    ablate_error error = {""};
+    (void)self->ops->prepare_solvers(self->device, n, &error);
+    assert_string_equal(error.message, "");
+    return random_array(self, ABLATE_SHAPE(stack, n, n));
+}
+
+static void assert_orthonormal(array x, int64_t matrix) {
+    const int64_t n = x.tensor.shape[1];
+    for (int64_t k = 0; k < n * n; k++) {
+        assert_near(dot_rows(x, x, matrix, k / n, k), k / n == k % n, 1e-5);
+    }
+}
+
+/* The first matrix is not finite, the second has full rank, the third rank 1, and the last is 0. */
+static void eigenvectors_are_found(void **state) {
+    bench self = bench_on(state);
+    for (size_t i = 0; i < COUNT_OF(sides); i++, clear(&self)) {
+        const int64_t n = sides[i];
+        const array x = square_array(&self, 4, n);
+        for (int64_t k = 0; k < n * n; k++) {
+            *at(x, 1, k / n, k) = *at(x, 1, k, k / n);
+            *at(x, 2, k / n, k) = x.values[k / n] * x.values[k % n];
+            *at(x, 3, k / n, k) = 0;
+        }
+        x.values[n - 1] = INFINITY;
+        const array vectors = copy_of(&self, x);
+        const array values = random_array(&self, ABLATE_SHAPE(4, n, 1));
+        self.ops->eigh(self.device, vectors.tensor, values.tensor);
+        receive(&self, vectors);
+        receive(&self, values);
+        assert_true(isnan(vectors.values[0]) && isnan(values.values[n - 1]));
+        for (int64_t matrix = 1; matrix < 4; matrix++) {
+            assert_orthonormal(vectors, matrix);
+            for (int64_t k = 0; k < n * n; k++) {
+                const float *value = at(values, matrix, k / n, 0);
+                assert_near(dot_rows(vectors, x, matrix, k / n, k),
+                            *value * *at(vectors, matrix, k / n, k), 1e-5);
+                assert_true(k < n || value[-1] <= *value);
+            }
+        }
+    }
+}
+
+/* The first matrix is not finite, and the last is 0. */
+static void rows_become_orthonormal_in_their_order(void **state) {
+    bench self = bench_on(state);
+    for (size_t i = 0; i < COUNT_OF(sides); i++, clear(&self)) {
+        const int64_t n = sides[i];
+        const array x = square_array(&self, 3, n);
+        x.values[0] = NAN;
+        memset(at(x, 2, 0, 0), 0, (size_t)(n * n) * sizeof(float));
+        const array q = copy_of(&self, x);
+        self.ops->qr(self.device, q.tensor);
+        receive(&self, q);
+        assert_orthonormal(q, 1);
+        assert_orthonormal(q, 2);
+        for (int64_t k = 0; k < n * n; k++) {
+            assert_near(k / n > k % n ? dot_rows(q, x, 1, k / n, k) : 0, 0, 2e-5);
+        }
+    }
+    ablate_error error;
+    assert_int_equal(self.ops->prepare_solvers(self.device, 50000, &error), ABLATE_BAD_INPUT);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(columns_are_summed_and_transposed),
+        cmocka_unit_test(any_axis_is_broadcast),
+        cmocka_unit_test(rows_are_sorted_by_falling_key),
+        cmocka_unit_test(each_iteration_has_its_own_coefficients),
+        cmocka_unit_test(eigenvectors_are_found),
+        cmocka_unit_test(rows_become_orthonormal_in_their_order),
+    };
+    return rig_run_tests(tests, COUNT_OF(tests));
+}
