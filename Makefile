@@ -25,7 +25,7 @@ configure:
 	@cmake -S . -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(CMAKE_FLAGS)
 
 demo: all
-	@scripts/install-packages demo
+	@scripts/install-packages demo || echo "The demo will download its data instead." >&2
 	$(BUILD)/ablate run experiments/demo.ini $(FLAGS)
 
 install: all

@@ -35,6 +35,12 @@ static const char *flaw_of_rows(const ablate_data_file *rows) {
     return NULL;
 }
 
+/* Earlier releases' tables end before them. */
+static const ablate_data_form *forms_of(const ablate_data_source *source) {
+    return source->size >= offsetof(ablate_data_source, forms) + sizeof(void *) ? source->forms
+                                                                                : NULL;
+}
+
 const char *source_flaw(const ablate_data_source *source) {
     if (source->size < offsetof(ablate_data_source, downloads) + sizeof(void *) ||
         !is_plain_name(source->folder) || !source->files || !source->files[0].name) {
@@ -50,6 +56,12 @@ const char *source_flaw(const ablate_data_source *source) {
             flaw = "every file, or else its download, needs a checksum";
         }
     }
+    for (const ablate_data_form *form = forms_of(source); form && form->name && !flaw; form++) {
+        const ablate_data_file *file = form->file ? source_find_file(source, form->file) : NULL;
+        if (!form->description || (form->file && !(file && file->checksum && form->convert))) {
+            flaw = "a form needs a description; and with .file, that file's checksum and .convert";
+        }
+    }
     return flaw;
 }
 
@@ -61,14 +73,32 @@ size_t source_file_count(const ablate_data_source *source) {
     return count;
 }
 
+/* Some unpackers make train-images.idx3-ubyte of train-images-idx3-ubyte.gz. */
+static const char *after_spelling(const char *name, const char *start) {
+    while (*start && (*name == *start || (*name == '.' && *start == '-'))) {
+        name++;
+        start++;
+    }
+    return *start ? NULL : name;
+}
+
 const ablate_data_file *source_find_file(const ablate_data_source *source, const char *name) {
     static const char *const endings[] = {"", ".gz", ".bz2", ".xz", ".zst"};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         for (const ablate_data_file *file = source->files; file->name; file++) {
-            const char *rest = string_after(name, file->name);
+            const char *rest = after_spelling(name, file->name);
             if (rest && string_equal(rest, endings[i])) {
                 return file;
             }
+        }
+    }
+    return NULL;
+}
+
+const ablate_data_form *source_find_form(const ablate_data_source *source, const char *name) {
+    for (const ablate_data_form *form = forms_of(source); form && form->name; form++) {
+        if (string_equal(form->name, name)) {
+            return form;
         }
     }
     return NULL;

@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -18,14 +19,15 @@ ablate_status fetch_module_load(const fetch_module **module, ablate_error *error
     char *path = path_shipped("modules/fetch.so");
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     *module = library ? dlsym(library, FETCH_MODULE_SYMBOL) : NULL;
-    const ablate_status status =
-        *module ? ABLATE_OK
-                : ablate_fail(error, ABLATE_BAD_INPUT,
-                              "cannot fetch or check data on this machine: %s\nSet ABLATE_DATA to "
-                              "a data folder that was filled elsewhere.",
-                              dlerror());
     free(path);
-    return status;
+    if (!*module) {
+        (void)ablate_fail(error, ABLATE_BAD_INPUT,
+                          "cannot fetch or check data on this machine: %s\nSet ABLATE_DATA to a "
+                          "data folder that was filled elsewhere.",
+                          dlerror());
+        return ABLATE_BAD_INPUT;
+    }
+    return ABLATE_OK;
 }
 
 /* A file without a checksum of its own is known by its download, or by what came out of that. */
@@ -163,14 +165,50 @@ static ablate_status lock_home(int *lock, const data_set *set, ablate_error *err
     return ABLATE_OK;
 }
 
-static ablate_status refuse_lacking(const delivery *self, const ablate_data_file *file,
-                                    ablate_error *error) {
+/* For the caller to free; empty if none of the files looks like data in another form. */
+static char *advice_on_forms(const strings *files) {
+    static const char *const arrays =
+        "write its images and labels with numpy.savez, and use the data set npy";
+    static const char *const pictures =
+        "sort them into a folder for each class, and use the data set image_folder";
+    const struct {
+        const char *pattern, *form, *advice;
+    } forms[] = {
+        {"*.parquet", "a Parquet table", arrays},
+        {"*.arrow", "an Arrow table", arrays},
+        {"*.tfrecord*", "TensorFlow's records", arrays},
+        {"*.np[yz]", "NumPy's arrays", "use the data set npy"},
+        {"*.pt", "PyTorch's tensors", arrays},
+        {"*.p*kl*", "a Python pickle", arrays},
+        {"*.mat", "MATLAB's arrays", arrays},
+        {"*.h*5", "HDF5", arrays},
+        {"*.png", "pictures", pictures},
+        {"*.jp*g", "pictures", pictures},
+        {"*.csv*", "a CSV table", arrays},
+    };
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        for (size_t file = 0; file < files->count; file++) {
+            if (fnmatch(forms[i].pattern, path_name(files->items[file]), FNM_CASEFOLD) == 0) {
+                return string_printf("\n%s is another form (%s), which has no published checksum. "
+                                     "To train on it, %s.",
+                                     files->items[file], forms[i].form, forms[i].advice);
+            }
+        }
+    }
+    return string_copy("");
+}
+
+static ablate_status refuse_lacking(const delivery *self, const fetch_order *order,
+                                    const ablate_data_file *file, ablate_error *error) {
     const data_set *set = self->set;
     const ablate_data_file *download = source_download_of(set->source, file);
     if (self->local) {
-        return ablate_fail(error, ABLATE_BAD_INPUT,
-                           "%s still lacks a sound %s\nImport %s, or a folder that holds it.",
-                           set->name, file->name, download->name);
+        char *advice = advice_on_forms(order->passed_over);
+        (void)ablate_fail(error, ABLATE_BAD_INPUT,
+                          "%s still lacks a sound %s\nImport %s, or a folder that holds it.%s",
+                          set->name, file->name, download->name, advice);
+        free(advice);
+        return ABLATE_BAD_INPUT;
     }
     const char *const *urls = set->source->urls;
     char *url = path_join(urls && urls[0] ? urls[0] : "", download->name);
@@ -209,19 +247,21 @@ static ablate_status bring(const delivery *self, const fetch_order *order, ablat
 static ablate_status fill_home(const delivery *self, ablate_error *error) {
     const data_set *set = self->set;
     const size_t count = source_file_count(set->source);
-    const fetch_order order = {set->source, set->home, memory_new(count, sizeof(bool))};
+    const fetch_order order = {set->source, set->home, memory_new(count, sizeof(bool)),
+                               &(strings){0}};
     memcpy(order.wanted, self->wanted, count * sizeof(bool));
     ablate_status status = bring(self, &order, error);
     for (size_t i = 0; i < count; i++) {
         const ablate_data_file *file = &set->source->files[i];
         if (order.wanted[i] && status == ABLATE_OK) {
-            status = refuse_lacking(self, file, error);
+            status = refuse_lacking(self, &order, file, error);
         } else if (self->wanted[i] && !order.wanted[i]) {
             char *path = path_join(set->home, file->name);
             data_approve(path);
             free(path);
         }
     }
+    strings_free(order.passed_over);
     free(order.wanted);
     return status;
 }

@@ -35,7 +35,7 @@ typedef struct ablate_data {
     ablate_data_shape *shape;
     ablate_split *train;
     ablate_split *test;
-    /* For `ablate data` to show, a line each: classes found, files skipped or resized. */
+    /* Shown to the user before a run, a line each: classes found, files skipped or resized. */
     char remarks[1024];
 } ablate_data;
 
@@ -50,6 +50,17 @@ typedef struct ablate_data_file {
     const char *download;
 } ablate_data_file;
 
+/* Fixed. A published file as other programs store it, in a table that ends with `{0}`. */
+typedef struct ablate_data_form {
+    const char *name;        /* without a folder */
+    const char *description; /* for messages: "the Python version" */
+    /* The row of `files` that it gives, which must have a checksum. NULL: it is an archive of other
+     * forms. */
+    const char *file;
+    /* Writes all of that file's bytes. False if `from` is not what its name suggests. */
+    bool (*convert)(uint8_t *to, size_t to_bytes, const uint8_t *from, size_t from_bytes);
+} ablate_data_form;
+
 /* Where a data set is published. The host downloads or imports, unpacks, checks and stores it. */
 typedef struct ablate_data_source {
     uint32_t size;           /* sizeof(ablate_data_source) */
@@ -58,6 +69,7 @@ typedef struct ablate_data_source {
     const char *const *urls; /* tried in turn, with a download's name appended; ends with NULL */
     const ablate_data_file *files;
     const ablate_data_file *downloads; /* tar or zip archives, or compressed files; may be NULL */
+    const ablate_data_form *forms;     /* what an import takes besides; may be NULL */
 } ablate_data_source;
 
 /* Which sequences `read` is to fetch: numbers `first` to `first + count - 1` of an order. */

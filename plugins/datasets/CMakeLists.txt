@@ -1,5 +1,5 @@
 foreach(name cifar10 cifar100)
-  ablate_add_plugin(datasets ${name} ${name}.c cifar.c)
+  ablate_add_plugin(datasets ${name} ${name}.c cifar.c cifar_python.c)
   target_link_libraries(datasets_${name} PRIVATE Threads::Threads)
 endforeach()
 

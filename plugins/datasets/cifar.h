@@ -22,4 +22,9 @@ ablate_status cifar_load(cifar_data *self, const cifar_format *format, const cha
                          ablate_data *data, ablate_error *error);
 void cifar_destroy(void *state);
 
+/* For `ablate_data_form`. */
+#define CIFAR_PYTHON "the Python version"
+bool cifar10_from_python(uint8_t *to, size_t to_bytes, const uint8_t *from, size_t bytes);
+bool cifar100_from_python(uint8_t *to, size_t to_bytes, const uint8_t *from, size_t bytes);
+
 #endif

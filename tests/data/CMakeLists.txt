@@ -18,7 +18,9 @@ target_compile_definitions(data_fixture PUBLIC
 add_dependencies(data_fixture product toy_dataset needy_dataset)
 
 ablate_add_test(data_fetch test_fetch.c server.c LINK data_fixture)
-ablate_add_test(data_local test_local.c LINK data_fixture)
+ablate_add_test(data_local test_local.c ${PROJECT_SOURCE_DIR}/plugins/datasets/cifar_python.c
+  LINK data_fixture)
+target_include_directories(test_data_local PRIVATE ${PROJECT_SOURCE_DIR}/plugins/datasets)
 ablate_add_test(data_npy test_npy.c LINK data_fixture)
 ablate_add_test(data_image_folder test_image_folder.c
   LINK data_fixture PkgConfig::JPEG PkgConfig::PNG PkgConfig::ZLIB)

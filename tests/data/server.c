@@ -53,6 +53,12 @@ static void send_file(const exchange *self, text *file) {
     if (behaves(self, "flaky") && count > file->length / 5) {
         count = file->length / 5;
     }
+    for (size_t sent = 0; behaves(self, "crawling") && !self->first; sent++) {
+        if (!send_all(self, file->data + sent, 1) || sent + 1 == count) {
+            return;
+        }
+        (void)usleep(file->length > 1000 ? 50000 : 0);
+    }
     const size_t half = count / 2;
     send_all(self, file->data + first, half);
     while (behaves(self, "stalled") && !file_is_regular("go")) {

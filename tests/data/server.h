@@ -8,7 +8,7 @@
  *   local     redirects to a file: URL        gone      answers 404 with a page
  *   page      answers 200 with a page         bare      the same, without type or length
  *   short     answers 200 with a few words    endless   never stops
- *   wrong     changes a byte
+ *   wrong     changes a byte                  crawling  trickles a large file, unless resumed
  *
  * Each request adds "PATH FIRST_BYTE" to the file "requests". */
 #ifndef ABLATE_TESTS_DATA_SERVER_H

@@ -136,6 +136,25 @@ static void passing_trouble_is_outlasted(void **state) {
     assert_toy_is_whole();
 }
 
+static void a_crawling_host_gives_way_and_is_the_last_resort(void **state) {
+    use_hosts(state, "crawling gone");
+    expect(0, "trying the other hosts first", "data", "fetch", "toy");
+    char *log = read_file("requests");
+    assert_contains(log, "/crawling/toy.tar.gz 0\n/gone/toy.tar.gz ");
+    free(log);
+    assert_int_equal(count_requests("/crawling/toy.tar.gz"), 2);
+    assert_toy_is_whole();
+}
+
+static void the_users_certificates_are_used(void **state) {
+    char *mirror = string_printf("https://127.0.0.1:%d/good", ((site *)*state)->host.port);
+    setenv("ABLATE_DATA_MIRROR", mirror, 1);
+    free(mirror);
+    setenv("CURL_CA_BUNDLE", "our-own.pem", 1);
+    expect(2, "our-own.pem", "data", "fetch", "toy");
+    unsetenv("CURL_CA_BUNDLE");
+}
+
 static void leave_half(void **state) {
     (void)remove("data/toy/pixels.bin");
     use_hosts(state, "dying page short");
@@ -245,6 +264,8 @@ int main(void) {
         fetch_test(downloads_can_be_forbidden),
         fetch_test(no_bad_reply_is_kept),
         fetch_test(passing_trouble_is_outlasted),
+        fetch_test(a_crawling_host_gives_way_and_is_the_last_resort),
+        fetch_test(the_users_certificates_are_used),
         fetch_test(half_a_download_is_resumed),
         fetch_test(two_processes_download_once),
         fetch_test(a_waiting_process_takes_over_from_a_killed_one),

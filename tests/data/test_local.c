@@ -1,8 +1,10 @@
 /* Importing, listing and verifying, and the stored fingerprints. Nothing here has a host. */
 #include "fixture.h"
 
+#include "cifar.h"
 #include "data/fingerprint.h"
 
+#include <string.h>
 #include <unistd.h>
 
 static void empty_the_data_folder(void) {
@@ -65,6 +67,81 @@ static void nothing_unchecked_is_imported(void **state) {
     assert_int_equal(truncate("plain/pixels.bin", 1U << 30U), 0);
     expect(2, "has more than the 1048576 bytes", "data", "import", "toy", "plain/pixels.bin");
     assert_listing("data/toy", "");
+}
+
+static void other_forms_are_converted_or_named(void **state) {
+    (void)state;
+    write_toy();
+    expect(2, "note.txt", "data", "import", "toy", "served/toy.tar.gz", "served/labels.txt.gz");
+    write_file("hub/train-0.parquet", "PAR1");
+    pack("hub.zip", (const char *const[]){"hub/train-0.parquet", NULL});
+    const char *const ways[] = {"hub", "hub.zip", "hub/train-0.parquet"};
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        expect(2, "train-0.parquet is another form (a Parquet table)", "data", "import", "toy",
+               ways[i]);
+    }
+    write_file("other/eton", "?");
+    expect(2, "eton is named as in the backward version", "data", "import", "toy", "other");
+    text note = bytes_of("plain/note.txt");
+    write_bytes("other/eton", note.data, note.length);
+    expect(2, "eton has the checksum", "data", "import", "toy", "other");
+    for (size_t i = 0; i < note.length / 2; i++) {
+        const char first = note.data[i];
+        note.data[i] = note.data[note.length - 1 - i];
+        note.data[note.length - 1 - i] = first;
+    }
+    write_bytes("other/eton", note.data, note.length);
+    text_free(&note);
+    pack("packed/backward.zip", (const char *const[]){"other/eton", NULL});
+    const char *const folders[] = {"other", "packed"};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        (void)remove("data/toy/note.txt");
+        expect(0, "toy is ready", "data", "import", "toy", folders[i]);
+        assert_toy_is_whole();
+    }
+    write_file("idx/train-labels.idx1-ubyte", "short");
+    expect(2, "train-labels-idx1-ubyte has 5 bytes, not 60008", "data", "import", "mnist", "idx");
+}
+
+/* As Python 2's cPickle wrote it, but for the array's type and shape. */
+static text pickle_batch(const uint8_t *pixels, size_t bytes) {
+    static const char start[] = "\x80\2}q\1(U\x0b"
+                                "fine_labelsq\2]q\3(K\x63K\x65"
+                                "eU\4dataq\4T\0\x18\0\0";
+    static const char end[] = "tbU\x0d"
+                              "coarse_labelsr\5\1\0\0]r\6\1\0\0(K\x13"
+                              "eK\0"
+                              "aU\x09"
+                              "filenames]u.";
+    text file = {0};
+    text_add_bytes(&file, start, sizeof start - 1);
+    text_add_bytes(&file, pixels, bytes);
+    text_add_bytes(&file, end, sizeof end - 1);
+    return file;
+}
+
+static void cifar_pickles_become_records(void **state) {
+    (void)state;
+    enum { IMAGE = 3072, RECORD = IMAGE + 2 };
+    uint8_t pixels[2 * IMAGE];
+    for (size_t i = 0; i < sizeof pixels; i++) {
+        pixels[i] = (uint8_t)(i % 251);
+    }
+    text file = pickle_batch(pixels, sizeof pixels);
+    uint8_t records[2 * RECORD];
+    assert_true(cifar100_from_python(records, sizeof records, (uint8_t *)file.data, file.length));
+    assert_memory_equal(records, "\x13\x63", 2);
+    assert_memory_equal(records + RECORD, "\0\x65", 2);
+    assert_memory_equal(records + 2, pixels, IMAGE);
+    assert_memory_equal(records + RECORD + 2, pixels + IMAGE, IMAGE);
+    assert_false(
+        cifar10_from_python(records, sizeof records - 2, (uint8_t *)file.data, file.length));
+    for (size_t length = 1; length < file.length - 20; length++) {
+        uint8_t *cut = memcpy(memory_new(length, 1), file.data, length);
+        assert_false(cifar100_from_python(records, sizeof records, cut, length));
+        free(cut);
+    }
+    text_free(&file);
 }
 
 static void damage_is_found_refused_and_mended(void **state) {
@@ -171,6 +248,8 @@ int main(void) {
         data_test(archives_files_and_folders_are_imported),
         data_test(local_copies_serve_without_downloads),
         data_test(nothing_unchecked_is_imported),
+        data_test(other_forms_are_converted_or_named),
+        data_test(cifar_pickles_become_records),
         data_test(damage_is_found_refused_and_mended),
         data_test(a_stored_fingerprint_holds_until_the_file_is_written),
         data_test(mistakes_are_explained),

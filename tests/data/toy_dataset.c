@@ -31,6 +31,19 @@ static const ablate_data_file files[] = {
     {0},
 };
 
+static bool reverse(uint8_t *to, size_t to_bytes, const uint8_t *from, size_t from_bytes) {
+    for (size_t i = 0; i < to_bytes && to_bytes == from_bytes; i++) {
+        to[i] = from[to_bytes - 1 - i];
+    }
+    return to_bytes == from_bytes;
+}
+
+static const ablate_data_form forms[] = {
+    {"backward.zip", "the backward version"},
+    {"eton", "the backward version", "note.txt", reverse},
+    {0},
+};
+
 static const ablate_data_source *source(const void *state) {
     toy *self = (toy *)state;
     const char *hosts = getenv("TOY_URLS");
@@ -39,9 +52,9 @@ static const ablate_data_source *source(const void *state) {
     for (size_t i = 0; i < 7; i++) {
         self->urls[i] = strtok_r(i ? NULL : self->hosts, " ", &rest);
     }
-    self->published =
-        (ablate_data_source){sizeof self->published,          "toy", "the tests", self->urls, files,
-                             self->unsound ? NULL : downloads};
+    self->published = (ablate_data_source){
+        sizeof self->published,           "toy", "the tests", self->urls, files,
+        self->unsound ? NULL : downloads, forms};
     return &self->published;
 }
 

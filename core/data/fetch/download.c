@@ -1,5 +1,7 @@
 #include "data/fetch/download.h"
 
+#include "base/clock.h"
+#include "base/number.h"
 #include "base/progress.h"
 #include "base/text.h"
 
@@ -13,6 +15,8 @@
 enum {
     CONNECT_S = 20,
     STALL_S = 60,
+    TRIAL_S = 3, /* before a host's pace is judged */
+    CRAWL_S = 300,
     MOST_REDIRECTS = 10,
     MOST_FRUITLESS_TRIES = 3,
     HTTP_OK = 200,
@@ -29,6 +33,9 @@ typedef struct transfer {
     FILE *out;
     int64_t have; /* bytes in the file */
     progress display;
+    download_pace *pace;
+    double first_byte_at;
+    int64_t received;      /* since then */
     bool accepted;         /* the reply's head has been looked at */
     ablate_status refusal; /* why `receive` ended the transfer */
     ablate_error *error;
@@ -102,6 +109,8 @@ static size_t receive(char *bytes, size_t unit, size_t count, void *context) {
         return 0;
     }
     self->have += (int64_t)count;
+    self->first_byte_at = self->received ? self->first_byte_at : clock_seconds();
+    self->received += (int64_t)count;
     return count;
 }
 
@@ -110,7 +119,32 @@ static int show_progress(void *context, curl_off_t total, curl_off_t done, curl_
     (void)total, (void)done, (void)upload_total, (void)uploaded;
     transfer *self = context;
     progress_bytes(&self->display, self->have, self->row->bytes);
-    return 0;
+    const double elapsed = clock_seconds() - self->first_byte_at;
+    const double rate = (double)self->received / elapsed;
+    if (self->pace->impatient && self->received && elapsed > TRIAL_S &&
+        (double)(self->row->bytes - self->have) > rate * CRAWL_S) {
+        *self->pace = (download_pace){.gave_way = true, .bytes_per_s = rate};
+        self->refusal = ablate_fail(self->error, ABLATE_BAD_INPUT,
+                                    "it gives only %s/s; trying the other hosts first",
+                                    size_print((int64_t)rate).string);
+    }
+    return self->pace->gave_way;
+}
+
+/* The curl program reads these variables, but the library does not. */
+static void choose_certificates(CURL *curl) {
+    static const struct {
+        const char *variable;
+        CURLoption option;
+    } choices[] = {{"SSL_CERT_DIR", CURLOPT_CAPATH},
+                   {"SSL_CERT_FILE", CURLOPT_CAINFO},
+                   {"CURL_CA_BUNDLE", CURLOPT_CAINFO}};
+    for (size_t i = 0; i < sizeof choices / sizeof choices[0]; i++) {
+        const char *path = getenv(choices[i].variable);
+        if (path && path[0]) {
+            curl_easy_setopt(curl, choices[i].option, path);
+        }
+    }
 }
 
 static void configure(transfer *self, const char *url, char *trouble) {
@@ -121,6 +155,7 @@ static void configure(transfer *self, const char *url, char *trouble) {
 #else
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 #endif
+    choose_certificates(curl);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "ablate");
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(curl, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
@@ -183,8 +218,8 @@ static ablate_status request_until_done(transfer *self, const char *trouble) {
 }
 
 ablate_status download_file(const char *path, const char *url, const ablate_data_file *row,
-                            ablate_error *error) {
-    transfer self = {path, row, .out = fopen(path, "abe"), .error = error};
+                            download_pace *pace, ablate_error *error) {
+    transfer self = {path, row, .pace = pace, .out = fopen(path, "abe"), .error = error};
     if (!self.out) {
         return fail_writing(&self);
     }

@@ -2,6 +2,7 @@
 #include "data/fetch/fetch.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
 #include "data/fetch/download.h"
@@ -36,6 +37,8 @@ static ablate_status take_folder(const fetch_order *order, const char *folder, i
             status = take_file(order, path, error);
         } else if (depth > 0 && file_is_folder(path)) {
             status = take_folder(order, path, depth - 1, error);
+        } else {
+            strings_add(order->passed_over, path);
         }
         free(path);
     }
@@ -51,7 +54,8 @@ static ablate_status take(const fetch_order *order, const char *path, ablate_err
 
 /* A whole download is removed, good or bad, unless it could not be unpacked for want of room. */
 static ablate_status download_and_unpack(const fetch_order *order, const ablate_data_file *download,
-                                         const char *url, const char *part, ablate_error *error) {
+                                         const char *url, const char *part, download_pace *pace,
+                                         ablate_error *error) {
     char *label = download_label(url);
     struct stat facts;
     if (stat(part, &facts) == 0) {
@@ -59,7 +63,7 @@ static ablate_status download_and_unpack(const fetch_order *order, const ablate_
     } else {
         terminal_say("  Downloading %s", label);
     }
-    ablate_status status = download_file(part, url, download, error);
+    ablate_status status = download_file(part, url, download, pace, error);
     if (status == ABLATE_BAD_INPUT) {
         terminal_say("  %s: %s.", label, error->message);
     } else if (status == ABLATE_OK) {
@@ -74,13 +78,13 @@ static ablate_status download_and_unpack(const fetch_order *order, const ablate_
 
 /* If a resumed file is bad, the fault may lie in its first part, so the host gets a second try. */
 static ablate_status fetch_download(const fetch_order *order, const ablate_data_file *download,
-                                    const char *place, ablate_error *error) {
+                                    const char *place, download_pace *pace, ablate_error *error) {
     char *url = path_join(place, download->name);
     char *part = string_printf("%s/%s.part", order->folder, download->name);
     ablate_status status = ABLATE_OK;
     for (int tries = file_is_regular(part) ? 2 : 1;
          tries > 0 && status == ABLATE_OK && unpack_wants(order, download->name); tries--) {
-        status = download_and_unpack(order, download, url, part, error);
+        status = download_and_unpack(order, download, url, part, pace, error);
     }
     free(part);
     free(url);
@@ -91,21 +95,52 @@ static bool is_url(const char *place) {
     return strstr(place, "://") != NULL;
 }
 
+static size_t count_hosts(const strings *places) {
+    size_t count = 0;
+    for (size_t i = 0; i < places->count; i++) {
+        count += is_url(places->items[i]);
+    }
+    return count;
+}
+
+/* Takes the fastest of the hosts that gave way off the list; `count` if there is none. */
+static size_t take_fastest(download_pace *paces, size_t count) {
+    size_t best = count;
+    for (size_t i = 0; i < count; i++) {
+        if (paces[i].gave_way &&
+            (best == count || paces[i].bytes_per_s > paces[best].bytes_per_s)) {
+            best = i;
+        }
+    }
+    if (best < count) {
+        paces[best] = (download_pace){0};
+    }
+    return best;
+}
+
 /* Starts at the host `*first`, and leaves there the one that served, so that a dead host is waited
- * for once. */
+ * for once. One that crawls gives way, and has its turn again if no other does better. */
 static ablate_status fetch_file(const fetch_order *order, size_t index, const strings *places,
                                 size_t *first, ablate_error *error) {
     const ablate_data_file *download =
         source_download_of(order->source, &order->source->files[index]);
     const size_t start = *first;
-    for (size_t i = 0; i < places->count && order->wanted[index]; i++) {
-        *first = (start + i) % places->count;
-        const char *place = places->items[*first];
-        if (is_url(place) && fetch_download(order, download, place, error) == ABLATE_FAILED) {
-            return ABLATE_FAILED;
+    const size_t count = places->count;
+    download_pace *paces = memory_new(count, sizeof *paces);
+    ablate_status status = ABLATE_OK;
+    for (size_t turn = 0; order->wanted[index] && status != ABLATE_FAILED; turn++) {
+        const size_t place = turn < count ? (start + turn) % count : take_fastest(paces, count);
+        if (place == count) {
+            break;
+        }
+        *first = place;
+        paces[place].impatient = turn < count && count_hosts(places) > 1;
+        if (is_url(places->items[place])) {
+            status = fetch_download(order, download, places->items[place], &paces[place], error);
         }
     }
-    return ABLATE_OK;
+    free(paces);
+    return status == ABLATE_FAILED ? status : ABLATE_OK;
 }
 
 static ablate_status fetch(const fetch_order *order, const strings *places, ablate_error *error) {

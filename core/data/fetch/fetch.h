@@ -13,7 +13,8 @@
 typedef struct fetch_order {
     const ablate_data_source *source;
     const char *folder;
-    bool *wanted; /* for each of the source's files */
+    bool *wanted;         /* for each of the source's files */
+    strings *passed_over; /* receives the names of other files that were seen */
 } fetch_order;
 
 /* `fetch` and `take` fail only when they cannot write; what they do not find stays wanted. */

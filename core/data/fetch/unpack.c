@@ -2,6 +2,7 @@
 
 #include "base/draft.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/terminal.h"
 #include "data/source.h"
 
@@ -186,6 +187,39 @@ static ablate_status install(const unpacker *self, const ablate_data_file *file,
     return status;
 }
 
+/* The converted bytes go the way of any other file, and so meet its checksum. */
+static ablate_status install_form(const unpacker *self, const ablate_data_form *form,
+                                  ablate_error *error) {
+    const ablate_data_file *file = source_find_file(self->order->source, form->file);
+    char *given = NULL;
+    size_t given_bytes = 0;
+    FILE *memory = open_memstream(&given, &given_bytes);
+    ablate_status status =
+        memory ? read_entry(self->reader, &(checksum){0}, memory, 2 * file->bytes, error)
+               : ABLATE_FAILED;
+    if ((memory && fclose(memory) != 0) || status == ABLATE_FAILED) {
+        status = ablate_fail(error, ABLATE_FAILED, "%s does not fit in memory", form->name);
+    }
+    uint8_t *converted = memory_new((size_t)file->bytes, 1);
+    if (status == ABLATE_OK &&
+        !form->convert(converted, (size_t)file->bytes, (uint8_t *)given, given_bytes)) {
+        status =
+            ablate_fail(error, ABLATE_BAD_INPUT,
+                        "is named as in %s, but is damaged or something else", form->description);
+    }
+    free(given);
+    if (status == ABLATE_OK) {
+        const unpacker inner = {self->order, self->given, true, archive_read_new()};
+        archive_read_support_format_raw(inner.reader);
+        (void)archive_read_open_memory(inner.reader, converted, (size_t)file->bytes);
+        (void)archive_read_next_header(inner.reader, &(struct archive_entry *){NULL});
+        status = install(&inner, file, error);
+        archive_read_free(inner.reader);
+    }
+    free(converted);
+    return status;
+}
+
 /* An entry that is packed in its turn, as in a zip of .gz files, is first copied out. */
 static ablate_status unpack_nested(const unpacker *self, const char *name, int64_t bytes,
                                    ablate_error *error) {
@@ -217,9 +251,14 @@ static ablate_status carry_on(const unpacker *self, const char *name, ablate_sta
 static ablate_status unpack_entry(const unpacker *self, const char *name, ablate_error *error) {
     const ablate_data_file *file = source_find_file(self->order->source, name);
     const ablate_data_file *download = source_find_download(self->order->source, name);
+    const ablate_data_form *form = source_find_form(self->order->source, name);
     ablate_status status = ABLATE_OK;
-    if (file && string_equal(file->name, name)) {
+    if (file && strlen(file->name) == strlen(name)) {
         status = install(self, file, error);
+    } else if (form && form->file) {
+        status = install_form(self, form, error);
+    } else if (!self->nested && form) {
+        status = unpack_nested(self, name, source_download_bytes(self->order->source), error);
     } else if (!self->nested && (file || download)) {
         status = unpack_nested(self, name, download ? download->bytes : file->bytes, error);
     }
@@ -239,6 +278,8 @@ static ablate_status unpack_entries(const unpacker *self, ablate_error *error) {
         if (path && archive_entry_filetype(entry) == AE_IFREG &&
             unpack_wants(self->order, path_name(path))) {
             status = unpack_entry(self, path_name(path), error);
+        } else if (path) {
+            strings_add(self->order->passed_over, path);
         }
     }
     if (status == ABLATE_OK && code != ARCHIVE_EOF) {
@@ -253,17 +294,21 @@ static ablate_status unpack(const fetch_order *order, parcel given, bool nested,
     if (file && !order->wanted[file - order->source->files]) {
         return ABLATE_OK;
     }
-    wrapping form = ARCHIVE;
+    const ablate_data_form *other = file ? NULL : source_find_form(order->source, given.name);
+    wrapping form = other && other->file ? PLAIN : ARCHIVE;
     if (file) {
-        form = string_equal(file->name, given.name) ? PLAIN : COMPRESSED;
+        form = strlen(file->name) == strlen(given.name) ? PLAIN : COMPRESSED;
     }
     unpacker self = {order, given, nested};
     ablate_status status = ABLATE_OK;
     if (!open_reader(&self.reader, given.path, form)) {
         terminal_say("  %s: cannot be read%s: %s.", given.label,
-                     file ? "" : " as a tar or zip archive", trouble_of(self.reader));
+                     form == ARCHIVE ? " as a tar or zip archive" : "", trouble_of(self.reader));
+        strings_add(order->passed_over, given.label);
     } else if (file) {
         status = carry_on(&self, file->name, install(&self, file, error), error);
+    } else if (form == PLAIN) {
+        status = carry_on(&self, other->name, install_form(&self, other, error), error);
     } else {
         status = unpack_entries(&self, error);
     }
@@ -276,11 +321,14 @@ ablate_status unpack_parcel(const fetch_order *order, parcel given, ablate_error
 }
 
 bool unpack_wants(const fetch_order *order, const char *name) {
-    const ablate_data_file *named = source_find_file(order->source, name);
+    const ablate_data_form *form = source_find_form(order->source, name);
+    const bool holds_any = form && !form->file;
+    const ablate_data_file *named =
+        source_find_file(order->source, form && form->file ? form->file : name);
     for (size_t i = 0; order->source->files[i].name; i++) {
         const ablate_data_file *file = &order->source->files[i];
-        if (order->wanted[i] &&
-            (file == named || (file->download && string_equal(file->download, name)))) {
+        if (order->wanted[i] && (file == named || holds_any ||
+                                 (file->download && string_equal(file->download, name)))) {
             return true;
         }
     }
