@@ -69,6 +69,10 @@ typedef struct ablate_backend {
     /* Pinned host memory, to be filled and given to the next `upload`, which then copies nothing on
      * the host. The hook, or its result if `bytes` are too many, may be NULL. */
     void *(*stage)(ablate_device *device, size_t bytes);
+
+    /* Whether the machine seems to have such a device, usable or not. If so, `--device auto` tells
+     * the user why `open` failed before it takes a slower back end. It needs no open device. */
+    bool (*is_present)(void);
 } ablate_backend;
 
 #define ABLATE_BACKEND(table) ABLATE_PLUGIN_OF(ABLATE_KIND_BACKEND, table)

@@ -1,22 +1,30 @@
 if(NOT ABLATE_CUDA)
   return()
 endif()
+include(${PROJECT_SOURCE_DIR}/cmake/Toolkit.cmake)
+ablate_find_nvcc()
 if(NOT CMAKE_CUDA_COMPILER)
-  find_program(ABLATE_NVCC nvcc PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
-  if(NOT ABLATE_NVCC)
-    message(STATUS "No CUDA toolkit: building without the CUDA back end")
-    return()
-  endif()
-  set(CMAKE_CUDA_COMPILER ${ABLATE_NVCC} CACHE FILEPATH "CUDA compiler" FORCE)
-endif()
-# Machine code for Turing, Ampere and Ada, and Hopper; later GPUs compile Ampere's PTX.
-set(ABLATE_CUDA_ARCHITECTURES "75-real;80;90-real" CACHE STRING "Targets of the portable kernels")
-set(CMAKE_CUDA_ARCHITECTURES ${ABLATE_CUDA_ARCHITECTURES})
-enable_language(CUDA)
-if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.5)
-  message(WARNING "CUDA ${CMAKE_CUDA_COMPILER_VERSION} is older than 12.5: no CUDA back end")
   return()
 endif()
+set(CMAKE_CUDA_ARCHITECTURES 80) # for CMake's own trials
+enable_language(CUDA)
+
+# Machine code for Turing, Ampere and Ada, Hopper and Blackwell; others compile Ampere's PTX.
+set(architectures 75-real 80 90-real)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND architectures 100-real 120-real)
+endif()
+set(ABLATE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "Targets of the portable kernels")
+set(CMAKE_CUDA_ARCHITECTURES ${ABLATE_CUDA_ARCHITECTURES})
+# Blackwell runs Ampere's kernels, so its code is assembled from the same PTX, which saves most of
+# the time that a target takes.
+set(from_ampere "")
+foreach(target IN LISTS ABLATE_CUDA_ARCHITECTURES)
+  if(80 IN_LIST ABLATE_CUDA_ARCHITECTURES AND target MATCHES "^(1[0-9][0-9])-real$")
+    list(APPEND from_ampere -gencode=arch=compute_80,code=sm_${CMAKE_MATCH_1})
+    list(REMOVE_ITEM CMAKE_CUDA_ARCHITECTURES ${target})
+  endif()
+endforeach()
 find_package(CUDAToolkit REQUIRED)
 
 set(CMAKE_CUDA_FLAGS_RELEASE "-O2")
@@ -42,6 +50,7 @@ ablate_add_plugin(backends cuda
   mma/convolve.cu mma/filter_gradient.cu
   probe/group.cu probe/probe_ops.cu)
 target_link_libraries(backends_cuda PRIVATE cuda_hopper CUDA::cublasLt ${CMAKE_DL_LIBS})
+target_compile_options(backends_cuda PRIVATE ${from_ampere})
 
 # Each family with a CMakeLists.txt of its own adds its sources.
 ablate_add_subdirectories()

@@ -13,8 +13,9 @@ constexpr size_t main_scratch_bytes = size_t{64} << 20;
 constexpr size_t side_scratch_bytes = size_t{96} << 20;
 
 // As NVML spells it. `text` has room for 41 bytes.
-void write_uuid(char *text, const cudaUUID_t &uuid) {
-    char *next = stpcpy(text, "GPU");
+void write_uuid(char *text, const cudaDeviceProp &gpu) {
+    const cudaUUID_t &uuid = gpu.uuid;
+    char *next = stpcpy(text, strstr(gpu.name, " MIG ") != nullptr ? "MIG" : "GPU");
     for (int i = 0; i < 16; i++) {
         const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
         next += snprintf(next, 4, "%s%02x", starts_group ? "-" : "",
@@ -30,7 +31,7 @@ bool visible_id(char id[ABLATE_DEVICE_ID_BYTES], int32_t index) {
     }
     cudaDeviceProp gpu;
     if (cudaGetDeviceProperties(&gpu, index) == cudaSuccess) {
-        write_uuid(id, gpu.uuid);
+        write_uuid(id, gpu);
     } else {
         (void)cudaGetLastError(); // it is for whoever opens this GPU to report
         snprintf(id, ABLATE_DEVICE_ID_BYTES, "%d", index);
@@ -38,16 +39,49 @@ bool visible_id(char id[ABLATE_DEVICE_ID_BYTES], int32_t index) {
     return true;
 }
 
+// 0 if there is no driver.
+int driver_version() {
+    int version = 0;
+    return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;
+}
+
+bool is_present() {
+    int count = 0;
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    const bool hidden = visible != nullptr && (visible[0] == '\0' || visible[0] == '-');
+    const cudaError_t result = cudaGetDeviceCount(&count);
+    return !hidden && driver_version() > 0 && result != cudaErrorNoDevice &&
+           result != cudaErrorStubLibrary;
+}
+
+ablate_status refuse_driver(const char *problem, ablate_error *error) {
+    const int driver = driver_version();
+    return ablate_fail(
+        error, ABLATE_BAD_INPUT,
+        "%s: the driver supports CUDA %d.%d, and this build uses CUDA %d.%d; update "
+        "the driver (CUDA 13 needs 580), or build with an older toolkit in CUDA_HOME",
+        problem, driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000,
+        CUDART_VERSION % 1000 / 10);
+}
+
 ablate_status find_gpu(int *ordinal, const char *id, ablate_error *error) {
     int count = 0;
     const cudaError_t result = cudaGetDeviceCount(&count);
+    if (result != cudaSuccess && result != cudaErrorNoDevice && driver_version() > 0 &&
+        driver_version() / 1000 < CUDART_VERSION / 1000) {
+        return refuse_driver("NVIDIA's driver is too old", error);
+    }
     if (result != cudaSuccess || count == 0) {
-        return ablate_fail(error, ABLATE_BAD_INPUT,
-                           "no usable NVIDIA GPU (%s); check nvidia-smi, or use --device cpu",
-                           cudaGetErrorString(result == cudaSuccess ? cudaErrorNoDevice : result));
+        return ablate_fail(
+            error, ABLATE_BAD_INPUT,
+            "no usable NVIDIA GPU (%s); check nvidia-smi, or use --device cpu",
+            driver_version() == 0
+                ? "no driver is installed"
+                : cudaGetErrorString(result == cudaSuccess ? cudaErrorNoDevice : result));
     }
     char uuid[ABLATE_DEVICE_ID_BYTES];
-    for (*ordinal = 0; id != nullptr && *id == 'G' && visible_id(uuid, *ordinal); ++*ordinal) {
+    for (*ordinal = 0; id != nullptr && (*id == 'G' || *id == 'M') && visible_id(uuid, *ordinal);
+         ++*ordinal) {
         if (strcmp(id, uuid) == 0) {
             return ABLATE_OK;
         }
@@ -63,10 +97,41 @@ ablate_status find_gpu(int *ordinal, const char *id, ablate_error *error) {
     return ABLATE_OK;
 }
 
-ablate_status choose_path(ablate_device *device, const char *wanted, ablate_error *error) {
+// Gives the architecture that the portable kernels in use were compiled for, which may be older
+// than the GPU's. If the driver has to compile them, it does so now and not within a training.
+ablate_status load_kernels(int *compiled, const cudaDeviceProp &gpu, ablate_error *error) {
+    cudaFuncAttributes code;
+    const cudaError_t result = cudaFuncGetAttributes(&code, module_marker);
+    if (result == cudaErrorUnsupportedPtxVersion) {
+        return refuse_driver("the driver cannot compile the kernels for this GPU", error);
+    }
+    if (result == cudaErrorNoKernelImageForDevice || result == cudaErrorInvalidDeviceFunction) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "this build has no kernels for %s (sm_%d%d); from sm_75 on, "
+                           "-DABLATE_CUDA_ARCHITECTURES=%d%d makes them",
+                           gpu.name, gpu.major, gpu.minor, gpu.major, gpu.minor);
+    }
+    if (result != cudaSuccess) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "cannot load the kernels on %s (%s); is it full?", gpu.name,
+                           cudaGetErrorString(result));
+    }
+    *compiled = code.ptxVersion;
+    if (code.ptxVersion / 10 < gpu.major) {
+        for (const auto marker : module_markers) {
+            (void)cudaFuncGetAttributes(&code, marker); // Hopper's own files may have no code
+        }
+        (void)cudaGetLastError();
+    }
+    return ABLATE_OK;
+}
+
+// A path needs its instructions both in the GPU and in the build.
+ablate_status choose_path(ablate_device *device, int compiled, const char *wanted,
+                          ablate_error *error) {
     const cudaDeviceProp &gpu = device->properties;
     const int capability = 10 * gpu.major + gpu.minor;
-    const bool available[] = {capability >= 75, capability >= 80, capability == 90};
+    const bool available[] = {compiled >= 75, compiled >= 80, compiled == 90 && capability == 90};
     for (int path = 2; path >= 0; path--) {
         if (available[path] && (wanted == nullptr || strcmp(wanted, path_names[path]) == 0)) {
             device->path = static_cast<KernelPath>(path);
@@ -75,9 +140,10 @@ ablate_status choose_path(ablate_device *device, const char *wanted, ablate_erro
         }
     }
     return ablate_fail(error, ABLATE_BAD_INPUT,
-                       "%s (sm_%d) cannot run the kernels '%s'; there are general (from sm_75), "
+                       "%s (sm_%d), in a build for sm_%d, cannot run the kernels '%s'; there are "
+                       "general (from sm_75), "
                        "ampere (from sm_80) and hopper (sm_90)",
-                       gpu.name, capability, wanted != nullptr ? wanted : path_names[0]);
+                       gpu.name, capability, compiled, wanted != nullptr ? wanted : path_names[0]);
 }
 
 void open_queues(ablate_device *device) {
@@ -127,14 +193,19 @@ ablate_status start_device(ablate_device *device, int ordinal, const char *kerne
     }
     device->info.name = device->properties.name;
     device->ordinal = ordinal;
-    write_uuid(device->uuid, device->properties.uuid);
+    write_uuid(device->uuid, device->properties);
     device->info.uuid = device->uuid;
-    if (const ablate_status status = choose_path(device, kernels, error); status != ABLATE_OK) {
-        return status;
-    }
     if (const cudaError_t result = cudaSetDevice(ordinal); result != cudaSuccess) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "cannot use %s (%s); is it busy or full?",
                            device->info.name, cudaGetErrorString(result));
+    }
+    int compiled = 0;
+    ablate_status status = load_kernels(&compiled, device->properties, error);
+    if (status == ABLATE_OK) {
+        status = choose_path(device, compiled, kernels, error);
+    }
+    if (status != ABLATE_OK) {
+        return status;
     }
     open_queues(device);
     open_uploads(device);
@@ -218,6 +289,7 @@ const ablate_backend backend = {
     .cuda_stream = cuda_stream,
     .visible_id = visible_id,
     .stage = stage,
+    .is_present = is_present,
 };
 
 } // namespace

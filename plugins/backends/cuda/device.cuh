@@ -8,6 +8,7 @@
 
 #include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
 enum class KernelPath {
     general, // sm_75 and later: mma.sync with plain loads
@@ -79,6 +80,13 @@ void *scratch(ablate_device *device, Queue &queue, size_t bytes);
 // The side queue, once it has caught up with everything enqueued so far.
 Queue &fork(ablate_device *device);
 void join(ablate_device *device);
+
+// The driver loads a file's kernels when one of them is first used, and if need be compiles them.
+// So that `open` can have that done, each file enters an empty kernel here.
+inline std::vector<void (*)()> module_markers;
+static __global__ void module_marker() {}
+[[maybe_unused]] static const bool module_is_marked =
+    (module_markers.push_back(module_marker), true);
 
 struct Launch {
     dim3 grid;
