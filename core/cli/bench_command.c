@@ -1,4 +1,5 @@
 #include "base/number.h"
+#include "base/terminal.h"
 #include "bench/bench.h"
 #include "cli/commands.h"
 #include "loader/registry.h"
@@ -92,6 +93,9 @@ static int run(const void *argument, cli_words operands) {
     }
     if (status == ABLATE_OK) {
         status = device_open(&opened, plugins, &spec, &error);
+    }
+    if (status == ABLATE_OK && opened.warning.message[0]) {
+        terminal_say("%s", opened.warning.message);
     }
     if (status == ABLATE_OK) {
         status = print_timings(&opened, shape, options, &error);

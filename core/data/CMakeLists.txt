@@ -3,7 +3,7 @@ target_link_libraries(ablate_data_source PUBLIC ablate_base)
 
 # All that a training needs.
 add_library(ablate_data_reader STATIC reader.c)
-target_link_libraries(ablate_data_reader PUBLIC ablate_loader)
+target_link_libraries(ablate_data_reader PUBLIC ablate_loader PRIVATE PkgConfig::XXHASH)
 
 add_library(ablate_data STATIC fingerprint.c inspect.c prepare.c set.c supply.c)
 target_link_libraries(ablate_data

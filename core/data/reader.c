@@ -1,11 +1,14 @@
 #include "data/reader.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "loader/compatibility.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
 
 char *data_folder(void) {
     const char *chosen = getenv("ABLATE_DATA");
@@ -95,14 +98,62 @@ static ablate_status check_content(const dataset *self, ablate_error *error) {
     return status == ABLATE_OK ? check_split(self, &self->test, "test", error) : status;
 }
 
+static int compare_hashes(const void *left, const void *right) {
+    const uint64_t a = *(const uint64_t *)left;
+    const uint64_t b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* By content, so that copies and links show too. */
+static int64_t count_leaked(const dataset *self) {
+    const ablate_data_shape *shape = &self->shape;
+    const size_t bytes =
+        shape->kind == ABLATE_DATA_VECTORS
+            ? (size_t)shape->features * sizeof(float)
+            : (size_t)shape->height * (size_t)shape->width * (size_t)shape->channels;
+    const size_t count = (size_t)self->train.count;
+    uint64_t *hashes = memory_new(count, sizeof *hashes);
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = XXH3_64bits((const char *)self->train.inputs + i * bytes, bytes);
+    }
+    qsort(hashes, count, sizeof *hashes, compare_hashes);
+    int64_t leaked = 0;
+    for (size_t i = 0; i < (size_t)self->test.count; i++) {
+        const uint64_t hash = XXH3_64bits((const char *)self->test.inputs + i * bytes, bytes);
+        leaked += bsearch(&hash, hashes, count, sizeof hash, compare_hashes) != NULL;
+    }
+    free(hashes);
+    return leaked;
+}
+
+/* Published splits are what they are, and drawn ones are not there yet. */
+static void warn_of_leak(dataset *self) {
+    const ablate_dataset *hooks = &self->source.plugin->hooks.dataset;
+    if (self->shape.kind == ABLATE_DATA_TOKENS || hooks->draw ||
+        (hooks->source && hooks->source(self->source.state))) {
+        return;
+    }
+    const int64_t leaked = count_leaked(self);
+    const size_t used = strlen(self->remarks);
+    if (leaked) {
+        (void)snprintf(self->remarks + used, sizeof self->remarks - used,
+                       "\nwarning: %" PRId64 " of the %" PRId64 " test examples are the same as "
+                       "training examples, so the test results are too good\n",
+                       leaked, self->test.count);
+    }
+}
+
 ablate_status dataset_read(dataset *self, const char *folder, ablate_error *error) {
     const plugin *source = self->source.plugin;
     ablate_data data = {.shape = &self->shape, .train = &self->train, .test = &self->test};
-    const ablate_status status =
-        source->hooks.dataset.load(self->source.state, folder, &data, error);
+    ablate_status status = source->hooks.dataset.load(self->source.state, folder, &data, error);
     (void)snprintf(self->remarks, sizeof self->remarks, "%.*s", (int)sizeof data.remarks - 1,
                    data.remarks);
-    return status == ABLATE_OK ? check_content(self, error) : status;
+    status = status == ABLATE_OK ? check_content(self, error) : status;
+    if (status == ABLATE_OK) {
+        warn_of_leak(self);
+    }
+    return status;
 }
 
 ablate_status dataset_draw(dataset *self, uint64_t seed, ablate_error *error) {

@@ -11,7 +11,7 @@ typedef struct dataset {
     plugin_instance source; /* owns the examples */
     ablate_data_shape shape;
     ablate_split train, test;
-    char remarks[sizeof((ablate_data){0}.remarks)];
+    char remarks[sizeof((ablate_data){0}.remarks) + 256]; /* the plugin's lines, and ours */
 } dataset;
 
 /* Runs `source`, which the caller has filled in. Any thread may do it. */

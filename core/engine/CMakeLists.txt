@@ -1,1 +1,1 @@
-ablate_add_library(engine PUBLIC ablate_data_reader ablate_net ablate_plan ablate_store PRIVATE Threads::Threads)
+ablate_add_library(engine PUBLIC ablate_data_reader ablate_net ablate_plan ablate_store PRIVATE ablate_machine Threads::Threads)

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "loader/registry.h"
+#include "machine/host.h"
 
 #include <string.h>
 
@@ -42,17 +43,31 @@ static const plugin **load_all(size_t *found, registry *plugins, ablate_error *e
     return loaded;
 }
 
-/* A back end that does not load or finds no device is passed over. A device that is there but
- * fails is reported: a quiet fall back to the CPU would hide it. */
+/* A back end that does not load or cannot use its device is passed over, but beside a GPU never
+ * without a word. Any other failure is the caller's. */
 static ablate_status open_best(device *self, registry *plugins, const device_spec *spec,
                                ablate_error *error) {
-    ablate_status status = ablate_fail(error, ABLATE_BAD_INPUT, "no back end is installed");
+    ablate_error cause = {
+        "this build lacks the back end; the one for GPUs needs the CUDA toolkit when it is built"};
     size_t count = 0;
-    const plugin **loaded = load_all(&count, plugins, error);
+    const plugin **loaded = load_all(&count, plugins, &cause);
+    ablate_status status = ablate_fail(error, ABLATE_BAD_INPUT, "%s", cause.message);
+    bool present = false;
     for (size_t i = 0; i < count && status == ABLATE_BAD_INPUT; i++) {
         status = open_with(self, loaded[i], NULL, spec, error);
+        if (status == ABLATE_BAD_INPUT && !present) {
+            const ablate_backend *hooks = &loaded[i]->hooks.backend;
+            present = hooks->is_present && hooks->is_present();
+            cause = *error;
+        }
     }
     free((void *)loaded);
+    if (status == ABLATE_OK && string_equal(self->backend_name, "cpu") &&
+        (present || host_has_gpu())) {
+        (void)ablate_fail(&self->warning, ABLATE_OK,
+                          "warning: using the CPU, as this machine's GPU cannot be used: %s",
+                          cause.message);
+    }
     return status;
 }
 

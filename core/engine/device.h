@@ -19,6 +19,7 @@ typedef struct device {
     const char *backend_name; /* "cpu", "cuda"; lives as long as the registry */
     const ablate_backend *backend;
     ablate_device *handle;
+    ablate_error warning; /* for the user, if "auto" had to pass over a GPU; else empty */
 } device;
 
 /* "auto" takes the back end of the highest rank that has a device. An unknown back end or a device

@@ -17,6 +17,7 @@ struct engine {
     device_data datasets[KEPT_DATASETS];
     size_t dataset_loads; /* so far; when all places are taken, the oldest gives way */
     strings metric_names;
+    strings notes;
     phase_times spent;
     double charged_until;
 };
@@ -32,6 +33,21 @@ phase_times engine_take_phases(engine *self) {
     const phase_times spent = self->spent;
     self->spent = (phase_times){0};
     return spent;
+}
+
+strings engine_take_notes(engine *self) {
+    const strings notes = self->notes;
+    self->notes = (strings){0};
+    return notes;
+}
+
+static void note_remarks(engine *self, const dataset *data) {
+    strings lines = string_split(data->remarks, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        strings_adopt(&self->notes,
+                      string_printf("%s: %s", data->source.plugin->entry.name, lines.items[i]));
+    }
+    strings_free(&lines);
 }
 
 static ablate_status instantiate_dataset(plugin_instance *source, const registry *plugins,
@@ -71,6 +87,9 @@ static ablate_status start(engine *self, const device_spec *spec, const json_t *
         pthread_create(&thread, NULL, read_early, &task) == 0;
     const ablate_status status = device_open(&self->device, self->plugins, spec, error);
     charge(self, RUN_PHASE_CONTEXT);
+    if (self->device.warning.message[0]) {
+        strings_add(&self->notes, self->device.warning.message);
+    }
     if (reading) {
         pthread_join(thread, NULL);
     }
@@ -109,6 +128,7 @@ void engine_close(engine *self) {
     pool_empty(&self->pool);
     device_close(&self->device);
     strings_free(&self->metric_names);
+    strings_free(&self->notes);
     free(self->data_folder);
     free(self);
 }
@@ -161,6 +181,7 @@ static void prepare(engine *self, training *run, recipe *recipes) {
         run->status = find_dataset(&data, self, recipes, job->configs[0], &run->error);
     }
     if (run->status == ABLATE_OK && !data->device) {
+        note_remarks(self, &data->host);
         run->status = device_data_upload(data, &self->device, &run->error);
     }
     /* In a preflight too, so that options that no draw can meet are refused before any trial. */

@@ -26,6 +26,9 @@ void engine_close(engine *self);
 /* For its back end's name and `info`: the device's name, kernel path and peak memory. */
 const device *engine_device(const engine *self);
 
+/* What the user should hear of the device and the data since the last call, a line each. */
+strings engine_take_notes(engine *self);
+
 /* Where its time has gone since the last call. */
 phase_times engine_take_phases(engine *self);
 

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -27,4 +28,20 @@ host_fingerprint host_fingerprint_of(const nvml *library) {
     free(identity);
     strings_free(&uuids);
     return fingerprint;
+}
+
+bool host_has_gpu(void) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible && (!visible[0] || visible[0] == '-')) {
+        return false;
+    }
+    nvml *library = nvml_open();
+    strings uuids = nvml_uuids(library);
+    /* After an upgrade of the driver without a restart, or in some containers, only these show. */
+    glob_t nodes;
+    const bool found = glob("/dev/nvidia[0-9]*", 0, NULL, &nodes) == 0 || uuids.count > 0;
+    globfree(&nodes);
+    strings_free(&uuids);
+    nvml_close(library);
+    return found;
 }

@@ -14,4 +14,7 @@ typedef struct host_fingerprint {
  * the system's machine id and host name. `library` may be NULL. */
 host_fingerprint host_fingerprint_of(const nvml *library);
 
+/* Whether NVIDIA's driver shows a GPU, and CUDA_VISIBLE_DEVICES does not hide them all. */
+bool host_has_gpu(void);
+
 #endif

@@ -96,6 +96,11 @@ static ablate_status train(json_t **outcome, const foreground_request *request,
     ablate_status status = engine_open(&trainer, request->plugins, &spec, config, error);
     if (status == ABLATE_OK) {
         status = engine_preflight(trainer, config, error);
+        strings notes = engine_take_notes(trainer);
+        for (size_t i = 0; i < notes.count; i++) {
+            terminal_say("%s", notes.items[i]);
+        }
+        strings_free(&notes);
     }
     if (status == ABLATE_OK) {
         const device *opened = engine_device(trainer);

@@ -242,6 +242,18 @@ static ablate_status run_reference(const worker *self, const json_t *request, js
     return status;
 }
 
+static json_t *take_notes(engine *trainer) {
+    strings notes = engine_take_notes(trainer);
+    json_t *lines = json_array();
+    for (size_t i = 0; i < notes.count; i++) {
+        char *safe = terminal_safe(notes.items[i]);
+        json_array_append_new(lines, json_string(safe));
+        free(safe);
+    }
+    strings_free(&notes);
+    return lines;
+}
+
 static json_t *answer(worker *self, const json_t *request) {
     json_t *reply = json_object();
     const char *verb = member_text(request, "do");
@@ -266,6 +278,9 @@ static json_t *answer(worker *self, const json_t *request) {
     if (self->trainer && !json_object_get(reply, "phases")) {
         const phase_times spent = engine_take_phases(self->trainer);
         json_object_set_new(reply, "phases", phases_to_json(&spent, 0));
+    }
+    if (self->trainer) {
+        json_object_set_new(reply, "notes", take_notes(self->trainer));
     }
     json_object_set_new(reply, "status", json_integer(status));
     if (status != ABLATE_OK) {

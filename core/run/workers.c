@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/spawn.h"
+#include "base/terminal.h"
 #include "run/channel.h"
 #include "run/interrupt.h"
 #include "run/processes.h"
@@ -40,6 +41,7 @@ struct worker_set {
     int caught;
     double caught_at;
     bool lingering;
+    strings told; /* the workers' notes that the user has heard */
 };
 
 worker_set *workers_new(size_t count) {
@@ -203,9 +205,20 @@ void workers_free(worker_set *self) {
         (void)close(self->signals);
     }
     (void)sigprocmask(SIG_SETMASK, &self->usual_mask, NULL);
+    strings_free(&self->told);
     free(self->watches);
     free(self->members);
     free(self);
+}
+
+static void tell_notes(worker_set *self, const json_t *notes) {
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        const char *note = json_string_value(json_array_get(notes, i));
+        if (!strings_contain(&self->told, note)) {
+            strings_add(&self->told, note);
+            terminal_say("%s", note);
+        }
+    }
 }
 
 static worker_event hear(worker_set *self, size_t worker) {
@@ -218,6 +231,7 @@ static worker_event hear(worker_set *self, size_t worker) {
     if (!reply) {
         return (worker_event){.kind = EVENT_QUIET};
     }
+    tell_notes(self, json_object_get(reply, "notes"));
     speaker->deaf = false;
     speaker->deadline = 0;
     return (worker_event){.kind = EVENT_REPLY, .worker = worker, .reply = reply};

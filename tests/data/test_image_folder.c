@@ -305,6 +305,27 @@ static void fuzzed_pictures_are_read_or_refused(void **state) {
     reading_free(&self);
 }
 
+static void a_run_says_once_what_is_passed_over_or_tested_twice(void **state) {
+    (void)state;
+    write_splits("p", "train/1 test");
+    for (int i = 0; i < 40; i++) {
+        char *path = string_printf("p/train/1/%c/%d.png", 'a' + i % 2, i + 2);
+        write_grey(path, (uint8_t)(i + 2));
+        free(path);
+    }
+    write_file("p/val/1.bmp", "");
+    write_study("name = image_folder\npath = p");
+    process ran = run_ablate("run", "study.ini", "--device=cpu", "--jobs=2", "--seeds=2");
+    assert_status(ran, 0);
+    assert_contains(ran.err, "image_folder: folders passed over: val/");
+    assert_lacks(strstr(ran.err, "val/") + 1, "val/");
+    assert_lacks(ran.err, "warning");
+    process_free(&ran);
+    copy_file("p/test/a/2.png", "p/train/1/a/2.png");
+    expect(0, "warning: 1 of the 3 test examples are the same as training", "trial", "study.ini",
+           "--device=cpu");
+}
+
 static void results_follow_the_pictures_and_not_their_place(void **state) {
     (void)state;
     for (int i = 0; i < 40; i++) {
@@ -338,6 +359,7 @@ int main(void) {
         data_test(pictures_are_turned_upright),
         data_test(damaged_pictures_are_named),
         data_test(fuzzed_pictures_are_read_or_refused),
+        data_test(a_run_says_once_what_is_passed_over_or_tested_twice),
         data_test(results_follow_the_pictures_and_not_their_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

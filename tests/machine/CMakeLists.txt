@@ -19,3 +19,17 @@ add_library(with_mock_backend INTERFACE)
 target_compile_definitions(with_mock_backend INTERFACE
   MOCK_BACKEND_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/backends")
 add_dependencies(with_mock_backend mock_backend)
+
+add_library(old_driver SHARED old_driver.c)
+target_link_libraries(old_driver PRIVATE ablate_api)
+set_target_properties(old_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY old_driver)
+set(cpu ${PROJECT_SOURCE_DIR}/plugins/backends/cpu)
+ablate_add_test(unusable test_unusable.c ${cpu}/processor_name.c LINK mock_nvml test_support)
+target_include_directories(test_unusable PRIVATE ${cpu})
+target_compile_definitions(test_unusable PRIVATE $<$<TARGET_EXISTS:backends_cuda>:WITH_CUDA>
+  OLD_DRIVER_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/old_driver")
+add_dependencies(test_unusable old_driver product)
+
+add_test(NAME toolkits
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-toolkits ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR})

@@ -1,6 +1,6 @@
 ablate_add_plugin(backends cpu
   activation.c attend.c backend.c blas.c convolution.c convnet.c device.c head.c image.c matrix.c
-  norm.c patches.c pool.c stem.c tensor.c)
+  norm.c patches.c pool.c processor_name.c stem.c tensor.c)
 target_link_libraries(backends_cpu PRIVATE PkgConfig::OPENBLAS Threads::Threads)
 # These let the compiler vectorise plain loops, and change no result.
 target_compile_options(backends_cpu PRIVATE

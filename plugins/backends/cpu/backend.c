@@ -1,6 +1,7 @@
 /* The CPU back end: every op in fp32, on OpenBLAS. Other back ends are tested against it. */
 #include "device.h"
 #include "families.h"
+#include "processor_name.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -14,18 +15,6 @@ enum {
 static int usable_cores(void) {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
-static void read_processor_name(char name[128]) {
-    (void)snprintf(name, 128, "CPU");
-    FILE *file = fopen("/proc/cpuinfo", "re");
-    if (!file) {
-        return;
-    }
-    char line[256];
-    while (fgets(line, sizeof line, file) && sscanf(line, "model name : %127[^\n]", name) != 1) {
-    }
-    (void)fclose(file);
 }
 
 static void close_device(ablate_device *device) {
@@ -60,7 +49,7 @@ static ablate_status open_device(ablate_device **opened, const ablate_device_req
         close_device(device);
         return ablate_fail(error, ABLATE_FAILED, "cannot start %d threads", threads);
     }
-    read_processor_name(device->name);
+    processor_name_read(device->name, "/proc/cpuinfo");
     device->info = (ablate_device_info){.name = device->name, .kernels = kernels};
     *opened = device;
     return ABLATE_OK;
