@@ -1,10 +1,10 @@
 #include "analysis/inferred_plan.h"
 
+#include "analysis/results.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "store/csv_import.h"
-#include "analysis/results.h"
 
 #include <string.h>
 

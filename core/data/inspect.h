@@ -2,8 +2,8 @@
 #ifndef ABLATE_DATA_INSPECT_H
 #define ABLATE_DATA_INSPECT_H
 
-#include "data/set.h"
 #include "base/grid.h"
+#include "data/set.h"
 
 /* Every data set and whether it is there, from sizes and stored fingerprints alone. */
 grid *inspect_list(const registry *plugins);

@@ -2,8 +2,8 @@
 #ifndef ABLATE_DATA_SET_H
 #define ABLATE_DATA_SET_H
 
-#include "plan/plan.h"
 #include "loader/instance.h"
+#include "plan/plan.h"
 
 typedef struct data_set {
     plugin_instance instance;

@@ -2,8 +2,8 @@
 #ifndef ABLATE_ENGINE_RATE_H
 #define ABLATE_ENGINE_RATE_H
 
-#include "plan/recipe.h"
 #include "loader/instance.h"
+#include "plan/recipe.h"
 
 typedef struct rate {
     const plugin_instance *schedule;

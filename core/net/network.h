@@ -52,8 +52,7 @@ typedef struct network_author {
 static inline network_author network_author_of(const plugin_instance *used) {
     const plugin *source = used->plugin;
     const bool is_model = source->entry.kind == ABLATE_KIND_MODEL;
-    return (network_author){source->entry.name, used->state,
-                            is_model ? &source->hooks.model : NULL,
+    return (network_author){source->entry.name, used->state, is_model ? &source->hooks.model : NULL,
                             is_model ? NULL : &source->hooks.trick};
 }
 

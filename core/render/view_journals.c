@@ -1,9 +1,9 @@
 #include "render/journals.h"
 
 #include "base/members.h"
+#include "render/cells.h"
 #include "store/journal.h"
 #include "store/phases.h"
-#include "render/cells.h"
 
 #include <math.h>
 #include <time.h>

@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/terminal.h"
-#include "plan/recipe.h"
 #include "data/fingerprint.h"
 #include "data/set.h"
+#include "plan/recipe.h"
 #include "run/globs.h"
 #include "run/program.h"
 

@@ -3,9 +3,9 @@
 #define ABLATE_TESTS_TABLES_RIG_H
 
 #include "plan/plan.h"
-#include "stats/near.h"
 #include "render/print.h"
 #include "render/tables.h"
+#include "stats/near.h"
 
 /* The start of an experiment with keys a, b, c (true), lr and steps. */
 #define RIG_COMMAND                                                                                \

@@ -1,7 +1,7 @@
 /* Factorials, selection rules, retuning, and what a run asks of the analysis. */
+#include "analysis/rig.h"
 #include "base/members.h"
 #include "base/memory.h"
-#include "analysis/rig.h"
 
 #define TWO_SEEDS RIG_COMMAND "[experiment]\nseeds = 2\nmetric = accuracy\n"
 

@@ -1,6 +1,6 @@
 /* Which value wins, and what a configuration holds. */
-#include "plan/recipe.h"
 #include "plan/fixture.h"
+#include "plan/recipe.h"
 
 static void a_configuration_has_every_default_and_its_type(void **state) {
     (void)state;

@@ -1,8 +1,8 @@
-#include "base/memory.h"
 #include "base/csv.h"
+#include "base/memory.h"
+#include "stats/near.h"
 #include "store/csv_import.h"
 #include "store/csv_number.h"
-#include "stats/near.h"
 
 static records_store *import(const char *content, char decimal_mark) {
     records_store *store = records_store_new();

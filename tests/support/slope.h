@@ -28,9 +28,9 @@ static inline slope_fit fit_slope(const float *found, const float *expected, int
     const double slope = product / squares;
     const double scatter = sqrt(fmax(0, found_squares / squares - slope * slope));
     const double leeway = 0.02 + 3 * scatter / sqrt(fmin((double)count, 256));
-    const slope_fit fit = {
-        slope, scatter,
-        squares == 0 || (slope <= 1 + leeway && slope >= 1 - leeway - scatter * scatter)};
+    const slope_fit fit = {slope, scatter,
+                           squares == 0 ||
+                               (slope <= 1 + leeway && slope >= 1 - leeway - scatter * scatter)};
     return fit;
 }
 

@@ -2,9 +2,9 @@
 #ifndef ABLATE_BENCH_BENCH_H
 #define ABLATE_BENCH_BENCH_H
 
+#include "base/grid.h"
 #include "bench/cases.h"
 #include "bench/op_device.h"
-#include "base/grid.h"
 
 /* Makes a table with a row for each op, which the caller frees. Each time is the median of
  * `repeats`, each from a cold cache. */

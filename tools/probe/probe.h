@@ -2,8 +2,8 @@
 #ifndef ABLATE_PROBE_PROBE_H
 #define ABLATE_PROBE_PROBE_H
 
-#include "machine/checks.h"
 #include "loader/registry.h"
+#include "machine/checks.h"
 
 #include <jansson.h>
 

@@ -3,8 +3,8 @@
 #ifndef ABLATE_CLI_MANUAL_MANUAL_H
 #define ABLATE_CLI_MANUAL_MANUAL_H
 
-#include "cli/command.h"
 #include "base/grid.h"
+#include "cli/command.h"
 
 void manual_print_man_page(FILE *out, const cli_command *const *commands, const char *version);
 void manual_print_completion(FILE *out, const cli_command *const *commands);

@@ -2,8 +2,8 @@
 #ifndef ABLATE_TESTS_MEASURE_RIG_H
 #define ABLATE_TESTS_MEASURE_RIG_H
 
-#include "store/journal.h"
 #include "run/built_in.h"
+#include "store/journal.h"
 
 /* A `built_in_test` in which `--device mock` works, and NVML reads the file nvml.txt. */
 #define rig_test(function) cmocka_unit_test_setup_teardown(function, rig_enter, scratch_leave)

@@ -1,6 +1,6 @@
 /* What `ablate run` records beside its trials. */
-#include "tools/measure/rig.h"
 #include "store/phases.h"
+#include "tools/measure/rig.h"
 
 #include <signal.h>
 #include <sys/stat.h>
