@@ -1,6 +1,8 @@
 #include "analysis/analysis.h"
 
 #include "base/memory.h"
+#include "stats/best.h"
+#include "stats/seeds.h"
 
 #include <math.h>
 #include <string.h>
@@ -65,33 +67,61 @@ static bool same_results(const trial_record *a, const trial_record *b) {
     for (size_t i = 0; i < a->metric_count; i++) {
         const trial_metric *other = trial_metric_find(b, a->metrics[i].name);
         if (other && other->value != a->metrics[i].value &&
-            !metric_depends_on_device(other->name)) {
+            !string_equal(other->name, GENERAL_OPS) && !metric_depends_on_device(other->name)) {
             return false;
         }
     }
     return true;
 }
 
-static void compare_pairs(comparison *self, const sample *a, const sample *b) {
-    double *of_a = memory_new(a->summary.n, sizeof *of_a);
-    double *of_b = memory_new(a->summary.n, sizeof *of_b);
-    bool identical = true;
-    size_t j = 0;
-    for (size_t i = 0; i < a->summary.n; i++) {
+/* Gives the places in `a` and `b` of the seeds that both have, and returns their number. */
+static size_t match_seeds(size_t *in_a, size_t *in_b, const sample *a, const sample *b) {
+    size_t count = 0;
+    for (size_t i = 0, j = 0; i < a->summary.n; i++) {
         while (j < b->summary.n && b->trials[j]->seed < a->trials[i]->seed) {
             j++;
         }
         if (j < b->summary.n && b->trials[j]->seed == a->trials[i]->seed) {
-            of_a[self->pair_count] = a->values[i];
-            of_b[self->pair_count++] = b->values[j];
-            identical = identical && a->values[i] == b->values[j] &&
-                        same_results(a->trials[i], b->trials[j]);
+            in_a[count] = i;
+            in_b[count++] = j;
         }
     }
-    self->identical = identical && self->pair_count > 0 && a->failed == b->failed;
-    self->difference = stats_paired(of_a, of_b, self->pair_count);
-    free(of_a);
-    free(of_b);
+    return count;
+}
+
+/* Whether some result of these trials is fine enough that another setting would not repeat it. */
+static bool match_is_telling(const sample *own, const size_t *places, size_t count) {
+    const trial_record *first = own->trials[places[0]];
+    double *values = memory_new(count, sizeof *values);
+    bool telling = false;
+    for (size_t k = 0; k < first->metric_count && !telling; k++) {
+        bool finite = !metric_depends_on_device(first->metrics[k].name);
+        for (size_t i = 0; i < count && finite; i++) {
+            values[i] = trial_metric_value(own->trials[places[i]], first->metrics[k].name);
+            finite = isfinite(values[i]);
+        }
+        telling = finite && stats_match_is_telling(values, count);
+    }
+    free(values);
+    return telling;
+}
+
+static void compare_pairs(comparison *self, const sample *a, const sample *b) {
+    size_t *in_a = memory_new(2 * a->summary.n, sizeof *in_a);
+    size_t *in_b = in_a + a->summary.n;
+    const size_t count = self->pair_count = match_seeds(in_a, in_b, a, b);
+    double *values = memory_new(2 * count, sizeof *values);
+    bool identical = count > 0 && a->failed == b->failed;
+    for (size_t i = 0; i < count; i++) {
+        values[i] = a->values[in_a[i]];
+        values[count + i] = b->values[in_b[i]];
+        identical = identical && values[i] == values[count + i] &&
+                    same_results(a->trials[in_a[i]], b->trials[in_b[i]]);
+    }
+    self->identical = identical && match_is_telling(a, in_a, count);
+    self->difference = stats_paired(values, values + count, count);
+    free(values);
+    free(in_a);
 }
 
 static comparison compare(const analysis *self, size_t setting, size_t versus) {
@@ -134,13 +164,33 @@ void correct_family(double *p, size_t count) {
     }
 }
 
-comparison *analysis_compare(const analysis *self, const size_t *versus) {
+static void allow_for_picking(double *p, const analysis *self, const comparison *compared) {
+    const results *subject = self->results;
+    size_t *sizes = memory_new(subject->group_count, sizeof *sizes);
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        sizes[subject->settings[i].group] += self->samples[i].summary.n > 0;
+    }
+    stats_lead lead = {0};
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        const size_t size = sizes[subject->settings[i].group];
+        if (size > 2 && p[i] < 1) {
+            lead = lead.settings == size ? lead : stats_lead_of_best(size);
+            p[i] = stats_p_against_best(&lead, compared[i].difference);
+        }
+    }
+    free(sizes);
+}
+
+comparison *analysis_compare(const analysis *self, const size_t *versus, bool picked) {
     const size_t count = self->results->setting_count;
     comparison *observed = memory_new(count, sizeof *observed);
     double *p = memory_new(count, sizeof *p);
     for (size_t i = 0; i < count; i++) {
         observed[i] = compare(self, i, versus[i]);
         p[i] = observed[i].difference.p;
+    }
+    if (picked) {
+        allow_for_picking(p, self, observed);
     }
     correct_family(p, count);
     for (size_t i = 0; i < count; i++) {
@@ -176,9 +226,20 @@ static double failure_rate(const sample *self) {
 }
 
 static bool leads(const analysis *self, const sample *a, const sample *b) {
-    return failure_rate(a) != failure_rate(b)
-               ? failure_rate(a) < failure_rate(b)
-               : metric_prefers(self->metric, a->summary.mean, b->summary.mean);
+    if (failure_rate(a) != failure_rate(b)) {
+        return failure_rate(a) < failure_rate(b);
+    }
+    size_t *in_a = memory_new(2 * a->summary.n, sizeof *in_a);
+    size_t *in_b = in_a + a->summary.n;
+    const size_t shared = match_seeds(in_a, in_b, a, b);
+    double lead = 0;
+    for (size_t i = 0; i < shared; i++) {
+        lead += a->values[in_a[i]] - b->values[in_b[i]];
+    }
+    free(in_a);
+    const bool same_seeds = shared == a->summary.n && shared == b->summary.n;
+    return shared && !same_seeds ? metric_prefers(self->metric, lead, 0)
+                                 : metric_prefers(self->metric, a->summary.mean, b->summary.mean);
 }
 
 size_t *analysis_leaders(const analysis *self) {

@@ -29,7 +29,7 @@ typedef struct comparison {
     size_t pair_count;
     stats_estimate difference;
     double p_holm;
-    bool identical; /* every result is the same on every shared seed */
+    bool identical; /* every result is the same on every shared seed, and hardly by chance */
     /* If it is unresolved: the seeds a side that would resolve a difference as large as the
      * observed one, and the difference that today's seeds would resolve. */
     double seeds_needed, detectable;
@@ -45,8 +45,9 @@ typedef struct analysis {
 analysis analysis_new(const results *subject, metric measure, plan_stage stage);
 void analysis_free(analysis *self);
 
-/* Compares each setting i with `versus[i]`, as one family for Holm. The caller frees the array. */
-comparison *analysis_compare(const analysis *self, const size_t *versus);
+/* Compares each setting i with `versus[i]`, as one family for Holm. If those were `picked` as their
+ * groups' best, `p_holm` allows for that too. The caller frees the array. */
+comparison *analysis_compare(const analysis *self, const size_t *versus, bool picked);
 /* Fills in `seeds_needed` and `detectable`. */
 void analysis_plan_seeds(const analysis *self, comparison *observed);
 /* Whether the data tell the two apart. An untestable difference is neither. */
@@ -56,8 +57,8 @@ bool comparison_unresolved(const comparison *self);
 /* Holm's correction, in place. */
 void correct_family(double *p, size_t count);
 
-/* For each group, the setting with the best mean among those that fail least often, or
- * NO_SETTING. The caller frees the array. */
+/* For each group, the setting with the best mean among those that fail least often, or NO_SETTING.
+ * Two settings with different seeds meet on those that they share. The caller frees the array. */
 size_t *analysis_leaders(const analysis *self);
 /* A leader wins only if none of its trials failed. */
 bool analysis_may_win(const analysis *self, size_t setting);

@@ -99,7 +99,7 @@ static size_t list_points(size_t *settings, const comparisons *found, size_t gro
 axis_effects axis_effects_estimate(const comparisons *found) {
     const results *subject = found->results;
     axis_effects list = {0};
-    if (!subject->random_search && json_array_size(subject->axes) < 2) {
+    if (!subject->sampled && subject->plan->axis_count < 2) {
         return list;
     }
     size_t *settings = memory_new(subject->setting_count, sizeof *settings);
@@ -112,6 +112,7 @@ axis_effects axis_effects_estimate(const comparisons *found) {
         }
         axis_effect_table *table = ARRAY_PUSH(list.items, list.count);
         table->arm = subject->reference ? subject->settings[settings[0]].arm : NULL;
+        table->setting = &subject->settings[settings[0]];
         table->levels = levels;
         fit_arm(table, found, settings, count);
     }

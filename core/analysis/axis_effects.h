@@ -20,9 +20,10 @@ typedef struct axis_effect {
     double time_percent;
 } axis_effect;
 
-/* Of one arm. */
+/* Of one group. */
 typedef struct axis_effect_table {
-    const char *arm; /* NULL for a sweep alone */
+    const char *arm;                /* NULL for a sweep alone */
+    const results_setting *setting; /* one of its group */
     level_set levels;
     axis_effect *rows; /* one for each level */
     size_t points, trials, failed;

@@ -1,6 +1,7 @@
 #include "analysis/axis_levels.h"
 
 #include "analysis/axis.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "loader/option.h"
@@ -33,7 +34,7 @@ static void column_free(column *self) {
     free(self->name);
 }
 
-static char *label_of(const json_t *axis, const json_t *value) {
+static char *label_of(const plan_axis *axis, const json_t *value) {
     text label = {0};
     for (size_t k = 0; k < axis_key_count(axis); k++) {
         char *part = option_value_text(axis_part(axis, value, k));
@@ -44,7 +45,7 @@ static char *label_of(const json_t *axis, const json_t *value) {
 }
 
 /* Where keys move together, the first that has a number gives it. */
-static double number_of(const json_t *axis, const json_t *value) {
+static double number_of(const plan_axis *axis, const json_t *value) {
     for (size_t k = 0; k < axis_key_count(axis); k++) {
         const json_t *part = axis_part(axis, value, k);
         part = json_array_size(part) == 1 ? json_array_get(part, 0) : part;
@@ -56,12 +57,12 @@ static double number_of(const json_t *axis, const json_t *value) {
 }
 
 /* {label: its first place in the file}. */
-static json_t *places_in_file(const json_t *axis) {
-    const json_t *listed = json_object_get(axis, axis_length(axis) ? "values" : "listed");
+static json_t *places_in_file(const plan_axis *axis) {
+    const json_t *listed = axis_size(axis) ? axis->values : axis->listed;
     json_t *places = json_object();
     for (size_t i = json_array_size(listed); i-- > 0;) {
         char *label = label_of(axis, json_array_get(listed, i));
-        (void)json_object_set_new_nocheck(places, label, json_integer((json_int_t)i));
+        members_set_index(places, label, i);
         free(label);
     }
     return places;
@@ -69,15 +70,14 @@ static json_t *places_in_file(const json_t *axis) {
 
 static column read_column(const results *subject, size_t index, const size_t *settings,
                           size_t count) {
-    const json_t *axis = json_array_get(subject->axes, index);
+    const plan_axis *axis = &subject->plan->axes[index];
     json_t *places = places_in_file(axis);
-    column self = {string_copy(axis_name(axis)), memory_new(count, sizeof(coordinate)), count};
+    column self = {string_copy(axis->name), memory_new(count, sizeof(coordinate)), count};
     for (size_t i = 0; i < count; i++) {
         const json_t *value = json_array_get(subject->settings[settings[i]].point, index);
         char *label = label_of(axis, value);
-        const json_t *known = json_object_get(places, label);
-        self.items[i] = (coordinate){i, label, number_of(axis, value),
-                                     known ? (size_t)json_integer_value(known) : SIZE_MAX};
+        self.items[i] =
+            (coordinate){i, label, number_of(axis, value), members_index(places, label)};
     }
     json_decref(places);
     return self;
@@ -209,11 +209,11 @@ static void transpose(level_set *self, size_t points) {
 }
 
 level_set axis_levels_new(const results *subject, const size_t *settings, size_t count) {
-    const size_t axes = json_array_size(subject->axes);
+    const size_t axes = subject->plan->axis_count;
     if (count == 0 || axes == 0) {
         return (level_set){0};
     }
-    const bool from_names = !json_object_get(json_array_get(subject->axes, 0), "keys");
+    const bool from_names = subject->plan->axes[0].keys.count == 0;
     level_set self = {.of_points = memory_new(axes, count * sizeof(size_t))};
     column axis = read_column(subject, 0, settings, count);
     for (size_t a = 1; a < axes; a++) {
@@ -221,12 +221,12 @@ level_set axis_levels_new(const results *subject, const size_t *settings, size_t
         if (from_names && move_together(&axis, &next)) {
             join_columns(&axis, &next);
         } else {
-            add_axis(&self, &axis, subject->random_search);
+            add_axis(&self, &axis, subject->sampled);
             column_free(&axis);
             axis = next;
         }
     }
-    add_axis(&self, &axis, subject->random_search);
+    add_axis(&self, &axis, subject->sampled);
     column_free(&axis);
     transpose(&self, count);
     return self;

@@ -1,6 +1,5 @@
 #include "analysis/comparisons.h"
 
-#include "analysis/energies.h"
 #include "base/memory.h"
 
 #include <math.h>
@@ -47,12 +46,22 @@ int comparisons_order_by_mean(const void *left, const void *right, void *context
 /* A grid without a baseline keeps its own order, in which trends show. */
 static void sort_rows(comparison_list *list) {
     const results *subject = list->analysis.results;
-    if (subject->has_baseline) {
+    if (!subject->against_best) {
         qsort_r(list->rows, list->count, sizeof(comparison_row), by_effect, &list->analysis);
-    } else if (subject->random_search || json_array_size(subject->axes) == 0) {
+    } else if (subject->sampled || subject->plan->axis_count == 0) {
         qsort_r(list->rows, list->count, sizeof(comparison_row), comparisons_order_by_mean,
                 &list->analysis);
     }
+}
+
+/* Normal noise raises a flag in at most one table of twenty, and one row of a hundred. */
+static stats_outliers find_outliers(const sample *observed, size_t rows) {
+    double *values = memory_new(observed->summary.n, sizeof *values);
+    memcpy(values, observed->values, observed->summary.n * sizeof *values);
+    const stats_outliers found =
+        stats_find_outliers(values, observed->summary.n, STATS_ALPHA / fmax(5, (double)rows));
+    free(values);
+    return found;
 }
 
 /* `ranks` may be NULL. */
@@ -61,7 +70,8 @@ static comparison_list list_rows(const comparisons *self, plan_stage stage, cons
     const results *subject = self->results;
     comparison_list list = {.analysis = analysis_new(subject, self->metric, stage),
                             .rows = memory_new(subject->setting_count, sizeof(comparison_row))};
-    comparison *compared_rows = analysis_compare(&list.analysis, versus);
+    comparison *compared_rows =
+        analysis_compare(&list.analysis, versus, ranks && subject->against_best);
     analysis_plan_seeds(&list.analysis, compared_rows);
     for (size_t i = 0; i < subject->setting_count; i++) {
         if (!shown[i]) {
@@ -70,7 +80,8 @@ static comparison_list list_rows(const comparisons *self, plan_stage stage, cons
         comparison_row *row = &list.rows[list.count++];
         *row = (comparison_row){&subject->settings[i], &list.analysis.samples[i], compared_rows[i],
                                 ranks ? ranks[i] : (rank){0}, NAN};
-        row->trial_j = energies_trial_j(subject, row->setting, self->energy_device);
+        row->trial_j = results_trial_j(subject, row->setting, self->energy_device);
+        row->outliers = find_outliers(row->sample, subject->setting_count);
         if (!isnan(self->target)) {
             row->target_met =
                 sample_meets(row->sample, self->target, self->metric.goal == GOAL_MIN);
@@ -87,8 +98,8 @@ static comparison_list list_main(const comparisons *self, bool *shown, size_t *v
     const results *subject = self->results;
     rank *ranks = selection_ranks(subject, self->by);
     for (size_t i = 0; i < subject->setting_count; i++) {
-        shown[i] = !subject->settings[i].untuned;
-        const size_t other = subject->has_baseline ? subject->settings[i].versus : ranks[i].leader;
+        shown[i] = !subject->settings[i].untuned && !subject->settings[i].hidden;
+        const size_t other = subject->against_best ? ranks[i].leader : subject->settings[i].versus;
         versus[i] = shown[i] && other != i ? other : NO_SETTING;
     }
     const comparison_list list = list_rows(self, STAGE_MAIN, shown, versus, ranks);
@@ -96,15 +107,17 @@ static comparison_list list_main(const comparisons *self, bool *shown, size_t *v
     return list;
 }
 
+/* A winner meets its own baseline if that was run for it, and else the reference arm's winner. */
 static size_t fresh_versus(const results *subject, const bool *finalists, size_t setting) {
     const results_setting *own = &subject->settings[setting];
-    if (own->versus == NO_SETTING || !subject->retuned || own->untuned) {
-        return own->versus != NO_SETTING && finalists[own->versus] ? own->versus : NO_SETTING;
+    if (own->versus != NO_SETTING && (!subject->plan->retune || own->untuned)) {
+        return finalists[own->versus] ? own->versus : NO_SETTING;
     }
-    const size_t group = subject->settings[own->versus].group;
-    for (size_t i = 0; i < subject->setting_count; i++) {
+    const size_t group =
+        own->versus != NO_SETTING ? subject->settings[own->versus].group : own->rival_group;
+    for (size_t i = 0; i < subject->setting_count && group != own->group; i++) {
         const results_setting *other = &subject->settings[i];
-        if (finalists[i] && !other->untuned && other->group == group && i != setting) {
+        if (finalists[i] && other->untuned == own->untuned && other->group == group) {
             return i;
         }
     }
@@ -119,11 +132,32 @@ static comparison_list list_fresh(const comparisons *self, bool *shown, size_t *
     return list_rows(self, STAGE_FRESH, shown, versus, NULL);
 }
 
+/* `preferred` if a setting was measured on it, else the type of device on which the most were. NULL
+ * if none was measured. */
+static const char *energy_device(const results *subject, const char *preferred) {
+    const char *chosen = NULL;
+    size_t most = 0;
+    const char *device = NULL;
+    json_t *observed = NULL;
+    json_object_foreach(subject->energies, device, observed) {
+        size_t measured = 0;
+        for (size_t i = 0; i < subject->setting_count; i++) {
+            measured += !isnan(results_trial_j(subject, &subject->settings[i], device));
+        }
+        if (measured > 0 && string_equal(device, preferred)) {
+            return device;
+        }
+        chosen = measured > most ? device : chosen;
+        most = measured > most ? measured : most;
+    }
+    return chosen;
+}
+
 comparisons comparisons_new(const results *subject, metric measure, double target) {
     comparisons self = {subject, measure, selection_metric(subject, measure), target};
     const char *most_used = subject->devices.count ? subject->devices.items[0] : "";
     self.timed_device = measure.device ? measure.device : most_used;
-    self.energy_device = energies_device(subject, self.timed_device);
+    self.energy_device = energy_device(subject, self.timed_device);
     bool *shown = memory_new(subject->setting_count, sizeof *shown);
     size_t *versus = memory_new(subject->setting_count, sizeof *versus);
     self.main = list_main(&self, shown, versus);
@@ -168,11 +202,9 @@ comparison_list comparisons_abridge(const comparisons *self, const comparison_li
     return kept;
 }
 
-const comparison_row *comparisons_of_arm(const comparisons *self, const char *arm, bool untuned) {
+const comparison_row *comparisons_finalist(const comparisons *self, size_t group) {
     for (size_t i = 0; i < self->fresh.count; i++) {
-        const results_setting *setting = self->fresh.rows[i].setting;
-        if (setting->untuned == untuned &&
-            (!self->results->reference || string_equal(setting->arm, arm))) {
+        if (!self->fresh.rows[i].setting->untuned && self->fresh.rows[i].setting->group == group) {
             return &self->fresh.rows[i];
         }
     }
@@ -191,17 +223,19 @@ timing timing_median(trial_list trials, const char *time_metric, const char *dev
     double *seconds = memory_new(trials.count, sizeof *seconds);
     size_t alone = 0;
     size_t shared = 0;
+    bool general = false;
     for (size_t i = 0; time_metric && i < trials.count; i++) {
         const trial_record *trial = trials.items[i];
         const double value = trial_metric_value(trial, time_metric);
         if (trial->status == TRIAL_OK && isfinite(value) &&
             string_equal(trial_device(trial), device)) {
             seconds[trial->shared ? trials.count - ++shared : alone++] = value;
+            general |= trial_metric_value(trial, GENERAL_OPS) > 0;
         }
     }
     const timing median = {alone ? stats_median(seconds, alone)
                                  : stats_median(seconds + trials.count - shared, shared),
-                           !alone && shared};
+                           !alone && shared, general};
     free(seconds);
     return median;
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/effects.h"
 #include "analysis/selection.h"
+#include "stats/seeds.h"
 
 typedef struct comparison_row {
     const results_setting *setting;
@@ -13,6 +14,7 @@ typedef struct comparison_row {
     double p_target; /* one-sided, that the mean is on the goal's side of the target */
     bool target_met; /* the mean is there, and no trial failed */
     double trial_j;  /* NaN: not measured */
+    stats_outliers outliers;
 } comparison_row;
 
 /* The rows of one stage, in the order in which they are shown. */
@@ -46,12 +48,13 @@ int comparisons_order_by_mean(const void *left, const void *right, void *context
  * rows, and nothing else. */
 comparison_list comparisons_abridge(const comparisons *self, const comparison_list *list);
 
-/* The fresh row of `arm` at its best point, or as it came. NULL if there is none. */
-const comparison_row *comparisons_of_arm(const comparisons *self, const char *arm, bool untuned);
+/* The fresh row of a group at its best point. NULL if there is none. */
+const comparison_row *comparisons_finalist(const comparisons *self, size_t group);
 
 typedef struct timing {
     double seconds; /* NaN without any */
     bool shared;    /* no trial had the device to itself, so these are times of shared ones */
+    bool general;   /* some layers ran on a general GPU kernel: see GENERAL_OPS */
 } timing;
 
 /* The metric that holds the trials' times, or NULL. */

@@ -9,7 +9,7 @@ enum { MOST_FACTORS = 16 };
 
 /* The settings of one sweep point. Bit f of a cell's number says that factor f is toggled. */
 typedef struct cube {
-    const json_t *factors;
+    const plan *design;
     size_t cell_count;
     const sample **cells;
     const char *point;
@@ -20,18 +20,13 @@ static size_t order_of(size_t cell) {
 }
 
 /* NO_SETTING for a setting outside the factorial. */
-static size_t cell_of(const results *subject, const results_setting *setting,
-                      const json_t *factors) {
-    const json_t *toggled = json_object_get(setting->entry, "toggled");
+static size_t cell_of(const plan *design, const results_setting *setting) {
     size_t cell = 0;
-    for (size_t i = 0; i < json_array_size(toggled); i++) {
-        for (size_t f = 0; f < json_array_size(factors); f++) {
-            const json_t *name = json_object_get(json_array_get(factors, f), "name");
-            cell |= (size_t)json_equal(name, json_array_get(toggled, i)) << f;
-        }
+    for (size_t f = 0; f < design->factor_count; f++) {
+        cell |= (size_t)strings_contain(&setting->planned->toggled, design->factors[f].name) << f;
     }
-    const bool inside = cell > 0 || string_equal(setting->arm, subject->reference);
-    return inside && !setting->untuned ? cell : NO_SETTING;
+    const bool inside = cell > 0 || string_equal(setting->arm, design->reference);
+    return inside && !setting->untuned && !setting->foreign && !setting->hidden ? cell : NO_SETTING;
 }
 
 /* Fills `values` with each cell's result for the seed. Seeds must be asked for in rising order. */
@@ -66,8 +61,8 @@ static void results_to_effects(double *values, size_t cell_count) {
 
 static char *name_of(const cube *self, size_t cell) {
     text name = {0};
-    for (size_t f = 0; f < json_array_size(self->factors); f++) {
-        const char *label = member_text(json_array_get(self->factors, f), "label");
+    for (size_t f = 0; f < self->design->factor_count; f++) {
+        const char *label = self->design->factors[f].label;
         if (cell & ((size_t)1 << f)) {
             text_printf(&name, "%s%s", name.length ? " \u00d7 " : "", label ? label : "?");
         }
@@ -102,7 +97,7 @@ static void add_effects(effect_list *list, const cube *self) {
         }
     }
     const size_t first = list->count;
-    const bool all_orders = json_array_size(self->factors) <= EFFECTS_ALL_ORDERS_UP_TO;
+    const bool all_orders = self->design->factor_count <= EFFECTS_ALL_ORDERS_UP_TO;
     double *values = memory_new(seeds, sizeof *values);
     for (size_t cell = 1; cell < self->cell_count; cell++) {
         if (all_orders || order_of(cell) <= 2) {
@@ -124,23 +119,22 @@ static void add_effects(effect_list *list, const cube *self) {
 }
 
 /* The cubes in the order of their points. */
-static cube *fill_cubes(size_t *count, const analysis *analysed, const json_t *factors) {
+static cube *fill_cubes(size_t *count, const analysis *analysed) {
     const results *subject = analysed->results;
-    const size_t cell_count = (size_t)1 << json_array_size(factors);
+    const size_t cell_count = (size_t)1 << subject->plan->factor_count;
     cube *cubes = NULL;
     json_t *by_point = json_object();
     for (size_t i = 0; i < subject->setting_count; i++) {
-        const size_t cell = cell_of(subject, &subject->settings[i], factors);
+        const size_t cell = cell_of(subject->plan, &subject->settings[i]);
         const char *point = subject->settings[i].point_label;
         if (cell == NO_SETTING) {
             continue;
         }
-        const json_t *known = json_object_get(by_point, point);
-        cube *owner = cubes && known ? &cubes[json_integer_value(known)] : NULL;
+        const size_t index = members_enumerate(by_point, point);
+        cube *owner = cubes && index < *count ? &cubes[index] : NULL;
         if (!owner) {
-            (void)json_object_set_new(by_point, point, json_integer((json_int_t)*count));
             owner = ARRAY_PUSH(cubes, *count);
-            *owner = (cube){factors, cell_count,
+            *owner = (cube){subject->plan, cell_count,
                             (const sample **)memory_new(cell_count, sizeof(void *)), point};
         }
         owner->cells[cell] = &analysed->samples[i];
@@ -151,15 +145,14 @@ static cube *fill_cubes(size_t *count, const analysis *analysed, const json_t *f
 
 effect_list effects_estimate(const analysis *analysed) {
     const results *subject = analysed->results;
-    const char *design = member_text(subject->plan, "design");
-    const json_t *factors = json_object_get(subject->plan, "factors");
+    const char *design = subject->plan->design;
     effect_list list = {0};
     if (!design || !string_equal(design, "factorial") || !subject->reference ||
-        json_array_size(factors) > MOST_FACTORS) {
+        subject->plan->factor_count > MOST_FACTORS) {
         return list;
     }
     size_t cube_count = 0;
-    cube *cubes = fill_cubes(&cube_count, analysed, factors);
+    cube *cubes = fill_cubes(&cube_count, analysed);
     for (size_t i = 0; i < cube_count; i++) {
         add_effects(&list, &cubes[i]);
         free((void *)cubes[i].cells);

@@ -1,35 +1,37 @@
 #include "analysis/inferred_plan.h"
 
-#include "analysis/results.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "store/csv_import.h"
+#include "loader/option.h"
+#include "store/import.h"
 
 #include <string.h>
 
 #define FACTOR_SEPARATOR "+"
+#define WORKLOAD_KEY "workload"
 
 enum { MOST_FACTORS = 16 };
 
-static json_t *parse_value(const char *label) {
+json_t *infer_value(const char *spelling) {
     int64_t whole = 0;
     double real = 0;
-    if (number_parse_int(label, &whole)) {
+    if (number_parse_int(spelling, &whole)) {
         return json_integer(whole);
     }
-    if (number_parse_real(label, &real)) {
+    if (number_parse_real(spelling, &real)) {
         return json_real(real);
     }
-    if (string_equal(label, "true") || string_equal(label, "false")) {
-        return json_boolean(*label == 't');
+    if (string_equal(spelling, "true") || string_equal(spelling, "false")) {
+        return json_boolean(*spelling == 't');
     }
-    return json_string(label);
+    return json_string(spelling);
 }
 
-/* The first word from `word` on that looks like KEY=VALUE, or the end of the text. */
+/* The first word from `word` on that looks like KEY=VALUE, or the end of the text. What follows an
+ * @ only tells versions apart. */
 static const char *next_assignment(const char *word) {
-    while (*word && (*word == '=' || word[strcspn(word, " =")] != '=')) {
+    while (*word && (*word == '=' || word[strcspn(word, " =@")] != '=')) {
         word += strcspn(word, " ");
         word += strspn(word, " ");
     }
@@ -37,22 +39,56 @@ static const char *next_assignment(const char *word) {
 }
 
 /* Splits "ARM KEY=VALUE KEY=VALUE", in which values may have spaces. */
-static json_t *parse_name(const char *name) {
+static plan_setting parse_name(const char *name) {
     const char *at = next_assignment(name);
-    char *arm = string_trim(string_slice(name, (size_t)(at - name)));
-    json_t *changes = json_object();
+    plan_setting setting = {.name = string_copy(name),
+                            .arm = string_trim(string_slice(name, (size_t)(at - name))),
+                            .changes = json_object(),
+                            .versus = NO_SETTING};
     while (*at) {
         const char *next = next_assignment(at + strcspn(at, " "));
         char *key = string_trim(string_slice(at, (size_t)(next - at)));
         char *value = key + strcspn(key, "=");
         *value++ = '\0';
-        (void)json_object_set_new(changes, key, parse_value(value));
+        (void)json_object_set_new(setting.changes, key, infer_value(value));
         free(key);
         at = next;
     }
-    json_t *setting = json_pack("{s:s, s:s, s:o}", "name", name, "arm", arm, "changes", changes);
-    free(arm);
     return setting;
+}
+
+static plan_objective read_objective(const json_t *stated) {
+    const char *goal = member_text(stated, "goal");
+    plan_objective objective = {.target = member_number(stated, "target")};
+    objective.metric = stated ? string_copy(member_or_empty(stated, "metric")) : NULL;
+    if (goal) {
+        objective.goal = string_equal(goal, "min") ? GOAL_MIN : GOAL_MAX;
+    }
+    return objective;
+}
+
+/* The first setting that states an objective decides, for the plan and for its workload. */
+static void infer_workloads(plan *self, const json_t *objectives) {
+    json_t *numbers = json_object();
+    for (size_t i = 0; i < self->setting_count; i++) {
+        plan_setting *setting = &self->settings[i];
+        const json_t *stated = json_object_get(objectives, setting->name);
+        if (stated && !self->objective.metric) {
+            self->objective = read_objective(stated);
+        }
+        const json_t *workload = json_object_get(setting->changes, WORKLOAD_KEY);
+        if (workload) {
+            char *name = option_value_text(workload);
+            setting->workload = members_enumerate(numbers, name);
+            if (setting->workload == self->workload_count) {
+                *ARRAY_PUSH(self->workloads, self->workload_count) =
+                    (plan_workload){string_copy(name), NULL, read_objective(stated)};
+            }
+            free(name);
+            (void)json_object_del(setting->changes, WORKLOAD_KEY);
+        }
+    }
+    json_decref(numbers);
 }
 
 static bool has_keys_of(const json_t *changes, json_t *model) {
@@ -72,72 +108,82 @@ static int by_number(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Also adds the value to the point of each setting that has one. */
-static json_t *make_axis(json_t *settings, const char *key) {
+/* Also adds the value to the point of each setting that has one. An untuned setting has only the
+ * axes on which each value has a best point of its own. */
+static void add_axis(plan *self, const char *key) {
+    plan_axis *axis = ARRAY_PUSH(self->axes, self->axis_count);
+    *axis = (plan_axis){.name = string_copy(key),
+                        .values = json_array(),
+                        .ordered = true,
+                        .separate = plan_key_is_dataset(key)};
     json_t **values = NULL;
     size_t count = 0;
-    bool ordered = true;
     json_t *seen = json_object();
-    size_t i = 0;
-    json_t *setting = NULL;
-    json_array_foreach(settings, i, setting) {
-        json_t *value = json_object_get(json_object_get(setting, "changes"), key);
-        if (json_array_append(json_object_get(setting, "point"), value) != 0) {
+    for (size_t i = 0; i < self->setting_count; i++) {
+        json_t *value = json_object_get(self->settings[i].changes, key);
+        if (json_array_append(self->settings[i].point, value ? value : json_null()) || !value) {
             continue;
         }
+        axis->separate |= self->settings[i].untuned;
         char *printed = json_dumps(value, JSON_ENCODE_ANY);
-        if (!json_object_get(seen, printed)) {
-            (void)json_object_set_new(seen, printed, json_true());
+        if (members_enumerate(seen, printed) == count) {
             *ARRAY_PUSH(values, count) = value;
-            ordered &= json_is_number(value);
+            axis->ordered &= json_is_number(value);
         }
         free(printed);
     }
-    if (ordered && values) {
+    if (axis->ordered && values) {
         qsort((void *)values, count, sizeof(json_t *), by_number);
     }
-    json_t *list = json_array();
-    for (i = 0; i < count; i++) {
-        (void)json_array_append(list, values[i]);
+    for (size_t i = 0; i < count; i++) {
+        (void)json_array_append(axis->values, values[i]);
     }
     free((void *)values);
     json_decref(seen);
-    return json_pack("{s:s, s:o, s:b}", "name", key, "values", list, "ordered", ordered);
 }
 
-/* The sweep is over the keys of the first name that has any. */
-static void infer_sweep(json_t *stored, json_t *settings) {
-    json_t *model = NULL;
+/* Each arm's sweep is over the keys of its first name that has any. */
+static void infer_sweep(plan *self) {
+    json_t *models = json_object();
+    json_t *keys = json_object();
     double points = 0;
-    size_t i = 0;
-    json_t *setting = NULL;
-    json_array_foreach(settings, i, setting) {
-        json_t *changes = json_object_get(setting, "changes");
-        model = model || json_object_size(changes) == 0 ? model : changes;
-        if (model && has_keys_of(changes, model)) {
-            (void)json_object_set_new(setting, "point", json_array());
-            points++;
+    for (size_t i = 0; i < self->setting_count; i++) {
+        plan_setting *setting = &self->settings[i];
+        if (json_object_size(setting->changes) == 0) {
+            continue;
+        }
+        if (!setting->untuned && !json_object_get(models, setting->arm)) {
+            (void)json_object_set(models, setting->arm, setting->changes);
+            (void)json_object_update_missing(keys, setting->changes);
+        }
+        if (setting->untuned ||
+            has_keys_of(setting->changes, json_object_get(models, setting->arm))) {
+            setting->point = json_array();
+            points += !setting->untuned;
         }
     }
-    json_t *axes = json_array();
     double grid_size = 1;
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach(model, key, value) {
-        json_t *axis = make_axis(settings, key);
-        grid_size *= (double)json_array_size(json_object_get(axis, "values"));
-        (void)json_array_append_new(axes, axis);
+    json_object_foreach(keys, key, value) {
+        add_axis(self, key);
+        grid_size *= (double)json_array_size(self->axes[self->axis_count - 1].values);
     }
-    const bool scattered = model && grid_size >= 2 * points;
-    (void)json_object_set_new(stored, "sweep",
-                              json_pack("{s:o, s:b}", "axes", axes, "random", scattered));
+    /* Arms that share few of their values were sampled, too. */
+    const bool unshared = self->axis_count > 0 && json_object_size(models) > 1 &&
+                          grid_size * (double)json_object_size(models) >= 2 * points &&
+                          grid_size > PLAN_MOST_LISTED;
+    self->search =
+        self->axis_count && (grid_size >= 2 * points || unshared) ? SEARCH_RANDOM : SEARCH_GRID;
+    json_decref(keys);
+    json_decref(models);
 }
 
 /* In this spelling, or else in other letter case. */
-static const char *find_arm(const json_t *settings, const char *name) {
+static const char *find_arm(const plan *self, const char *name) {
     const char *found = NULL;
-    for (size_t i = 0; i < json_array_size(settings); i++) {
-        const char *arm = member_text(json_array_get(settings, i), "arm");
+    for (size_t i = 0; i < self->setting_count; i++) {
+        const char *arm = self->settings[i].arm;
         if (string_equal(arm, name) || (!found && string_equal_fold(arm, name))) {
             found = arm;
         }
@@ -145,142 +191,104 @@ static const char *find_arm(const json_t *settings, const char *name) {
     return found;
 }
 
-static void infer_reference(json_t *stored, json_t *settings) {
-    const char *bare = find_arm(settings, "bare");
-    const char *reference = find_arm(settings, "baseline");
-    size_t i = 0;
-    json_t *setting = NULL;
-    json_array_foreach(settings, i, setting) {
-        if (bare && string_after(member_text(setting, "arm"), "only-")) {
-            reference = bare;
-        }
+static void infer_reference(plan *self, const json_t *indices) {
+    const char *bare = find_arm(self, "bare");
+    const char *reference = find_arm(self, "baseline");
+    for (size_t i = 0; i < self->setting_count && bare; i++) {
+        reference = string_after(self->settings[i].arm, "only-") ? bare : reference;
     }
-    if (!reference) {
-        return;
-    }
-    (void)json_object_set_new(stored, "reference", json_string(reference));
-    const bool swept = json_object_get(json_array_get(settings, 0), "point") != NULL;
-    json_array_foreach(settings, i, setting) {
-        const char *arm = member_text(setting, "arm");
-        const char *point = string_after(member_text(setting, "name"), arm);
-        const bool same_point = swept && *arm && point;
-        (void)json_object_set_new(setting, "versus",
-                                  json_sprintf("%s%s", reference, same_point ? point : ""));
+    self->reference = reference ? string_copy(reference) : NULL;
+    const bool swept = self->settings[0].point || self->workload_count;
+    for (size_t i = 0; i < self->setting_count && reference; i++) {
+        plan_setting *setting = &self->settings[i];
+        const char *point = string_after(setting->name, setting->arm);
+        char *name = string_printf("%s%s", reference, swept && *setting->arm && point ? point : "");
+        setting->versus =
+            members_index(indices, name) == i ? NO_SETTING : members_index(indices, name);
+        free(name);
     }
 }
 
 /* A factorial has an arm for each combination of the words that its arms join. */
-static void infer_factorial(json_t *stored, json_t *settings) {
-    const char *reference = member_text(stored, "reference");
+static void infer_factorial(plan *self) {
     json_t *combinations = json_object();
     strings labels = {0};
-    size_t i = 0;
-    json_t *setting = NULL;
-    json_array_foreach(settings, i, setting) {
-        const char *arm = member_text(setting, "arm");
-        if (!reference || string_equal(arm, reference) || labels.count > MOST_FACTORS) {
+    for (size_t i = 0; i < self->setting_count && labels.count <= MOST_FACTORS; i++) {
+        plan_setting *setting = &self->settings[i];
+        if (!self->reference || string_equal(setting->arm, self->reference)) {
             continue;
         }
-        strings parts = string_split(arm, FACTOR_SEPARATOR);
-        json_t *toggled = json_array();
-        for (size_t j = 0; j < parts.count; j++) {
-            (void)json_array_append_new(toggled, json_string(parts.items[j]));
-            if (parts.count > 1 && !strings_contain(&labels, parts.items[j])) {
-                strings_add(&labels, parts.items[j]);
+        setting->toggled = string_split(setting->arm, FACTOR_SEPARATOR);
+        for (size_t j = 0; j < setting->toggled.count && setting->toggled.count > 1; j++) {
+            (void)json_object_set_new(combinations, setting->arm, json_true());
+            if (!strings_contain(&labels, setting->toggled.items[j])) {
+                strings_add(&labels, setting->toggled.items[j]);
             }
         }
-        if (parts.count > 1) {
-            (void)json_object_set_new(combinations, arm, json_true());
-        }
-        (void)json_object_set_new(setting, "toggled", toggled);
-        strings_free(&parts);
     }
     if (labels.count > 1 && labels.count <= MOST_FACTORS &&
         json_object_size(combinations) == ((size_t)1 << labels.count) - labels.count - 1) {
-        json_t *factors = json_array();
-        for (i = 0; i < labels.count; i++) {
-            (void)json_array_append_new(factors, json_pack("{s:s, s:s}", "name", labels.items[i],
-                                                           "label", labels.items[i]));
+        for (size_t i = 0; i < labels.count; i++) {
+            *ARRAY_PUSH(self->factors, self->factor_count) =
+                (plan_factor){string_copy(labels.items[i]), NULL, string_copy(labels.items[i])};
         }
-        (void)json_object_set_new(stored, "factors", factors);
-        (void)json_object_set_new(stored, "design", json_string("factorial"));
+        self->design = string_copy("factorial");
     }
     strings_free(&labels);
     json_decref(combinations);
 }
 
-static json_t *infer_plan(json_t *by_name) {
-    json_t *settings = json_array();
-    bool retuned = false;
-    const char *name = NULL;
-    json_t *found = NULL;
-    json_object_foreach(by_name, name, found) {
-        json_t *setting = parse_name(name);
-        (void)json_object_update(setting, found);
-        if (!json_object_get(found, "identity")) {
-            retuned = true;
-            (void)json_object_set_new(setting, "untuned", json_true());
-            (void)json_object_set_new(setting, "identity", json_sprintf(CSV_IDENTITY "%s", name));
-        }
-        (void)json_array_append_new(settings, setting);
-    }
-    json_t *stored = json_pack("{s:o, s:{s:b}}", "settings", settings, "select", "retune", retuned);
-    infer_sweep(stored, settings);
-    infer_reference(stored, settings);
-    infer_factorial(stored, settings);
-    return stored;
+static const char *version_of(const trial_record *trial) {
+    const char *rest = string_after(trial->identity, CSV_FRESH_PREFIX);
+    return rest ? rest : trial->identity;
 }
 
-static void note_identities(json_t *known, const json_t *stored) {
-    size_t i = 0;
-    json_t *setting = NULL;
-    json_array_foreach(json_object_get(stored, "settings"), i, setting) {
-        (void)json_object_set_new(known, member_text(setting, "identity"), json_true());
-        (void)json_object_set_new(known, member_text(setting, "fresh_identity"), json_true());
-    }
-}
-
-/* Maps the name of each setting with unknown trials to the newest of their identities. */
-static json_t *find_unknown(const records_store *store, const json_t *known) {
-    json_t *by_name = json_object();
+/* The newest trial of each name, among those whose identity is not known. */
+static const trial_record **find_unknown(const records_store *store, const json_t *known,
+                                         json_t *indices, bool imported_only) {
+    const trial_record **newest = NULL;
+    size_t count = 0;
     for (size_t i = 0; i < records_count(store); i++) {
         const trial_record *trial = records_at(store, i);
-        if (json_object_get(known, trial->identity)) {
+        if (json_object_get(known, trial->identity) ||
+            (imported_only && !strchr(trial->identity, ':'))) {
             continue;
         }
-        json_t *found = json_object_get(by_name, trial->setting);
-        if (!found) {
-            found = json_pack("{s:f}", "ended_at", trial->ended_at);
-            (void)json_object_set_new(by_name, trial->setting, found);
-        }
-        json_t *newest = json_object_get(found, "ended_at");
-        const char *field =
-            string_after(trial->identity, CSV_FRESH_IDENTITY) ? "fresh_identity" : "identity";
-        if (!json_object_get(found, field) || trial->ended_at > json_real_value(newest)) {
-            (void)json_object_set_new(found, field, json_string(trial->identity));
-            (void)json_real_set(newest, trial->ended_at);
+        const size_t index = members_enumerate(indices, trial->setting);
+        if (index >= count) {
+            *ARRAY_PUSH(newest, count) = trial;
+        } else if (trial->ended_at > newest[index]->ended_at ||
+                   (version_of(newest[index]) != newest[index]->identity &&
+                    string_equal(trial->identity, version_of(newest[index])))) {
+            newest[index] = trial; /* which also prefers a main trial to a fresh one */
         }
     }
-    return by_name;
+    return newest;
 }
 
-void add_inferred_plans(json_t *plans, const records_store *store, bool older) {
-    json_t *known = json_object();
-    size_t i = 0;
-    json_t *stored = NULL;
-    json_array_foreach(records_plans(store), i, stored) {
-        note_identities(known, stored);
+plan *infer_plan(const records_store *store, json_t *known, const json_t *objectives,
+                 bool imported_only) {
+    json_t *indices = json_object();
+    const trial_record **newest = find_unknown(store, known, indices, imported_only);
+    plan *self = newest ? plan_new() : NULL;
+    for (size_t i = 0; self && i < json_object_size(indices); i++) {
+        plan_setting *setting = ARRAY_PUSH(self->settings, self->setting_count);
+        *setting = parse_name(newest[i]->setting);
+        setting->identity = string_copy(version_of(newest[i]));
+        setting->fresh_identity = string_printf(CSV_FRESH_PREFIX "%s", setting->identity);
+        setting->untuned = version_of(newest[i]) != newest[i]->identity;
+        self->retune |= setting->untuned;
+        (void)json_object_set_new_nocheck(known, setting->identity, json_true());
+        (void)json_object_set_new_nocheck(known, setting->fresh_identity, json_true());
     }
-    for (bool more = true; more;) {
-        json_t *by_name = find_unknown(store, known);
-        more = json_object_size(by_name) > 0;
-        if (more) {
-            stored = infer_plan(by_name);
-            note_identities(known, stored);
-            (void)json_array_append_new(plans, stored);
-        }
-        more &= older;
-        json_decref(by_name);
+    if (self) {
+        infer_workloads(self, objectives);
+        infer_sweep(self);
+        infer_reference(self, indices);
+        infer_factorial(self);
+        plan_group(self);
     }
-    json_decref(known);
+    free((void *)newest);
+    json_decref(indices);
+    return self;
 }

@@ -1,12 +1,19 @@
-/* Plans for trials that came without one, from a CSV or from bare record files. The design is read
- * off the names that the runner gives: "baseline", "no-tta+no-flip", "no-tta train.epochs=4". */
+/* Plans for trials that came without one, from a table or from bare record files. The design is
+ * read off the names that the runner gives: "baseline", "no-tta+no-flip", "no-tta train.epochs=4".
+ */
 #ifndef ABLATE_ANALYSIS_INFERRED_PLAN_H
 #define ABLATE_ANALYSIS_INFERRED_PLAN_H
 
+#include "plan/plan.h"
 #include "store/store.h"
 
-/* Appends a plan for the trials that no stored plan knows, if there are any. Where a name has
- * several identities it takes the newest; with `older`, further plans take the rest. */
-void add_inferred_plans(json_t *plans, const records_store *store, bool older);
+/* A plan for the trials whose identities are not among the keys of `known`, or NULL if there are
+ * none. Where a name has several identities it takes the newest, and adds it to `known`. With
+ * `imported_only` it passes over run folders' records. `objectives` is as in store/import.h. */
+plan *infer_plan(const records_store *store, json_t *known, const json_t *objectives,
+                 bool imported_only);
+
+/* A number, a truth value or text, as a new reference. */
+json_t *infer_value(const char *spelling);
 
 #endif

@@ -14,11 +14,15 @@ typedef struct metric {
     /* Times, rates and energies are never pooled across device types. Where the results has
      * several, this is the one whose trials count; otherwise NULL. */
     const char *device;
+    bool guessed; /* the name leaves the goal in doubt, which the tables must say */
 } metric;
 
 plan_goal metric_goal_of_name(const char *name);
 /* Whether it measures the machine as much as the setting: train_s, targets_per_s, energy_j. */
 bool metric_depends_on_device(const char *name);
+
+/* The metric that holds how many layers ran on a general GPU kernel. It is no result. */
+#define GENERAL_OPS "general_ops"
 
 /* The plan's headline, or else the first metric that looks like a result; "" without any. */
 const char *metric_headline(const results *subject);

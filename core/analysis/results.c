@@ -1,25 +1,18 @@
 #include "analysis/results.h"
 
+#include "analysis/axis.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/suggest.h"
+#include "loader/option.h"
+#include "store/journal.h"
 
 #include <string.h>
 
-static int by_seed(const void *left, const void *right) {
-    const uint64_t a = (*(const trial_record *const *)left)->seed;
-    const uint64_t b = (*(const trial_record *const *)right)->seed;
-    return (a > b) - (a < b);
-}
-
-/* The plans of several folders may repeat a seed. */
-static seed_list read_seeds(const json_t *object, const char *name) {
-    const json_t *array = json_object_get(object, name);
+/* The plans of several folders may repeat a seed. The caller frees the list. */
+static seed_list sorted_seeds(const seed_list *written) {
     seed_list seeds = {0};
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        *ARRAY_PUSH(seeds.items, seeds.count) =
-            (uint64_t)json_integer_value(json_array_get(array, i));
-    }
+    seeds_append(&seeds, written);
     seeds_sort(&seeds);
     size_t distinct = 0;
     for (size_t i = 0; i < seeds.count; i++) {
@@ -31,148 +24,148 @@ static seed_list read_seeds(const json_t *object, const char *name) {
     return seeds;
 }
 
-static const seed_list *planned_seeds(const results *self, const results_setting *setting) {
-    return setting->own_seeds.count ? &setting->own_seeds : &self->seeds;
-}
-
-/* Numbers names as they come. `numbers` is a JSON object that serves as a hash map. */
-static size_t number_of(json_t *numbers, const char *name) {
-    const size_t next = json_object_size(numbers);
-    const json_t *known = json_object_get(numbers, name);
-    if (!known) {
-        (void)json_object_set_new_nocheck(numbers, name, json_integer((json_int_t)next));
-    }
-    return known ? (size_t)json_integer_value(known) : next;
-}
-
-static size_t look_up(const json_t *numbers, const char *name) {
-    const json_t *known = name ? json_object_get(numbers, name) : NULL;
-    return known ? (size_t)json_integer_value(known) : NO_SETTING;
-}
-
-static json_t *index_by_name(const results *self) {
-    json_t *indices = json_object();
-    for (size_t i = 0; i < self->setting_count; i++) {
-        (void)json_object_set_new_nocheck(indices, self->settings[i].name,
-                                          json_integer((json_int_t)i));
-    }
-    return indices;
+const char *results_keep_text(results *self, char *string) {
+    strings_adopt(&self->texts, string);
+    return string;
 }
 
 /* In a sweep alone, names leave the arm out. */
 static const char *after_arm(const char *name, const char *arm) {
     const char *rest = string_after(name, arm);
-    return rest && *rest == ' ' ? rest + 1 : name;
+    return rest && (*rest == ' ' || !*rest) ? rest + (*rest == ' ') : name;
+}
+
+static void give_label(results *self, results_setting *setting, const char *name, bool arm_label) {
+    const char *rest = after_arm(name, setting->arm);
+    const char *arm = arm_label && rest != name ? setting->planned->arm_label : NULL;
+    setting->point_label = rest;
+    setting->label =
+        arm ? results_keep_text(self, string_printf("%s%s%s", arm, *rest ? " " : "", rest)) : name;
+}
+
+void results_drop_labels(results *self, bool arms_too) {
+    for (size_t i = 0; i < self->setting_count; i++) {
+        if (arms_too || self->settings[i].planned->label) {
+            give_label(self, &self->settings[i], self->settings[i].name, !arms_too);
+        }
+    }
+    self->short_labels = false;
+    for (results **other = self->others; other < self->others + self->other_count; other++) {
+        for (size_t i = 0; i < (*other)->setting_count; i++) {
+            give_label(*other, &(*other)->settings[i], (*other)->settings[i].name, !arms_too);
+        }
+        (*other)->short_labels = false;
+    }
+}
+
+static size_t workload_number(results *self, const char *name) {
+    size_t number = 0;
+    while (number < self->workloads.count && !string_equal(self->workloads.items[number], name)) {
+        number++;
+    }
+    if (number == self->workloads.count) {
+        strings_add(&self->workloads, name);
+    }
+    return number;
+}
+
+/* The plan's workload, and the values of the axes other than the length that keep groups apart. */
+static char *name_workload(const plan *design, const plan_setting *setting) {
+    text name = {0};
+    if (setting->workload < design->workload_count) {
+        text_add(&name, design->workloads[setting->workload].name);
+    }
+    for (size_t a = 0; a < design->axis_count; a++) {
+        const json_t *value = plan_coordinate(setting, a);
+        if (value && design->axes[a].separate && !axis_is_length(&design->axes[a])) {
+            const size_t key = axis_dataset_key(&design->axes[a]);
+            char *spelling = option_value_text(axis_part(&design->axes[a], value, key));
+            text_printf(&name, "%s%s", name.length ? " " : "", spelling);
+            free(spelling);
+        }
+    }
+    return text_take(&name);
+}
+
+/* Groups of different arms are rivals if they have the same workload, and the same length where
+ * each length has its own group. */
+static void find_rival_groups(results *self) {
+    const plan *design = self->plan;
+    bool by_length = false;
+    for (size_t a = 0; a < design->axis_count; a++) {
+        by_length |= design->axes[a].separate && axis_is_length(&design->axes[a]);
+    }
+    json_t *groups = json_object();
+    for (size_t pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < design->setting_count; i++) {
+            results_setting *setting = &self->settings[i];
+            char *key = string_printf("%zu %a", setting->workload,
+                                      by_length ? plan_length(design, setting->planned) : 0);
+            if (pass == 0 && self->reference && string_equal(setting->arm, self->reference)) {
+                members_set_index(groups, key, setting->group);
+            }
+            setting->rival_group = members_index(groups, key);
+            free(key);
+        }
+    }
+    json_decref(groups);
+}
+
+/* Arms with search spaces of their own have no point in common. */
+static bool lacks_baselines(const results *self) {
+    bool compared = false;
+    bool swept = false;
+    for (size_t i = 0; i < self->setting_count; i++) {
+        compared |= !self->settings[i].untuned && self->settings[i].versus != NO_SETTING;
+        swept |= self->settings[i].point != NULL;
+    }
+    return !compared && swept && self->sampled;
 }
 
 static void read_settings(results *self) {
-    const json_t *entries = json_object_get(self->plan, "settings");
-    self->setting_count = json_array_size(entries);
-    self->settings = memory_new(self->setting_count, sizeof *self->settings);
-    json_t *groups = json_object();
-    for (size_t i = 0; i < self->setting_count; i++) {
-        const json_t *entry = json_array_get(entries, i);
-        const json_t *point = json_object_get(entry, "point");
-        const char *name = member_or_empty(entry, "name");
-        const char *arm = member_or_empty(entry, "arm");
-        self->settings[i] = (results_setting){
-            .name = name,
-            .arm = arm,
-            .point_name = json_array_size(point) ? after_arm(name, arm) : "",
-            .entry = entry,
-            .point = json_array_size(point) ? point : NULL,
-            .group = number_of(groups, self->reference ? arm : ""),
-            .untuned = json_is_true(json_object_get(entry, "untuned")),
-            .foreign = json_is_true(json_object_get(entry, "foreign")),
-            .own_seeds = read_seeds(entry, "seeds"),
+    const plan *design = self->plan;
+    for (size_t i = 0; i < design->setting_count; i++) {
+        const plan_setting *planned = &design->settings[i];
+        char *workload = name_workload(design, planned);
+        results_setting *setting = ARRAY_PUSH(self->settings, self->setting_count);
+        *setting = (results_setting){
+            .planned = planned,
+            .name = planned->name,
+            .arm = planned->arm,
+            .point_name = after_arm(planned->name, planned->arm),
+            .point = planned->point,
+            .changes = json_incref(planned->changes),
+            .versus = planned->versus,
+            .group = planned->group,
+            .section = planned->workload,
+            .workload = workload_number(self, workload),
+            .untuned = planned->untuned,
         };
+        give_label(self, setting, plan_setting_label(planned), true);
+        self->short_labels |= planned->label != NULL;
+        free(workload);
     }
-    self->group_count = json_object_size(groups);
-    json_decref(groups);
-
-    json_t *indices = index_by_name(self);
-    for (size_t i = 0; i < self->setting_count; i++) {
-        const size_t versus = look_up(indices, member_text(self->settings[i].entry, "versus"));
-        self->settings[i].versus = versus == i ? NO_SETTING : versus;
-    }
-    json_decref(indices);
+    find_rival_groups(self);
+    self->against_best = !self->reference || lacks_baselines(self);
 }
 
-void results_drop_labels(results *self) {
-    for (size_t i = 0; i < self->setting_count; i++) {
-        self->settings[i].label = self->settings[i].name;
-        self->settings[i].point_label = self->settings[i].point_name;
-    }
-    strings_free(&self->labels);
-}
-
-static void give_label(results *self, results_setting *setting, char *label) {
-    strings_adopt(&self->labels, label);
-    setting->label = label;
-    setting->point_label = setting->point ? after_arm(label, setting->arm) : "";
-}
-
-/* The points of other plans have no number in this one. */
-static void label_points(results *self) {
-    results_drop_labels(self);
-    bool needed = false;
-    for (size_t i = 0; i < self->setting_count && self->random_search; i++) {
-        needed |= self->settings[i].point && strlen(self->settings[i].name) > 100;
-    }
-    size_t *points = memory_new(self->group_count, sizeof *points);
-    size_t others = 0;
-    for (size_t i = 0; i < self->setting_count && needed; i++) {
-        results_setting *setting = &self->settings[i];
-        const char *arm = self->reference && *setting->arm ? setting->arm : NULL;
-        if (setting->point) {
-            give_label(self, setting,
-                       string_printf("%s%spoint-%zu", arm ? arm : "", arm ? " " : "",
-                                     ++points[setting->group]));
-        } else if (strlen(setting->name) > 100) {
-            give_label(self, setting, string_printf("other-%zu", ++others));
-        }
-    }
-    free(points);
-}
-
-/* Every seed that was ever run counts, unless the design gives seeds a role. */
-static bool seeds_have_roles(const results *self) {
-    bool roles = self->fresh_seeds.count > 0;
-    for (size_t i = 0; i < self->setting_count; i++) {
-        roles |= self->settings[i].own_seeds.count > 0;
-    }
-    return roles;
+static int by_seed(const void *left, const void *right) {
+    const uint64_t a = (*(const trial_record *const *)left)->seed;
+    const uint64_t b = (*(const trial_record *const *)right)->seed;
+    return (a > b) - (a < b);
 }
 
 static void add_trial(trial_list *list, const trial_record *trial) {
     *ARRAY_PUSH(list->items, list->count) = trial;
 }
 
-static void take_trials(const results *self, results_setting *setting, trial_list trials,
-                        bool planned_only) {
-    for (size_t i = 0; i < trials.count; i++) {
-        const uint64_t seed = trials.items[i]->seed;
-        if (seeds_contain(&self->fresh_seeds, seed)) {
-            add_trial(&setting->trials[STAGE_FRESH], trials.items[i]);
-        } else if (!setting->untuned &&
-                   (!planned_only || seeds_contain(planned_seeds(self, setting), seed) ||
-                    seeds_contain(&self->extra_seeds, seed))) {
-            add_trial(&setting->trials[STAGE_MAIN], trials.items[i]);
-        }
-    }
-}
-
 /* The store's trials, in a list for each of the numbered identities. */
-static trial_list *group_trials(results *self, const json_t *identities,
-                                const records_store *store) {
+static trial_list *group_trials(const json_t *identities, const records_store *store) {
     trial_list *groups = memory_new(json_object_size(identities), sizeof *groups);
     for (size_t i = 0; i < records_count(store); i++) {
-        const trial_record *trial = records_at(store, i);
-        const size_t group = look_up(identities, trial->identity);
-        if (group == NO_SETTING) {
-            self->other_trials++;
-        } else {
-            add_trial(&groups[group], trial);
+        const size_t group = members_index(identities, records_at(store, i)->identity);
+        if (group != NO_SETTING) {
+            add_trial(&groups[group], records_at(store, i));
         }
     }
     for (size_t i = 0; i < json_object_size(identities); i++) {
@@ -183,24 +176,52 @@ static trial_list *group_trials(results *self, const json_t *identities,
     return groups;
 }
 
-/* A plan that was made up for a CSV marks fresh trials by an identity of their own. */
+/* Every seed that was ever run counts, unless the design gives seeds a role. */
+static void take_trials(results *self, const json_t *identities, const trial_list *groups) {
+    const plan *design = self->plan;
+    seed_list fresh = sorted_seeds(&design->fresh_seeds);
+    seed_list extra = sorted_seeds(&design->extra_seeds);
+    seed_list common = sorted_seeds(&design->seeds);
+    bool roles = fresh.count > 0;
+    for (size_t i = 0; i < design->setting_count; i++) {
+        roles |= design->settings[i].own_seeds && design->settings[i].seeds.count > 0;
+    }
+    for (size_t i = 0; i < design->setting_count; i++) {
+        results_setting *setting = &self->settings[i];
+        const plan_setting *planned = setting->planned;
+        seed_list own = sorted_seeds(planned->own_seeds ? &planned->seeds : &(seed_list){0});
+        const size_t group = members_index(identities, planned->identity);
+        for (size_t j = 0; group != NO_SETTING && j < groups[group].count; j++) {
+            const uint64_t seed = groups[group].items[j]->seed;
+            if (seeds_contain(&fresh, seed)) {
+                add_trial(&setting->trials[STAGE_FRESH], groups[group].items[j]);
+            } else if (!setting->untuned &&
+                       (!roles || seeds_contain(own.count ? &own : &common, seed) ||
+                        seeds_contain(&extra, seed))) {
+                add_trial(&setting->trials[STAGE_MAIN], groups[group].items[j]);
+            }
+        }
+        /* An import marks fresh trials by an identity of their own. */
+        const size_t marked = members_index(identities, planned->fresh_identity);
+        for (size_t j = 0; marked != NO_SETTING && j < groups[marked].count; j++) {
+            add_trial(&setting->trials[STAGE_FRESH], groups[marked].items[j]);
+        }
+        seeds_free(&own);
+    }
+    seeds_free(&common);
+    seeds_free(&extra);
+    seeds_free(&fresh);
+}
+
 static void join_trials(results *self, const records_store *store) {
     json_t *identities = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
-        (void)number_of(identities, member_or_empty(self->settings[i].entry, "identity"));
-        (void)number_of(identities, member_or_empty(self->settings[i].entry, "fresh_identity"));
+        const plan_setting *planned = self->settings[i].planned;
+        (void)members_enumerate(identities, planned->identity ? planned->identity : "");
+        (void)members_enumerate(identities, planned->fresh_identity ? planned->fresh_identity : "");
     }
-    trial_list *groups = group_trials(self, identities, store);
-    const bool planned_only = seeds_have_roles(self);
-    for (size_t i = 0; i < self->setting_count; i++) {
-        results_setting *setting = &self->settings[i];
-        const size_t own = number_of(identities, member_or_empty(setting->entry, "identity"));
-        const size_t fresh = look_up(identities, member_text(setting->entry, "fresh_identity"));
-        take_trials(self, setting, groups[own], planned_only && !setting->foreign);
-        for (size_t j = 0; fresh != NO_SETTING && j < groups[fresh].count; j++) {
-            add_trial(&setting->trials[STAGE_FRESH], groups[fresh].items[j]);
-        }
-    }
+    trial_list *groups = group_trials(identities, store);
+    take_trials(self, identities, groups);
     for (size_t i = 0; i < json_object_size(identities); i++) {
         free((void *)groups[i].items);
     }
@@ -214,7 +235,7 @@ static void list_metrics(results *self, json_t *seen, trial_list trials) {
         for (size_t j = 0; j < trials.items[i]->metric_count; j++) {
             const char *name = trials.items[i]->metrics[j].name;
             const bool as_before = j < last->metric_count && last->metrics[j].name == name;
-            if (!as_before && number_of(seen, name) == self->metric_names.count) {
+            if (!as_before && members_enumerate(seen, name) == self->metric_names.count) {
                 strings_add(&self->metric_names, name);
             }
         }
@@ -275,24 +296,9 @@ static strings list_devices(const results *self) {
     return devices;
 }
 
-results *results_new(const json_t *stored, const records_store *store) {
-    results *self = memory_new(1, sizeof *self);
-    const json_t *sweep = json_object_get(stored, "sweep");
-    self->plan = stored;
-    self->axes = json_object_get(sweep, "axes");
-    self->select = json_object_get(stored, "select");
-    self->reference = member_text(stored, "reference");
-    self->random_search = json_is_true(json_object_get(sweep, "random"));
-    self->retuned = json_is_true(json_object_get(self->select, "retune"));
-    self->has_baseline = self->reference != NULL;
-    self->seeds = read_seeds(stored, "seeds");
-    self->extra_seeds = read_seeds(stored, "extra_seeds");
-    self->fresh_seeds = read_seeds(stored, "fresh_seeds");
-    self->energies = json_object();
-    read_settings(self);
-    label_points(self);
-    join_trials(self, store);
-
+void results_survey(results *self) {
+    strings_free(&self->metric_names);
+    strings_free(&self->devices);
     json_t *seen = json_object();
     list_metrics(self, seen, fullest_trial(self));
     for (size_t i = 0; i < self->setting_count; i++) {
@@ -301,53 +307,151 @@ results *results_new(const json_t *stored, const records_store *store) {
     }
     json_decref(seen);
     self->devices = list_devices(self);
+}
+
+results *results_new(const plan *design, const records_store *store) {
+    results *self = memory_new(1, sizeof *self);
+    *self = (results){.plan = design,
+                      .objective = &design->objective,
+                      .title = design->name,
+                      .reference = design->reference,
+                      .sampled = design->search != SEARCH_GRID,
+                      .group_count = design->group_count,
+                      .energies = json_object()};
+    read_settings(self);
+    join_trials(self, store);
+    results_survey(self);
     return self;
 }
 
-void results_free(results *self) {
-    if (!self) {
-        return;
-    }
+static void release(results *self) {
     for (size_t i = 0; i < self->setting_count; i++) {
-        seeds_free(&self->settings[i].own_seeds);
+        json_decref((json_t *)self->settings[i].changes);
         free((void *)self->settings[i].trials[STAGE_MAIN].items);
         free((void *)self->settings[i].trials[STAGE_FRESH].items);
     }
     free(self->settings);
-    seeds_free(&self->seeds);
-    seeds_free(&self->extra_seeds);
-    seeds_free(&self->fresh_seeds);
-    strings_free(&self->metric_names);
-    strings_free(&self->devices);
-    strings_free(&self->labels);
-    strings_free(&self->conditions);
+    strings *lists[] = {&self->workloads, &self->conditions, &self->metric_names,
+                        &self->devices,   &self->remarks,    &self->texts};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        strings_free(lists[i]);
+    }
     json_decref(self->energies);
+    free((void *)self->others);
     free(self);
 }
 
-void results_keep_seeds(results *self, const seed_list *seeds) {
-    seed_list kept = {0};
-    seeds_append(&kept, seeds);
-    seeds_sort(&kept);
-    for (size_t i = 0; i < self->setting_count; i++) {
-        results_setting *setting = &self->settings[i];
-        trial_list *list = &setting->trials[STAGE_MAIN];
-        size_t left = 0;
-        for (size_t j = 0; j < list->count; j++) {
-            if (seeds_contain(&kept, list->items[j]->seed)) {
-                list->items[left++] = list->items[j];
-            }
+void results_free(results *self) {
+    if (self) {
+        for (size_t i = 0; i < self->other_count; i++) {
+            release(self->others[i]);
         }
-        list->count = left;
+        release(self);
     }
-    self->narrowed = true;
+}
+
+static results_setting *copy_setting(results *self, const results_setting *setting, bool hidden) {
+    results_setting *copy = ARRAY_PUSH(self->settings, self->setting_count);
+    *copy = *setting;
+    copy->hidden |= hidden;
+    copy->changes = json_incref((json_t *)setting->changes);
+    for (int stage = 0; stage < STAGE_COUNT; stage++) {
+        copy->trials[stage] = (trial_list){0};
+        for (size_t i = 0; i < setting->trials[stage].count && !hidden; i++) {
+            add_trial(&copy->trials[stage], setting->trials[stage].items[i]);
+        }
+    }
+    return copy;
+}
+
+results_setting *results_adopt(results *self, const results *from, size_t setting) {
+    results_setting *copy = copy_setting(self, &from->settings[setting], false);
+    const plan_workload *own = &from->plan->workloads[0];
+    const char *section = from->plan->workload_count ? own[copy->section].name : "";
+    copy->section = 0;
+    for (size_t i = 0; i < self->plan->workload_count; i++) {
+        copy->section = string_equal(self->plan->workloads[i].name, section) ? i : copy->section;
+    }
+    copy->workload = workload_number(self, from->workloads.items[copy->workload]);
+    copy->label = results_keep_text(self, string_copy(copy->label));
+    copy->point_label = "";
+    copy->foreign = true;
+    copy->point = NULL;
+    copy->rival_group = NO_SETTING;
+    return copy;
+}
+
+static strings copy_strings(const strings *list) {
+    strings copy = {0};
+    for (size_t i = 0; i < list->count; i++) {
+        strings_add(&copy, list->items[i]);
+    }
+    return copy;
+}
+
+/* One of `section` and `workload` is NO_SETTING. */
+static results *make_view(const results *self, size_t section, size_t workload) {
+    results *view = memory_new(1, sizeof *view);
+    *view = *self;
+    view->settings = NULL;
+    view->others = NULL;
+    view->setting_count = view->other_count = 0;
+    view->metric_names = view->devices = view->texts = (strings){0};
+    view->workloads = copy_strings(&self->workloads);
+    view->conditions = copy_strings(&self->conditions);
+    view->remarks = copy_strings(&self->remarks);
+    json_incref(view->energies);
+    for (const results_setting *setting = self->settings;
+         setting < self->settings + self->setting_count; setting++) {
+        const bool shown = setting->section == section || setting->workload == workload;
+        (void)copy_setting(view, setting, !shown);
+
+        if (shown && setting->section < self->plan->workload_count) {
+            view->objective = &self->plan->workloads[setting->section].objective;
+        }
+    }
+    results_survey(view);
+    return view;
+}
+
+results *results_of_section(const results *self, size_t section) {
+    results *view = make_view(self, section, NO_SETTING);
+    if (section < self->plan->workload_count) {
+        const plan_workload *own = &self->plan->workloads[section];
+        view->title = results_keep_text(
+            view, string_printf("%s%s%s", self->title ? self->title : "", self->title ? " on " : "",
+                                own->label ? own->label : own->name));
+    }
+    return view;
+}
+
+results *results_of_workload(const results *self, size_t workload) {
+    return make_view(self, NO_SETTING, workload);
+}
+
+void results_keep_seeds(results *self, const seed_list *seeds) {
+    seed_list kept = sorted_seeds(seeds);
+    for (size_t k = 0; k <= self->other_count; k++) {
+        results *own = k ? self->others[k - 1] : self;
+        for (size_t i = 0; i < own->setting_count; i++) {
+            trial_list *list = &own->settings[i].trials[STAGE_MAIN];
+            size_t left = 0;
+            for (size_t j = 0; j < list->count; j++) {
+                list->items[left] = list->items[j];
+                left += seeds_contain(&kept, list->items[j]->seed);
+            }
+            list->count = left;
+        }
+        own->narrowed = true;
+    }
     seeds_free(&kept);
 }
 
 /* The same point in another arm. */
 static size_t counterpart(const results_setting *setting, const char *arm, const json_t *indices) {
-    char *name = string_printf("%s%s%s", arm, setting->point ? " " : "", setting->point_name);
-    const size_t found = look_up(indices, name);
+    const char *rest = setting->foreign ? "" : setting->point_name;
+    char *name = string_printf("%s%s%s", arm, *rest ? " " : "", rest);
+    const size_t found = members_index(indices, name);
     free(name);
     return found;
 }
@@ -366,23 +470,37 @@ static ablate_status no_such_baseline(const results *self, const char *name, abl
 }
 
 ablate_status results_set_baseline(results *self, const char *name, ablate_error *error) {
-    bool names_arm = false;
-    for (size_t i = 0; self->reference && i < self->setting_count; i++) {
-        names_arm |= self->settings[i].point && string_equal(self->settings[i].arm, name);
+    const char *arm = NULL;
+    size_t named = NO_SETTING;
+    json_t *indices = json_object();
+    for (size_t i = 0; i < self->setting_count; i++) {
+        const results_setting *setting = &self->settings[i];
+        const char *label = setting->planned->arm_label;
+        members_set_index(indices, setting->name, i);
+        if (!setting->foreign && *setting->arm && *setting->point_name &&
+            setting->point_name != setting->name &&
+            (string_equal(setting->arm, name) || (label && string_equal(label, name)))) {
+            arm = setting->arm;
+        }
+        named = named == NO_SETTING && string_equal(setting->label, name) ? i : named;
     }
-    json_t *indices = index_by_name(self);
-    size_t named = look_up(indices, name);
-    for (size_t i = 0; named == NO_SETTING && i < self->setting_count; i++) {
-        named = string_equal(self->settings[i].label, name) ? i : NO_SETTING;
-    }
-    const bool known = names_arm || named != NO_SETTING;
+    named = json_object_get(indices, name) ? members_index(indices, name) : named;
+    const bool known = arm || named != NO_SETTING;
     for (size_t i = 0; known && i < self->setting_count; i++) {
-        const size_t versus = names_arm ? counterpart(&self->settings[i], name, indices) : named;
+        const size_t versus = arm ? counterpart(&self->settings[i], arm, indices) : named;
         self->settings[i].versus = versus == i ? NO_SETTING : versus;
     }
     json_decref(indices);
-    self->has_baseline |= known;
-    return known ? ABLATE_OK : no_such_baseline(self, name, error);
+    if (!known) {
+        return no_such_baseline(self, name, error);
+    }
+    self->baseline = arm ? arm : self->settings[named].name;
+    self->against_best = lacks_baselines(self);
+    if (arm && self->reference) {
+        self->reference = arm;
+        find_rival_groups(self);
+    }
+    return ABLATE_OK;
 }
 
 static bool trials_share_a_seed(trial_list a, trial_list b) {
@@ -395,32 +513,68 @@ static bool trials_share_a_seed(trial_list a, trial_list b) {
 }
 
 bool results_pairs(const results *self, const results_setting *a, const results_setting *b) {
-    const seed_list *of_a = planned_seeds(self, a);
-    const seed_list *of_b = planned_seeds(self, b);
+    const seed_list *of_a = plan_seeds_of(self->plan, a->planned);
+    const seed_list *of_b = plan_seeds_of(self->plan, b->planned);
     if (of_a->count == 0 || of_b->count == 0 || a->foreign || b->foreign) {
         return trials_share_a_seed(a->trials[STAGE_MAIN], b->trials[STAGE_MAIN]);
     }
-    for (size_t i = 0; i < of_a->count; i++) {
-        if (seeds_contain(of_b, of_a->items[i])) {
-            return true;
-        }
+    bool shared = of_a == of_b;
+    seed_list sorted = sorted_seeds(shared ? &(seed_list){0} : of_b);
+    for (size_t i = 0; i < of_a->count && !shared; i++) {
+        shared = seeds_contain(&sorted, of_a->items[i]);
     }
-    return false;
+    seeds_free(&sorted);
+    return shared;
 }
 
 size_t results_pending_trials(const results *self) {
     size_t pending = 0;
-    for (size_t i = 0; i < self->setting_count; i++) {
+    for (size_t i = 0; i < self->setting_count && !self->narrowed; i++) {
         const results_setting *setting = &self->settings[i];
-        if (setting->untuned || setting->foreign || self->narrowed) {
+        if (setting->untuned || setting->foreign || setting->hidden) {
             continue;
         }
-        const seed_list *planned = planned_seeds(self, setting);
+        seed_list planned = sorted_seeds(plan_seeds_of(self->plan, setting->planned));
         const trial_list trials = setting->trials[STAGE_MAIN];
-        pending += planned->count;
+        pending += planned.count;
         for (size_t j = 0; j < trials.count; j++) {
-            pending -= seeds_contain(planned, trials.items[j]->seed);
+            pending -= seeds_contain(&planned, trials.items[j]->seed);
         }
+        seeds_free(&planned);
     }
     return pending;
+}
+
+static void add_pass(json_t *observed, const json_t *journal) {
+    const double started_at = member_number(journal, "started_at");
+    size_t i = 0;
+    json_t *row = NULL;
+    json_array_foreach(json_object_get(journal, "settings"), i, row) {
+        const char *identity = member_or_empty(row, "identity");
+        const json_t *held = json_object_get(observed, identity);
+        if (member_number(row, "trial_j") > 0 &&
+            !(member_number(held, "started_at") > started_at)) {
+            (void)json_object_set_new(row, "started_at", json_real(started_at));
+            (void)json_object_set(observed, identity, row);
+        }
+    }
+}
+
+void results_read_energies(results *self, const char *folder) {
+    json_t *passes = journals_read(folder, "energy");
+    size_t i = 0;
+    json_t *journal = NULL;
+    json_array_foreach(passes, i, journal) {
+        const char *device = journal_device(journal);
+        if (!json_object_get(self->energies, device)) {
+            (void)json_object_set_new(self->energies, device, json_object());
+        }
+        add_pass(json_object_get(self->energies, device), journal);
+    }
+    json_decref(passes);
+}
+
+double results_trial_j(const results *self, const results_setting *setting, const char *device) {
+    const json_t *passes = json_object_get(self->energies, device);
+    return member_number(json_object_get(passes, setting->planned->identity), "trial_j");
 }

@@ -1,14 +1,13 @@
 #include "analysis/selection.h"
 
-#include "base/members.h"
+#include "analysis/axis.h"
 #include "base/memory.h"
-#include "store/stored_plan.h"
 
 #include <math.h>
 
 metric selection_metric(const results *subject, metric shown) {
-    const char *name = member_text(subject->select, "by");
-    if (!name && subject->fresh_seeds.count > 0) {
+    const char *name = subject->objective->by;
+    if (!name && subject->plan->fresh_seeds.count > 0) {
         name = metric_headline(subject); /* which chose the finalists */
     }
     if (!name || string_equal_fold(name, shown.name)) {
@@ -26,24 +25,23 @@ static double position_of(const json_t *value) {
     return json_number_value(json_is_array(value) ? json_array_get(value, 0) : value);
 }
 
-static bool is_on_edge(const json_t *axis, const json_t *value) {
-    const json_t *values = json_object_get(axis, "values");
+static bool is_on_edge(const plan_axis *axis, const json_t *value) {
+    const json_t *values = axis->values;
     bool below = false;
     bool above = false;
     for (size_t i = 0; i < json_array_size(values); i++) {
         below |= position_of(json_array_get(values, i)) < position_of(value);
         above |= position_of(json_array_get(values, i)) > position_of(value);
     }
-    return json_is_true(json_object_get(axis, "ordered")) && below != above;
+    return axis->ordered && !axis->separate && below != above;
 }
 
 void selection_list_edges(strings *axes, const results *subject, const results_setting *setting) {
-    for (size_t i = 0; !subject->random_search && i < json_array_size(setting->point); i++) {
-        const json_t *axis = json_array_get(subject->axes, i);
-        const char *name = member_text(axis, "name");
-        if (name && is_on_edge(axis, json_array_get(setting->point, i)) &&
-            !strings_contain(axes, name)) {
-            strings_add(axes, name);
+    for (size_t i = 0; !subject->sampled && setting->point && i < subject->plan->axis_count; i++) {
+        const plan_axis *axis = &subject->plan->axes[i];
+        const json_t *value = plan_coordinate(setting->planned, i);
+        if (value && is_on_edge(axis, value) && !strings_contain(axes, axis->name)) {
+            strings_add(axes, axis->name);
         }
     }
 }
@@ -62,22 +60,27 @@ rank *selection_ranks(const results *subject, metric by) {
     size_t *leaders = analysis_leaders(&ranked);
     size_t *versus = memory_new(count, sizeof *versus);
     rank *ranks = memory_new(count, sizeof *ranks);
+    size_t *sizes = memory_new(subject->group_count, sizeof *sizes);
+    for (size_t i = 0; i < count; i++) {
+        sizes[subject->settings[i].group] += !subject->settings[i].untuned;
+    }
     for (size_t i = 0; i < count; i++) {
         const results_setting *setting = &subject->settings[i];
         ranks[i].leader = leaders[setting->group];
         /* Beside a baseline, an arm without a sweep has no one to beat. */
-        const bool contested = setting->point || (!subject->reference && count > 1);
+        const bool contested = sizes[setting->group] > 1;
         ranks[i].best = contested && ranks[i].leader == i && analysis_may_win(&ranked, i);
         ranks[i].edge = ranks[i].best && is_on_any_edge(subject, setting);
         versus[i] = ranks[i].leader == i ? NO_SETTING : ranks[i].leader;
     }
-    comparison *gaps = analysis_compare(&ranked, versus);
+    comparison *gaps = analysis_compare(&ranked, versus, true);
     for (size_t i = 0; i < count; i++) {
         ranks[i].tie = versus[i] != NO_SETTING && ranks[versus[i]].best &&
                        analysis_may_win(&ranked, i) &&
                        (comparison_unresolved(&gaps[i]) || gaps[i].difference.value == 0);
     }
     free(gaps);
+    free(sizes);
     free(versus);
     free(leaders);
     analysis_free(&ranked);
@@ -85,19 +88,15 @@ rank *selection_ranks(const results *subject, metric by) {
 }
 
 bool rule_is_met(const rule_outcome *self, const sample *observed) {
-    return sample_meets(observed, self->limit, self->at_most);
+    return sample_meets(observed, self->limit, self->stated->at_most);
 }
 
 /* A key of the configuration, or else a metric's median. */
 static double cost_of(const results *subject, size_t setting, analysis *measured) {
-    json_t *config =
-        stored_setting_object(subject->plan, subject->settings[setting].entry, "config");
-    const json_t *value = json_object_get(config, measured->metric.name);
+    const json_t *value = plan_value(subject->settings[setting].planned, measured->metric.name);
     sample *costs = &measured->samples[setting];
-    const double cost = json_is_number(value) ? json_number_value(value)
-                                              : stats_median(costs->values, costs->summary.n);
-    json_decref(config);
-    return cost;
+    return json_is_number(value) ? json_number_value(value)
+                                 : stats_median(costs->values, costs->summary.n);
 }
 
 /* Of two that cost the same, the one further inside the bound comes first. */
@@ -114,17 +113,18 @@ static int by_cost(const void *left, const void *right, void *context) {
         return isnan(of_a) ? 1 : -1;
     }
     if (of_a < of_b || of_a > of_b) {
-        return (of_a < of_b) == rule->at_most ? -1 : 1;
+        return (of_a < of_b) == rule->stated->at_most ? -1 : 1;
     }
     return (a->setting > b->setting) - (a->setting < b->setting);
 }
 
 static void rank_candidates(rule_outcome *self, const results *subject) {
-    analysis costs = analysis_new(subject, metric_of(subject, self->cost_name), STAGE_MAIN);
+    analysis costs = analysis_new(subject, metric_of(subject, self->stated->cheapest), STAGE_MAIN);
     self->candidates = memory_new(subject->setting_count, sizeof *self->candidates);
     for (size_t i = 0; i < subject->setting_count; i++) {
         const double cost = cost_of(subject, i, &costs);
-        if (!subject->settings[i].untuned && !subject->settings[i].foreign && !isnan(cost)) {
+        const results_setting *setting = &subject->settings[i];
+        if (!setting->untuned && !setting->foreign && !setting->hidden && !isnan(cost)) {
             self->candidates[self->candidate_count++] =
                 (candidate){i, cost, rule_is_met(self, &self->bounded.samples[i])};
         }
@@ -134,19 +134,14 @@ static void rank_candidates(rule_outcome *self, const results *subject) {
 }
 
 rule_outcome *selection_apply_rule(const results *subject) {
-    const json_t *rule = json_object_get(subject->select, "rule");
-    const char *relation = member_text(rule, "relation");
-    const char *bounded = member_text(rule, "metric");
-    if (!member_text(rule, "cheapest") || !relation || !bounded) {
+    const plan_rule *rule = &subject->plan->rule;
+    if (!rule->cheapest) {
         return NULL;
     }
     rule_outcome *self = memory_new(1, sizeof *self);
-    self->cost_name = member_text(rule, "cheapest");
-    self->at_most = string_equal(relation, "<=");
-    self->bound = json_number_value(json_object_get(rule, "bound"));
-    self->margin = json_number_value(json_object_get(rule, "margin"));
-    self->limit = self->at_most ? self->bound - self->margin : self->bound + self->margin;
-    self->bounded = analysis_new(subject, metric_of(subject, bounded), STAGE_MAIN);
+    self->stated = rule;
+    self->limit = rule->at_most ? rule->bound - rule->margin : rule->bound + rule->margin;
+    self->bounded = analysis_new(subject, metric_of(subject, rule->metric), STAGE_MAIN);
     rank_candidates(self, subject);
     self->pick = NO_SETTING;
     for (size_t i = 0; i < self->candidate_count && self->pick == NO_SETTING; i++) {
@@ -166,7 +161,7 @@ void rule_outcome_free(rule_outcome *self) {
 /* A retuned arm meets the reference arm's own winner, not its run at the same point. */
 static void choose(bool *chosen, const results *subject, size_t winner) {
     chosen[winner] = true;
-    if (!subject->retuned && subject->settings[winner].versus != NO_SETTING) {
+    if (!subject->plan->retune && subject->settings[winner].versus != NO_SETTING) {
         chosen[subject->settings[winner].versus] = true;
     }
 }
@@ -185,12 +180,12 @@ static void choose_leaders(bool *chosen, const results *subject) {
 }
 
 void selection_finalists(bool *chosen, const results *subject) {
-    const bool planned = subject->fresh_seeds.count > 0;
+    const bool planned = subject->plan->fresh_seeds.count > 0;
     for (size_t i = 0; i < subject->setting_count; i++) {
         const results_setting *setting = &subject->settings[i];
         /* A CSV keeps no rules, only who was run. */
-        chosen[i] = planned ? setting->untuned && !setting->foreign
-                            : setting->trials[STAGE_FRESH].count > 0;
+        chosen[i] = (planned ? setting->untuned : setting->trials[STAGE_FRESH].count > 0) &&
+                    !setting->foreign && !setting->hidden;
     }
     if (!planned) {
         return;
@@ -202,4 +197,17 @@ void selection_finalists(bool *chosen, const results *subject) {
         choose(chosen, subject, rule->pick);
     }
     rule_outcome_free(rule);
+}
+
+void selection_all_finalists(bool *chosen, const results *all) {
+    bool *own = memory_new(all->setting_count, sizeof *own);
+    for (size_t k = 0; k < results_section_count(all); k++) {
+        results *section = results_of_section(all, k);
+        selection_finalists(own, section);
+        for (size_t i = 0; i < all->setting_count; i++) {
+            chosen[i] = own[i] || (k > 0 && chosen[i]);
+        }
+        results_free(section);
+    }
+    free(own);
 }

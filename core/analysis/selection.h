@@ -29,9 +29,8 @@ typedef struct candidate {
 
 /* The cheapest setting that meets a bound with a margin. */
 typedef struct rule_outcome {
-    const char *cost_name;
-    bool at_most;
-    double bound, margin, limit;
+    const plan_rule *stated;
+    double limit;
     analysis bounded;
     candidate *candidates; /* the cheapest first */
     size_t candidate_count;
@@ -43,7 +42,10 @@ rule_outcome *selection_apply_rule(const results *subject);
 void rule_outcome_free(rule_outcome *self);
 bool rule_is_met(const rule_outcome *self, const sample *observed);
 
-/* Sets `chosen[i]` for the settings that belong on the fresh seeds, and clears the others. */
+/* Sets `chosen[i]` for the settings that belong on the fresh seeds, and clears the others.
+ * `subject` must have one section. */
 void selection_finalists(bool *chosen, const results *subject);
+/* The same over all its sections. */
+void selection_all_finalists(bool *chosen, const results *all);
 
 #endif

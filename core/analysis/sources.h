@@ -1,30 +1,33 @@
-/* Run folders and CSV files, read into one store under one plan. */
+/* Run folders and tables of trials, read into one store and shown side by side. */
 #ifndef ABLATE_ANALYSIS_SOURCES_H
 #define ABLATE_ANALYSIS_SOURCES_H
 
 #include "analysis/results.h"
+#include "store/import.h"
 
 typedef struct sources_request {
-    const char *const *paths; /* "-" is a CSV on standard input */
+    const char *const *paths; /* "-" is standard input */
     size_t path_count;
-    bool older;        /* also the settings of each folder's earlier plans */
-    char decimal_mark; /* for CSV files: '.', ',' or 0 to find out */
+    bool older;            /* also the settings of each folder's earlier plans */
+    char decimal_mark;     /* for CSV files: '.', ',' or 0 to find out */
+    const char *const *by; /* each is COLUMN[,COLUMN]: see store/import.h */
+    size_t by_count;
 } sources_request;
 
 typedef struct sources {
     records_store *store;
-    /* The newest plan, with the settings of the others added. Where a name is taken by another
-     * identity, the older setting becomes NAME@IDENTITY; so the two are never pooled. */
-    json_t *plan;
+import imported;
+    plan **plans;
+    size_t plan_count;
+    /* Of the newest plan, with the settings of the others added. Where a name is taken by another
+     * identity, the older setting becomes NAME@KEY=VALUE for what differs, or else NAME@IDENTITY;
+     * so the two are never pooled. */
     results *results;
+    strings doubts; /* for the user: what was left out, and what may be a slip */
 } sources;
 
 /* `self` must be freed whatever the outcome. */
 ablate_status sources_read(sources *self, const sources_request *request, ablate_error *error);
 void sources_free(sources *self);
-
-/* Tells of older trials and damaged records, which the results leaves out, and of names in a CSV
- * that may be slips. */
-void sources_report_doubts(FILE *messages, const sources *self);
 
 #endif

@@ -27,18 +27,24 @@ static ablate_status refuse_among(const char *problem, const char *name, const s
     return ABLATE_BAD_INPUT;
 }
 
-/* Spells the key's value for each setting; "" for one without a point. */
+/* Spells the key's value for each setting; "" for one without it. Arms may have an axis each. */
 static ablate_status read_values(strings *values, const results *subject, const char *key,
                                  ablate_error *error) {
     strings keys = {0};
-    for (size_t a = 0; a < json_array_size(subject->axes); a++) {
-        const json_t *axis = json_array_get(subject->axes, a);
+    for (size_t a = 0; a < subject->plan->axis_count; a++) {
+        const plan_axis *axis = &subject->plan->axes[a];
         for (size_t k = 0; k < axis_key_count(axis); k++) {
             strings_add(&keys, axis_key(axis, k));
-            const bool wanted = !values->count && string_equal_fold(axis_key(axis, k), key);
+            const bool wanted = string_equal_fold(axis_key(axis, k), key);
             for (size_t i = 0; wanted && i < subject->setting_count; i++) {
                 const json_t *value = json_array_get(subject->settings[i].point, a);
-                strings_adopt(values, option_value_text(axis_part(axis, value, k)));
+                if (i == values->count) {
+                    strings_add(values, "");
+                }
+                if (value && !json_is_null(value)) {
+                    free(values->items[i]);
+                    values->items[i] = option_value_text(axis_part(axis, value, k));
+                }
             }
         }
     }

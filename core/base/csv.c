@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/terminal.h"
 
 #include <string.h>
 
@@ -29,11 +30,16 @@ static void write_cell(FILE *out, const char *string, bool guarded) {
     text cell = {0};
     text_add(&cell, quoted ? "\"" : "");
     text_add(&cell, guarded ? "'" : "");
-    for (const char *at = string; *at; at++) {
-        if (*at == '"') {
-            text_add_char(&cell, '"');
-        }
-        text_add_char(&cell, *at);
+    /* A CSV is often printed to a terminal, so only line breaks and tabs stay as they are. */
+    for (const char *at = string; *at; at += *at != '\0') {
+        char *part = string_slice(at, strcspn(at, "\"\n\t"));
+        char *safe = terminal_safe(part);
+        at += strlen(part);
+        text_add(&cell, safe);
+        text_add(&cell, *at == '"' ? "\"" : "");
+        text_add_bytes(&cell, at, *at != '\0');
+        free(safe);
+        free(part);
     }
     text_add(&cell, quoted ? "\"" : "");
     (void)fputs(text_string(&cell), out);

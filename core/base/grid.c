@@ -41,6 +41,14 @@ grid *grid_new(const char *title) {
     return table;
 }
 
+grid *grid_titled(const char *format, ...) {
+    text title = {0};
+    TEXT_ADD_ARGUMENTS(&title, format);
+    grid *table = grid_new(NULL);
+    table->title = text_take(&title);
+    return table;
+}
+
 void grid_free(grid *table) {
     if (!table) {
         return;
@@ -63,6 +71,14 @@ void grid_column(grid *table, const char *heading, grid_align align) {
     assert(table->cell_count == table->column_count);
     *ARRAY_PUSH(table->aligns, table->column_count) = align;
     add_cell(table, (cell){.shown = string_copy(heading)});
+}
+
+void grid_columns(grid *table, const char *headings, grid_align align) {
+    strings names = string_split(headings, ",");
+    for (size_t i = 0; i < names.count; i++) {
+        grid_column(table, names.items[i], align);
+    }
+    strings_free(&names);
 }
 
 void grid_text(grid *table, const char *format, ...) {
@@ -94,6 +110,13 @@ void grid_note(grid *table, const char *format, ...) {
     text note = {0};
     TEXT_ADD_ARGUMENTS(&note, format);
     strings_adopt(&table->notes, text_take(&note));
+}
+
+void grid_add_notes(grid *table, strings notes) {
+    for (size_t i = 0; i < notes.count; i++) {
+        strings_add(&table->notes, notes.items[i]);
+    }
+    strings_free(&notes);
 }
 
 /* How one of the formats for people draws a row. */

@@ -3,6 +3,8 @@
 #ifndef ABLATE_BASE_GRID_H
 #define ABLATE_BASE_GRID_H
 
+#include "base/text.h"
+
 #include <stddef.h>
 #include <stdio.h>
 
@@ -23,10 +25,13 @@ typedef struct grid grid;
 
 /* `title` may be NULL. */
 grid *grid_new(const char *title);
+__attribute__((format(printf, 1, 2))) grid *grid_titled(const char *format, ...);
 void grid_free(grid *table);
 
 /* Add every column first, then cells from left to right; a full row starts the next. */
 void grid_column(grid *table, const char *heading, grid_align align);
+/* Several, whose headings commas separate. */
+void grid_columns(grid *table, const char *headings, grid_align align);
 __attribute__((format(printf, 2, 3))) void grid_text(grid *table, const char *format, ...);
 /* Text that a spreadsheet must not take for a number or a date either. */
 void grid_name(grid *table, const char *name);
@@ -39,6 +44,8 @@ void grid_blank(grid *table);
 void grid_emphasize(grid *table);
 /* A footnote. */
 __attribute__((format(printf, 2, 3))) void grid_note(grid *table, const char *format, ...);
+/* Takes over the list. */
+void grid_add_notes(grid *table, strings notes);
 
 void grid_print(FILE *out, const grid *table, grid_format format);
 /* As a caption, a table and a list of notes. Cells of right-aligned columns have the class "n". */

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <math.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* NULL if it has no string of that name. */
 static inline const char *member_text(const json_t *object, const char *name) {
@@ -37,6 +38,25 @@ static inline json_t *json_number_or_null(double value) {
 static inline void json_print(FILE *out, const json_t *value, int digits) {
     (void)json_dumpf(value, out, JSON_INDENT(2) | JSON_REAL_PRECISION(digits));
     (void)fputc('\n', out);
+}
+
+/* An object also serves as a map from names to indices. SIZE_MAX if it lacks the name. */
+static inline size_t members_index(const json_t *map, const char *name) {
+    const json_t *known = json_object_get(map, name);
+    return known ? (size_t)json_integer_value(known) : SIZE_MAX;
+}
+
+static inline void members_set_index(json_t *map, const char *name, size_t index) {
+    (void)json_object_set_new_nocheck(map, name, json_integer((json_int_t)index));
+}
+
+/* Numbers names as they come. */
+static inline size_t members_enumerate(json_t *map, const char *name) {
+    const size_t known = members_index(map, name);
+    if (known == SIZE_MAX) {
+        members_set_index(map, name, json_object_size(map));
+    }
+    return known == SIZE_MAX ? json_object_size(map) - 1 : known;
 }
 
 /* Removes those that `other` lacks, or has another value for. */

@@ -152,6 +152,12 @@ void strings_add(strings *self, const char *string) {
     strings_adopt(self, string_copy(string));
 }
 
+void strings_printf(strings *self, const char *format, ...) {
+    text added = {0};
+    TEXT_ADD_ARGUMENTS(&added, format);
+    strings_adopt(self, text_take(&added));
+}
+
 bool strings_contain(const strings *self, const char *string) {
     for (size_t i = 0; i < self->count; i++) {
         if (string_equal(self->items[i], string)) {

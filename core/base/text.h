@@ -61,6 +61,7 @@ typedef struct strings {
 void strings_add(strings *self, const char *string);
 /* Adds the string itself, not a copy. */
 void strings_adopt(strings *self, char *string);
+__attribute__((format(printf, 2, 3))) void strings_printf(strings *self, const char *format, ...);
 bool strings_contain(const strings *self, const char *string);
 /* By bytes. */
 void strings_sort(strings *self);

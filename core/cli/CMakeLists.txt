@@ -1,4 +1,4 @@
-add_library(ablate_cli STATIC command.c experiment.c flags.c
+add_library(ablate_cli STATIC command.c experiment.c flags.c sources.c
   manual/completion.c manual/man_page.c manual/options.c)
 target_link_libraries(ablate_cli PUBLIC ablate_base ablate_plan ablate_render)
 

@@ -1,26 +1,31 @@
-#include "analysis/sources.h"
+#include "base/terminal.h"
 #include "cli/commands.h"
+#include "cli/sources.h"
 #include "render/export.h"
+#include "render/print.h"
 
 typedef struct export_options {
-    bool older;
+    source_options source;
 } export_options;
 
 static const ablate_option flags[] = {
-    {CLI_FLAG("older", export_options, older, SWITCH),
-     .help = "Also export earlier versions of the experiment, as NAME@IDENTITY"},
+    SOURCE_FLAGS(export_options),
     {0},
 };
 
 static int run(const void *parsed, cli_words operands) {
     const export_options *options = parsed;
-    const sources_request request = {
-        .paths = operands.items, .path_count = operands.count, .older = options->older};
+    const sources_request request = cli_sources_request(&options->source, operands);
     ablate_error error;
     sources read;
-    const ablate_status status = sources_read(&read, &request, &error);
+    ablate_status status = cli_read_sources(&read, &request, &error);
+    status = status ? status : print_check_request(read.results, &(print_request){0}, &error);
     if (!status) {
-        sources_report_doubts(stderr, &read);
+        const char *name = NULL;
+        json_t *fault = NULL;
+        json_object_foreach(read.imported.faults, name, fault) {
+            terminal_say("ablate: left out the column %s: %s", name, json_string_value(fault));
+        }
         export_trials(stdout, read.results);
     }
     sources_free(&read);

@@ -175,7 +175,7 @@ static void print_result(const measurement *self, json_t *journal, const char *f
         return;
     }
     json_t *journals = json_pack("[O]", journal);
-    grid *table = self->pairs ? view_timing(journals) : view_energy(journals);
+    grid *table = journals_view(self->pairs ? PART_TIMING : PART_ENERGY, journals);
     terminal_say("The results are in %s.", folder);
     grid_print(stdout, table, (grid_format)self->options->format);
     grid_free(table);

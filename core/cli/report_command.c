@@ -1,15 +1,16 @@
-#include "analysis/sources.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
+#include "cli/sources.h"
+#include "cost/cost_tables.h"
 #include "render/page.h"
 #include "render/print.h"
 
 typedef struct report_options {
     const char *out, *svg, *metric, *baseline, *device;
     int goal;
-    bool older;
+    source_options source;
 } report_options;
 
 static const ablate_option flags[] = {
@@ -25,8 +26,7 @@ static const ablate_option flags[] = {
      .help = "Whether the metric should be low or high"},
     {CLI_FLAG("device TYPE", report_options, device, TEXT),
      .help = "Whose trials count if the metric is a time, and there are several types"},
-    {CLI_FLAG("older", report_options, older, SWITCH),
-     .help = "Also show earlier versions of the experiment, as NAME@IDENTITY"},
+    SOURCE_FLAGS(report_options),
     {0},
 };
 
@@ -75,7 +75,7 @@ static ablate_status write_report(const char *path, const comparisons *found,
     }
     figures drawn = figures_draw(found, (const char *const *)folders.items);
     char *name = path_stem(string_equal(source->paths[0], "-") ? "results" : source->paths[0]);
-    ablate_status status = page_save(path, found, &drawn, spent, name, error);
+    ablate_status status = page_save(path, found, &drawn, spent->tables, name, error);
     if (status == ABLATE_OK && options->svg) {
         status = figures_save(&drawn, *options->svg ? options->svg : ".", error);
     }
@@ -119,12 +119,12 @@ static ablate_status report(const sources *read, const sources_request *source,
 
 static int run(const void *parsed, cli_words operands) {
     const report_options *options = parsed;
-    const sources_request request = {operands.items, operands.count, options->older};
+    const sources_request request = cli_sources_request(&options->source, operands);
     ablate_error error;
     sources read;
-    ablate_status status = sources_read(&read, &request, &error);
+    ablate_status status = cli_read_sources(&read, &request, &error);
     if (status == ABLATE_OK) {
-        sources_report_doubts(stderr, &read);
+
         status = report(&read, &request, options, &error);
     }
     sources_free(&read);

@@ -6,7 +6,7 @@
 #include "cli/experiment.h"
 #include "data/supply.h"
 #include "probe/minimum.h"
-#include "render/tables.h"
+#include "render/print.h"
 #include "run/run.h"
 #include "store/checkpoints.h"
 
@@ -72,7 +72,7 @@ static int run_and_print(const run_request *request, grid_format format) {
     ablate_error error;
     ablate_status status = run_plan(&result, request, &error);
     if (status == ABLATE_OK && !result.signal &&
-        tables_print_plan(stdout, request->folder, result.store, result.stored, format, &error) !=
+        print_plan(stdout, request->folder, result.store, result.stored, format, &error) !=
             ABLATE_OK) {
         status = ABLATE_FAILED;
     }

@@ -1,7 +1,7 @@
-#include "analysis/sources.h"
 #include "analysis/where.h"
 #include "base/number.h"
 #include "cli/commands.h"
+#include "cli/sources.h"
 #include "cost/expenses.h"
 #include "probe/placements.h"
 #include "render/journals.h"
@@ -12,14 +12,12 @@
 typedef struct table_options {
     cli_words metrics, conditions;
     const char *baseline, *seeds, *target, *device;
-    int format, part, goal, decimal;
-    bool older, full;
+    int format, part, goal;
+    bool full;
+    source_options source;
     int64_t rows, attempts;
     double attempt_cost, retry_budget;
 } table_options;
-
-static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
-static const char decimal_marks[] = {0, '.', ','};
 
 static const ablate_option flags[] = {
     {CLI_FLAG("metric NAME[,NAME]", table_options, metrics, WORDS),
@@ -44,10 +42,7 @@ static const ablate_option flags[] = {
      .help = "Test whether each mean of the first metric is better than this"},
     {CLI_FLAG("device TYPE", table_options, device, TEXT),
      .help = "Whose times to compare, where several types of device were used"},
-    {CLI_FLAG("older", table_options, older, SWITCH),
-     .help = "Also show earlier versions of the experiment, as NAME@IDENTITY"},
-    {CLI_FLAG("decimal", table_options, decimal, CHOICE), .choices = decimal_names,
-     .preset = "auto", .help = "A CSV's decimal mark, where 1,234 could be either"},
+    SOURCE_FLAGS(table_options),
     {CLI_FLAG("attempts N", table_options, attempts, INT), .min = 1, .max = 1000,
      .help = "Probe records: placements that a job may try to reach --target (default: 3)"},
     {CLI_FLAG("attempt-cost MONEY", table_options, attempt_cost, REAL), .max = 1e12,
@@ -94,7 +89,7 @@ static ablate_status print_results(results *subject, const table_options *option
         return ABLATE_BAD_INPUT;
     }
     if (options->full || print_is_data((grid_format)options->format)) {
-        results_drop_labels(subject);
+        results_drop_labels(subject, print_is_data((grid_format)options->format));
     }
     print_request request = {
         .format = (grid_format)options->format,
@@ -114,9 +109,9 @@ static int print_journals(const table_options *options, cli_words folders) {
                                    .part = (table_part)options->part,
                                    .device = options->device};
     ablate_error error;
-    return cli_finish(
-        journals_print(stdout, folders.items, folders.count, options->older, &request, &error),
-        &error);
+    return cli_finish(journals_print(stdout, folders.items, folders.count, options->source.older,
+                                     &request, &error),
+                      &error);
 }
 
 static ablate_status read_policy(retry_policy *policy, const table_options *options,
@@ -184,14 +179,11 @@ static int run(const void *parsed, cli_words operands) {
             return print_placements(options, operands);
         }
     }
-    const sources_request request = {.paths = operands.items,
-                                     .path_count = operands.count,
-                                     .older = options->older,
-                                     .decimal_mark = decimal_marks[options->decimal]};
+    const sources_request request = cli_sources_request(&options->source, operands);
     sources read;
-    ablate_status status = sources_read(&read, &request, &error);
+    ablate_status status = cli_read_sources(&read, &request, &error);
     if (!status) {
-        sources_report_doubts(stderr, &read);
+
         status = options->part == PART_COST ? print_cost(&read, operands, options, &error)
                                             : print_results(read.results, options, &error);
     }
@@ -210,6 +202,7 @@ const cli_command table_command = {
     .example = "ablate table runs/demo --metric accuracy,loss --format latex\n"
                "ablate table runs/search --part axes --where train.epochs=8\n"
                "ablate table results.csv --baseline sgd\n"
+               "ablate table wandb-export.csv --by optimizer,lr\n"
                "ablate table probes.jsonl --metric matmul_tflops --target 650 --attempts 3",
     .run = run,
 };

@@ -178,7 +178,14 @@ const json_t *plan_coordinate(const plan_setting *setting, size_t axis) {
 
 bool plan_key_is_length(const char *key) {
     return key_rival(key) || string_equal(key, "command.steps") ||
-           string_equal(key, "command.epochs");
+           string_equal(key, "command.epochs") || string_equal(key, "steps") ||
+           string_equal(key, "epochs"); /* as an imported table has them */
+}
+
+bool plan_key_is_dataset(const char *key) {
+    const char *own = string_after(key, "command.") ? key + strlen("command.") : key;
+    return string_equal(own, "dataset.name") || string_equal(own, "dataset") ||
+           string_equal(own, "dataset_name") || string_equal(own, "data");
 }
 
 double plan_length(const plan *self, const plan_setting *setting) {

@@ -217,8 +217,11 @@ const json_t *plan_coordinate(const plan_setting *setting, size_t axis);
 
 /* Whether it is train.steps, train.epochs, or a command's steps or epochs. */
 bool plan_key_is_length(const char *key);
+
 /* The setting's value on an axis of such a key; NaN if it has none. */
 double plan_length(const plan *self, const plan_setting *setting);
+/* Whether it names the data, so that the results for its values do not compete. */
+bool plan_key_is_dataset(const char *key);
 
 /* The argument vector of one trial. */
 strings plan_command_words(const plan_command *command, uint64_t seed);

@@ -208,8 +208,10 @@ static void read_sweep(plan *self, const json_t *sweep) {
                             .listed = read_typed(entry, "listed", JSON_ARRAY),
                             .ordered = read_flag(entry, "ordered"),
                             .log = read_flag(entry, "log")};
-        axis->separate =
-            read_flag(entry, "separate") || strings_contain(&axis->keys, "dataset.name");
+        axis->separate = read_flag(entry, "separate");
+        for (size_t k = 0; k < axis->keys.count; k++) {
+            axis->separate |= plan_key_is_dataset(axis->keys.items[k]);
+        }
     }
 }
 

@@ -419,7 +419,11 @@ static bool is_separate(const plan *result, const plan_axis *described) {
         length = length || (is_length && other == described);
         more = more || !is_length;
     }
-    return strings_contain(&described->keys, "dataset.name") || (result->retune && length && more);
+    bool data = false;
+    for (size_t k = 0; k < described->keys.count; k++) {
+        data = data || plan_key_is_dataset(described->keys.items[k]);
+    }
+    return data || (result->retune && length && more);
 }
 
 /* A random search samples even the separate axes, unless `each` names them. */

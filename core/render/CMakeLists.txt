@@ -1,1 +1,1 @@
-ablate_add_library(render PUBLIC ablate_analysis PRIVATE ablate_cost)
+ablate_add_library(render PUBLIC ablate_analysis )

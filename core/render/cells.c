@@ -1,6 +1,7 @@
 #include "render/cells.h"
 
 #include "base/memory.h"
+#include "loader/option.h"
 
 #include <math.h>
 
@@ -84,6 +85,11 @@ number_text show_difference(double value, int decimals) {
     return show(value, decimals, "+");
 }
 
+void cell_taken(grid *table, char *string) {
+    grid_text(table, "%s", string);
+    free(string);
+}
+
 void cell_count(grid *table, size_t count) {
     grid_number(table, (double)count, "%zu", count);
 }
@@ -105,31 +111,68 @@ void cell_joules(grid *table, double joules) {
 
 void columns_of_estimate(grid *table, const char *heading) {
     grid_column(table, heading, GRID_RIGHT);
-    grid_column(table, "se", GRID_RIGHT);
-    grid_column(table, "95% interval", GRID_RIGHT);
-    grid_column(table, "Holm p", GRID_RIGHT);
+    grid_columns(table, "se,95% interval,Holm p", GRID_RIGHT);
+}
+
+char *show_interval(stats_estimate estimate, int decimals) {
+    return isfinite(estimate.ci_low) && isfinite(estimate.ci_high)
+               ? string_printf("[%s, %s]", show_difference(estimate.ci_low, decimals).string,
+                               show_difference(estimate.ci_high, decimals).string)
+               : string_copy("");
+}
+
+char *show_spread(double value, double spread, int decimals) {
+    return string_printf("%s%s%s", show_value(value, decimals).string,
+                         isfinite(spread) ? " \u00b1 " : "", show_value(spread, decimals).string);
 }
 
 void cells_of_estimate(grid *table, stats_estimate estimate, double p_holm, int decimals) {
     grid_number(table, estimate.value, "%s", show_difference(estimate.value, decimals).string);
     cell_value(table, estimate.se, decimals);
-    if (isfinite(estimate.ci_low) && isfinite(estimate.ci_high)) {
-        grid_text(table, "[%s, %s]", show_difference(estimate.ci_low, decimals).string,
-                  show_difference(estimate.ci_high, decimals).string);
-    } else {
-        grid_blank(table);
-    }
+    cell_taken(table, show_interval(estimate, decimals));
     cell_p(table, p_holm);
+}
+
+char *metric_label(metric measure) {
+    return measure.unit ? string_printf("%s (%s)", measure.name, measure.unit)
+                        : string_copy(measure.name);
 }
 
 char *describe_metric(metric measure) {
     static const char *const goals[] = {
         [GOAL_UNKNOWN] = "", [GOAL_MIN] = ", lower is better", [GOAL_MAX] = ", higher is better"};
-    text described = {0};
-    text_add(&described, *measure.name ? measure.name : "no metric");
-    if (measure.unit) {
-        text_printf(&described, " (%s)", measure.unit);
+    char *label = metric_label(measure);
+    char *described = string_printf("%s%s", *label ? label : "no metric", goals[measure.goal]);
+    free(label);
+    return described;
+}
+
+grid *grid_of_metric(char *subject, metric measure) {
+    char *described = describe_metric(measure);
+    grid *table = grid_titled("%s%s%s", subject, *subject ? ": " : "", described);
+    free(described);
+    free(subject);
+    return table;
+}
+
+char *spell_value(const json_t *value) {
+    return !value || json_is_null(value) || json_is_object(value) ? string_copy("none")
+                                                                  : option_value_text(value);
+}
+
+grid *grid_of_members(const json_t *object, const char *title, const char *headings) {
+    if (json_object_size(object) == 0) {
+        return NULL;
     }
-    text_add(&described, goals[measure.goal]);
-    return text_take(&described);
+    grid *table = grid_new(title);
+    grid_columns(table, headings, GRID_LEFT);
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach((json_t *)object, key, value) {
+        char *spelling = spell_value(value);
+        grid_name(table, key);
+        grid_name(table, spelling);
+        free(spelling);
+    }
+    return table;
 }

@@ -16,6 +16,8 @@ number_text show_value(double value, int decimals);
 /* With its sign. */
 number_text show_difference(double value, int decimals);
 
+/* Frees `string`. */
+void cell_taken(grid *table, char *string);
 void cell_count(grid *table, size_t count);
 void cell_value(grid *table, double value, int decimals);
 void cell_p(grid *table, double p);
@@ -28,7 +30,19 @@ enum { ESTIMATE_COLUMNS = 4 };
 void columns_of_estimate(grid *table, const char *heading);
 void cells_of_estimate(grid *table, stats_estimate estimate, double p_holm, int decimals);
 
-/* "accuracy (%), higher is better", for the caller to free. */
+/* "[-0.2, +0.1]", or "" without an interval; "94.1 ± 0.2", or the value alone. The caller frees
+ * them. */
+char *show_interval(stats_estimate estimate, int decimals);
+char *show_spread(double value, double spread, int decimals);
+
+/* "accuracy (%)", and that with ", higher is better"; for the caller to free. */
+char *metric_label(metric measure);
 char *describe_metric(metric measure);
+/* A new table, titled "SUBJECT: accuracy (%), higher is better". Frees `subject`. */
+grid *grid_of_metric(char *subject, metric measure);
+/* A row for each member of the object, or NULL if it has none. */
+grid *grid_of_members(const json_t *object, const char *title, const char *headings);
+/* As in an experiment file, or "none"; for the caller to free. */
+char *spell_value(const json_t *value);
 
 #endif

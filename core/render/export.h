@@ -1,4 +1,4 @@
-/* The results' trials as CSV, which `records_import_csv` reads back. */
+/* The results' trials as CSV, which `import_csv` reads back. */
 #ifndef ABLATE_RENDER_EXPORT_H
 #define ABLATE_RENDER_EXPORT_H
 
@@ -6,8 +6,8 @@
 
 #include <stdio.h>
 
-/* setting, seed, status; the metrics, headline first; the times; device, host; and where any trial
- * has one: shared, stage, cause. */
+/* setting, seed, status; the metrics, headline first; the times; device, host; where any trial has
+ * one: shared, stage, cause; the headline; the identity; and each key that is varied. */
 void export_trials(FILE *out, const results *subject);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "render/cells.h"
 
 figure *figure_add(figure_list *list, char *name, char *title, char *caption) {
     figure *added = ARRAY_PUSH(list->items, list->count);
@@ -9,11 +10,6 @@ figure *figure_add(figure_list *list, char *name, char *title, char *caption) {
     added->title = title;
     added->caption = caption;
     return added;
-}
-
-char *metric_label(metric measure) {
-    return measure.unit ? string_printf("%s (%s)", measure.name, measure.unit)
-                        : string_copy(measure.name);
 }
 
 static int by_mean(const void *left, const void *right, void *context) {
@@ -26,7 +22,7 @@ const comparison_row **rank_rows(const comparison_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         rows[i] = &list->rows[i];
     }
-    if (!list->analysis.results->has_baseline) {
+    if (list->analysis.results->against_best) {
         qsort_r((void *)rows, list->count, sizeof(void *), by_mean, (void *)&list->analysis);
     }
     return rows;

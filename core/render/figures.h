@@ -34,8 +34,7 @@ ablate_status figures_save(const figures *self, const char *folder, ablate_error
 
 /* Takes over the three strings. The figure stays in place until the next is added. */
 figure *figure_add(figure_list *list, char *name, char *title, char *caption);
-/* "accuracy (%)", for the caller to free. */
-char *metric_label(metric measure);
+
 /* The rows in the table's order if there is a baseline, else the best first. The caller frees the
  * array. */
 const comparison_row **rank_rows(const comparison_list *list);

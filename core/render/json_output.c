@@ -1,10 +1,10 @@
 #include "render/json_output.h"
 
+#include "analysis/inferred_plan.h"
 #include "base/csv.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "render/views.h"
-#include "store/stored_plan.h"
 
 #include <math.h>
 
@@ -54,10 +54,7 @@ static json_t *data_of_row(const comparisons *found, const comparison_row *row, 
     const char *test = compared->paired ? "paired" : "welch";
     json_t *object = json_object();
     set(object, "setting", json_string(row->setting->name));
-    set(object, "changes",
-        row->setting->foreign
-            ? json_copy(json_object_get(row->setting->entry, "changes"))
-            : stored_setting_object(found->results->plan, row->setting->entry, "changes"));
+    set(object, "changes", json_incref((json_t *)row->setting->changes));
     set(object, "n", count_of(row->sample->summary.n));
     set(object, "failed", count_of(row->sample->failed));
     set(object, "n_pairs", compared->paired ? count_of(compared->pair_count) : NULL);
@@ -77,6 +74,12 @@ static json_t *data_of_list(const comparisons *found, const comparison_list *lis
             set(row, "arm", json_string(list->rows[i].setting->arm));
             set(row, "untuned", json_boolean(list->rows[i].setting->untuned));
         }
+        set(row, "label", json_string(list->rows[i].setting->planned->arm_label));
+        set(row, "outliers", count_of(list->rows[i].outliers.count));
+        set(row, "general_kernel",
+            json_boolean(timing_median(list->rows[i].setting->trials[list->analysis.stage],
+                                       timing_metric(found->results), found->timed_device)
+                             .general));
         (void)json_array_append_new(rows, row);
     }
     return rows;
@@ -120,12 +123,8 @@ static json_t *data_of_rule(const results *subject, const rule_outcome *rule) {
 
 /* As text, a number would get an apostrophe in a CSV. */
 static json_t *value_of(const level *value) {
-    int64_t whole = 0;
-    double real = 0;
-    if (number_parse_int(value->label, &whole)) {
-        return json_integer(whole);
-    }
-    return number_parse_real(value->label, &real) ? json_real(real) : json_string(value->label);
+    return number_parse_real(value->label, &(double){0}) ? infer_value(value->label)
+                                                         : json_string(value->label);
 }
 
 static json_t *json_of_axis_effect(const axis_effect_table *fit, size_t index) {
@@ -183,6 +182,29 @@ json_t *json_output_comparisons(const comparisons *found) {
     add_notes(texts, NULL, view_notes(found, &found->main));
     set(object, "notes", texts);
     return object;
+}
+
+void json_output_tag(json_t *object, const char *field, const char *value) {
+    const char *name = NULL;
+    json_t *table = NULL;
+    json_object_foreach(object, name, table) {
+        for (size_t i = 0; i < json_array_size(table); i++) {
+            json_t *row = json_array_get(table, i);
+            if (json_is_object(row) && !json_object_get(row, field)) {
+                set(row, field, json_string(value));
+            }
+        }
+    }
+}
+
+void json_output_append(json_t *whole, json_t *part) {
+    const char *name = NULL;
+    json_t *table = NULL;
+    json_object_foreach(part, name, table) {
+        (void)json_array_extend(json_object_get(whole, name), table);
+    }
+    (void)json_object_update_missing(whole, part);
+    json_decref(part);
 }
 
 static void print_value(FILE *out, const json_t *value) {

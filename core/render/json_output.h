@@ -14,6 +14,11 @@ json_t *json_output_comparisons(const comparisons *found);
 /* Makes the fit of the axes, and adds its table to such an object. */
 void json_output_add_axes(json_t *object, const comparisons *found);
 
+/* Gives the field to each row of its tables that lacks it. */
+void json_output_tag(json_t *object, const char *field, const char *value);
+/* Adds the rows of `part` to the tables of `whole`, and frees `part`. */
+void json_output_append(json_t *whole, json_t *part);
+
 /* Prints the array `table` of each object in `all` as one CSV, with the metric as a last column. */
 void json_output_print_csv(FILE *out, const json_t *all, const char *table);
 

@@ -2,10 +2,8 @@
 
 #include "base/escape.h"
 #include "base/file.h"
-#include "base/members.h"
 #include "base/memory.h"
 #include "render/cells.h"
-#include "render/style.h"
 #include "render/view_trials.h"
 #include "render/views.h"
 #include "render/winners.h"
@@ -19,7 +17,7 @@ typedef struct page {
     FILE *out;
     const comparisons *found;
     const figures *drawn;
-    const cost_tables *spent;
+    grid *const *costs;
     grid *failures; /* or NULL */
 } page;
 
@@ -29,6 +27,71 @@ typedef struct section {
     figure_topic topic;
     bool empty; /* `print` has nothing to print */
 } section;
+
+/* For light and dark screens, and for paper. */
+static const char style_rules[] =
+    "*{box-sizing:border-box}\n"
+    "body{margin:0 auto;max-width:1000px;padding:40px 20px 64px;background:var(--page);"
+    "color:var(--text);font:15px/1.5 system-ui,-apple-system,'Segoe UI',Helvetica,sans-serif}\n"
+    "h1{margin:0;font-size:32px;letter-spacing:-.02em;line-height:1.2}\n"
+    "h2{margin:44px 0 14px;font-size:20px;letter-spacing:-.01em}\n"
+    "h3{margin:0 0 10px;font-size:15px}\n"
+    "h1,h3,p{overflow-wrap:anywhere}\n"
+    "a{color:var(--link);text-decoration:none}a:hover{text-decoration:underline}\n"
+    "header p{margin:6px 0;color:var(--muted)}\n"
+    "nav{display:flex;flex-wrap:wrap;gap:4px 20px;margin-top:20px}\n"
+    ".tiles{display:flex;flex-wrap:wrap;gap:12px;margin:22px 0 0}\n"
+    ".tiles div{flex:1 1 auto;min-width:0;padding:12px 16px}\n"
+    ".tiles .wide{flex:2 1 auto}\n"
+    ".tiles dt{color:var(--muted);font-size:13px;overflow-wrap:anywhere}\n"
+    ".tiles dd{margin:0;font-size:24px;font-weight:600}\n"
+    ".tiles div,.card{background:var(--paper);border:1px solid var(--grid);border-radius:10px}\n"
+    ".card{margin:0 0 16px;padding:18px 20px}\n"
+    ".save{float:right;margin-left:16px;font-size:13px}\n"
+    ".scroll{clear:both;max-height:740px;overflow:auto}\n"
+    "svg{display:block;width:100%;min-width:620px;height:auto}\n"
+    ".note,figcaption{margin:8px 0 0;color:var(--muted);font-size:13px}\n"
+    ".note+.note{margin-top:2px}\n"
+    "table{width:100%;border-collapse:collapse;font-size:13.5px;"
+    "font-variant-numeric:tabular-nums}\n"
+    "th,td{padding:5px 8px;text-align:left;vertical-align:top}\n"
+    "th{position:sticky;top:0;background:var(--paper);box-shadow:0 1px var(--grid);"
+    "color:var(--muted);font-weight:500;white-space:nowrap}\n"
+    "tr:nth-child(even){background:var(--stripe)}\n"
+    "td:first-child,#tables td{white-space:nowrap}\n"
+    "#tables td:first-child{white-space:normal;min-width:16em}\n"
+    "#tables td:last-child{white-space:normal}\n"
+    "#bill table{font-size:12.5px}#bill th,#bill td{padding:5px 6px}\n"
+    "#bill h3::first-letter{text-transform:uppercase}\n"
+    ".n{text-align:right;white-space:nowrap}\n"
+    ".scroll::-webkit-scrollbar{width:10px;height:10px}\n"
+    ".scroll::-webkit-scrollbar-thumb{border-radius:5px;background:var(--grid)}\n"
+    "summary{margin-bottom:14px;color:var(--link);cursor:pointer}\n"
+    "@media print{body{padding:0;background:none}nav,.save{display:none}h2{break-after:avoid}"
+    ".scroll{max-height:none;overflow:visible}svg{min-width:0}.card{break-inside:avoid}}\n";
+
+static void print_colours(FILE *out, const char *scheme, const char *(*colour)(ink),
+                          const char *ground) {
+    (void)fprintf(out,
+                  ":root{color-scheme:%s;--page:%s;--paper:%s;--stripe:%s;--grid:%s;--muted:%s;"
+                  "--text:%s;--link:%s}\n",
+                  scheme, ground, colour(INK_PAPER), colour(INK_STRIPE), colour(INK_GRID),
+                  colour(INK_MUTED), colour(INK_TEXT), colour(INK_SERIES));
+}
+
+static void print_style(FILE *out) {
+    print_colours(out, "light", ink_light, "#f8f9fb");
+    (void)fputs(style_rules, out);
+    (void)fputs("@media screen and (prefers-color-scheme:dark){\n", out);
+    print_colours(out, "dark", ink_dark, "#0f1217");
+    for (int i = 0; i < INK_COUNT; i++) {
+        const char *light = ink_light((ink)i);
+        const char *dark = ink_dark((ink)i);
+        (void)fprintf(out, "[fill='%s']{fill:%s}[stroke='%s']{stroke:%s}\n", light, dark, light,
+                      dark);
+    }
+    (void)fputs("}\n", out);
+}
 
 /* All text goes through here. */
 static void print_text(FILE *out, const char *before, const char *string, const char *after) {
@@ -93,7 +156,7 @@ static void print_sweep_tables(FILE *out, const comparisons *found) {
 
 static void print_tables(page *self) {
     const comparisons *found = self->found;
-    if (found->results->random_search) {
+    if (found->results->sampled) {
         print_sweep_tables(self->out, found);
     }
     print_table(self->out, view_settings(found, &found->main, false));
@@ -106,8 +169,8 @@ static void print_tables(page *self) {
 }
 
 static void print_cost_tables(page *self) {
-    for (size_t i = 0; i < self->spent->count; i++) {
-        print_card(self->out, self->spent->tables[i]);
+    for (grid *const *table = self->costs; *table; table++) {
+        print_card(self->out, *table);
     }
 }
 
@@ -159,11 +222,7 @@ static void print_reference_tile(FILE *out, const comparisons *found) {
     char *label =
         string_printf("%s%s: mean%s", reference->rank.best ? "best (flattered by the pick), " : "",
                       reference->setting->label, has_error ? " \u00b1 se" : "");
-    print_tile(out, label,
-               string_printf("%s%s%s", show_value(mean.value, decimals).string,
-                             has_error ? " \u00b1 " : "",
-                             has_error ? show_value(mean.se, decimals).string : ""),
-               true);
+    print_tile(out, label, show_spread(mean.value, has_error ? mean.se : NAN, decimals), true);
     free(label);
 }
 
@@ -200,7 +259,7 @@ static void print_tiles(FILE *out, const comparisons *found) {
 static size_t choose_sections(section *chosen, const page *self) {
     const section effects = {"effects", "Effects", .topic = TOPIC_EFFECTS};
     const section sweep = {"sweep", "Sweep", .topic = TOPIC_SWEEP};
-    const bool effects_first = self->found->results->has_baseline;
+    const bool effects_first = !self->found->results->against_best;
     const section all[MOST_SECTIONS] = {
         effects_first ? effects : sweep,
         effects_first ? sweep : effects,
@@ -208,7 +267,7 @@ static size_t choose_sections(section *chosen, const page *self) {
         {"seeds", "Seeds", .topic = TOPIC_SEEDS},
         {"time", "Time", .topic = TOPIC_TIME},
         {"curves", "Learning curves", .topic = TOPIC_CURVES},
-        {"bill", "The bill", print_cost_tables, .empty = self->spent->count == 0},
+        {"bill", "The bill", print_cost_tables, .empty = !*self->costs},
         {"failures", "Failures", print_failures, .empty = !self->failures},
         {"runs", "What was run where", print_provenance},
     };
@@ -231,7 +290,7 @@ static void print_page(page *self, const char *name) {
                 "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
                 out);
     print_text(out, "<title>", name, " \u00b7 ablate</title>\n<style>\n");
-    style_print(out);
+    print_style(out);
     print_text(out, "</style>\n<header>\n<h1>", name, "</h1>\n");
     char *described = describe_metric(self->found->metric);
     print_text(out, "<p>", described, "</p>\n");
@@ -255,14 +314,14 @@ static void print_page(page *self, const char *name) {
 }
 
 ablate_status page_save(const char *path, const comparisons *found, const figures *drawn,
-                        const cost_tables *spent, const char *name, ablate_error *error) {
+                        grid *const *costs, const char *name, ablate_error *error) {
     text content = {0};
     FILE *out = open_memstream(&content.data, &content.length);
     if (!out) {
         return ablate_fail(error, ABLATE_FAILED, "%s: out of memory", path);
     }
-    const char *planned = member_text(found->results->plan, "name");
-    print_page(&(page){out, found, drawn, spent, view_failures(found->results)},
+    const char *planned = found->results->title;
+    print_page(&(page){out, found, drawn, costs, view_failures(found->results)},
                planned ? planned : name);
     const ablate_status status = fclose(out) == 0
                                      ? file_write(path, &content, error)

@@ -2,11 +2,12 @@
 #ifndef ABLATE_RENDER_PAGE_H
 #define ABLATE_RENDER_PAGE_H
 
-#include "cost/cost_tables.h"
+#include "base/grid.h"
 #include "render/figures.h"
 
-/* `name` heads the page if the plan has none. The same comparisons always give the same bytes. */
+/* `costs` ends with NULL. `name` heads the page if the plan has none. The same comparisons always
+ * give the same bytes. */
 ablate_status page_save(const char *path, const comparisons *found, const figures *drawn,
-                        const cost_tables *spent, const char *name, ablate_error *error);
+                        grid *const *costs, const char *name, ablate_error *error);
 
 #endif

@@ -1,5 +1,6 @@
 /* Learning curves: the mean over seeds of what `ablate run --save curves` left in the folder. */
 #include "base/memory.h"
+#include "render/cells.h"
 #include "render/chart.h"
 #include "render/figures.h"
 #include "store/saved.h"

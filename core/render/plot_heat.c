@@ -12,7 +12,7 @@ enum { WIDTH = 860, TOP = 16, KEY_WIDTH = 120, KEY_STEPS = 32 };
 
 typedef struct heat_map {
     const comparisons *found;
-    const json_t *down, *across;
+    const plan_axis *down, *across;
     size_t rows, columns;
     const comparison_row **cells;
     /* The values of the two extreme colours. Where `clipped`, some are worse than `worst`. */
@@ -115,9 +115,9 @@ static void draw_cell(const heat_map *self, figure *drawing, const comparison_ro
     free(label);
 }
 
-static double widest_label(const json_t *axis) {
+static double widest_label(const plan_axis *axis) {
     double width = 0;
-    for (size_t i = 0; i < axis_length(axis); i++) {
+    for (size_t i = 0; i < axis_size(axis); i++) {
         char *label = axis_label(axis, i);
         width = fmax(width, svg_text_width(label));
         free(label);
@@ -140,9 +140,9 @@ static void draw_labels(const heat_map *self, figure *drawing, point end) {
         free(label);
     }
     svg_text(drawing, (point){(self->corner.x + end.x) / 2, end.y + 38},
-             (text_style){INK_TEXT, ANCHOR_MIDDLE}, axis_name(self->across));
+             (text_style){INK_TEXT, ANCHOR_MIDDLE}, self->across->name);
     svg_text(drawing, (point){18, (TOP + end.y) / 2},
-             (text_style){INK_TEXT, ANCHOR_MIDDLE, .upward = true}, axis_name(self->down));
+             (text_style){INK_TEXT, ANCHOR_MIDDLE, .upward = true}, self->down->name);
 }
 
 static void draw_key(const heat_map *self, figure *drawing, point end) {
@@ -188,10 +188,10 @@ static void draw_map(heat_map *self, figure *drawing) {
 
 static void add_map(figure_list *out, heat_map map, size_t group, size_t down, size_t across) {
     const results *subject = map.found->results;
-    map.down = json_array_get(subject->axes, down);
-    map.across = json_array_get(subject->axes, across);
-    map.rows = axis_length(map.down);
-    map.columns = axis_length(map.across);
+    map.down = &subject->plan->axes[down];
+    map.across = &subject->plan->axes[across];
+    map.rows = axis_size(map.down);
+    map.columns = axis_size(map.across);
     if (map.rows < 2 || map.columns < 2 || map.rows * map.columns > MOST_CELLS ||
         out->count >= MOST_MAPS) {
         return;
@@ -200,12 +200,11 @@ static void add_map(figure_list *out, heat_map map, size_t group, size_t down, s
     const char *arm = fill_cells(&map, group, down, across);
     if (arm) {
         const bool named = subject->group_count > 1;
-        char *title =
-            string_printf("%s%s%s by %s and %s", named ? arm : "", named ? ": " : "",
-                          map.found->metric.name, axis_name(map.down), axis_name(map.across));
+        char *title = string_printf("%s%s%s by %s and %s", named ? arm : "", named ? ": " : "",
+                                    map.found->metric.name, map.down->name, map.across->name);
         char *caption = string_printf(
             "Means%s. Deeper is better, the best has a frame, and ! marks failed trials.",
-            json_array_size(subject->axes) > 2 ? ", each the best over the other axes" : "");
+            subject->plan->axis_count > 2 ? ", each the best over the other axes" : "");
         draw_map(&map, figure_add(out, string_printf("heat-%zu", out->count + 1), title, caption));
     }
     free((void *)map.cells);
@@ -213,7 +212,7 @@ static void add_map(figure_list *out, heat_map map, size_t group, size_t down, s
 
 void plot_heat_maps(figure_list *out, const comparisons *found) {
     const results *subject = found->results;
-    const size_t axes = subject->random_search ? 0 : json_array_size(subject->axes);
+    const size_t axes = subject->sampled ? 0 : subject->plan->axis_count;
     heat_map map = {found};
     choose_range(&map);
     for (size_t across = 1; across < axes; across++) {

@@ -187,11 +187,7 @@ static row row_of_effect(stats_estimate estimate, double p_holm, metric measure,
                  .colour = worse ? INK_WORSE : INK_BETTER,
                  .filled = resolved};
     shown.colour = resolved ? shown.colour : INK_MUTED;
-    shown.detail =
-        isfinite(estimate.ci_low)
-            ? string_printf("[%s, %s]", show_difference(estimate.ci_low, decimals).string,
-                            show_difference(estimate.ci_high, decimals).string)
-            : string_copy("");
+    shown.detail = show_interval(estimate, decimals);
     return shown;
 }
 
@@ -240,8 +236,8 @@ void plot_differences(figure_list *out, const comparison_list *list) {
     }
     const metric measure = list->analysis.metric;
     const bool fresh = list->analysis.stage == STAGE_FRESH;
-    const char *versus = reference ? reference->name : "its own baseline";
-    versus = list->analysis.results->has_baseline ? versus : "the best";
+    const char *versus = reference ? reference->label : "its own baseline";
+    versus = !list->analysis.results->against_best ? versus : "the best";
     char *label = metric_label(measure);
     row_plot plot = {.value_heading = "diff",
                      .goal = measure.goal,
@@ -301,9 +297,7 @@ void plot_seeds(figure_list *out, const comparison_list *list) {
         const stats_summary summary = ranked[i]->sample->summary;
         *ARRAY_PUSH(plot.rows, plot.count) =
             (row){.name = name_with_failures(ranked[i]),
-                  .value = string_printf("%s%s%s", show_value(summary.mean, decimals).string,
-                                         isfinite(summary.sd) ? " \u00b1 " : "",
-                                         show_value(summary.sd, decimals).string),
+                  .value = show_spread(summary.mean, summary.sd, decimals),
                   .detail = string_printf("%zu", summary.n),
                   .estimate = {summary.mean},
                   .colour = INK_SERIES,

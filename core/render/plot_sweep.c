@@ -1,6 +1,8 @@
 /* The metric along each axis of a sweep. */
 #include "analysis/axis.h"
+#include "base/members.h"
 #include "base/memory.h"
+#include "render/cells.h"
 #include "render/chart.h"
 #include "render/figures.h"
 
@@ -9,9 +11,9 @@
 typedef struct sweep_plot {
     const comparisons *found;
     size_t along; /* the number of the axis */
-    const json_t *axis;
+    const plan_axis *axis;
     bool numeric;
-    json_t *words;   /* the values of a random search that are no numbers, as an axis */
+    plan_axis words; /* the values of a random search that are no numbers */
     json_t *numbers; /* a series' name -> its number */
     chart drawn;
     bool has_gaps;
@@ -19,14 +21,14 @@ typedef struct sweep_plot {
 
 /* NaN if the setting has no place on the axis. */
 static double position_of(sweep_plot *self, const json_t *value) {
-    if (self->numeric || !value) {
+    if (self->numeric || !value || json_is_null(value)) {
         return json_is_number(value) ? json_number_value(value) : NAN;
     }
-    if (self->axis == self->words && axis_index(self->words, value) == axis_length(self->words)) {
-        (void)json_array_append(json_object_get(self->words, "values"), (json_t *)value);
+    if (self->axis == &self->words && axis_index(self->axis, value) == axis_size(self->axis)) {
+        (void)json_array_append(self->words.values, (json_t *)value);
     }
     const size_t index = axis_index(self->axis, value);
-    return index < axis_length(self->axis) ? (double)index : NAN;
+    return index < axis_size(self->axis) ? (double)index : NAN;
 }
 
 /* The arm, and in a grid the values on the other axes. */
@@ -34,11 +36,11 @@ static char *series_name(const sweep_plot *self, const results_setting *setting)
     const results *subject = self->found->results;
     text name = {0};
     text_add(&name, subject->group_count > 1 ? setting->arm : "");
-    for (size_t i = 0; i < json_array_size(subject->axes) && !subject->random_search; i++) {
-        const json_t *other = json_array_get(subject->axes, i);
-        if (i != self->along) {
+    for (size_t i = 0; i < subject->plan->axis_count && !subject->sampled; i++) {
+        const plan_axis *other = &subject->plan->axes[i];
+        if (i != self->along && plan_coordinate(setting->planned, i)) {
             char *label = axis_label(other, axis_index(other, json_array_get(setting->point, i)));
-            text_printf(&name, "%s%s=%s", name.length ? " " : "", axis_name(other), label);
+            text_printf(&name, "%s%s=%s", name.length ? " " : "", other->name, label);
             free(label);
         }
     }
@@ -52,10 +54,9 @@ static void add_row(sweep_plot *self, const comparison_row *row) {
         return;
     }
     char *name = series_name(self, row->setting);
-    const json_t *known = json_object_get(self->numbers, name);
-    const size_t number = known ? (size_t)json_integer_value(known) : self->drawn.line_count;
+    const size_t number = members_enumerate(self->numbers, name);
     if (number >= self->drawn.line_count) {
-        (void)json_object_set_new_nocheck(self->numbers, name, json_integer((json_int_t)number));
+
         ARRAY_PUSH(self->drawn.lines, self->drawn.line_count)->name =
             *name ? string_copy(name) : NULL;
     }
@@ -85,26 +86,25 @@ static bool choose_colours(chart *drawn) {
 }
 
 /* Values such as 0.1, 0.2, 0.4, 0.8 lie more evenly on a log scale. */
-static bool suits_log_scale(const json_t *axis) {
+static bool suits_log_scale(const plan_axis *axis) {
     scale range = {0};
-    const size_t count = axis_length(axis);
+    const size_t count = axis_size(axis);
     double *values = memory_new(count, sizeof *values);
     for (size_t i = 0; i < count; i++) {
-        values[i] = json_number_value(json_array_get(json_object_get(axis, "values"), i));
+        values[i] = json_number_value(json_array_get(axis->values, i));
         scale_cover(&range, values[i]);
     }
     const double median = stats_median(values, count);
     free(values);
-    return json_is_true(json_object_get(axis, "log")) ||
-           (range.low > 0 && range.high >= 4 * range.low &&
-            fabs(median - sqrt(range.low * range.high)) <
-                fabs(median - ((range.low + range.high) / 2)));
+    return axis->log || (range.low > 0 && range.high >= 4 * range.low &&
+                         fabs(median - sqrt(range.low * range.high)) <
+                             fabs(median - ((range.low + range.high) / 2)));
 }
 
 static bool is_numeric(const comparisons *found, size_t along) {
     for (size_t i = 0; i < found->main.count; i++) {
         const json_t *value = json_array_get(found->main.rows[i].setting->point, along);
-        if (value && !json_is_number(value)) {
+        if (value && !json_is_null(value) && !json_is_number(value)) {
             return false;
         }
     }
@@ -112,10 +112,10 @@ static bool is_numeric(const comparisons *found, size_t along) {
 }
 
 static void draw(sweep_plot *self, figure_list *out) {
-    const size_t count = axis_length(self->axis);
+    const size_t count = axis_size(self->axis);
     double *positions = memory_new(count, sizeof *positions);
     for (size_t i = 0; i < count && (!self->numeric || count <= MOST_TICKS); i++) {
-        positions[i] = position_of(self, json_array_get(json_object_get(self->axis, "values"), i));
+        positions[i] = position_of(self, json_array_get(self->axis->values, i));
         strings_adopt(&self->drawn.x_labels, axis_label(self->axis, i));
     }
     self->drawn.x_marks = positions;
@@ -140,27 +140,27 @@ void plot_sweep_curves(figure_list *out, const comparisons *found) {
     for (size_t i = 0; i < found->main.count; i++) {
         planned[found->main.rows[i].setting - subject->settings] = &found->main.rows[i];
     }
-    for (size_t along = 0; along < json_array_size(subject->axes); along++) {
-        const json_t *axis = json_array_get(subject->axes, along);
+    for (size_t along = 0; along < subject->plan->axis_count; along++) {
+        const plan_axis *axis = &subject->plan->axes[along];
         sweep_plot plot = {
             found,
             along,
             axis,
             is_numeric(found, along),
-            json_pack("{s:[]}", "values"),
+            {.values = json_array()},
             json_object(),
-            {subject->random_search ? CHART_POINTS : CHART_JOINED_POINTS, axis_name(axis), label}};
-        plot.axis = subject->random_search && !plot.numeric ? plot.words : axis;
+            {subject->sampled ? CHART_POINTS : CHART_JOINED_POINTS, axis->name, label}};
+        plot.axis = subject->sampled && !plot.numeric ? &plot.words : axis;
         for (size_t i = 0; i < subject->setting_count; i++) {
             if (planned[i]) {
                 add_row(&plot, planned[i]);
             }
         }
-        if (plot.drawn.line_count > 0 && axis_length(plot.axis) != 1) {
+        if (plot.drawn.line_count > 0 && axis_size(plot.axis) != 1) {
             draw(&plot, out);
         }
         chart_free(&plot.drawn);
-        json_decref(plot.words);
+        json_decref(plot.words.values);
         json_decref(plot.numbers);
     }
     free((void *)planned);

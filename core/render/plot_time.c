@@ -1,5 +1,6 @@
 /* The metric against the time that it takes, and the settings that no other beats on both. */
 #include "base/memory.h"
+#include "render/cells.h"
 #include "render/chart.h"
 #include "render/figures.h"
 

@@ -1,5 +1,6 @@
 #include "render/print.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "render/json_output.h"
@@ -18,6 +19,7 @@ typedef struct printer {
     const print_request *request;
     size_t printed;
     json_t *data; /* for JSON and CSV: an object for each metric */
+    bool tagged;  /* each row says which folder it is from */
 } printer;
 
 /* Takes over `table`, which may be NULL. */
@@ -44,7 +46,7 @@ static void print_winners(printer *self, const comparisons *found) {
 
 static void print_axes(printer *self, const comparisons *found) {
     const bool asked = self->request->part == PART_AXES;
-    if (!asked && !found->results->random_search) {
+    if (!asked && !found->results->sampled) {
         return;
     }
     axis_effects fits = axis_effects_estimate(found);
@@ -58,7 +60,7 @@ static void print_axes(printer *self, const comparisons *found) {
 
 static void print_grids(printer *self, const comparisons *found, bool first_metric) {
     const bool bars = self->request->format == GRID_TEXT;
-    if (wants(self, PART_SETTINGS)) {
+    if (wants(self, PART_SETTINGS) && !found->results->is_other) {
         print_grid(self, view_settings(found, &found->main, bars));
         print_winners(self, found);
     }
@@ -88,12 +90,27 @@ static const char *csv_table(table_part part) {
     return part <= PART_SETTINGS ? "rows" : table_part_names[part];
 }
 
-static void add_data(printer *self, const comparisons *found) {
+static void add_data(printer *self, const comparisons *found, size_t index, const char *workload) {
     json_t *object = json_output_comparisons(found);
     if (self->request->format == GRID_JSON || self->request->part == PART_AXES) {
         json_output_add_axes(object, found);
     }
-    (void)json_array_append_new(self->data, object);
+    if (self->tagged) {
+        json_t *rows = json_incref(json_object_get(object, "rows"));
+        (void)json_object_set_new(object, "rows", json_array());
+        json_output_tag(object, "source", found->results->plan->name);
+        (void)json_array_extend(json_object_get(object, "rows"),
+                                found->results->is_other ? NULL : rows);
+        json_decref(rows);
+    }
+    if (found->results->is_other) {
+        (void)json_array_clear(json_object_get(object, "notes"));
+    }
+    if (workload) {
+        json_output_tag(object, "workload", workload);
+        json_output_tag(object, "metric", found->metric.name);
+    }
+    json_output_append(json_array_get(self->data, index), object);
 }
 
 static void print_data(printer *self) {
@@ -138,6 +155,14 @@ static const char *find_device(const strings *devices, const char *name) {
 ablate_status print_check_request(const results *subject, const print_request *request,
                                   ablate_error *error) {
     const strings *known = &subject->metric_names;
+    for (size_t i = 0; i == 0 || i <= request->metrics.count; i++) {
+        const char *shown =
+            request->metrics.count ? request->metrics.items[i] : metric_headline(subject);
+        const char *name = shown ? metric_of(subject, shown).name : timing_metric(subject);
+        if (member_text(subject->faults, name)) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "%s", member_text(subject->faults, name));
+        }
+    }
     for (size_t i = 0; i < request->metrics.count && known->count > 0; i++) {
         if (!strings_contain(known, metric_of(subject, request->metrics.items[i]).name)) {
             return refuse_name("metric", request->metrics.items[i], known, error);
@@ -153,12 +178,10 @@ comparisons print_comparisons(const results *subject, const print_request *reque
     const char *headline = metric_headline(subject);
     metric measure =
         metric_of(subject, request->metrics.count ? request->metrics.items[index] : headline);
-    const json_t *planned = json_object_get(subject->plan, "target");
-    double target = json_is_number(planned) && string_equal_fold(measure.name, headline)
-                        ? json_number_value(planned)
-                        : NAN;
+    double target = string_equal_fold(measure.name, headline) ? subject->objective->target : NAN;
     if (index == 0) {
         measure.goal = request->goal ? request->goal : measure.goal;
+        measure.guessed &= !request->goal;
         target = request->target ? *request->target : target;
     }
     if (measure.device && request->device) {
@@ -168,12 +191,35 @@ comparisons print_comparisons(const results *subject, const print_request *reque
 }
 
 static size_t rows_to_show(const results *subject, const print_request *request) {
-    size_t points = 0;
-    for (size_t i = 0; i < subject->setting_count; i++) {
-        points += subject->settings[i].point && subject->settings[i].group == 0;
+    size_t *points = memory_new(subject->group_count, sizeof *points);
+    bool is_long = false;
+    for (size_t i = 0; i < subject->setting_count && subject->sampled; i++) {
+        const results_setting *setting = &subject->settings[i];
+        is_long |=
+            setting->point && !setting->untuned && ++points[setting->group] > PLAN_MOST_LISTED;
     }
-    const bool is_long = subject->random_search && points > PLAN_MOST_LISTED;
+    free(points);
     return request->rows || !is_long ? request->rows : PLAN_LISTED_ROWS;
+}
+
+/* Each workload has tables of its own, for those of the metrics that it reports. */
+static void print_sections(printer *self, const results *all, size_t index) {
+    const print_request *request = self->request;
+    for (size_t i = 0; i < results_section_count(all); i++) {
+        results *section = all->plan->workload_count ? results_of_section(all, i) : NULL;
+        const results *subject = section ? section : all;
+        comparisons found = print_comparisons(subject, request, index);
+        const bool lacking = section && request->metrics.count &&
+                             !strings_contain(&subject->metric_names, found.metric.name);
+        if (self->data && !lacking) {
+            add_data(self, &found, index, section ? all->plan->workloads[i].name : NULL);
+        } else if (!lacking) {
+            found.most_rows = rows_to_show(subject, request);
+            print_grids(self, &found, index == 0);
+        }
+        comparisons_free(&found);
+        results_free(section);
+    }
 }
 
 ablate_status print_tables(FILE *out, const results *subject, const print_request *request,
@@ -183,16 +229,13 @@ ablate_status print_tables(FILE *out, const results *subject, const print_reques
     }
     const bool as_data =
         request->format == GRID_JSON || (request->format == GRID_CSV && csv_table(request->part));
-    printer self = {out, request, .data = as_data ? json_array() : NULL};
+    printer self = {out, request, .data = as_data ? json_array() : NULL, subject->other_count > 0};
     for (size_t i = 0; i == 0 || i < request->metrics.count; i++) {
-        comparisons found = print_comparisons(subject, request, i);
-        if (as_data) {
-            add_data(&self, &found);
-        } else {
-            found.most_rows = rows_to_show(subject, request);
-            print_grids(&self, &found, i == 0);
+        (void)json_array_append_new(self.data, json_object());
+        print_sections(&self, subject, i);
+        for (size_t k = 0; k < subject->other_count; k++) {
+            print_sections(&self, subject->others[k], i);
         }
-        comparisons_free(&found);
     }
     if (as_data) {
         print_data(&self);
@@ -202,4 +245,18 @@ ablate_status print_tables(FILE *out, const results *subject, const print_reques
                ? ABLATE_OK
                : ablate_fail(error, ABLATE_BAD_INPUT, "--part: this experiment has no table '%s'",
                              table_part_names[request->part]);
+}
+
+ablate_status print_plan(FILE *out, const char *folder, const records_store *store,
+                         const json_t *stored, grid_format format, ablate_error *error) {
+    plan *design = plan_from_json(stored);
+    results *subject = results_new(design, store);
+    results_read_energies(subject, folder);
+    if (print_is_data(format)) {
+        results_drop_labels(subject, true);
+    }
+    const ablate_status status = print_tables(out, subject, &(print_request){format}, error);
+    results_free(subject);
+    plan_free(design);
+    return status;
 }

@@ -39,7 +39,7 @@ static inline bool print_is_data(grid_format format) {
     return format == GRID_CSV || format == GRID_JSON;
 }
 
-/* Refuses a metric or a device that no trial has. */
+/* Refuses a metric or a device that no trial has, and a metric whose column has a fault. */
 ablate_status print_check_request(const results *subject, const print_request *request,
                                   ablate_error *error);
 /* What the tables say of the request's metric number `index`, or of the headline if it has none. */
@@ -48,5 +48,9 @@ comparisons print_comparisons(const results *subject, const print_request *reque
 /* Bad input is refused before anything is printed. */
 ablate_status print_tables(FILE *out, const results *subject, const print_request *request,
                            ablate_error *error);
+/* As `ablate table` does for the newest plan of `folder`, whose trials are in `store`. `stored` is
+ * that plan, with its identities. */
+ablate_status print_plan(FILE *out, const char *folder, const records_store *store,
+                         const json_t *stored, grid_format format, ablate_error *error);
 
 #endif

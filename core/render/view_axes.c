@@ -8,20 +8,20 @@
 
 enum { LONGEST_AXIS_NAME = 40 };
 
-#define NOTE(notes, ...) strings_adopt(notes, string_printf(__VA_ARGS__))
-
 static void note_fit(strings *notes, const results *subject, const axis_effect_table *fit) {
     if (subject->conditions.count) {
         char *conditions = strings_join(&subject->conditions, " and ");
-        NOTE(notes, "Only points with %s count.", conditions);
+        strings_printf(notes, "Only points with %s count.", conditions);
         free(conditions);
     }
-    NOTE(notes,
-         "diff: this value minus the axis's reference, from one least-squares fit on all axes of "
-         "the means of %zu point%s (%zu trial%s), with robust errors. Intervals unadjusted.",
-         fit->points, plural(fit->points), fit->trials, plural(fit->trials));
-    NOTE(notes, "The model is additive: where axes interact, a diff is an average over the others' "
-                "values, and the best values need not be best together.");
+    strings_printf(
+        notes,
+        "diff: this value minus the axis's reference, from one least-squares fit on all axes of "
+        "the means of %zu point%s (%zu trial%s), with robust errors. Intervals unadjusted.",
+        fit->points, plural(fit->points), fit->trials, plural(fit->trials));
+    strings_printf(
+        notes, "The model is additive: where axes interact, a diff is an average over the others' "
+               "values, and the best values need not be best together.");
 }
 
 static void note_rows(strings *notes, const axis_effect_table *fit) {
@@ -32,14 +32,16 @@ static void note_rows(strings *notes, const axis_effect_table *fit) {
         gaps |= fit->rows[i].reference != i && isnan(fit->rows[i].difference.p);
     }
     if (binned) {
-        NOTE(notes, "A..B: an axis with many values is cut at its quartiles.");
+        strings_printf(notes, "A..B: an axis with many values is cut at its quartiles.");
     }
     if (fit->levels.count > AXIS_EFFECTS_MOST_LEVELS) {
-        NOTE(notes, "No fit was made: the axes have over %d values in all. --where takes fewer.",
-             AXIS_EFFECTS_MOST_LEVELS);
+        strings_printf(notes,
+                       "No fit was made: the axes have over %d values in all. --where takes fewer.",
+                       AXIS_EFFECTS_MOST_LEVELS);
     } else if (gaps) {
-        NOTE(notes, "Blank: too few points, no variance, or a value that cannot be told apart from "
-                    "other axes.");
+        strings_printf(
+            notes, "Blank: too few points, no variance, or a value that cannot be told apart from "
+                   "other axes.");
     }
 }
 
@@ -55,7 +57,7 @@ static void note_failures(strings *notes, const axis_effect_table *fit) {
         }
     }
     const axis_effect *row = &fit->rows[worst];
-    NOTE(
+    strings_printf(
         notes,
         "Left out: %zu failed trial%s, which may flatter the values that they fell on. The largest "
         "share is at %s = %s: %zu of %zu.",
@@ -74,13 +76,15 @@ strings view_axes_notes(const comparisons *found, const axis_effect_table *fit) 
     }
     view_device_notes(&notes, &found->main);
     if (fit->timed_points) {
-        NOTE(&notes,
-             "time: the same model for log %s, resistant to outliers, on %zu point%s timed "
-             "alone%s%s.",
-             time_metric, fit->timed_points, plural(fit->timed_points), *device ? " on " : "",
-             device);
+        strings_printf(
+            &notes,
+            "time: the same model for log %s, resistant to outliers, on %zu point%s timed "
+            "alone%s%s.",
+            time_metric, fit->timed_points, plural(fit->timed_points), *device ? " on " : "",
+            device);
     } else if (time_metric) {
-        NOTE(&notes, "There is no effect on time to show: no point was timed alone on a device.");
+        strings_printf(&notes,
+                       "There is no effect on time to show: no point was timed alone on a device.");
     }
     return notes;
 }
@@ -131,14 +135,12 @@ static void add_row(grid *table, const axis_effect_table *fit, size_t index, int
 }
 
 grid *view_axes(const comparisons *found, const axis_effect_table *fit) {
-    char *described = describe_metric(found->metric);
-    char *title = string_printf("What each value is worth%s%s: %s", fit->arm ? " in " : "",
-                                fit->arm ? fit->arm : "", described);
-    grid *table = grid_new(title);
-    free(title);
-    free(described);
-    grid_column(table, "axis", GRID_LEFT);
-    grid_column(table, "value", GRID_LEFT);
+    char *group = view_group_label(found->results, fit->setting);
+    char *subject = string_printf("What each value is worth%s%s", *group ? " in " : "", group);
+    grid *table = grid_of_metric(view_title(found, subject), found->metric);
+    free(subject);
+    free(group);
+    grid_columns(table, "axis,value", GRID_LEFT);
     grid_column(table, "n", GRID_RIGHT);
     if (fit->failed) {
         grid_column(table, "failed", GRID_RIGHT);
@@ -151,10 +153,6 @@ grid *view_axes(const comparisons *found, const axis_effect_table *fit) {
     for (size_t i = 0; i < fit->levels.count; i++) {
         add_row(table, fit, i, decimals);
     }
-    strings notes = view_axes_notes(found, fit);
-    for (size_t i = 0; i < notes.count; i++) {
-        grid_note(table, "%s", notes.items[i]);
-    }
-    strings_free(&notes);
+    grid_add_notes(table, view_axes_notes(found, fit));
     return table;
 }

@@ -1,19 +1,10 @@
-/* The tables of factorials, selection rules and retuned ablations. */
-#include "base/members.h"
+/* The tables of two-key grids, factorials, selection rules and retuned ablations. */
+#include "analysis/axis.h"
 #include "base/memory.h"
 #include "render/cells.h"
 #include "render/views.h"
 
 #include <math.h>
-
-static grid *titled_grid(const char *subject, metric measure) {
-    char *described = describe_metric(measure);
-    char *title = string_printf("%s: %s", subject, described);
-    grid *table = grid_new(title);
-    free(title);
-    free(described);
-    return table;
-}
 
 grid *view_effects(const comparisons *found) {
     const effect_list *effects = &found->effects;
@@ -22,7 +13,7 @@ grid *view_effects(const comparisons *found) {
     }
     const bool swept = *effects->items[0].point != '\0';
     const int decimals = decimals_of_effects(effects);
-    grid *table = titled_grid("Main effects and interactions", found->metric);
+    grid *table = grid_of_metric(view_title(found, "Main effects and interactions"), found->metric);
     if (swept) {
         grid_column(table, "point", GRID_LEFT);
     }
@@ -43,8 +34,7 @@ grid *view_effects(const comparisons *found) {
     grid_note(
         table,
         "t test over the seeds that ended well in every setting. The intervals are not adjusted.");
-    if (json_array_size(json_object_get(found->results->plan, "factors")) >
-        EFFECTS_ALL_ORDERS_UP_TO) {
+    if (found->results->plan->factor_count > EFFECTS_ALL_ORDERS_UP_TO) {
         grid_note(table, "Interactions of three or more toggles are not shown.");
     }
     return table;
@@ -106,23 +96,24 @@ grid *view_selection(const comparisons *found) {
         return NULL;
     }
     text title = {0};
-    text_printf(&title, "Selection: the least %s with mean %s %s %s", rule->cost_name,
-                rule->bounded.metric.name, rule->at_most ? "\u2264" : "\u2265",
-                number_print(rule->bound).string);
-    if (rule->margin != 0) {
-        text_printf(&title, " %c %s", rule->at_most ? '-' : '+', number_print(rule->margin).string);
+    text_printf(&title, "Selection: the least %s with mean %s %s %s", rule->stated->cheapest,
+                rule->bounded.metric.name, rule->stated->at_most ? "\u2264" : "\u2265",
+                number_print(rule->stated->bound).string);
+    if (rule->stated->margin != 0) {
+        text_printf(&title, " %c %s", rule->stated->at_most ? '-' : '+',
+                    number_print(rule->stated->margin).string);
     }
-    grid *table = grid_new(text_string(&title));
+    char *whole = view_title(found, text_string(&title));
+    grid *table = grid_new(whole);
+    free(whole);
     text_free(&title);
     grid_column(table, "setting", GRID_LEFT);
-    grid_column(table, rule->cost_name, GRID_RIGHT);
-    grid_column(table, "n", GRID_RIGHT);
-    grid_column(table, "mean", GRID_RIGHT);
-    grid_column(table, "se", GRID_RIGHT);
+    grid_column(table, rule->stated->cheapest, GRID_RIGHT);
+    grid_columns(table, "n,mean,se", GRID_RIGHT);
     grid_column(table, "meets it", GRID_LEFT);
     add_candidates(table, found);
     if (rule->candidate_count == 0) {
-        grid_note(table, "No setting has a number for %s.", rule->cost_name);
+        grid_note(table, "No setting has a number for %s.", rule->stated->cheapest);
     } else if (rule->pick == NO_SETTING) {
         grid_note(table, "No setting meets the rule.");
     }
@@ -138,8 +129,8 @@ static void add_untuned(grid *table, const comparison_row *untuned, int decimals
 
 static void add_arm(grid *table, const comparisons *found, const comparison_row *untuned,
                     int decimals) {
-    const comparison_row *tuned = comparisons_of_arm(found, untuned->setting->arm, false);
-    grid_name(table, untuned->setting->name);
+    const comparison_row *tuned = comparisons_finalist(found, untuned->setting->group);
+    grid_name(table, untuned->setting->label);
     grid_text(table, "%s", tuned ? tuned->setting->point_label : "none");
     cell_count(table, tuned ? tuned->sample->summary.n : 0);
     cell_value(table, tuned ? tuned->sample->summary.mean : NAN, decimals);
@@ -151,30 +142,25 @@ static void add_arm(grid *table, const comparisons *found, const comparison_row 
 
 static void note_retuning(grid *table, const comparisons *found) {
     grid_note(table, "retuned: at the arm's own best point, chosen on other seeds%s%s.",
-              member_text(found->results->select, "by") ? " by " : "",
-              member_text(found->results->select, "by") ? found->by.name : "");
+              found->results->objective->by ? " by " : "",
+              found->results->objective->by ? found->by.name : "");
     grid_note(table, "diff: minus the first arm, tuned alike; paired t test; \u00b1 one se. The "
                      "intervals are not adjusted.");
     strings notes = {0};
     view_failure_notes(&notes, &found->fresh);
-    for (size_t i = 0; i < notes.count; i++) {
-        grid_note(table, "%s", notes.items[i]);
-    }
-    strings_free(&notes);
+    view_goal_note(&notes, found->by);
+    grid_add_notes(table, notes);
 }
 
 grid *view_retuned(const comparisons *found) {
-    if (!found->results->retuned) {
+    if (!found->results->plan->retune) {
         return NULL;
     }
-    grid *table = titled_grid("Retuned, on fresh seeds", found->metric);
-    grid_column(table, "arm", GRID_LEFT);
-    grid_column(table, "best point", GRID_LEFT);
-    grid_column(table, "n", GRID_RIGHT);
-    grid_column(table, "retuned", GRID_RIGHT);
+    grid *table = grid_of_metric(view_title(found, "Retuned, on fresh seeds"), found->metric);
+    grid_columns(table, "arm,best point", GRID_LEFT);
+    grid_columns(table, "n,retuned", GRID_RIGHT);
     columns_of_estimate(table, "diff");
-    grid_column(table, "untuned", GRID_RIGHT);
-    grid_column(table, "untuned diff", GRID_RIGHT);
+    grid_columns(table, "untuned,untuned diff", GRID_RIGHT);
     const int decimals = decimals_of_rows(&found->fresh);
     for (size_t i = 0; i < found->fresh.count; i++) {
         if (found->fresh.rows[i].setting->untuned) {
@@ -182,5 +168,102 @@ grid *view_retuned(const comparisons *found) {
         }
     }
     note_retuning(table, found);
+    return table;
+}
+
+static char mark_of(const comparison_row *row) {
+    if (row->sample->failed) {
+        return '!';
+    }
+    if (row->rank.best) {
+        return '*';
+    }
+    return row->rank.tie ? '~' : ' ';
+}
+
+static void add_cell(grid *table, const comparison_row *row, int decimals) {
+    if (!row) {
+        grid_blank(table);
+        return;
+    }
+    const double mean = row->sample->summary.mean;
+    grid_number(table, mean, "%s%c", show_value(mean, decimals).string, mark_of(row));
+    if (row->rank.best) {
+        grid_emphasize(table);
+    }
+}
+
+static grid *start_matrix(const comparisons *found, const results_setting *any,
+                          const plan_axis *down, const plan_axis *across) {
+    char *group = view_group_label(found->results, any);
+    char *subject = string_printf("%s%smean %s by %s (down) and %s (across)", group,
+                                  *group ? ": " : "", found->metric.name, down->name, across->name);
+    char *title = view_title(found, subject);
+    grid *table = grid_new(title);
+    free(title);
+    free(subject);
+    free(group);
+    grid_column(table, down->name, GRID_LEFT);
+    for (size_t i = 0; i < axis_size(across); i++) {
+        char *label = axis_label(across, i);
+        grid_column(table, label, GRID_RIGHT);
+        free(label);
+    }
+    return table;
+}
+
+static grid *draw_matrix(const comparisons *found, const comparison_row **cells,
+                         const results_setting *any, const plan_axis *down,
+                         const plan_axis *across) {
+    const int decimals = decimals_of_rows(&found->main);
+    grid *table = start_matrix(found, any, down, across);
+    bool failures = false;
+    for (size_t i = 0; i < axis_size(down); i++) {
+        cell_taken(table, axis_label(down, i));
+        for (size_t j = 0; j < axis_size(across); j++) {
+            const comparison_row *row = cells[(i * axis_size(across)) + j];
+            add_cell(table, row, decimals);
+            failures |= row && row->sample->failed;
+        }
+    }
+    grid_note(table, "* best; ~ tied with it%s.", failures ? "; ! has failed trials" : "");
+    return table;
+}
+
+/* The axes on which the group's points differ, if they are two. */
+static bool find_two_axes(size_t *found, const results *subject, const results_setting *any) {
+    size_t count = 0;
+    for (size_t a = 0; a < subject->plan->axis_count; a++) {
+        if (plan_coordinate(any->planned, a) && !subject->plan->axes[a].separate && count++ < 2) {
+            found[count - 1] = a;
+        }
+    }
+    return count == 2 && !subject->sampled;
+}
+
+grid *view_matrix(const comparisons *found, size_t group) {
+    const comparison_row *row = found->main.rows;
+    const comparison_row *end = row + found->main.count;
+    while (row < end && (row->setting->group != group || !row->setting->point)) {
+        row++;
+    }
+    size_t axes[2];
+    if (row == end || !find_two_axes(axes, found->results, row->setting)) {
+        return NULL;
+    }
+    const results_setting *any = row->setting;
+    const plan_axis *down = &found->results->plan->axes[axes[0]];
+    const plan_axis *across = &found->results->plan->axes[axes[1]];
+    const comparison_row **cells =
+        (const comparison_row **)memory_new(axis_size(down), axis_size(across) * sizeof(void *));
+    for (; row < end; row++) {
+        const size_t y = axis_index(down, json_array_get(row->setting->point, axes[0]));
+        const size_t x = axis_index(across, json_array_get(row->setting->point, axes[1]));
+        if (row->setting->group == group && y < axis_size(down) && x < axis_size(across)) {
+            cells[(y * axis_size(across)) + x] = row;
+        }
+    }
+    grid *table = draw_matrix(found, cells, any, down, across);
+    free((void *)cells);
     return table;
 }

@@ -1,16 +1,42 @@
 /* A footnote appears only where a row needs it. */
+#include "analysis/axis.h"
 #include "base/memory.h"
 #include "render/cells.h"
 #include "render/views.h"
+#include "store/trackers.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { MOST_FAILURE_NOTES = 8 };
+enum { MOST_FAILURE_NOTES = 8, FEW_SEEDS = 30 };
 
-#define NOTE(notes, ...) strings_adopt(notes, string_printf(__VA_ARGS__))
+char *view_title(const comparisons *found, const char *subject) {
+    const results *own = found->results;
+    const bool named =
+        own->title && (own->plan->workload_count || own->is_other || own->other_count);
+    const char *name = own->other_count ? own->plan->name : own->title;
+    return named && name ? string_printf("%s (%s)", subject, name) : string_copy(subject);
+}
+
+char *view_group_label(const results *subject, const results_setting *setting) {
+    text label = {0};
+    if (subject->reference) {
+        text_add(&label, setting->planned->arm_label ? setting->planned->arm_label : setting->arm);
+    }
+    for (size_t a = 0; a < subject->plan->axis_count && setting->point; a++) {
+        if (subject->plan->axes[a].separate && plan_coordinate(setting->planned, a)) {
+            char *value = spell_value(plan_coordinate(setting->planned, a));
+            text_printf(&label, "%s%s=%s", label.length ? " " : "", subject->plan->axes[a].name,
+                        value);
+            free(value);
+        }
+    }
+    return text_take(&label);
+}
 
 typedef struct tally {
-    size_t paired, unpaired, tested, unresolved, untestable, identical, best, ties;
+    size_t paired, unpaired, tested, unresolved, untestable, identical, best, ties, uneven,
+        passed_over;
     size_t versus; /* of all the comparisons, or NO_SETTING if they differ */
 } tally;
 
@@ -21,6 +47,16 @@ static tally count_rows(const comparison_list *list) {
         const comparison *compared = &row->comparison;
         counts.best += row->rank.best;
         counts.ties += row->rank.tie;
+        counts.passed_over += list->analysis.stage == STAGE_MAIN && row->sample->failed &&
+                              row->rank.leader != NO_SETTING &&
+                              metric_prefers(list->analysis.metric, row->sample->summary.mean,
+                                             list->analysis.samples[row->rank.leader].summary.mean);
+        if (list->analysis.stage == STAGE_MAIN && row->rank.leader != NO_SETTING &&
+            !row->sample->failed && row->sample->summary.n) {
+            counts.uneven +=
+                row->sample->summary.n != list->analysis.samples[row->rank.leader].summary.n &&
+                (compared->paired || compared->versus == NO_SETTING);
+        }
         if (compared->versus == NO_SETTING) {
             continue;
         }
@@ -38,26 +74,29 @@ static tally count_rows(const comparison_list *list) {
     return counts;
 }
 
-static const char *name_reference(const results *subject, tally counts) {
-    if (!subject->has_baseline) {
-        return counts.best ? "the best" : "the best of those that fail least";
+static const char *name_reference(const comparison_list *list, tally counts) {
+    const results *subject = list->analysis.results;
+    if (subject->against_best && list->analysis.stage == STAGE_MAIN) {
+        const char *best = counts.versus == NO_SETTING ? "the best of its group" : "the best";
+        return counts.best ? best : "the best of those that fail least";
     }
-    if (counts.versus != NO_SETTING) {
-        return subject->settings[counts.versus].label;
-    }
-    return "its own baseline";
+    return counts.versus != NO_SETTING ? subject->settings[counts.versus].label
+                                       : "its own baseline";
 }
 
-static void note_test(strings *notes, const results *subject, tally counts) {
+static void note_test(strings *notes, const comparison_list *list, tally counts) {
     if (counts.paired + counts.unpaired == 0) {
         return;
     }
     const char *test = counts.paired ? "paired t test" : "Welch's t test";
     text note = {0};
-    text_printf(&note, "diff: setting minus %s; %s%s.", name_reference(subject, counts), test,
+    text_printf(&note, "diff: setting minus %s; %s%s.", name_reference(list, counts), test,
                 counts.paired && counts.unpaired ? ", or Welch's where none is shared" : "");
     if (counts.tested > 1) {
-        text_printf(&note, " Holm p: over %zu tests; intervals unadjusted.", counts.tested);
+        const bool picked =
+            list->analysis.results->against_best && list->analysis.stage == STAGE_MAIN;
+        text_printf(&note, " Holm p: over %zu tests%s; intervals unadjusted.", counts.tested,
+                    picked ? ", allowing for the best having been picked" : "");
     }
     strings_adopt(notes, text_take(&note));
 }
@@ -71,17 +110,20 @@ static void note_doubts(strings *notes, const comparison_list *list, tally count
         }
     }
     if (count) {
-        NOTE(notes,
-             "~N seeds would settle a diff of this size (80%% power); the present ones settle "
-             "about %s.",
-             number_print(number_round(stats_median(detectable, count), 2)).string);
+        strings_printf(
+            notes,
+            "~N seeds would settle a diff of this size (80%% power); the present ones settle "
+            "about %s.",
+            number_print(number_round(stats_median(detectable, count), 2)).string);
     }
     free(detectable);
     if (counts.identical) {
-        NOTE(notes, "identical: no result differs on any seed, so this change does nothing here.");
+        strings_printf(
+            notes, "identical: no result differs on any seed, so this change does nothing here.");
     }
     if (counts.untestable) {
-        NOTE(notes, "With one seed or no variance, chance is unknown: there is no interval or p.");
+        strings_printf(
+            notes, "With one seed or no variance, chance is unknown: there is no interval or p.");
     }
 }
 
@@ -89,18 +131,26 @@ static void note_winners(strings *notes, const comparisons *found, tally counts)
     const strings *reported = &found->results->metric_names;
     if (reported->count && !strings_contain(reported, found->by.name) &&
         !string_equal(found->by.name, found->metric.name)) {
-        NOTE(notes, "No trial reported %s, which is to pick the best.", found->by.name);
+        strings_printf(notes, "No trial reported %s, which is to pick the best.", found->by.name);
     }
     if (!counts.best) {
         return;
     }
-    const bool confirmed = found->results->fresh_seeds.count > 0 && !found->rule;
-    NOTE(notes, "best: the %s mean %s%s, %s.%s", found->by.goal == GOAL_MIN ? "lowest" : "highest",
-         found->by.name, found->results->reference ? " of its arm" : "",
-         confirmed ? "rerun on fresh seeds" : "flattered by being picked",
-         counts.ties ? " tie: not resolved from it." : "");
-    if (found->by.goal == GOAL_UNKNOWN) {
-        NOTE(notes, "Higher is taken to be better; if it is not, set goal = min or --goal min.");
+    const char *of_arm = found->results->reference ? " of its arm" : "";
+    const char *scope = found->results->workloads.count > results_section_count(found->results)
+                            ? " on its data"
+                            : of_arm;
+    const bool confirmed = found->results->plan->fresh_seeds.count > 0 && !found->rule;
+    strings_printf(notes, "best: the %s mean %s%s, %s.%s",
+                   found->by.goal == GOAL_MIN ? "lowest" : "highest", found->by.name, scope,
+                   confirmed ? "rerun on fresh seeds" : "flattered by being picked",
+                   counts.ties ? " tie: not resolved from it." : "");
+    if (counts.passed_over) {
+        strings_printf(notes,
+                       "A setting with a failed trial is never the best, whatever its mean.");
+    }
+    if (counts.uneven) {
+        strings_printf(notes, "Settings with different seeds are ranked on those that they share.");
     }
     strings edges = {0};
     for (size_t i = 0; i < found->main.count; i++) {
@@ -110,10 +160,62 @@ static void note_winners(strings *notes, const comparisons *found, tally counts)
     }
     if (edges.count) {
         char *axes = strings_join(&edges, " and ");
-        NOTE(notes, "edge: the best is at an end of the range of %s; try beyond it.", axes);
+        strings_printf(notes, "edge: the best is at an end of the range of %s; try beyond it.",
+                       axes);
         free(axes);
     }
     strings_free(&edges);
+}
+
+void view_goal_note(strings *notes, metric measure) {
+    if (measure.guessed) {
+        const bool lower = measure.goal == GOAL_MIN;
+        strings_printf(
+            notes, "%s is taken to be better for %s; if it is not, set goal = %s or --goal %s.",
+            lower ? "Lower" : "Higher", measure.name, lower ? "max" : "min", lower ? "max" : "min");
+    }
+}
+
+static void note_outliers(strings *notes, const comparison_list *list) {
+    const int decimals = decimals_of_rows(list);
+    size_t flagged = 0;
+    for (const comparison_row *row = list->rows; row < list->rows + list->count; row++) {
+        if (row->outliers.count && ++flagged <= MOST_FAILURE_NOTES) {
+
+            size_t i = 0;
+            while (row->sample->values[i] != row->outliers.nearest) {
+                i++;
+            }
+
+            strings_printf(notes, "%s: seed %llu gave %s%s, far from the other seeds' mean of %s.",
+                           row->setting->label, (unsigned long long)row->sample->trials[i]->seed,
+                           show_value(row->outliers.nearest, decimals).string,
+                           row->outliers.count > 1 ? " and others went further" : "",
+                           show_value(row->outliers.rest_mean, decimals).string);
+        }
+    }
+    if (flagged) {
+        strings_printf(notes, "outlier: it counts in the mean, but intervals and p assume normal "
+                              "noise, so do not rely on them for that setting.");
+    }
+}
+
+static void note_target(strings *notes, const comparisons *found, const comparison_list *list) {
+    strings_printf(notes,
+                   "p target: one-sided t test for mean %s %s, not adjusted. met: the mean is "
+                   "there, and no trial failed.",
+                   found->metric.goal == GOAL_MIN ? "\u2264" : "\u2265",
+                   number_print(found->target).string);
+    size_t fewest = FEW_SEEDS;
+    for (const comparison_row *row = list->rows; row < list->rows + list->count; row++) {
+        fewest =
+            row->target_met && row->sample->summary.n < fewest ? row->sample->summary.n : fewest;
+    }
+    if (fewest < FEW_SEEDS) {
+        strings_printf(notes,
+                       "%zu good seed%s cannot exclude that up to %.0f%% of all seeds collapse.",
+                       fewest, plural(fewest), 100 * stats_unseen_share(fewest));
+    }
 }
 
 static double worst_value(const comparison_list *list) {
@@ -135,8 +237,11 @@ static char *describe_failures(const comparison_row *row, double worst, int deci
     text_add(&note, row->setting->label);
     for (int status = 0; status < TRIAL_STATUS_COUNT; status++) {
         if (observed->failures[status]) {
+            const char *verb = status == TRIAL_TIMEOUT ? "timed out" : trial_status_name(status);
+            const bool stated = status == TRIAL_CRASHED && observed->cause &&
+                                string_after(observed->cause, TRACKER_CAUSE);
             text_printf(&note, "%s%zu %s", separator, observed->failures[status],
-                        status == TRIAL_TIMEOUT ? "timed out" : trial_status_name(status));
+                        stated ? "did not finish" : verb);
             separator = ", ";
         }
     }
@@ -157,11 +262,11 @@ static char *describe_failures(const comparison_row *row, double worst, int deci
 static void note_lacking(strings *notes, const analysis *observed, size_t lacking) {
     const strings *names = &observed->results->metric_names;
     if (strings_contain(names, observed->metric.name) || names->count == 0) {
-        NOTE(notes, "Left out: %zu ok trial%s without this metric.", lacking,
-             lacking > 1 ? "s" : "");
+        strings_printf(notes, "Left out: %zu ok trial%s without this metric.", lacking,
+                       lacking > 1 ? "s" : "");
     } else {
         char *known = strings_join(names, ", ");
-        NOTE(notes, "No trial reported %s. They have: %s.", observed->metric.name, known);
+        strings_printf(notes, "No trial reported %s. They have: %s.", observed->metric.name, known);
         free(known);
     }
 }
@@ -178,8 +283,8 @@ void view_failure_notes(strings *notes, const comparison_list *list) {
         }
     }
     if (failing > MOST_FAILURE_NOTES) {
-        NOTE(notes, "%zu settings have failures in all; 'ablate export' lists the causes.",
-             failing);
+        strings_printf(
+            notes, "%zu settings have failures in all; 'ablate export' lists the causes.", failing);
     }
     if (lacking) {
         note_lacking(notes, &list->analysis, lacking);
@@ -189,17 +294,26 @@ void view_failure_notes(strings *notes, const comparison_list *list) {
 void view_device_notes(strings *notes, const comparison_list *list) {
     const metric measure = list->analysis.metric;
     if (measure.device) {
-        NOTE(notes, "Only trials on %s count, as times differ by device; --device picks another.",
-             *measure.device ? measure.device : "an unknown device");
+        strings_printf(
+            notes, "Only trials on %s count, as times differ by device; --device picks another.",
+            *measure.device ? measure.device : "an unknown device");
     }
     size_t shared = 0;
+    size_t general = 0;
     for (size_t i = 0; i < list->count; i++) {
         for (size_t j = 0; j < list->rows[i].sample->summary.n; j++) {
             shared += list->rows[i].sample->trials[j]->shared;
+            general += trial_metric_value(list->rows[i].sample->trials[j], GENERAL_OPS) > 0;
         }
     }
     if (shared && metric_depends_on_device(measure.name)) {
-        NOTE(notes, "%zu of these trials shared their device with others.", shared);
+        strings_printf(notes, "%zu of these trials shared their device with others.", shared);
+    }
+    if (general && metric_depends_on_device(measure.name)) {
+        strings_printf(notes,
+                       "In %zu of these trials some layers ran on a general GPU kernel, which is "
+                       "slower than a tuned one; 'ablate bench FILE' shows which.",
+                       general);
     }
 }
 
@@ -208,9 +322,9 @@ static void note_confirmed_rule(strings *notes, const comparisons *found) {
     analysis again = analysis_new(found->results, rule->bounded.metric, STAGE_FRESH);
     const sample *observed = &again.samples[rule->pick];
     if (!sample_is_empty(observed)) {
-        NOTE(notes, "On these seeds %s %s the selection rule.",
-             found->results->settings[rule->pick].label,
-             rule_is_met(rule, observed) ? "still meets" : "does not meet");
+        strings_printf(notes, "On these seeds %s %s the selection rule.",
+                       found->results->settings[rule->pick].label,
+                       rule_is_met(rule, observed) ? "still meets" : "does not meet");
     }
     analysis_free(&again);
 }
@@ -219,12 +333,12 @@ static void note_stage(strings *notes, const comparisons *found, plan_stage stag
     if (stage == STAGE_MAIN) {
         const size_t pending = results_pending_trials(found->results);
         if (pending) {
-            NOTE(notes, "Incomplete: %zu planned trial%s no result.", pending,
-                 pending > 1 ? "s have" : " has");
+            strings_printf(notes, "Incomplete: %zu planned trial%s no result.", pending,
+                           pending > 1 ? "s have" : " has");
         }
         return;
     }
-    NOTE(notes, "These seeds had no part in choosing the settings.");
+    strings_printf(notes, "These seeds had no part in choosing the settings.");
     if (found->rule && found->rule->pick != NO_SETTING) {
         note_confirmed_rule(notes, found);
     }
@@ -234,15 +348,18 @@ strings view_notes(const comparisons *found, const comparison_list *list) {
     const tally counts = count_rows(list);
     strings notes = {0};
     note_stage(&notes, found, list->analysis.stage);
-    note_test(&notes, found->results, counts);
+    note_test(&notes, list, counts);
     note_winners(&notes, found, counts);
     note_doubts(&notes, list, counts);
+    if (counts.best || found->fresh.count || !isnan(found->target)) {
+        view_goal_note(&notes, counts.best || isnan(found->target) ? found->by : found->metric);
+    }
     if (!isnan(found->target)) {
-        NOTE(&notes,
-             "p target: one-sided t test for mean %s %s, not adjusted. met: the mean is there, and "
-             "no trial failed.",
-             found->metric.goal == GOAL_MIN ? "\u2264" : "\u2265",
-             number_print(found->target).string);
+        note_target(&notes, found, list);
+    }
+    note_outliers(&notes, list);
+    for (size_t i = 0; i < found->results->remarks.count; i++) {
+        strings_add(&notes, found->results->remarks.items[i]);
     }
     view_failure_notes(&notes, list);
     view_device_notes(&notes, list);

@@ -1,6 +1,4 @@
-#include "base/members.h"
 #include "base/memory.h"
-#include "render/bars.h"
 #include "render/cells.h"
 #include "render/views.h"
 
@@ -8,7 +6,47 @@
 
 #define MOST_SEEDS_WORTH_NAMING 1e5
 
-enum { MOST_TIME_COLUMNS = 4 };
+enum { MOST_TIME_COLUMNS = 4, BAR_CELLS = 7 };
+
+/* Small bars show the differences on a terminal, on either side of a line at zero. A resolved one
+ * is solid, and any other is shaded. */
+typedef struct bar_scale {
+    double per_cell; /* 0: there is nothing to draw */
+    int cells_below; /* left of the line */
+} bar_scale;
+
+static bar_scale bar_scale_of(const comparison_list *list) {
+    double low = 0;
+    double high = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const double value = list->rows[i].comparison.difference.value;
+        low = isfinite(value) ? fmin(low, value) : low;
+        high = isfinite(value) ? fmax(high, value) : high;
+    }
+    const double per_cell = (high / BAR_CELLS) - (low / BAR_CELLS);
+    return isnormal(per_cell) ? (bar_scale){per_cell, (int)ceil(round(-2 * low / per_cell) / 2)}
+                              : (bar_scale){0};
+}
+
+static void cell_bar(grid *table, bar_scale scale, const comparison *compared) {
+    const double value = isfinite(compared->difference.value) ? compared->difference.value : 0;
+    const bool solid = comparison_resolved(compared);
+    const int halves = (int)round(2 * (fabs(value) / scale.per_cell));
+    const bool has_tip = solid && halves % 2 == 1;
+    const int whole = halves / 2;
+    text bar = {0};
+    text_add(&bar, has_tip && value < 0 ? "\u2590" : "");
+    for (int i = 0; i < (solid ? whole : (halves + 1) / 2); i++) {
+        text_add(&bar, solid ? "\u2588" : "\u2591");
+    }
+    text_add(&bar, has_tip && value > 0 ? "\u258c" : "");
+    if (value < 0) {
+        grid_text(table, "%*s%s\u2502", scale.cells_below - ((halves + 1) / 2), "", bar.data);
+    } else {
+        grid_text(table, "%*s\u2502%s", scale.cells_below, "", bar.data);
+    }
+    text_free(&bar);
+}
 
 /* Which of the optional columns a table has. */
 typedef struct columns {
@@ -19,7 +57,7 @@ typedef struct columns {
     size_t devices; /* a column of times for each; 0 without times */
     int time_decimals;
     timing *times; /* for each row, on each device */
-    bool shared_times;
+    bool shared_times, general_times;
 } columns;
 
 static void add_remark(text *remarks, const char *remark) {
@@ -51,7 +89,10 @@ static char *remarks_on(const comparisons *found, const comparison_row *row) {
     if (row->rank.tie) {
         add_remark(&remarks, "tie");
     }
-    remark_on_comparison(&remarks, row, !found->results->has_baseline);
+    remark_on_comparison(&remarks, row, found->results->against_best);
+    if (row->outliers.count) {
+        add_remark(&remarks, row->outliers.count > 1 ? "outliers" : "outlier");
+    }
     return text_take(&remarks);
 }
 
@@ -65,6 +106,7 @@ static void measure_times(columns *shown, const comparison_list *list) {
         shown->times[i] = timing_median(setting->trials[list->analysis.stage], shown->time_metric,
                                         devices->items[i % shown->devices]);
         shown->shared_times |= shown->times[i].shared;
+        shown->general_times |= shown->times[i].general;
         shortest = fmin(shortest, shown->times[i].seconds);
     }
     /* Three digits, and no finer than milliseconds. */
@@ -97,8 +139,7 @@ static void add_headings(grid *table, const comparisons *found, const columns *s
     if (shown->failures) {
         grid_column(table, "failed", GRID_RIGHT);
     }
-    grid_column(table, "mean", GRID_RIGHT);
-    grid_column(table, "sd", GRID_RIGHT);
+    grid_columns(table, "mean,sd", GRID_RIGHT);
     if (shown->broken_pairs) {
         grid_column(table, "pairs", GRID_RIGHT);
     }
@@ -126,12 +167,13 @@ static void add_headings(grid *table, const comparisons *found, const columns *s
 }
 
 static void add_times(grid *table, const columns *shown, size_t row) {
-    const timing *times = shown->times;
-    const char *unmarked = shown->shared_times ? " " : "";
     for (size_t i = row * shown->devices; i < (row + 1) * shown->devices; i++) {
-        grid_number(table, times[i].seconds, "%s%s",
-                    show_value(times[i].seconds, shown->time_decimals).string,
-                    times[i].shared ? "*" : unmarked);
+        const timing time = shown->times[i];
+        const int unmarked =
+            (shown->shared_times && !time.shared) + (shown->general_times && !time.general);
+        grid_number(table, time.seconds, "%s%s%s%*s",
+                    show_value(time.seconds, shown->time_decimals).string, time.shared ? "*" : "",
+                    time.general ? GENERAL_MARK : "", unmarked, "");
     }
 }
 
@@ -173,23 +215,8 @@ static void add_row(grid *table, const comparisons *found, const columns *shown,
         cell_joules(table, row->trial_j);
     }
     if (shown->remarks) {
-        char *remarks = remarks_on(found, row);
-        grid_text(table, "%s", remarks);
-        free(remarks);
+        cell_taken(table, remarks_on(found, row));
     }
-}
-
-static char *title_of(const comparisons *found, const comparison_list *list) {
-    const char *name = member_text(found->results->plan, "name");
-    char *described = describe_metric(found->metric);
-    char *title = NULL;
-    if (list->analysis.stage == STAGE_FRESH) {
-        title = string_printf("On fresh seeds: %s", described);
-    } else {
-        title = string_printf("%s%s%s", name ? name : "", name ? ": " : "", described);
-    }
-    free(described);
-    return title;
 }
 
 static void note_times(grid *table, const strings *devices, const columns *shown) {
@@ -209,6 +236,9 @@ static void note_times(grid *table, const strings *devices, const columns *shown
     grid_note(table, "%s: median seconds%s.%s", shown->time_metric, text_string(&where),
               shown->shared_times ? " * Taken while trials shared the device." : "");
     text_free(&where);
+    if (shown->general_times) {
+        grid_note(table, GENERAL_NOTE);
+    }
 }
 
 static void note_omissions(grid *table, const comparison_list *all, size_t shown) {
@@ -218,7 +248,7 @@ static void note_omissions(grid *table, const comparison_list *all, size_t shown
                   "--full all.",
                   shown, all->count);
     }
-    if (all->analysis.results->labels.count && all->analysis.stage == STAGE_MAIN) {
+    if (all->analysis.results->short_labels && all->analysis.stage == STAGE_MAIN) {
         grid_note(table, "point-N stands for a long name, which --full spells out.");
     }
 }
@@ -226,9 +256,11 @@ static void note_omissions(grid *table, const comparison_list *all, size_t shown
 grid *view_settings(const comparisons *found, const comparison_list *all, bool bars) {
     const comparison_list abridged = comparisons_abridge(found, all);
     const comparison_list *list = &abridged;
-    char *title = title_of(found, list);
-    grid *table = grid_new(title);
-    free(title);
+    const char *name = found->results->title ? found->results->title : "";
+    grid *table =
+        grid_of_metric(list->analysis.stage == STAGE_FRESH ? view_title(found, "On fresh seeds")
+                                                           : string_copy(name),
+                       found->metric);
     columns shown = choose_columns(found, list);
     shown.bars = bars ? bar_scale_of(list) : (bar_scale){0};
     add_headings(table, found, &shown);
@@ -236,11 +268,7 @@ grid *view_settings(const comparisons *found, const comparison_list *all, bool b
         add_row(table, found, &shown, &list->rows[i], i);
     }
     note_omissions(table, all, list->count);
-    strings notes = view_notes(found, all);
-    for (size_t i = 0; i < notes.count; i++) {
-        grid_note(table, "%s", notes.items[i]);
-    }
-    strings_free(&notes);
+    grid_add_notes(table, view_notes(found, all));
     if (shown.devices > 0) {
         note_times(table, &found->results->devices, &shown);
     }

@@ -2,9 +2,7 @@
 
 #include "base/members.h"
 #include "base/memory.h"
-#include "loader/option.h"
 #include "render/cells.h"
-#include "store/stored_plan.h"
 
 #include <math.h>
 #include <string.h>
@@ -90,11 +88,9 @@ static grid *unless_empty(grid *table, size_t rows) {
 
 grid *view_failures(const results *subject) {
     grid *table = grid_new(NULL);
-    grid_column(table, "setting", GRID_LEFT);
-    grid_column(table, "status", GRID_LEFT);
+    grid_columns(table, "setting,status", GRID_LEFT);
     grid_column(table, "trials", GRID_RIGHT);
-    grid_column(table, "seeds", GRID_LEFT);
-    grid_column(table, "cause", GRID_LEFT);
+    grid_columns(table, "seeds,cause", GRID_LEFT);
     size_t rows = 0;
     for (size_t i = 0; i < subject->setting_count; i++) {
         trial_list trials = {0};
@@ -147,13 +143,8 @@ static void add_machine(grid *table, trial_list group) {
 
 grid *view_machines(const results *subject) {
     grid *table = grid_new("Machines");
-    grid_column(table, "host", GRID_LEFT);
-    grid_column(table, "device", GRID_LEFT);
-    grid_column(table, "trials", GRID_RIGHT);
-    grid_column(table, "failed", GRID_RIGHT);
-    grid_column(table, "sharing it", GRID_RIGHT);
-    grid_column(table, "first ended (UTC)", GRID_RIGHT);
-    grid_column(table, "last ended", GRID_RIGHT);
+    grid_columns(table, "host,device", GRID_LEFT);
+    grid_columns(table, "trials,failed,sharing it,first ended (UTC),last ended", GRID_RIGHT);
     const trial_list trials = all_trials(subject);
     sort_trials(trials, by_machine);
     for (size_t first = 0; first < trials.count;) {
@@ -165,67 +156,42 @@ grid *view_machines(const results *subject) {
     return unless_empty(table, trials.count);
 }
 
-static char *spell(const json_t *value) {
-    return json_is_null(value) || json_is_object(value) ? string_copy("none")
-                                                        : option_value_text(value);
-}
-
 grid *view_changes(const results *subject) {
     grid *table = grid_new("Settings");
-    grid_column(table, "setting", GRID_LEFT);
-    grid_column(table, "identity", GRID_LEFT);
-    grid_column(table, "varied keys", GRID_LEFT);
+    grid_columns(table, "setting,identity,varied keys", GRID_LEFT);
     for (size_t i = 0; i < subject->setting_count; i++) {
         const results_setting *setting = &subject->settings[i];
-        json_t *changes = stored_setting_object(subject->plan, setting->entry, "changes");
+
         text listed = {0};
         const char *key = NULL;
         json_t *value = NULL;
-        json_object_foreach(changes, key, value) {
-            char *spelling = spell(value);
+        json_object_foreach((json_t *)setting->changes, key, value) {
+            char *spelling = spell_value(value);
             text_printf(&listed, "%s%s=%s", listed.length ? ", " : "", key, spelling);
             free(spelling);
         }
         grid_name(table, setting->label);
-        grid_text(table, "%.8s", member_or_empty(setting->entry, "identity"));
+        grid_text(table, "%.8s", or_empty(setting->planned->identity));
         grid_text(table, "%s", text_string(&listed));
         text_free(&listed);
-        json_decref(changes);
     }
     /* Trials from a CSV have neither. */
-    return unless_empty(table, json_object_size(json_object_get(subject->plan, "sources")));
-}
-
-static grid *view_members(json_t *object, const char *title, const char *key_heading,
-                          const char *value_heading) {
-    grid *table = grid_new(title);
-    grid_column(table, key_heading, GRID_LEFT);
-    grid_column(table, value_heading, GRID_LEFT);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(object, key, value) {
-        char *spelling = spell(value);
-        grid_name(table, key);
-        grid_name(table, spelling);
-        free(spelling);
-    }
-    return unless_empty(table, json_object_size(object));
+    return unless_empty(table, json_object_size(subject->plan->sources));
 }
 
 grid *view_common_keys(const results *subject) {
     json_t *common = NULL;
     for (size_t i = 0; i < subject->setting_count; i++) {
-        json_t *own = stored_setting_object(subject->plan, subject->settings[i].entry, "config");
+        json_t *own = plan_config(subject->settings[i].planned);
         common = common ? common : json_copy(own);
         members_keep_equal(common, own);
         json_decref(own);
     }
-    grid *table = view_members(common, "Common to all settings", "key", "value");
+    grid *table = grid_of_members(common, "Common to all settings", "key,value");
     json_decref(common);
     return table;
 }
 
 grid *view_sources(const results *subject) {
-    return view_members(json_object_get(subject->plan, "sources"), "Code and data", "source",
-                        "digest");
+    return grid_of_members(subject->plan->sources, "Code and data", "source,digest");
 }

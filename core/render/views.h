@@ -6,11 +6,24 @@
 #include "analysis/comparisons.h"
 #include "base/grid.h"
 
+#define GENERAL_MARK "\u2020"
+#define GENERAL_NOTE                                                                               \
+    GENERAL_MARK                                                                                   \
+    " Some layers ran on a general GPU kernel, not a tuned one, so this time reflects a "          \
+    "slower kernel rather than the trick's own cost; 'ablate bench FILE' shows which."
+
+/* `subject`, and which workload or folder it is of where there are several. The caller frees it. */
+char *view_title(const comparisons *found, const char *subject);
+/* The part of a setting's label that all its group has: its arm, data set and so on. */
+char *view_group_label(const results *subject, const results_setting *setting);
+
 /* A row for each setting of `all`, which is `found->main` or `found->fresh`, up to `most_rows`.
  * `bars` draws each difference too, for a font of fixed width. */
 grid *view_settings(const comparisons *found, const comparison_list *all, bool bars);
 /* The footnotes of such a table. */
 strings view_notes(const comparisons *found, const comparison_list *list);
+/* The one that tells of a goal which was guessed. */
+void view_goal_note(strings *notes, metric measure);
 /* Those among them that tell of failed and missing trials. */
 void view_failure_notes(strings *notes, const comparison_list *list);
 /* And those on devices, for a metric that depends on them. */

@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "base/terminal.h"
 #include "loader/option.h"
+#include "render/cells.h"
 
 #include <string.h>
 
@@ -13,8 +14,8 @@ static bool is_picked(const comparisons *found, const comparison_row *row) {
 }
 
 bool winner_needs_values(const comparisons *found, const comparison_row *row) {
-    return found->results->labels.count > 0 && row->setting->point &&
-           (row->rank.best || is_picked(found, row));
+    return found->results->short_labels && row->setting->point &&
+           found->results->plan->axis_count > 0 && (row->rank.best || is_picked(found, row));
 }
 
 static char *title_of(const comparisons *found, const comparison_row *row) {
@@ -25,10 +26,10 @@ static char *title_of(const comparisons *found, const comparison_row *row) {
 /* {full key: value}, in the order of the sweep. */
 static json_t *values_of(const comparisons *found, const comparison_row *row) {
     json_t *values = json_object();
-    for (size_t a = 0; a < json_array_size(found->results->axes); a++) {
-        const json_t *axis = json_array_get(found->results->axes, a);
+    for (size_t a = 0; a < found->results->plan->axis_count; a++) {
+        const plan_axis *axis = &found->results->plan->axes[a];
         const json_t *value = json_array_get(row->setting->point, a);
-        for (size_t k = 0; k < axis_key_count(axis); k++) {
+        for (size_t k = 0; k < axis_key_count(axis) && !json_is_null(value); k++) {
             (void)json_object_set(values, axis_key(axis, k), (json_t *)axis_part(axis, value, k));
         }
     }
@@ -37,20 +38,10 @@ static json_t *values_of(const comparisons *found, const comparison_row *row) {
 
 grid *winner_grid(const comparisons *found, const comparison_row *row) {
     char *title = title_of(found, row);
-    grid *table = grid_new(title);
-    free(title);
-    grid_column(table, "key", GRID_LEFT);
-    grid_column(table, "value", GRID_LEFT);
     json_t *values = values_of(found, row);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(values, key, value) {
-        char *spelling = option_value_text(value);
-        grid_name(table, key);
-        grid_name(table, spelling);
-        free(spelling);
-    }
+    grid *table = grid_of_members(values, title, "key,value");
     json_decref(values);
+    free(title);
     return table;
 }
 
@@ -136,7 +127,9 @@ void winner_print(FILE *out, const comparisons *found, const comparison_row *row
         print_sections(out, found, row, "    ");
     } else {
         grid *table = winner_grid(found, row);
-        grid_print(out, table, format);
+        if (table) {
+            grid_print(out, table, format);
+        }
         grid_free(table);
     }
 }

@@ -1,7 +1,7 @@
 #include "run/stages.h"
 
+#include "analysis/decisions.h"
 #include "base/memory.h"
-#include "render/tables.h"
 
 #include <string.h>
 
@@ -40,8 +40,9 @@ static void choose_extra(stage *self, const plan *experiment, const json_t *stor
         so_far[i] = i < own->count ? own->items[i] : extra->items[i - own->count];
     }
     bool *wanted = memory_new(experiment->setting_count, sizeof *wanted);
-    tables_find_imprecise(wanted, store, stored, &(seed_list){so_far, count},
-                          experiment->target_se);
+    plan *identified = plan_from_json(stored);
+    decide_more_seeds(wanted, identified, store, &(seed_list){so_far, count});
+    plan_free(identified);
 
     size_t batch = count > BATCH_DIVISOR ? count / BATCH_DIVISOR : 1;
     size_t left = extra->count - self->extra_used;
@@ -56,7 +57,9 @@ static void choose_extra(stage *self, const plan *experiment, const json_t *stor
 static void choose_finalists(stage *self, const plan *experiment, const json_t *stored,
                              const records_store *store) {
     bool *chosen = memory_new(experiment->setting_count, sizeof *chosen);
-    tables_choose_finalists(chosen, store, stored);
+    plan *identified = plan_from_json(stored);
+    decide_finalists(chosen, identified, store);
+    plan_free(identified);
     assign(self, experiment, chosen, experiment->fresh_seeds);
     free(chosen);
 }

@@ -13,10 +13,10 @@ rig rig_open(const char *experiment) {
     if (plan_load(&loaded, &(plan_request){.path = "study.ini"}, plugins, &error)) {
         fail_msg("%s", error.message);
     }
-    rig self = {.plan = plan_to_json(loaded), .store = records_store_new()};
+    rig self = {.stored = plan_to_json(loaded), .store = records_store_new()};
     size_t i = 0;
     json_t *setting = NULL;
-    json_array_foreach(json_object_get(self.plan, "settings"), i, setting) {
+    json_array_foreach(json_object_get(self.stored, "settings"), i, setting) {
         (void)json_object_set(setting, "identity", json_object_get(setting, "name"));
     }
     plan_free(loaded);
@@ -25,8 +25,9 @@ rig rig_open(const char *experiment) {
 }
 
 void rig_close(rig *self) {
-    json_decref(self->plan);
+    json_decref(self->stored);
     json_decref(self->data);
+    plan_free(self->design);
     records_store_free(self->store);
     free(self->printed);
 }
@@ -53,11 +54,17 @@ void rig_add_accuracies(rig *self, const char *setting, uint64_t first_seed, con
     }
 }
 
+const plan *rig_design(rig *self) {
+    plan_free(self->design);
+    self->design = plan_from_json(self->stored);
+    return self->design;
+}
+
 const char *rig_print(rig *self, print_request request) {
     free(self->printed);
     size_t size = 0;
     FILE *out = open_memstream(&self->printed, &size);
-    results *subject = results_new(self->plan, self->store);
+    results *subject = results_new(rig_design(self), self->store);
     ablate_error error;
     assert_int_equal(print_tables(out, subject, &request, &error), ABLATE_OK);
     assert_int_equal(fclose(out), 0);

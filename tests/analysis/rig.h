@@ -2,9 +2,9 @@
 #ifndef ABLATE_TESTS_TABLES_RIG_H
 #define ABLATE_TESTS_TABLES_RIG_H
 
+#include "analysis/decisions.h"
 #include "plan/plan.h"
 #include "render/print.h"
-#include "render/tables.h"
 #include "stats/near.h"
 
 /* The start of an experiment with keys a, b, c (true), lr and steps. */
@@ -13,7 +13,8 @@
     "a = true\nb = true\nc = true\nlr = 2\nsteps = 100\n"
 
 typedef struct rig {
-    json_t *plan; /* each setting's identity is its name */
+    json_t *stored; /* each setting's identity is its name */
+    plan *design;   /* `stored` as of the last `rig_design` */
     records_store *store;
     json_t *data;  /* of the last `rig_data` */
     char *printed; /* by the last `rig_print` */
@@ -32,6 +33,7 @@ void rig_add_accuracies(rig *self, const char *setting, uint64_t first_seed, con
     rig_add_accuracies(self, setting, first_seed, (const double[]){__VA_ARGS__},                   \
                        sizeof((const double[]){__VA_ARGS__}) / sizeof(double))
 
+const plan *rig_design(rig *self);
 const char *rig_print(rig *self, print_request request);
 /* The text tables, with the footnotes unwrapped. */
 const char *rig_text(rig *self);

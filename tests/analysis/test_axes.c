@@ -22,7 +22,7 @@ static rig rig_search(const char *experiment,
     rig run = rig_open(experiment);
     size_t i = 0;
     json_t *setting = NULL;
-    json_array_foreach(json_object_get(run.plan, "settings"), i, setting) {
+    json_array_foreach(json_object_get(run.stored, "settings"), i, setting) {
         const double noise = ablate_random_uniform(ablate_random_key(0, "noise"), i) - 0.5;
         const double accuracy = 90 + key_of(setting, "command.lr") +
                                 (0.5 * key_of(setting, "command.a")) + (0.02 * noise);
@@ -169,11 +169,11 @@ static void false_alarms_stay_rare_where_axes_interact(void **state) {
                                    "command.a = true, false\ncommand.b = true, false\n"
                                    "command.lr = 1..4\ncommand.c = true, false\n"
                                    "command.steps = 1..3\ncommand.d = 1..3\ncommand.e = 1, 2\n");
-    const json_t *settings = json_object_get(run.plan, "settings");
+    const json_t *settings = json_object_get(run.stored, "settings");
     for (size_t i = 0; i < json_array_size(settings); i++) {
         rig_add(&run, member_text(json_array_get(settings, i), "name"), 0, 0, 0, 0);
     }
-    results *subject = results_new(run.plan, run.store);
+    results *subject = results_new(rig_design(&run), run.store);
     double tests = 0;
     double misses = 0;
     double alarms = 0;

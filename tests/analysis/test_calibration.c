@@ -25,15 +25,15 @@ static simulation prepare(const char *experiment, const char *purpose) {
     simulation self = {.run = rig_open(experiment), .key = ablate_random_key(0, purpose)};
     size_t i = 0;
     json_t *setting = NULL;
-    json_array_foreach(json_object_get(self.run.plan, "settings"), i, setting) {
+    json_array_foreach(json_object_get(self.run.stored, "settings"), i, setting) {
         const json_t *own = json_object_get(setting, "seeds");
-        const json_t *seeds = json_is_array(own) ? own : json_object_get(self.run.plan, "seeds");
+        const json_t *seeds = json_is_array(own) ? own : json_object_get(self.run.stored, "seeds");
         for (size_t j = 0; j < json_array_size(seeds); j++) {
             const uint64_t seed = (uint64_t)json_integer_value(json_array_get(seeds, j));
             rig_add(&self.run, member_text(setting, "name"), seed, 0);
         }
     }
-    self.subject = results_new(self.run.plan, self.run.store);
+    self.subject = results_new(rig_design(&self.run), self.run.store);
     return self;
 }
 

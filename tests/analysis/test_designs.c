@@ -9,7 +9,7 @@ enum { FRESH = 100, MOST_SETTINGS = 8 };
 
 /* The names of the marked settings must be `expected`, with "; " between them. */
 static void assert_marked(const rig *run, const bool *marks, const char *expected) {
-    const json_t *settings = json_object_get(run->plan, "settings");
+    const json_t *settings = json_object_get(run->stored, "settings");
     text names = {0};
     for (size_t i = 0; i < json_array_size(settings); i++) {
         if (marks[i]) {
@@ -21,9 +21,9 @@ static void assert_marked(const rig *run, const bool *marks, const char *expecte
     text_free(&names);
 }
 
-static void assert_finalists(const rig *run, const char *expected) {
+static void assert_finalists(rig *run, const char *expected) {
     bool chosen[MOST_SETTINGS];
-    tables_choose_finalists(chosen, run->store, run->plan);
+    decide_finalists(chosen, rig_design(run), run->store);
     assert_marked(run, chosen, expected);
 }
 
@@ -131,23 +131,45 @@ static void the_rule_picks_the_cheapest_within_the_margin(void **state) {
     rig_close(&run);
 }
 
-static void assert_imprecise(const rig *run, size_t seed_count, const char *expected) {
-    uint64_t seeds[] = {0, 1, 2, 3};
+static void assert_imprecise(rig *run, size_t seed_count, const char *expected) {
+    uint64_t seeds[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
     bool wanted[MOST_SETTINGS];
-    tables_find_imprecise(wanted, run->store, run->plan, &(seed_list){seeds, seed_count}, 0.4);
+    decide_more_seeds(wanted, rig_design(run), run->store, &(seed_list){seeds, seed_count});
     assert_marked(run, wanted, expected);
 }
 
 static void seeds_are_wanted_until_each_difference_is_precise(void **state) {
     (void)state;
-    rig run = rig_open(TWO_SEEDS "[ablation]\noff = command.a, command.b, command.c\n");
-    rig_add(&run, "baseline", 0, 10, 20, 30, 40);
-    rig_add(&run, "no-command.a", 0, 11, 21.1, 31, 41);
-    rig_add(&run, "no-command.b", 0, 10, 21, 30, 41);
+    rig run = rig_open(TWO_SEEDS "target_se = 0.4\nmax_seeds = 12\n"
+                                 "[ablation]\noff = command.a, command.b, command.c\n");
+    rig_add(&run, "baseline", 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12);
+    rig_add(&run, "no-command.a", 0, 2, 3.01, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13);
+    rig_add(&run, "no-command.b", 0, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13);
     rig_add(&run, "no-command.c", 0, NAN, NAN);
     assert_imprecise(&run, 1, "baseline; no-command.a; no-command.b");
-    assert_imprecise(&run, 2, "baseline; no-command.b");
-    assert_imprecise(&run, 4, "");
+    /* So few seeds may have a small SD by luck. */
+    assert_imprecise(&run, 3, "baseline; no-command.a; no-command.b");
+    assert_imprecise(&run, 5, "baseline; no-command.b");
+    assert_imprecise(&run, 11, "baseline; no-command.b");
+    assert_imprecise(&run, 12, "");
+    rig_close(&run);
+}
+
+static void no_variance_is_no_precision(void **state) {
+    (void)state;
+    rig run = rig_open(TWO_SEEDS "target_se = 0.4\n[ablation]\noff = command.a\n");
+    rig_add(&run, "baseline", 0, 99, 99, 99, 99, 99, 99, 99, 99, 99, 99);
+    rig_add(&run, "no-command.a", 0, 99, 99, 99, 99, 99, 99, 99, 99, 99, 99);
+    assert_imprecise(&run, 10, "baseline; no-command.a");
+    assert_false(flag_in(row_named(rig_data(&run, "rows"), "no-command.a"), "identical"));
+    assert_contains(rig_text(&run), "no variance");
+    rig_close(&run);
+
+    run = rig_open(TWO_SEEDS "target_se = 0.4\n[ablation]\noff = command.a\n");
+    rig_add(&run, "baseline", 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10);
+    rig_add(&run, "no-command.a", 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10);
+    assert_imprecise(&run, 9, "baseline; no-command.a");
+    assert_imprecise(&run, 10, "");
     rig_close(&run);
 }
 
@@ -159,6 +181,7 @@ int main(void) {
         scratch_test(retuning_chooses_on_validation_data),
         scratch_test(the_rule_picks_the_cheapest_within_the_margin),
         scratch_test(seeds_are_wanted_until_each_difference_is_precise),
+        scratch_test(no_variance_is_no_precision),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

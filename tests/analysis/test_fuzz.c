@@ -64,7 +64,7 @@ static void assert_prints(const results *subject, uint64_t round) {
     assert_int_equal(fflush(out), 0);
     json_t *data = json_loads(printed, 0, NULL);
     assert_true(format != GRID_JSON || json_is_array(json_object_get(data, "rows")));
-    assert_true(format == GRID_CSV || !strchr(printed, '\x1b'));
+    assert_true(!strchr(printed, '\x1b'));
     export_trials(out, subject);
     assert_int_equal(fclose(out), 0);
     json_decref(data);
@@ -75,8 +75,9 @@ static void assert_prints(const results *subject, uint64_t round) {
 static bool tabulate(const char *path, uint64_t round) {
     sources read;
     ablate_error error;
-    const ablate_status status =
+    ablate_status status =
         sources_read(&read, &(sources_request){&path, 1, .older = round % 2}, &error);
+    status = status ? status : print_check_request(read.results, &(print_request){0}, &error);
     if (status == ABLATE_OK) {
         assert_prints(read.results, round);
     } else {
@@ -97,13 +98,20 @@ static void damaged_csv_files(void **state) {
         "\"lr=1 w=4\";7;1;a\nlr=1 w=4;8;1;a\n",
         "setting,seed,status,x,stage\nbaseline k=1,0,ok,1,\nb k=1,0,diverged,,\nb k=2,0,ok,3,\n"
         "baseline,9,ok,1,fresh\nb,9,ok,2,fresh\nb k=2,9,ok,2,fresh\n",
+        ",value,params_a,params_steps,params_seed,state\n0,1,x,1,0,COMPLETE\n1,2,x,2,0,COMPLETE\n"
+        "2,,y,1,,FAIL\n3,4,y,2,0,RUNNING\n4,5,y,2,1,COMPLETE\n",
+        "setting,seed,x\nbaseline workload=a steps=1,0,1\nbaseline workload=a steps=2,0,2\n"
+        "b workload=a steps=1,0,1.5\nb workload=a steps=2,0,3\nb workload=c steps=2,0,3\n",
+        "{\"config\":{\"a\":1,\"b\":{\"c\":[1]}},\"loss\":2,\"step\":5}\n\n"
+        "{\"config\":{\"a\":2,\"b\":{\"c\":\"x\"}},\"loss\":NaN,\"step\":5}\n",
     };
     const uint64_t rounds = 5 * count_rounds();
     uint64_t accepted = 0;
     for (uint64_t round = 0; round < rounds; round++) {
         text content = damage(files[round % COUNT_OF(files)], ablate_random_key(round, "csv"));
-        write_anew("a.csv", &content);
-        accepted += tabulate("a.csv", round);
+        const char *path = *files[round % COUNT_OF(files)] == '{' ? "a.jsonl" : "a.csv";
+        write_anew(path, &content);
+        accepted += tabulate(path, round);
         text_free(&content);
     }
     assert_in_range(accepted, rounds / 10, rounds * 9 / 10);

@@ -1,5 +1,4 @@
 /* The table of settings, for ablations and sweeps. */
-#include "analysis/energies.h"
 #include "analysis/rig.h"
 #include "base/members.h"
 
@@ -68,7 +67,7 @@ static void failures_show_and_break_their_pairs(void **state) {
 static void seeds_that_differ_by_design_get_welch(void **state) {
     (void)state;
     rig run = rig_open(THREE_SEEDS "[setting.again]\nexperiment.seeds = 10..12\n");
-    json_t *again = json_array_get(json_object_get(run.plan, "settings"), 1);
+    json_t *again = json_array_get(json_object_get(run.stored, "settings"), 1);
     (void)json_object_set_new(again, "identity", json_string("baseline"));
     rig_add(&run, "baseline", 0, 1, 2, 3);
     rig_add(&run, "baseline", 10, 4, 5, 6);
@@ -116,7 +115,7 @@ static void a_sweep_marks_the_best_its_ties_and_the_edge(void **state) {
     assert_near(number_in(row_named(rows, "command.lr=1"), "diff"), -4, 1e-12);
     assert_contains(rig_text(&run), "an end of the range of command.lr");
 
-    (void)json_object_set_new(run.plan, "goal", json_string("min"));
+    (void)json_object_set_new(run.stored, "goal", json_string("min"));
     assert_true(flag_in(row_named(rig_data(&run, "rows"), "command.lr=1"), "best"));
     rig_close(&run);
 }
@@ -172,7 +171,7 @@ static void a_target_is_tested_on_the_side_of_the_goal(void **state) {
     rig_add(&run, "baseline", 0, 94.1, 94.2, 94.3);
     assert_near(number_in(row_named(rig_data(&run, "rows"), "baseline"), "p_target"), 0.0371, 1e-4);
     assert_contains(rig_text(&run), "one-sided t test for mean \u2265 94");
-    (void)json_object_set_new(run.plan, "goal", json_string("min"));
+    (void)json_object_set_new(run.stored, "goal", json_string("min"));
     assert_near(number_in(row_named(rig_data(&run, "rows"), "baseline"), "p_target"), 0.9629, 1e-4);
     rig_close(&run);
 }
@@ -195,13 +194,18 @@ static void joules_are_the_newest_of_one_type_of_device(void **state) {
     write_pass("old/journals/a.jsonl", 1, "H100", JOULES("baseline", 10));
     write_pass("old/journals/b.jsonl", 3, "A100",
                JOULES("baseline", 30) "," JOULES("no-command.a", 40));
-    results *subject = results_new(run.plan, run.store);
-    energies_read(subject, "new");
-    energies_read(subject, "old");
-    assert_near(energies_trial_j(subject, &subject->settings[0], "H100"), 20, 0);
-    assert_true(isnan(energies_trial_j(subject, &subject->settings[1], "H100")));
-    assert_string_equal(energies_device(subject, "H100"), "H100");
-    assert_string_equal(energies_device(subject, "cpu"), "A100");
+    results *subject = results_new(rig_design(&run), run.store);
+    results_read_energies(subject, "new");
+    results_read_energies(subject, "old");
+    assert_near(results_trial_j(subject, &subject->settings[0], "H100"), 20, 0);
+    assert_true(isnan(results_trial_j(subject, &subject->settings[1], "H100")));
+    const char *const timed_and_measured[][2] = {{"H100", "H100"}, {"cpu", "A100"}};
+    for (size_t i = 0; i < 2; i++) {
+        comparisons found =
+            comparisons_new(subject, (metric){"accuracy", .device = timed_and_measured[i][0]}, NAN);
+        assert_string_equal(found.energy_device, timed_and_measured[i][1]);
+        comparisons_free(&found);
+    }
     results_free(subject);
     rig_close(&run);
 }
@@ -219,7 +223,7 @@ static void a_target_is_met_by_a_mean_without_failures(void **state) {
     assert_false(flag_in(row_named(rows, "command.lr=3"), "target_met"));
     assert_undefined(row_named(rows, "command.lr=4"), "target_met");
     assert_contains(rig_text(&run), "0.500  yes");
-    (void)json_object_set_new(run.plan, "goal", json_string("max"));
+    (void)json_object_set_new(run.stored, "goal", json_string("max"));
     assert_true(flag_in(row_named(rig_data(&run, "rows"), "command.lr=2"), "target_met"));
     rig_close(&run);
 }

@@ -73,7 +73,7 @@ static void latex_is_a_booktabs_table(void **state) {
 
 static void csv_and_json_have_the_full_values(void **state) {
     (void)state;
-    assert_printed(GRID_CSV, "name,value_s\n\u8868|\x1b,-0.125\n\"'=a,b\",\n");
+    assert_printed(GRID_CSV, "name,value_s\n\u8868|\\x1b,-0.125\n\"'=a,b\",\n");
     assert_printed(GRID_JSON, "{\"title\":\"A & B\",\"rows\":["
                               "{\"name\":\"\u8868|\\u001B\",\"value_s\":-0.125},"
                               "{\"name\":\"=a,b\",\"value_s\":null}],\"notes\":[\"95% sure\"]}");

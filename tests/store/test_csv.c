@@ -1,13 +1,26 @@
 #include "base/csv.h"
 #include "base/memory.h"
 #include "stats/near.h"
-#include "store/csv_import.h"
 #include "store/csv_number.h"
+#include "store/import.h"
 
-static records_store *import(const char *content, char decimal_mark) {
+/* A column's fault counts as a refusal, as it does for a table of that column. */
+static ablate_status read_csv(records_store *store, const char *content, const char *name,
+                              char decimal_mark, ablate_error *error) {
+import reader = {decimal_mark };
+    ablate_status status = import_csv(&reader, store, content, name, error);
+    const json_t *fault = json_object_iter_value(json_object_iter(reader.faults));
+    if (!status && fault) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT, "%s", json_string_value(fault));
+    }
+    import_free(&reader);
+    return status;
+}
+
+static records_store *trials_of(const char *content, char decimal_mark) {
     records_store *store = records_store_new();
     ablate_error error;
-    if (records_import_csv(store, NULL, content, "a.csv", decimal_mark, &error)) {
+    if (read_csv(store, content, "a.csv", decimal_mark, &error)) {
         fail_msg("%s\nin:\n%s", error.message, content);
     }
     return store;
@@ -32,7 +45,7 @@ static void files_as_people_save_them_give_the_same_trials(void **state) {
         "```csv\nsetting,seed,top_1\na,0,94.125\nb c,1,1200.5\n```\n",
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
-        records_store *store = import(files[i], 0);
+        records_store *store = trials_of(files[i], 0);
         const trial_record *a = records_find(store, CSV_IDENTITY "a", 0);
         const trial_record *b = records_find(store, CSV_IDENTITY "b c", 1);
         if (records_count(store) != 2 || !a || !b || a->metric_count != 1 ||
@@ -69,8 +82,7 @@ static void doubtful_files_get_a_message_with_line_and_cause(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         records_store *store = records_store_new();
         ablate_error error = {""};
-        const ablate_status status =
-            records_import_csv(store, NULL, cases[i][0], "a.csv", 0, &error);
+        const ablate_status status = read_csv(store, cases[i][0], "a.csv", 0, &error);
         assert_contains(error.message, cases[i][1]);
         assert_int_equal(status, ABLATE_BAD_INPUT);
         records_store_free(store);
@@ -86,8 +98,7 @@ static void refuses_too_many_columns(void **state) {
     text_add(&header, "setting\n");
     records_store *store = records_store_new();
     ablate_error error;
-    assert_int_equal(records_import_csv(store, NULL, header.data, "a.csv", 0, &error),
-                     ABLATE_BAD_INPUT);
+    assert_int_equal(read_csv(store, header.data, "a.csv", 0, &error), ABLATE_BAD_INPUT);
     assert_contains(error.message, "over 1000 columns");
     records_store_free(store);
     text_free(&header);
@@ -106,7 +117,7 @@ static void the_decimal_mark_decides_only_ambiguous_numbers(void **state) {
     assert_int_equal(csv_number_read("N/A", '.').kind, CSV_MISSING);
     assert_true(isnan(csv_number_read("-Inf", '.').value));
 
-    records_store *store = import("setting,x\na,\"1,234\"\n", ',');
+    records_store *store = trials_of("setting,x\na,\"1,234\"\n", ',');
     assert_near(trial_metric_value(records_at(store, 0), "x"), 1.234, 0);
     records_store_free(store);
 }
@@ -114,12 +125,11 @@ static void the_decimal_mark_decides_only_ambiguous_numbers(void **state) {
 static void rows_without_seeds_are_distinct_but_a_file_counts_once(void **state) {
     (void)state;
     const char *content = "setting,x\na,1\na,1\n";
-    records_store *store = import(content, 0);
+    records_store *store = trials_of(content, 0);
     ablate_error error;
-    assert_int_equal(records_import_csv(store, NULL, content, "again.csv", 0, &error), ABLATE_OK);
+    assert_int_equal(read_csv(store, content, "again.csv", 0, &error), ABLATE_OK);
     assert_int_equal(records_count(store), 2);
-    assert_int_equal(records_import_csv(store, NULL, "setting,x\na,2\n", "b.csv", 0, &error),
-                     ABLATE_OK);
+    assert_int_equal(read_csv(store, "setting,x\na,2\n", "b.csv", 0, &error), ABLATE_OK);
     assert_int_equal(records_count(store), 3);
     records_store_free(store);
 }
@@ -141,7 +151,7 @@ static void names_stay_text_and_come_back(void **state) {
         assert_string_equal(cell, cases[i][1]);
 
         char *content = string_printf("setting,x\n%s,1\n", cell);
-        records_store *store = import(content, 0);
+        records_store *store = trials_of(content, 0);
         assert_string_equal(records_at(store, 0)->setting, cases[i][0]);
         records_store_free(store);
         free(content);

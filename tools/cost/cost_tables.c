@@ -26,7 +26,7 @@ static grid *view_cost(const sources *read, const sources_request *request, cons
 cost_tables cost_tables_gather(const sources *read, const sources_request *request,
                                const char *device, FILE *messages) {
     static const table_part parts[] = {PART_COST, PART_PHASES, PART_ENERGY, PART_TIMING};
-    cost_tables self = {(grid **)memory_new(COUNT_OF(parts), sizeof(void *))};
+    cost_tables self = {(grid **)memory_new(COUNT_OF(parts) + 1, sizeof(void *))};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         grid *table = parts[i] == PART_COST
                           ? view_cost(read, request, device, messages)

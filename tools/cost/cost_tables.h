@@ -6,7 +6,7 @@
 #include "base/grid.h"
 
 typedef struct cost_tables {
-    grid **tables; /* those of which anything is recorded */
+    grid **tables; /* those of which anything is recorded, and then NULL */
     size_t count;
 } cost_tables;
 

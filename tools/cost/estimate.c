@@ -6,7 +6,6 @@
 #include "base/memory.h"
 #include "cost/expenses.h"
 #include "store/journal.h"
-#include "store/stored_plan.h"
 
 #include <math.h>
 #include <string.h>
@@ -23,7 +22,7 @@ static hash digest_of(const json_t *config) {
 static json_t *known_times(const results *past, const char *device) {
     json_t *times = json_object();
     for (size_t i = 0; i < past->setting_count; i++) {
-        json_t *config = stored_setting_object(past->plan, past->settings[i].entry, "config");
+        json_t *config = plan_config(past->settings[i].planned);
         const hash digest = digest_of(config);
         const double seconds = expenses_per_trial(&past->settings[i], 1, device);
         if (!isnan(seconds) && !json_object_get(times, digest.hex)) {
