@@ -30,7 +30,7 @@ typedef enum ablate_function {
     /* The rest ignore y. */
     ABLATE_SQRT,
     ABLATE_ABS,
-    ABLATE_SIGN, /* -1, 0 or 1 */
+    ABLATE_SIGN, /* -1, 0 or 1; NaN stays */
     ABLATE_EXP,
     ABLATE_LOG,
     ABLATE_CLAMP,       /* x, limited to [-c, c] */

@@ -32,7 +32,7 @@ static inline float apply_function(ablate_function function, float x, float y, f
     case ABLATE_ABS:
         return fabsf(x);
     case ABLATE_SIGN:
-        return (float)((x > 0) - (x < 0));
+        return isnan(x) ? x : (float)((x > 0) - (x < 0));
     case ABLATE_EXP:
         return expf(x);
     case ABLATE_LOG:

@@ -1,4 +1,5 @@
-// The element-wise functions of <ablate/ops/tensor.h>.
+// The element-wise functions of <ablate/ops/tensor.h>. They keep a NaN, so that no clipping hides
+// divergence.
 #pragma once
 
 #include <ablate/ops/tensor.h>
@@ -12,9 +13,9 @@ __device__ inline float apply_function(ablate_function function, float x, float 
     case ABLATE_DIVIDE_BY_ROOT:
         return x / (sqrtf(y) + c);
     case ABLATE_MINIMUM:
-        return fminf(x, y);
+        return x < y || isnan(x) ? x : y;
     case ABLATE_MAXIMUM:
-        return fmaxf(x, y);
+        return x > y || isnan(x) ? x : y;
     case ABLATE_GREATER:
         return x > y ? 1 : 0;
     case ABLATE_SQRT:
@@ -22,7 +23,7 @@ __device__ inline float apply_function(ablate_function function, float x, float 
     case ABLATE_ABS:
         return fabsf(x);
     case ABLATE_SIGN:
-        return static_cast<float>((x > 0) - (x < 0));
+        return isnan(x) ? x : static_cast<float>((x > 0) - (x < 0));
     case ABLATE_EXP:
         return expf(x);
     case ABLATE_LOG:
@@ -30,7 +31,7 @@ __device__ inline float apply_function(ablate_function function, float x, float 
     case ABLATE_CLAMP:
         return x < -c ? -c : x > c ? c : x;
     case ABLATE_CLIP_FACTOR:
-        return fminf(1, c / (x + 1e-6F));
+        return isnan(x) ? x : fminf(1, c / (x + 1e-6F));
     }
     return NAN;
 }
