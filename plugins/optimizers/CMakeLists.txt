@@ -1,3 +1,5 @@
-foreach(name adam adamw lion muon normalized_sgd schedule_free_adamw sgd)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
   ablate_add_plugin(optimizers ${name} ${name}.c)
 endforeach()

@@ -1,27 +1,34 @@
-/* What Adam and AdamW share: everything but the option for weight decay. */
-#ifndef ABLATE_ADAM_STEP_H
-#define ABLATE_ADAM_STEP_H
+/* Adam's two moments, for all rules that are built on them.
+ *
+ *     m = beta1 m + (1 - beta1) g;   v = beta2 v + (1 - beta2) g^2;   u = m / (sqrt(v) + epsilon)
+ *
+ * Both start at zero, so after t steps they are divided by 1 - beta^t. */
+#ifndef ABLATE_OPTIMIZERS_ADAM_STEP_H
+#define ABLATE_OPTIMIZERS_ADAM_STEP_H
 
-#include <ablate/optimizer.h>
+#include "descent.h"
 
+/* The optimizer's state, or its first member. */
 typedef struct adam {
-    double beta1, beta2, epsilon, weight_decay;
+    descent descent;
+    double beta1, beta2, epsilon;
     const ablate_tensor_ops *ops;
     ablate_tensor mean, square;
+    ablate_tensor direction;
 } adam;
 
-/* clang-format off */
-#define ADAM_OPTIONS                                                                               \
-    {ABLATE_OPTION(adam, beta1, REAL), .preset = "0.9", .min = 0, .max = 0.999999,                 \
+// clang-format off
+#define ADAM_OPTIONS(usual_beta1, usual_beta2)                                                     \
+    {ABLATE_OPTION(adam, beta1, REAL), .preset = (usual_beta1), .min = 0, .max = 0.999999,         \
      .help = "The share that the gradients' running mean keeps"},                                  \
-    {ABLATE_OPTION(adam, beta2, REAL), .preset = "0.999", .min = 0, .max = 0.999999,               \
+    {ABLATE_OPTION(adam, beta2, REAL), .preset = (usual_beta2), .min = 0, .max = 0.999999,         \
      .help = "The share that their running mean square keeps"},                                    \
     {ABLATE_OPTION(adam, epsilon, REAL), .preset = "1e-8", .min = 1e-30, .max = 1e6,               \
      .help = "Added to the root of the mean square"}
-/* clang-format on */
+// clang-format on
 
-static ablate_status adam_setup(void *state, ablate_trial *trial, const ablate_group *group,
-                                ablate_error *error) {
+static inline ablate_status adam_setup(void *state, ablate_trial *trial, const ablate_group *group,
+                                       ablate_error *error) {
     adam *self = state;
     self->ops = trial->backend->family(trial->device, ABLATE_TENSOR_OPS, 2);
     if (!self->ops) {
@@ -29,24 +36,56 @@ static ablate_status adam_setup(void *state, ablate_trial *trial, const ablate_g
     }
     self->mean = trial->host->state(trial, "mean", group->weights);
     self->square = trial->host->state(trial, "square", group->weights);
-    return ABLATE_OK;
+    if (!descent_is_plain(&self->descent)) {
+        self->direction = trial->host->scratch(trial, "direction", group->weights);
+    }
+    return descent_setup(&self->descent, trial, group, error);
 }
 
-static void adam_update(void *state, ablate_trial *trial, const ablate_group *group) {
+/* For a rule that always calls `adam_direction`. */
+static inline ablate_status adam_setup_with_direction(adam *self, ablate_trial *trial,
+                                                      const ablate_group *group,
+                                                      ablate_error *error) {
+    if (descent_is_plain(&self->descent)) {
+        self->direction = trial->host->scratch(trial, "direction", group->weights);
+    }
+    return adam_setup(self, trial, group, error);
+}
+
+/* Step t, from 1. The corrections go into the scalars. */
+static inline ablate_adam_rule adam_rule(const adam *self, int64_t t, double rate) {
+    const double mean_bias = 1 - pow(self->beta1, (double)t);
+    const double root_bias = sqrt(1 - pow(self->beta2, (double)t));
+    return (ablate_adam_rule){.beta1 = self->beta1,
+                              .beta2 = self->beta2,
+                              .epsilon = self->epsilon * root_bias,
+                              .rate = rate * root_bias / mean_bias};
+}
+
+/* Takes `grads` into the moments, and leaves u in `direction`, for a rule whose rate is -1. */
+static inline void adam_direction(const adam *self, ablate_trial *trial, ablate_tensor grads,
+                                  ablate_adam_rule rule) {
+    ABLATE_COMBINE(trial, self->direction, {0});
+    self->ops->adam(trial->device, self->direction, self->mean, self->square, grads, rule);
+}
+
+/* A whole step on these gradients, after `descent_begin`. */
+static inline void adam_descend(const adam *self, ablate_trial *trial, const ablate_group *group,
+                                ablate_tensor grads) {
+    if (descent_is_plain(&self->descent)) {
+        ablate_adam_rule rule = adam_rule(self, trial->step + 1, group->lr);
+        rule.decay = group->lr * self->descent.weight_decay;
+        self->ops->adam(trial->device, group->weights, self->mean, self->square, grads, rule);
+    } else {
+        adam_direction(self, trial, grads, adam_rule(self, trial->step + 1, -1));
+        descent_finish(&self->descent, trial, group, self->direction, group->lr);
+    }
+}
+
+static inline void adam_update(void *state, ablate_trial *trial, const ablate_group *group) {
     const adam *self = state;
-    /* Both averages start at zero. Their corrections go into the scalars. */
-    const double mean_bias = 1 - pow(self->beta1, (double)trial->step + 1);
-    const double root_bias = sqrt(1 - pow(self->beta2, (double)trial->step + 1));
-    const ablate_adam_rule rule = {
-        .beta1 = self->beta1,
-        .beta2 = self->beta2,
-        .epsilon = self->epsilon * root_bias,
-        .rate = group->lr * root_bias / mean_bias,
-        .decay = group->lr * self->weight_decay,
-    };
-    self->ops->adam(trial->device, group->weights, self->mean, self->square, group->grads, rule);
+    descent_begin(&self->descent, trial, group);
+    adam_descend(self, trial, group, group->grads);
 }
-
-static const ablate_optimizer adam_hooks = {.setup = adam_setup, .update = adam_update};
 
 #endif

@@ -1,15 +1,16 @@
-/* What Muon and normalized SGD share, so that a comparison of the two isolates how each reshapes a
+/* What Muon and its relatives share, so that a comparison of them isolates how each reshapes a
  * layer's direction. A layer is a matrix with a row for each output.
  *
  *     m = momentum m + g;   G = g + momentum m;   X = reshape(G);   w = rescale(w) - lr X */
 #ifndef ABLATE_OPTIMIZERS_MATRIX_STEP_H
 #define ABLATE_OPTIMIZERS_MATRIX_STEP_H
 
-#include <ablate/optimizer.h>
+#include "descent.h"
 
 /* The first member of the optimizer's state. The arrays have an entry for each layer. */
 typedef struct matrix_step {
-    double momentum, weight_decay;
+    descent descent;
+    double momentum;
     bool rescale;
     int64_t rescale_every;
     double rescale_growth;
@@ -22,25 +23,17 @@ typedef struct matrix_step {
 } matrix_step;
 
 // clang-format off
-#define MATRIX_STEP_OPTIONS                                                                        \
-    {ABLATE_OPTION(matrix_step, momentum, REAL), .preset = "0.6", .min = 0, .max = 1,              \
+#define MATRIX_STEP_OPTIONS(usual_momentum, usual_rescale)                                         \
+    {ABLATE_OPTION(matrix_step, momentum, REAL), .preset = (usual_momentum), .min = 0, .max = 1,   \
      .help = "Nesterov momentum"},                                                                 \
-    {ABLATE_OPTION(matrix_step, rescale, BOOL), .preset = "true",                                  \
+    {ABLATE_OPTION(matrix_step, rescale, BOOL), .preset = (usual_rescale),                         \
      .help = "Before a step, bring each layer's weights to the norm sqrt(outputs)"},               \
     {ABLATE_OPTION(matrix_step, rescale_every, INT), .preset = "1", .min = 1, .max = 1e9,          \
      .help = "Steps between two rescalings, at first"},                                            \
     {ABLATE_OPTION(matrix_step, rescale_growth, REAL), .preset = "0", .min = 0, .max = 1e9,        \
      .help = "In step t of T that interval has grown by floor(rescale_growth t/T)"},               \
-    {ABLATE_OPTION(matrix_step, weight_decay, REAL), .preset = "0", .min = 0, .max = 1e6,          \
-     .help = "Each step multiplies the weights by 1 - lr x weight_decay"}
+    DESCENT_OPTIONS("0")
 // clang-format on
-
-static inline ablate_tensor as_matrices(ablate_tensor tensor) {
-    const int64_t rows = tensor.shape[0] * tensor.shape[1];
-    tensor.shape[2] = ablate_tensor_count(tensor) / rows;
-    tensor.rank = 3;
-    return tensor;
-}
 
 static inline ablate_status matrix_step_setup(void *state, ablate_trial *trial,
                                               const ablate_group *group, ablate_error *error) {
@@ -66,12 +59,13 @@ static inline ablate_status matrix_step_setup(void *state, ablate_trial *trial,
         self->weight_norms[i] = sqrtf(rows);
         self->orthogonal_norms[i] = sqrtf(fminf(rows, (float)self->weights[i].shape[2]));
     }
-    return ABLATE_OK;
+    return descent_setup(&self->descent, trial, group, error);
 }
 
 /* Leaves G in `directions`, in place of the gradients. */
 static inline void matrix_step_begin(const matrix_step *self, ablate_trial *trial,
                                      const ablate_group *group) {
+    descent_begin(&self->descent, trial, group);
     ABLATE_COMBINE(trial, self->velocity, {self->momentum, self->velocity}, {1, group->grads});
     ABLATE_COMBINE(trial, group->grads, {1, group->grads}, {self->momentum, self->velocity});
 }
@@ -86,8 +80,7 @@ static inline void matrix_step_finish(matrix_step *self, ablate_trial *trial,
         trial->ops->rescale(trial->device, self->weights, self->weight_norms, group->param_count,
                             0);
     }
-    ABLATE_COMBINE(trial, group->weights, {1 - group->lr * self->weight_decay, group->weights},
-                   {-group->lr, group->grads});
+    descent_finish(&self->descent, trial, group, group->grads, group->lr);
 }
 
 #endif

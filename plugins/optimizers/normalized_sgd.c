@@ -2,7 +2,7 @@
  * orthogonal matrix, but keeps its spectrum. */
 #include "matrix_step.h"
 
-static const ablate_option options[] = {MATRIX_STEP_OPTIONS, {0}};
+static const ablate_option options[] = {MATRIX_STEP_OPTIONS("0.6", "true"), {0}};
 
 static void update(void *state, ablate_trial *trial, const ablate_group *group) {
     matrix_step *self = state;

@@ -140,6 +140,8 @@ static void every_optimizer_resumes_with_packed_workers(void **state) {
     strings names = registry_names(self->plugins, ABLATE_KIND_OPTIMIZER);
     for (size_t i = 0; i < names.count; i++) {
         rig_set_groups(self, "matrices", names.items[i]);
+        rig_set(self, "'train.workers': %d, 'optimizer.matrices.every': 3",
+                string_equal(names.items[i], "prodigy") ? 1 : 3);
         check_resuming(self);
     }
     strings_free(&names);
@@ -156,6 +158,7 @@ static void every_trick_resumes_on_airbench(void **state) {
         rig_set(self, "'trick.%s.enabled': true", names.items[i]);
     }
     rig_set(self,
+            "'trick.pretrained.enabled': false, 'trick.swa.start': '0',"
             "'model.residual': true, 'trick.qk_norm.enabled': false,"
             "'trick.value_residual.enabled': false, 'trick.embedding_shortcut.enabled': false");
     check_resuming(self);

@@ -258,10 +258,23 @@ static void every_optimizer_trains_each_worker_as_if_alone(void **state) {
     start(self, &seen);
     strings names = registry_names(self->plugins, ABLATE_KIND_OPTIMIZER);
     assert_true(names.count >= 7);
-    for (size_t i = 0; i < names.count; i++) {
-        rig_set(self, "'optimizer.matrices.name': '%s'", names.items[i]);
-        const bool rounds_to_bf16 = !rig_on_cpu(self) && string_equal(names.items[i], "muon");
-        check_against_lone_workers(self, &seen, rounds_to_bf16 ? 5e-3 : 5e-6);
+    /* Longer sides give factors a null space, whose basis would follow a GPU's rounding. */
+    rig_set(self, "'optimizer.matrices.every': 2, 'optimizer.matrices.max_side': %d",
+            rig_on_cpu(self) ? 100 : 5);
+    for (size_t i = 0; i < 2 * names.count; i++) {
+        const char *name = names.items[i / 2];
+        const bool iterates = string_ends_with(name, "muon") || string_equal(name, "scion");
+        const bool cautious = i % 2 == 1 && (rig_on_cpu(self) || !iterates);
+        rig_set(self,
+                "'optimizer.matrices.name': '%s', 'train.workers': 2, "
+                "'optimizer.matrices.cautious': %s",
+                name, cautious ? "true" : "false");
+        if (string_equal(name, "prodigy")) {
+            rig_assert_refused(self, ABLATE_BAD_INPUT, "needs train.workers = 1");
+        } else {
+            check_against_lone_workers(self, &seen,
+                                       iterates && !rig_on_cpu(self) ? 5e-3 : 5e-6); /* bf16 */
+        }
     }
     strings_free(&names);
     view_free(&seen);
@@ -272,7 +285,8 @@ static void general_tricks_treat_each_worker_as_if_alone(void **state) {
     start(*state, &seen);
     rig_set(*state, "'trick.ema.enabled': true, 'trick.lookahead.enabled': true,"
                     "'trick.lookahead.every': 2, 'trick.grad_clip.enabled': true,"
-                    "'trick.grad_clip.max_norm': 15.0, 'optimizer.gains.freeze_after': '3 steps'");
+                    "'trick.grad_clip.max_norm': 15.0, 'optimizer.gains.freeze_after': '3 steps',"
+                    "'trick.sam.enabled': true, 'trick.sam.rho': 1.0");
     check_against_lone_workers(*state, &seen, 5e-6);
     view_free(&seen);
 }

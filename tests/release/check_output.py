@@ -48,12 +48,12 @@ def parse(name: str, text: str) -> object:
 
 def check(ablate: str, scratch: Path) -> Iterator[str]:
     for name in ("factorial", "retuned"):
-        folder = shutil.copytree(RELEASE / name, scratch / name)
+        folder = str(shutil.copytree(RELEASE / name, scratch / name))
         commands = {
             f"{name}.table.json": ["table", folder, "--format", "json"],
             f"{name}.table.csv": ["table", folder, "--format", "csv"],
             f"{name}.export.csv": ["export", folder],
-            f"{name}.check.json": ["check", HERE / "inputs" / f"{name}.ini", "--format", "json"],
+            f"{name}.check.json": ["check", f"{HERE}/inputs/{name}.ini", "--format", "json"],
         }
         for kept, words in commands.items():
             now = subprocess.check_output([ablate, *words], text=True)
