@@ -7,10 +7,10 @@ add_executable(ablate main.c ${commands})
 target_compile_definitions(ablate PRIVATE ABLATE_VERSION="${PROJECT_VERSION}")
 set_target_properties(ablate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(ablate PRIVATE
-  ablate_bench
   ablate_cli
   ablate_cost
   ablate_data
+  ablate_inspect
   ablate_measure
   ablate_plan
   ablate_probe

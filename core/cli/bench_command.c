@@ -1,27 +1,33 @@
+#include "base/file.h"
+#include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
-#include "bench/bench.h"
 #include "cli/commands.h"
-#include "loader/registry.h"
+#include "cli/experiment.h"
+#include "inspect/subject.h"
 
 typedef struct bench_options {
     int64_t batch, side, threads, repeats;
-    const char *widths, *device, *kernels;
+    const char *setting, *widths, *device, *kernels;
+    cli_words set_flags;
     int format;
     bool fp8;
 } bench_options;
 
-enum { MAX_WIDTH = 4096 };
+#define USUAL_RECIPE "experiments/recipes/airbench94.ini"
+
+enum { MAX_WIDTH = 4096, MAX_GROUPS = 8, CPU_BATCH = 64 };
 
 static const ablate_option flags[] = {
+    {CLI_FLAG("setting NAME", bench_options, setting, TEXT),
+     .help = "The setting to time (default: the first)"},
+    SET_FLAG(bench_options),
     {CLI_FLAG("batch N", bench_options, batch, INT), .min = 1, .max = 65536,
-     .help = "Images in a batch (default: 2000; on the CPU 64)"},
-    {CLI_FLAG("side N", bench_options, side, INT), .preset = "32", .min = 3, .max = 512,
-     .help = "Height and width of the images"},
-    {CLI_FLAG("widths LIST", bench_options, widths, TEXT), .preset = "64 256 256",
-     .help = "Channels of each group of two layers"},
-    {CLI_FLAG("fp8", bench_options, fp8, SWITCH),
-     .help = "Train on 8-bit operands, as model.fp8 does"},
+     .help = "Examples in a batch (default: the file's; without one, 64 on the CPU)"},
+    {CLI_FLAG("side N", bench_options, side, INT), .min = 3, .max = 512,
+     .help = "Height and width of the images (default: the data set's)"},
+    {CLI_FLAG("widths LIST", bench_options, widths, TEXT), .help = "As --set model.widths=LIST"},
+    {CLI_FLAG("fp8", bench_options, fp8, SWITCH), .help = "As --set model.fp8=true"},
     {CLI_FLAG("device NAME", bench_options, device, TEXT), .preset = "auto",
      .help = "auto, cpu, cuda or cuda:N"},
     {CLI_FLAG("kernels NAME", bench_options, kernels, TEXT),
@@ -34,82 +40,98 @@ static const ablate_option flags[] = {
     {0},
 };
 
-static ablate_status read_widths(network_shape *shape, const char *list, ablate_error *error) {
-    strings words = string_split(list, " ,");
-    bool valid = words.count >= 1 && words.count <= MAX_GROUPS;
+static ablate_status add_widths(strings *sets, const bench_options *options, ablate_error *error) {
+    strings words = string_split(options->widths, " ,");
+    const int groups = (int)words.count;
+    bool valid = groups >= 1 && groups <= MAX_GROUPS;
     for (size_t i = 0; valid && i < words.count; i++) {
         int64_t width = 0;
         valid = number_parse_int(words.items[i], &width) && width >= 1 && width <= MAX_WIDTH;
-        shape->widths[shape->groups++] = (int32_t)width;
     }
+    char *list = strings_join(&words, " ");
+    strings_adopt(sets, string_printf("model.widths=%s", list));
+    free(list);
     strings_free(&words);
-    if (!valid) {
-        return ablate_fail(error, ABLATE_BAD_INPUT,
-                           "--widths takes 1 to %d whole numbers from 1 to %d, such as "
-                           "64,256,256, not '%s'",
-                           MAX_GROUPS, MAX_WIDTH, list);
-    }
-    const int least_side = (1 << shape->groups) + 1;
-    if (shape->side < least_side) {
-        return ablate_fail(error, ABLATE_BAD_INPUT,
-                           "%d groups halve the image %d times, so --side must be at least %d",
-                           shape->groups, shape->groups, least_side);
-    }
-    return ABLATE_OK;
+    return valid ? ABLATE_OK
+                 : ablate_fail(error, ABLATE_BAD_INPUT,
+                               "--widths takes 1 to %d whole numbers from 1 to %d, such as "
+                               "64,256,256, not '%s'",
+                               MAX_GROUPS, MAX_WIDTH, options->widths);
 }
 
-static ablate_status print_timings(const device *opened, network_shape shape,
-                                   const bench_options *options, ablate_error *error) {
-    const bool on_cpu = string_equal(opened->backend_name, "cpu");
-    const int usual_batch = on_cpu ? 64 : 2000;
-    const int usual_repeats = on_cpu ? 3 : 15;
-    shape.batch = options->batch ? (int32_t)options->batch : usual_batch;
-    const int repeats = options->repeats ? (int)options->repeats : usual_repeats;
-
-    op_device ops;
-    grid *table = NULL;
-    ablate_status status = op_device_bind(&ops, opened, error);
-    if (status == ABLATE_OK) {
-        status = bench_measure(&table, &ops, &shape, repeats, error);
+static ablate_status load(cli_experiment *loaded, const bench_options *options, cli_words operands,
+                          ablate_error *error) {
+    strings sets = {0};
+    for (size_t i = 0; i < options->set_flags.count; i++) {
+        strings_add(&sets, options->set_flags.items[i]);
     }
+    if (options->batch) {
+        strings_adopt(&sets, string_printf("train.batch_size=%d", (int)options->batch));
+    }
+    if (options->fp8) {
+        strings_add(&sets, "model.fp8=true");
+    }
+    char *file = operands.count ? string_copy(operands.items[0]) : path_shipped(USUAL_RECIPE);
+    ablate_status status = options->widths ? add_widths(&sets, options, error) : ABLATE_OK;
+    if (status == ABLATE_OK) {
+        const cli_words words = {(const char **)sets.items, sets.count};
+        status = cli_experiment_load(loaded, file, NULL, words, error);
+    }
+    free(file);
+    strings_free(&sets);
+    return status;
+}
+
+static ablate_status print_timings(subject *model, const bench_options *options, bool has_file,
+                                   ablate_error *error) {
+    const device_spec spec = {options->device, options->kernels, (int32_t)options->threads};
+    engine *trainer = NULL;
+    ablate_status status = engine_open(&trainer, model->plugins, &spec, NULL, error);
+    if (status != ABLATE_OK) {
+        return status;
+    }
+    const bool on_cpu = string_equal(engine_device(trainer)->backend_name, "cpu");
+    const int usual_repeats = on_cpu ? 3 : 15;
+    if (on_cpu && !has_file && !options->batch) {
+        model->batch_size = CPU_BATCH;
+    }
+    if (options->side && model->data.kind == ABLATE_DATA_IMAGES) {
+        model->data.height = model->data.width = (int32_t)options->side;
+    }
+    grid *table = NULL;
+    status = subject_bench(&table, model, trainer,
+                           options->repeats ? (int)options->repeats : usual_repeats, error);
     if (status == ABLATE_OK) {
         grid_print(stdout, table, (grid_format)options->format);
         grid_free(table);
     }
+    engine_close(trainer);
     return status;
 }
 
 static int run(const void *argument, cli_words operands) {
-    (void)operands;
     const bench_options *options = argument;
-    const device_spec spec = {options->device, options->kernels, (int32_t)options->threads};
-    network_shape shape = {.side = (int32_t)options->side, .fp8 = options->fp8};
-    registry *plugins = NULL;
-    device opened = {0};
+    cli_experiment loaded = {0};
+    const plan_setting *setting = NULL;
+    subject model = {0};
     ablate_error error;
-    ablate_status status = read_widths(&shape, options->widths, &error);
-    if (status == ABLATE_OK) {
-        status = cli_open_plugins(&plugins, &error);
-    }
-    if (status == ABLATE_OK) {
-        status = device_open(&opened, plugins, &spec, &error);
-    }
-    if (status == ABLATE_OK && opened.warning.message[0]) {
-        terminal_say("%s", opened.warning.message);
-    }
-    if (status == ABLATE_OK) {
-        status = print_timings(&opened, shape, options, &error);
-    }
-    device_close(&opened);
-    registry_close(plugins);
+    ablate_status status = load(&loaded, options, operands, &error);
+    status = status ? status : cli_experiment_setting(&setting, &loaded, options->setting, &error);
+    status = status ? status : subject_open(&model, loaded.plugins, setting->config, &error);
+    status = status ? status : print_timings(&model, options, operands.count > 0, &error);
+    subject_free(&model);
+    cli_experiment_free(&loaded);
     return cli_finish(status, &error);
 }
 
 const cli_command bench_command = {
     .name = "bench",
-    .summary = "Time each op of a training step and of inference",
+    .summary = "Time each op of a model's training step and of its inference, on random examples",
+    .operands = "[FILE]",
+    .max_operands = 1,
     .flags = flags,
     .options_size = sizeof(bench_options),
-    .example = "ablate bench\nablate bench --batch 1024 --widths 128,384,512 --kernels ampere",
+    .example = "ablate bench\n"
+               "ablate bench experiments/recipes/resnet18-short.ini --kernels ampere",
     .run = run,
 };

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/experiment.h"
 #include "cost/estimate.h"
+#include "inspect/subject.h"
 #include "loader/option.h"
 #include "plan/describe.h"
 
@@ -12,7 +13,7 @@ typedef struct check_options {
     cli_words set_flags;
     const char *setting, *out;
     int format;
-    bool full;
+    bool full, network, gradients;
 } check_options;
 
 static const ablate_option check_flags[] = {
@@ -25,6 +26,10 @@ static const ablate_option check_flags[] = {
     FORMAT_FLAG(check_options),
     {CLI_FLAG("full", check_options, full, SWITCH),
      .help = "List every point of a random search, under its full name"},
+    {CLI_FLAG("network", check_options, network, SWITCH),
+     .help = "Print the model's layers, shapes, parameters and FLOPs, for --setting or the first"},
+    {CLI_FLAG("gradients", check_options, gradients, SWITCH),
+     .help = "Test the gradients of the model and its tricks by finite differences, likewise"},
     {0},
 };
 
@@ -137,6 +142,33 @@ static ablate_status print_plan(const plan *checked, json_t *estimates,
     return ABLATE_OK;
 }
 
+static void print_table(grid *table, int format) {
+    if (table) {
+        grid_print(stdout, table, (grid_format)format);
+        grid_free(table);
+    }
+}
+
+static ablate_status inspect(const cli_experiment *loaded, const check_options *options,
+                             ablate_error *error) {
+    const plan_setting *setting = NULL;
+    subject model = {0};
+    ablate_status status = cli_experiment_setting(&setting, loaded, options->setting, error);
+    status = status ? status : subject_open(&model, loaded->plugins, setting->config, error);
+    if (status == ABLATE_OK && options->network) {
+        grid *table = NULL;
+        status = subject_list_layers(&table, &model, error);
+        print_table(table, options->format);
+    }
+    if (status == ABLATE_OK && options->gradients) {
+        grid *table = NULL;
+        status = subject_check_gradients(&table, &model, error);
+        print_table(table, options->format);
+    }
+    subject_free(&model);
+    return status;
+}
+
 static int check(const void *untyped, cli_words operands) {
     const check_options *options = untyped;
     ablate_error error = {0};
@@ -144,11 +176,13 @@ static int check(const void *untyped, cli_words operands) {
     ablate_status status =
         cli_experiment_load(&loaded, operands.items[0], options->seeds, options->set_flags, &error);
     json_t *estimates = NULL;
-    if (status == ABLATE_OK && !options->setting) {
+    const bool inspects = options->network || options->gradients;
+    if (status == ABLATE_OK && !options->setting && !inspects) {
         status = estimate(&estimates, loaded.experiment, options->out, &error);
     }
     if (status == ABLATE_OK) {
-        status = print_plan(loaded.experiment, estimates, options, &error);
+        status = inspects ? inspect(&loaded, options, &error)
+                          : print_plan(loaded.experiment, estimates, options, &error);
     }
     json_decref(estimates);
     cli_experiment_free(&loaded);
@@ -164,6 +198,7 @@ const cli_command check_command = {
     .flags = check_flags,
     .options_size = sizeof(check_options),
     .example = "ablate check experiments/airbench-ablation.ini --seeds 10 --set train.epochs=4\n"
-               "ablate check experiments/lookahead.ini --setting baseline",
+               "ablate check experiments/lookahead.ini --setting baseline\n"
+               "ablate check experiments/recipes/resnet20-short.ini --network",
     .run = check,
 };

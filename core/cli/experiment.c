@@ -42,6 +42,12 @@ ablate_status cli_experiment_load(cli_experiment *self, const char *path, const 
     return status;
 }
 
+ablate_status cli_experiment_setting(const plan_setting **found, const cli_experiment *self,
+                                     const char *name, ablate_error *error) {
+    *found = &self->experiment->settings[0];
+    return name ? plan_find_setting(found, self->experiment, name, error) : ABLATE_OK;
+}
+
 void cli_experiment_free(cli_experiment *self) {
     plan_free(self->experiment);
     registry_close(self->plugins);

@@ -19,6 +19,9 @@ char *cli_experiment_find(const char *path);
  * --seeds and --set. `self` must be freed whatever the outcome. */
 ablate_status cli_experiment_load(cli_experiment *self, const char *path, const char *seeds,
                                   cli_words set_flags, ablate_error *error);
+/* The setting of that name, or with NULL the first. */
+ablate_status cli_experiment_setting(const plan_setting **found, const cli_experiment *self,
+                                     const char *name, ablate_error *error);
 void cli_experiment_free(cli_experiment *self);
 
 /* Reads --save and --curve-epochs, and refuses what one of the settings cannot save. */

@@ -3,7 +3,7 @@
 #include "engine/training.h"
 
 #include "base/memory.h"
-#include "net/program.h"
+#include "engine/inspect.h"
 
 typedef struct described {
     network built;
@@ -99,6 +99,10 @@ const ablate_model described_hooks = {
     .predict = evaluate,
     .score = evaluate,
 };
+
+network_program *inspect_program(training *run) {
+    return run->described ? &run->described->program : NULL;
+}
 
 void described_free(training *self) {
     if (self->described) {

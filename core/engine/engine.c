@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "engine/inspect.h"
 #include "engine/training.h"
 
 #include <pthread.h>
@@ -239,8 +240,13 @@ static void train(engine *self, training *run) {
     }
 }
 
+typedef struct inspector {
+    void (*look)(training *run, void *context); /* NULL: the training is only set up */
+    void *context;
+} inspector;
+
 static ablate_status run_job(engine *self, const engine_job *job, engine_result *results,
-                             bool set_up_only, ablate_error *error) {
+                             const inspector *instead, ablate_error *error) {
     self->charged_until = clock_seconds();
     strings_free(&self->metric_names);
     for (size_t i = 0; i < job->config_count; i++) {
@@ -252,8 +258,14 @@ static ablate_status run_job(engine *self, const engine_job *job, engine_result 
     prepare(self, &run, recipes);
     training_wait(&run);
     charge(self, RUN_PHASE_WARM_UP);
-    if (run.status == ABLATE_OK && !set_up_only) {
+    if (run.status == ABLATE_OK && !instead) {
         train(self, &run);
+    } else if (run.status == ABLATE_OK && instead->look) {
+        training_reset(&run);
+        if (run.status == ABLATE_OK) {
+            instead->look(&run, instead->context);
+        }
+        training_wait(&run);
     }
     training_free(&run);
     for (size_t i = 0; i < job->config_count; i++) {
@@ -267,13 +279,19 @@ static ablate_status run_job(engine *self, const engine_job *job, engine_result 
     return run.status;
 }
 
-ablate_status engine_preflight(engine *self, const json_t *config, ablate_error *error) {
+ablate_status engine_inspect(engine *self, const json_t *config,
+                             void (*look)(training *run, void *context), void *context,
+                             ablate_error *error) {
     const engine_job job = {.configs = &config, .config_count = 1};
     engine_result result;
-    return run_job(self, &job, &result, true, error);
+    return run_job(self, &job, &result, &(inspector){look, context}, error);
+}
+
+ablate_status engine_preflight(engine *self, const json_t *config, ablate_error *error) {
+    return engine_inspect(self, config, NULL, NULL, error);
 }
 
 ablate_status engine_train(engine *self, const engine_job *job, engine_result *results,
                            ablate_error *error) {
-    return run_job(self, job, results, false, error);
+    return run_job(self, job, results, NULL, error);
 }

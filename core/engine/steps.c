@@ -1,11 +1,12 @@
 /* The training loop. A step only enqueues work, so the host runs ahead of a GPU. */
+#include "engine/inspect.h"
 #include "engine/training.h"
 
 static void zero(const ablate_trial *trial, ablate_tensor tensor) {
     trial->backend->zero(trial->device, tensor.data, ablate_tensor_bytes(tensor));
 }
 
-static void reset(training *self) {
+void training_reset(training *self) {
     ablate_trial *trial = &self->trial;
     trial->seed = self->job->seed;
     for (size_t i = 0; i < self->state_count; i++) {
@@ -101,6 +102,8 @@ static void take_step(training *self) {
     self->batch = NULL;
     update_groups(self);
     training_hooks(self, TRICK_HOOK(after_update));
+    trial->step++;
+    trial->epoch = trial->step / trial->steps_per_epoch;
 }
 
 static bool goes_on(const training *self) {
@@ -109,12 +112,10 @@ static bool goes_on(const training *self) {
 
 void training_run(training *self) {
     ablate_trial *trial = &self->trial;
-    reset(self);
+    training_reset(self);
     checkpoints_begin(self);
     while (trial->step < trial->steps && goes_on(self)) {
         take_step(self);
-        trial->step++;
-        trial->epoch = trial->step / trial->steps_per_epoch;
         if (self->feed->after_step && self->status == ABLATE_OK) {
             self->feed->after_step(self->feed_state, self);
         }
@@ -126,4 +127,39 @@ void training_run(training *self) {
     if (trial->step == trial->steps) {
         training_hooks(self, TRICK_HOOK(after_training));
     }
+}
+
+/* Piece by piece, for inspections */
+
+ablate_trial *inspect_trial(training *run) {
+    return &run->trial;
+}
+
+bool inspect_has_failed(const training *run) {
+    return run->status != ABLATE_OK;
+}
+
+void inspect_step(training *run) {
+    take_step(run);
+}
+
+ablate_batch inspect_batch(training *run) {
+    return next_batch(run);
+}
+
+void inspect_backpropagate(training *run, const ablate_batch *batch) {
+    backpropagate(run, batch);
+}
+
+const ablate_param *inspect_freeze(training *run) {
+    const ablate_param *example = NULL;
+    for (size_t i = 0; i < run->group_count; i++) {
+        group *due = &run->groups[i];
+        if (due->freeze_step < run->trial.steps && due->shown.param_count > 0) {
+            due->freeze_step = run->trial.step;
+            example = due->params[0];
+        }
+    }
+    freeze_due_groups(run);
+    return example;
 }

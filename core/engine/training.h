@@ -241,6 +241,8 @@ void training_free(training *self);
 
 /* steps.c. Takes a training from its first weights to its last. */
 void training_run(training *self);
+/* Its start alone: the first weights, and all other state of the seed. */
+void training_reset(training *self);
 /* The host's `backpropagate`. */
 void training_repeat_pass(training *self);
 

@@ -15,7 +15,7 @@ typedef struct probe {
     int64_t count;
     float *weights, *moved;
     const float *grad;
-    double norm, value;
+    double norm, value, small_error;
 } probe;
 
 static double dot(const float *a, const float *b, int64_t count) {
@@ -40,7 +40,7 @@ static gradient_verdict check_along(const probe *self, const float *direction, d
     gradient_verdict best = {self->norm, NAN, INFINITY};
     double far_above = NAN;
     double far_below = NAN;
-    for (int i = 0; i < STEP_SIZES && best.error > 1e-3; i++) {
+    for (int i = 0; i < STEP_SIZES && best.error > self->small_error; i++) {
         const double above = (value_at(self, direction, step) - self->value) / step;
         const double below = (self->value - value_at(self, direction, -step)) / step;
         const double rounding = 2 * FLT_EPSILON * fabs(self->value) / step;
@@ -67,7 +67,7 @@ static gradient_verdict check_along(const probe *self, const float *direction, d
 }
 
 gradient_verdict gradient_check(const ablate_trial *trial, const ablate_param *param,
-                                const float *grad, objective of) {
+                                const float *grad, objective of, double small_error) {
     const int64_t count = ablate_tensor_count(param->value);
     float *weights = memory_new(3 * (size_t)count, sizeof *weights);
     float *direction = weights + 2 * count;
@@ -79,7 +79,8 @@ gradient_verdict gradient_check(const ablate_trial *trial, const ablate_param *p
                         weights + count,
                         grad,
                         sqrt(dot(grad, grad, count)),
-                        of.value(of.context)};
+                        of.value(of.context),
+                        small_error};
     ablate_download(trial, weights, param->value);
     const double usual_size = sqrt(dot(weights, weights, count) / (double)count);
     const double step = 0.03 * (usual_size > 0 ? usual_size : 0.1);

@@ -19,8 +19,9 @@ typedef struct gradient_verdict {
     bool is_lost_in_rounding; /* the objective hardly depends on the parameter */
 } gradient_verdict;
 
-/* `grad` is on the host. The parameter gets its values back. */
+/* `grad` is on the host. The parameter gets its values back. It looks no further once the error is
+ * small. */
 gradient_verdict gradient_check(const ablate_trial *trial, const ablate_param *param,
-                                const float *grad, objective of);
+                                const float *grad, objective of, double small_error);
 
 #endif

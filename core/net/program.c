@@ -44,6 +44,7 @@ ablate_status program_compile(network_program *self, const network *source,
                   .unfused = unfused},
         .states = memory_new(count, sizeof *self->states),
         .weights_changed = true,
+        .fp8_steps = ablate_steps(trial, source->fp8_until),
     };
     if (!self->ops) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "this back end cannot run networks of layers");
@@ -90,8 +91,12 @@ ablate_status program_first_pass(ablate_pass *pass, network_program *self,
         .key = ablate_random_bits(ablate_random_key(trial->seed, "network"), (uint64_t)trial->step),
     };
     const network_mode mode = {batch->images.height, batch->images.width, training,
-                               trial->step < ablate_steps(trial, source->fp8_until)};
-    return network_plan(self->states, source, mode, error);
+                               trial->step < self->fp8_steps};
+    const ablate_status status = network_plan(self->states, source, mode, error);
+    for (int32_t i = 0; self->skips_backward && i < graph->count; i++) {
+        self->states[i].needs_grad = false;
+    }
+    return status;
 }
 
 /* Gives each of `replicas` its run of the batch, in as many passes as that takes. Only a batch of

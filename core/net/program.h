@@ -16,6 +16,10 @@ typedef struct network_program {
     size_t memory_bytes;
     void *memory;
     bool weights_changed;
+
+    /* For a check of gradients to change. */
+    int64_t fp8_steps;
+    bool skips_backward;
 } network_program;
 
 /* For the trial's device, batch size and replicas. The network is bound, and like `self` it must

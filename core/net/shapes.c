@@ -182,7 +182,8 @@ ablate_status network_plan(ablate_node_state *states, const network *self, netwo
         state->fp8 = mode.fp8 && node->fp8 && states[node->inputs[0]].training;
     }
     for (int32_t i = 0; i < self->layer_count && mode.training; i++) {
-        states[i].training |= self->layers[i]->node.op == ABLATE_OP_DROPOUT;
+        const ablate_op op = self->layers[i]->node.op;
+        states[i].training |= op == ABLATE_OP_DROPOUT || op == ABLATE_OP_CUSTOM;
     }
     return ABLATE_OK;
 }

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "loader/compatibility.h"
 #include "loader/option.h"
-#include "net/network.h"
+#include "plan/architecture.h"
 #include "plan/schema.h"
 
 #include <inttypes.h>
@@ -146,50 +146,6 @@ static ablate_status blame(char **key, const char *prefix, const char *name) {
     return ABLATE_BAD_INPUT;
 }
 
-/* Returns the first trick that adds layers at sites which the model lacks, or NULL. Options that a
- * plugin refuses are reported elsewhere. */
-static const recipe_part *find_siteless(const recipe *self, ablate_error *error) {
-    const plugin *model = self->model.plugin;
-    const recipe_part **parts =
-        (const recipe_part **)memory_new(self->trick_count + 1, sizeof(void *));
-    size_t count = 1;
-    parts[0] = &self->model;
-    for (size_t i = 0; i < self->trick_count; i++) {
-        if (self->tricks[i].plugin->hooks.trick.on_site) {
-            parts[count++] = &self->tricks[i];
-        }
-    }
-    size_t culprit = 0;
-    if (count > 1 && !model->hooks.model.describe) {
-        culprit = 1;
-        (void)ablate_fail(error, ABLATE_BAD_INPUT,
-                          "trick %s adds layers, but model %s is not made of layers",
-                          parts[1]->plugin->entry.name, model->entry.name);
-    } else if (count > 1) {
-        plugin_instance *instances = memory_new(count, sizeof *instances);
-        network_author *authors = memory_new(count, sizeof *authors);
-        size_t ready = 0;
-        for (; ready < count &&
-               plugin_instantiate(&instances[ready], parts[ready]->plugin, self->config,
-                                  parts[ready]->prefix, error) == ABLATE_OK;
-             ready++) {
-            authors[ready] = network_author_of(&instances[ready]);
-        }
-        if (ready == count) {
-            (void)network_check_sites(&culprit, authors, count, data_kind_of(self->dataset.plugin),
-                                      error);
-        }
-        while (ready > 0) {
-            plugin_instance_destroy(&instances[--ready]);
-        }
-        free(authors);
-        free(instances);
-    }
-    const recipe_part *found = culprit ? parts[culprit] : NULL;
-    free((void *)parts);
-    return found;
-}
-
 ablate_status recipe_check(const recipe *self, char **key, ablate_error *error) {
     *key = NULL;
     if (compatibility_check(self->model.plugin, self->dataset.plugin, error) != ABLATE_OK) {
@@ -200,9 +156,9 @@ ablate_status recipe_check(const recipe *self, char **key, ablate_error *error) 
             return blame(key, self->tricks[i].prefix, "enabled");
         }
     }
-    const recipe_part *siteless = find_siteless(self, error);
-    if (siteless) {
-        return blame(key, siteless->prefix, "enabled");
+    const char *culprit = NULL;
+    if (architecture_check(&culprit, self, error) != ABLATE_OK) {
+        return blame(key, culprit, "enabled");
     }
     return check_workers(self, error) == ABLATE_OK ? ABLATE_OK : blame(key, "train.", "workers");
 }

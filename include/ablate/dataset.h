@@ -104,6 +104,9 @@ typedef struct ablate_dataset {
     ablate_status (*read)(void *state, const ablate_sequence_request *request, ablate_error *error);
     /* The kind that `load` will give, so that `ablate check` needs no data. 0 stands for images. */
     ablate_data_kind kind;
+    /* Optional. Gives the shape's kind, classes and sides, if it can without reading a file. Then
+     * `ablate check --network` and `ablate bench` need no data. */
+    bool (*outline)(const void *state, ablate_data_shape *shape);
 } ablate_dataset;
 
 #define ABLATE_DATASET(table) ABLATE_PLUGIN_OF(ABLATE_KIND_DATASET, table)

@@ -155,6 +155,11 @@ ablate_status cifar_load(cifar_data *self, const cifar_format *format, const cha
     return read_files(self, format, folder, error);
 }
 
+bool cifar_outline(ablate_data_shape *shape, int32_t classes) {
+    *shape = (ablate_data_shape){ABLATE_DATA_IMAGES, classes, SIDE, SIDE, CHANNELS};
+    return true;
+}
+
 void cifar_destroy(void *state) {
     const cifar_data *self = state;
     free(self->pixels);

@@ -20,6 +20,8 @@ typedef struct cifar_data {
 
 ablate_status cifar_load(cifar_data *self, const cifar_format *format, const char *folder,
                          ablate_data *data, ablate_error *error);
+/* Returns true. */
+bool cifar_outline(ablate_data_shape *shape, int32_t classes);
 void cifar_destroy(void *state);
 
 /* For `ablate_data_form`. */

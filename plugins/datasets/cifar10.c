@@ -63,7 +63,12 @@ static const ablate_data_source *source(const void *state) {
     return &published;
 }
 
-static const ablate_dataset hooks = {.load = load, .source = source};
+static bool outline(const void *state, ablate_data_shape *shape) {
+    (void)state;
+    return cifar_outline(shape, 10);
+}
+
+static const ablate_dataset hooks = {.load = load, .source = source, .outline = outline};
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_DATASET(hooks),

@@ -65,7 +65,11 @@ static const ablate_data_source *source(const void *state) {
     return &published;
 }
 
-static const ablate_dataset hooks = {.load = load, .source = source};
+static bool outline(const void *state, ablate_data_shape *shape) {
+    return cifar_outline(shape, ((const cifar100 *)state)->labels == FINE ? 100 : 20);
+}
+
+static const ablate_dataset hooks = {.load = load, .source = source, .outline = outline};
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_DATASET(hooks),

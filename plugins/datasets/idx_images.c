@@ -40,6 +40,13 @@ const ablate_data_source *idx_origin(const void *state) {
     return &idx_set->published;
 }
 
+/* As all three are published. */
+bool idx_outline(const void *state, ablate_data_shape *shape) {
+    (void)state;
+    *shape = (ablate_data_shape){ABLATE_DATA_IMAGES, idx_set->classes, 28, 28, 1};
+    return true;
+}
+
 void idx_destroy(void *state) {
     idx_data *self = state;
     idx_free(&self->train);

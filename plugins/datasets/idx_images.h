@@ -15,6 +15,7 @@ ablate_status idx_load(void *state, const char *folder, ablate_data *data, ablat
 void idx_files(const void *state, const char *folder,
                void (*visit)(void *visitor, const char *path), void *visitor);
 const ablate_data_source *idx_origin(const void *state);
+bool idx_outline(const void *state, ablate_data_shape *shape);
 void idx_destroy(void *state);
 
 #endif

@@ -4,7 +4,8 @@
 
 const idx_source *const idx_set = &idx_kmnist;
 
-static const ablate_dataset hooks = {.load = idx_load, .files = idx_files, .source = idx_origin};
+static const ablate_dataset hooks = {
+    .load = idx_load, .files = idx_files, .source = idx_origin, .outline = idx_outline};
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_DATASET(hooks),

@@ -548,7 +548,7 @@ pass_results passes_differentiate(test_network *net, pass_setting setting, doubl
             const ablate_param *param = &self.params[p];
             const gradient_verdict verdict =
                 param->group ? gradient_check(&self.trial, param, grads + param->offset,
-                                              (objective){scaled_loss, &self})
+                                              (objective){scaled_loss, &self}, allowed)
                              : (gradient_verdict){0};
             if (!(verdict.error <= allowed)) {
                 text_printf(&self.results.faults, " %s is off by %.3g, slope %.3f;", param->name,

@@ -1,7 +1,7 @@
 add_library(test_op_harness STATIC
-  compare.c convnet_calls.c devices.c fixture.c image_calls.c shapes.c tensor_calls.c)
+  cases.c compare.c convnet_calls.c devices.c fixture.c image_calls.c op_device.c shapes.c tensor_calls.c)
 target_include_directories(test_op_harness PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(test_op_harness PUBLIC ablate_bench)
+target_link_libraries(test_op_harness PUBLIC ablate_engine)
 # It compares a billion numbers.
 set_source_files_properties(compare.c PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 add_dependencies(test_op_harness backends_cpu)
@@ -23,9 +23,6 @@ foreach(name cpu_convnet cpu_device cpu_image cpu_tensor op_comparison)
   ablate_add_test(${name} test_${name}.c LINK test_cpu_support)
 endforeach()
 target_link_libraries(test_cpu_device PRIVATE -Wl,--no-as-needed PkgConfig::GSL ${CMAKE_DL_LIBS})
-
-ablate_add_test(bench test_bench.c LINK ablate_bench test_support PkgConfig::JANSSON)
-add_dependencies(test_bench ablate backends_cpu)
 
 ablate_add_test(cpu_blas test_cpu_blas.c LINK test_cpu_support)
 foreach(build IN ITEMS openmp serial)

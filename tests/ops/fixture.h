@@ -4,8 +4,8 @@
 #ifndef ABLATE_TESTS_FIXTURE_H
 #define ABLATE_TESTS_FIXTURE_H
 
-#include "bench/cases.h"
-#include "bench/op_device.h"
+#include "ops/cases.h"
+#include "ops/op_device.h"
 
 enum { MAX_OUTPUTS = MAX_LAYERS };
 

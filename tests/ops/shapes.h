@@ -2,7 +2,7 @@
 #ifndef ABLATE_TESTS_SHAPES_H
 #define ABLATE_TESTS_SHAPES_H
 
-#include "bench/cases.h"
+#include "ops/cases.h"
 
 typedef enum case_size {
     SMALL_CASES,  /* awkward shapes, and real ones with few images */

@@ -230,8 +230,18 @@ static const void *extension(const char *name, uint32_t revision) {
                                                                                       : NULL;
 }
 
-static const ablate_dataset hooks = {
-    .load = load, .files = files, .read = read_sequences, .kind = ABLATE_DATA_TOKENS};
+static bool outline(const void *state, ablate_data_shape *shape) {
+    const tokens *self = state;
+    *shape = (ablate_data_shape){ABLATE_DATA_TOKENS, (int32_t)self->shards.vocabulary,
+                                 .context = (int32_t)self->context};
+    return self->shards.vocabulary > 0;
+}
+
+static const ablate_dataset hooks = {.load = load,
+                                     .files = files,
+                                     .read = read_sequences,
+                                     .kind = ABLATE_DATA_TOKENS,
+                                     .outline = outline};
 
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_DATASET(hooks),

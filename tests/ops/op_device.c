@@ -1,4 +1,4 @@
-#include "bench/op_device.h"
+#include "ops/op_device.h"
 
 ablate_status op_device_bind(op_device *self, const device *opened, ablate_error *error) {
     const ablate_backend *backend = opened->backend;

@@ -1,6 +1,6 @@
 /* An open device with its op tables. */
-#ifndef ABLATE_BENCH_OP_DEVICE_H
-#define ABLATE_BENCH_OP_DEVICE_H
+#ifndef ABLATE_TESTS_OP_DEVICE_H
+#define ABLATE_TESTS_OP_DEVICE_H
 
 #include "engine/device.h"
 

@@ -1,7 +1,7 @@
-/* Cases: an op and a shape. `ablate bench` times those of a training step. The op tests check the
- * same ones against the CPU, and add awkward shapes. */
-#ifndef ABLATE_BENCH_CASES_H
-#define ABLATE_BENCH_CASES_H
+/* Cases: an op and a shape. The op tests check those of a training step against the CPU, and add
+ * awkward shapes. */
+#ifndef ABLATE_TESTS_CASES_H
+#define ABLATE_TESTS_CASES_H
 
 #include <ablate/ops/convnet.h>
 

@@ -1,4 +1,4 @@
-#include "bench/cases.h"
+#include "ops/cases.h"
 
 #include "base/memory.h"
 

@@ -1,1 +1,0 @@
-ablate_add_library(bench PUBLIC ablate_engine PRIVATE PkgConfig::GSL)

@@ -1,0 +1,1 @@
+ablate_add_library(inspect PUBLIC ablate_engine PRIVATE PkgConfig::GSL)

@@ -1,0 +1,177 @@
+/* The table of `ablate check --gradients`. */
+#include "inspect/subject.h"
+
+#include "base/memory.h"
+#include "net/gradient_check.h"
+
+/* Few examples make the check quick, and leave few ReLUs and maxima near their kinks. */
+enum { IMAGES = 4, VECTORS = 8, SEQUENCES = 2, MOST_CONTEXT = 16 };
+#define ALLOWED_ERROR 0.1
+#define SMALL_ERROR 0.02
+
+typedef struct checker {
+    struct training *run;
+    ablate_trial *trial;
+    ablate_batch batch;
+    double loss_scale;
+    grid *table;
+    int wrong, unmeasured;
+} checker;
+
+static float *fetch(const ablate_trial *trial, ablate_tensor values) {
+    float *host = memory_new((size_t)ablate_tensor_count(values), sizeof *host);
+    ablate_download(trial, host, values);
+    return host;
+}
+
+static double total_loss(void *context) {
+    const checker *self = context;
+    inspect_backpropagate(self->run, &self->batch);
+    float *losses = fetch(self->trial, self->trial->losses);
+    double sum = 0;
+    for (int32_t i = 0; i < self->batch.count; i++) {
+        sum += losses[i];
+    }
+    free(losses);
+    return self->loss_scale * sum;
+}
+
+/* Weights that start at zero would hide every gradient before them. */
+static void shake(const ablate_trial *trial, const ablate_param *param) {
+    const int64_t count = ablate_tensor_count(param->value);
+    const ablate_key key = ablate_random_key(1, param->name);
+    float *values = fetch(trial, param->value);
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        squares += (double)values[i] * values[i];
+    }
+    const double fan_in = (double)count / (double)(param->value.shape[0] * param->value.shape[1]);
+    const double size = squares > 0 ? sqrt(squares / (double)count) : 1 / sqrt(fan_in);
+    for (int64_t i = 0; i < count; i++) {
+        values[i] += (float)(0.3 * size * ablate_random_normal(key, (uint64_t)i));
+    }
+    ablate_upload(trial, param->value, values);
+    free(values);
+}
+
+static gradient_verdict judge(checker *self, const ablate_param *param, const float *grads) {
+    return gradient_check(self->trial, param, grads + param->offset, (objective){total_loss, self},
+                          SMALL_ERROR);
+}
+
+/* A model that does not describe its layers may sum its losses or average them. */
+static void choose_scale(checker *self, const network_program *program, const float *grads) {
+    const ablate_trial *trial = self->trial;
+    const double mean = (double)trial->replicas / trial->batch_size;
+    if (program) {
+        self->loss_scale = program->source->summed_loss ? 1 : mean;
+        return;
+    }
+    int32_t last = trial->param_count - 1;
+    while (!trial->params[last]->group) {
+        last--;
+    }
+    self->loss_scale = 1;
+    const double summed_error = judge(self, trial->params[last], grads).error;
+    self->loss_scale = mean;
+    self->loss_scale = judge(self, trial->params[last], grads).error < summed_error ? mean : 1;
+}
+
+static void add_verdict(checker *self, const ablate_param *param, gradient_verdict verdict) {
+    grid *table = self->table;
+    const bool is_wrong = !(verdict.error <= ALLOWED_ERROR);
+    const bool is_unmeasured = !is_wrong && verdict.is_lost_in_rounding;
+    grid_name(table, param->name);
+    grid_number(table, verdict.norm, "%.3g", verdict.norm);
+    if (isnan(verdict.slope)) {
+        grid_blank(table);
+    } else {
+        grid_number(table, verdict.slope, "%.4f", verdict.slope);
+    }
+    grid_number(table, verdict.error, "%.4f", verdict.error);
+    grid_text(table, "%s", is_wrong ? "WRONG" : (const char *[]){"ok", "too small"}[is_unmeasured]);
+    self->wrong += is_wrong;
+    self->unmeasured += is_unmeasured;
+}
+
+static void check_all(struct training *run, void *context) {
+    checker *self = context;
+    ablate_trial *trial = self->trial = inspect_trial(run);
+    network_program *program = inspect_program(run);
+    if (program) {
+        program->fp8_steps = 0; /* rounding has no slope */
+    }
+    for (int32_t i = 0; i < trial->param_count; i++) {
+        if (trial->params[i]->group) {
+            shake(trial, trial->params[i]);
+        }
+    }
+    self->run = run;
+    self->batch = inspect_batch(run);
+    total_loss(self);
+    float *grads = fetch(trial, trial->grads);
+    choose_scale(self, program, grads);
+    if (program) {
+        program->skips_backward = true;
+    }
+    for (int32_t i = 0; i < trial->param_count && !inspect_has_failed(run); i++) {
+        const ablate_param *param = trial->params[i];
+        if (param->group && !param->frozen) {
+            add_verdict(self, param, judge(self, param, grads));
+        }
+    }
+    free(grads);
+}
+
+static void shrink(subject *self) {
+    static const int64_t examples[] = {[ABLATE_DATA_IMAGES] = IMAGES,
+                                       [ABLATE_DATA_VECTORS] = VECTORS,
+                                       [ABLATE_DATA_TOKENS] = SEQUENCES};
+    self->batch_size = self->workers * examples[self->data.kind];
+    self->data.context = self->data.context < MOST_CONTEXT ? self->data.context : MOST_CONTEXT;
+}
+
+static grid *new_table(const subject *self) {
+    grid *table = grid_new(self->model->entry.name);
+    grid_column(table, "parameter", GRID_LEFT);
+    grid_column(table, "gradient", GRID_RIGHT);
+    grid_column(table, "slope", GRID_RIGHT);
+    grid_column(table, "error", GRID_RIGHT);
+    grid_column(table, "verdict", GRID_LEFT);
+    grid_note(table,
+              "Finite differences on the CPU, near the first weights, on %d random examples.",
+              (int)self->batch_size);
+    grid_note(table, "The slope is the loss's along the gradient, over the gradient's norm, and "
+                     "should be 1.");
+    grid_note(table,
+              "The error is a share of that norm. ReLUs and maxima cause some; %.1f is allowed.",
+              ALLOWED_ERROR);
+    return table;
+}
+
+ablate_status subject_check_gradients(grid **table, subject *self, ablate_error *error) {
+    if (self->model->hooks.model.needs_unlabelled) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "model %s reports no loss for its unlabelled examples, so its gradients "
+                           "cannot be checked",
+                           self->model->entry.name);
+    }
+    shrink(self);
+    checker check = {.table = new_table(self)};
+    engine *trainer = NULL;
+    ablate_status status = engine_open(&trainer, self->plugins, &(device_spec){"cpu"}, NULL, error);
+    status = status ? status : subject_inspect(self, trainer, check_all, &check, error);
+    engine_close(trainer);
+    if (status != ABLATE_OK) {
+        grid_free(check.table);
+        return status;
+    }
+    if (check.unmeasured) {
+        grid_note(check.table, "Too small: the loss moves by no more than its rounding, as it does "
+                               "for a bias before a batch norm.");
+    }
+    *table = check.table;
+    return check.wrong ? ablate_fail(error, ABLATE_FAILED, "%d parameters have wrong gradients",
+                                     check.wrong)
+                       : ABLATE_OK;
+}
