@@ -11,6 +11,7 @@
 typedef struct sgd {
     double momentum, decay, weight_decay;
     bool nesterov;
+    const ablate_tensor_ops *ops;
     ablate_tensor velocity;
 } sgd;
 
@@ -28,28 +29,27 @@ static const ablate_option options[] = {
 
 static ablate_status setup(void *state, ablate_trial *trial, const ablate_group *group,
                            ablate_error *error) {
-    (void)error;
     sgd *self = state;
+    self->ops = trial->backend->family(trial->device, ABLATE_TENSOR_OPS, 3);
+    if (!self->ops) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "the back end lacks the tensor op 'sgd'");
+    }
     self->velocity = trial->host->state(trial, "velocity", group->weights);
     return ABLATE_OK;
 }
 
 static void update(void *state, ablate_trial *trial, const ablate_group *group) {
     const sgd *self = state;
-    const ablate_tensor w = group->weights;
-    const ablate_tensor g = group->grads;
-    const ablate_tensor m = self->velocity;
     const double lr = group->lr;
     const double lambda =
         self->weight_decay +
         (group->peak_lr > 0 ? self->decay * trial->batch_size / group->peak_lr : 0);
 
-    ABLATE_COMBINE(trial, m, {self->momentum, m}, {1, g}, {lambda, w});
-    if (self->nesterov) {
-        ABLATE_COMBINE(trial, w, {1 - lr * lambda, w}, {-lr, g}, {-lr * self->momentum, m});
-    } else {
-        ABLATE_COMBINE(trial, w, {1, w}, {-lr, m});
-    }
+    const ablate_sgd_rule plain = {self->momentum, lambda, 1, 0, -lr};
+    const ablate_sgd_rule nesterov = {self->momentum, lambda, 1 - lr * lambda, -lr,
+                                      -lr * self->momentum};
+    self->ops->sgd(trial->device, group->weights, self->velocity, group->grads,
+                   self->nesterov ? nesterov : plain);
 }
 
 static const ablate_optimizer hooks = {.setup = setup, .update = update};

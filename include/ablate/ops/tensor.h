@@ -8,7 +8,7 @@
 #include <ablate/tensor.h>
 
 #define ABLATE_TENSOR_OPS "tensor"
-#define ABLATE_TENSOR_OPS_REVISION 2
+#define ABLATE_TENSOR_OPS_REVISION 3
 
 #define ABLATE_MAX_TERMS 4
 
@@ -56,6 +56,12 @@ typedef struct ablate_adam_rule {
     double rate;
     double decay; /* the share of the weights that this step takes away */
 } ablate_adam_rule;
+
+/* Fixed. For `sgd`. */
+typedef struct ablate_sgd_rule {
+    double momentum, l2;
+    double by_weights, by_grads, by_velocity;
+} ablate_sgd_rule;
 
 typedef struct ablate_tensor_ops {
     /* out = the sum of 1 to ABLATE_MAX_TERMS terms, from left to right. A term whose scale is 0 is
@@ -116,6 +122,12 @@ typedef struct ablate_tensor_ops {
      *     weights = (1 - decay) weights - rate mean / (sqrt(square) + epsilon) */
     void (*adam)(ablate_device *device, ablate_tensor weights, ablate_tensor mean,
                  ablate_tensor square, ablate_tensor grads, ablate_adam_rule rule);
+
+    /* Revision 3. In one pass over three distinct tensors:
+     *     velocity = momentum velocity + grads + l2 weights
+     *     weights = by_weights weights + by_grads grads + by_velocity velocity */
+    void (*sgd)(ablate_device *device, ablate_tensor weights, ablate_tensor velocity,
+                ablate_tensor grads, ablate_sgd_rule rule);
 } ablate_tensor_ops;
 
 #endif

@@ -241,6 +241,31 @@ static void adam(ablate_device *device, ablate_tensor weights, ablate_tensor mea
     cpu_for(device, (cpu_loop){adam_part, &job, ablate_tensor_count(weights), CPU_GRAIN});
 }
 
+typedef struct sgd_job {
+    float *weights, *velocity;
+    const float *grads;
+    ablate_sgd_rule rule;
+} sgd_job;
+
+CPU_VECTORISED static void sgd_part(const void *argument, const cpu_part *part) {
+    const sgd_job job = *(const sgd_job *)argument;
+    const ablate_sgd_rule rule = job.rule;
+    for (int64_t i = part->first; i < part->end; i++) {
+        const float w = job.weights[i];
+        const float g = job.grads[i];
+        const float v = (float)rule.momentum * job.velocity[i] + g + (float)rule.l2 * w;
+        job.velocity[i] = v;
+        job.weights[i] =
+            (float)rule.by_weights * w + (float)rule.by_grads * g + (float)rule.by_velocity * v;
+    }
+}
+
+static void sgd(ablate_device *device, ablate_tensor weights, ablate_tensor velocity,
+                ablate_tensor grads, ablate_sgd_rule rule) {
+    const sgd_job job = {weights.data, velocity.data, grads.data, rule};
+    cpu_for(device, (cpu_loop){sgd_part, &job, ablate_tensor_count(weights), CPU_GRAIN});
+}
+
 const ablate_tensor_ops cpu_tensor_ops = {
     .combine = combine,
     .map = map,
@@ -255,4 +280,5 @@ const ablate_tensor_ops cpu_tensor_ops = {
     .matmul = cpu_matmul,
     .cross_entropy = cross_entropy,
     .adam = adam,
+    .sgd = sgd,
 };

@@ -165,6 +165,29 @@ struct alignas(length * sizeof(float)) Run {
     float at[length];
 };
 
+float single(double value) {
+    return static_cast<float>(value);
+}
+
+template <int length>
+Run<length> *runs(const ablate_tensor &tensor) {
+    return static_cast<Run<length> *>(tensor.data);
+}
+
+// Calls `update` with runs of 4 if these tensors are so aligned, as a group of parameters is.
+template <typename Update>
+void in_longest_runs(std::initializer_list<ablate_tensor> tensors, Update update) {
+    uintptr_t bits = 0;
+    for (const ablate_tensor &tensor : tensors) {
+        bits |= reinterpret_cast<uintptr_t>(tensor.data) | ablate_tensor_bytes(tensor);
+    }
+    if (bits % sizeof(Run<4>) == 0) {
+        update(Run<4>{});
+    } else {
+        update(Run<1>{});
+    }
+}
+
 // 28 bytes a parameter, all four loads in flight at once.
 template <int length>
 __global__ void adam_runs(Run<length> *weights, Run<length> *means, Run<length> *squares,
@@ -189,25 +212,49 @@ __global__ void adam_runs(Run<length> *weights, Run<length> *means, Run<length> 
 
 void adam(ablate_device *device, ablate_tensor weights, ablate_tensor mean, ablate_tensor square,
           ablate_tensor grads, ablate_adam_rule rule) {
-    const auto single = [](double value) { return static_cast<float>(value); };
     const AdamRule rounded = {single(rule.beta1),     single(1 - rule.beta1), single(rule.beta2),
                               single(1 - rule.beta2), single(rule.epsilon),   single(rule.rate),
                               single(1 - rule.decay)};
-    const auto in_runs = [&]<int length>(Run<length>) {
+    in_longest_runs({weights, mean, square, grads}, [&]<int length>(Run<length>) {
         const int64_t count = ablate_tensor_count(weights) / length;
-        const auto runs = [](const ablate_tensor &x) { return static_cast<Run<length> *>(x.data); };
-        launch(device, device->main, adam_runs<length>, over_elements(count), runs(weights),
-               runs(mean), runs(square), runs(grads), count, rounded);
-    };
-    uintptr_t bits = ablate_tensor_bytes(weights);
-    for (const void *address : {weights.data, mean.data, square.data, grads.data}) {
-        bits |= reinterpret_cast<uintptr_t>(address);
+        launch(device, device->main, adam_runs<length>, over_elements(count), runs<length>(weights),
+               runs<length>(mean), runs<length>(square), runs<length>(grads), count, rounded);
+    });
+}
+
+struct SgdRule {
+    float momentum, l2, by_weights, by_grads, by_velocity;
+};
+
+template <int length>
+__global__ void sgd_runs(Run<length> *weights, Run<length> *velocities, const Run<length> *grads,
+                         int64_t count, SgdRule rule) {
+    await_inputs();
+    const int64_t i = element_index();
+    if (i >= count) {
+        return;
     }
-    if (bits % sizeof(Run<4>) == 0) { // as a group of parameters always is
-        in_runs(Run<4>{});
-    } else {
-        in_runs(Run<1>{});
+    Run<length> w = weights[i];
+    Run<length> v = velocities[i];
+    const Run<length> g = grads[i];
+#pragma unroll
+    for (int k = 0; k < length; k++) {
+        v.at[k] = rule.momentum * v.at[k] + g.at[k] + rule.l2 * w.at[k];
+        w.at[k] = rule.by_weights * w.at[k] + rule.by_grads * g.at[k] + rule.by_velocity * v.at[k];
     }
+    weights[i] = w;
+    velocities[i] = v;
+}
+
+void sgd(ablate_device *device, ablate_tensor weights, ablate_tensor velocity, ablate_tensor grads,
+         ablate_sgd_rule rule) {
+    const SgdRule rounded = {single(rule.momentum), single(rule.l2), single(rule.by_weights),
+                             single(rule.by_grads), single(rule.by_velocity)};
+    in_longest_runs({weights, velocity, grads}, [&]<int length>(Run<length>) {
+        const int64_t count = ablate_tensor_count(weights) / length;
+        launch(device, device->main, sgd_runs<length>, over_elements(count), runs<length>(weights),
+               runs<length>(velocity), runs<length>(grads), count, rounded);
+    });
 }
 
 } // namespace
@@ -226,4 +273,5 @@ const ablate_tensor_ops tensor_ops = {
     .matmul = matmul,
     .cross_entropy = cross_entropy,
     .adam = adam,
+    .sgd = sgd,
 };
