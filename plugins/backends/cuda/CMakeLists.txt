@@ -29,7 +29,7 @@ find_package(CUDAToolkit REQUIRED)
 
 set(CMAKE_CUDA_FLAGS_RELEASE "-O2")
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
-add_compile_options(-std=c++20 -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
+add_compile_options(-std=c++20 --extended-lambda -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
 if(ABLATE_WERROR)
   add_compile_options(-Werror=all-warnings)
 endif()
@@ -44,7 +44,7 @@ target_compile_options(cuda_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a
 ablate_add_plugin(backends cuda
   backend.cu device.cu image_ops.cu matmul.cu orthogonalize.cu reduce.cu tensor_ops.cu timing.cu
   replay.cu transfer.cu
-  convnet/convnet_ops.cu convnet/filter_gradient.cu convnet/fp8.cu convnet/head.cu
+  convnet/convnet_ops.cu convnet/convolve.cu convnet/filter_gradient.cu convnet/fp8.cu convnet/head.cu
   convnet/layout.cu
   convnet/norm.cu convnet/stem.cu
   mma/convolve.cu mma/filter_gradient.cu

@@ -94,23 +94,21 @@ void run_rescaling(ablate_device *device, const Rescaling &job) {
 
 // A warp for each row.
 __global__ void softmax_cross_entropy(float *losses, float *grad, const float *logits,
-                                      const float *targets, int64_t rows, int classes,
-                                      float scale) {
+                                      const float *targets, int64_t rows, int classes, int pitch,
+                                      float scale, Range *range) {
     await_inputs();
     const int64_t row = element_index() / 32;
     const int lane = threadIdx.x % 32;
     if (row >= rows) {
         return;
     }
-    logits += row * classes;
+    logits += row * pitch;
     targets += row * classes;
     float peak = -INFINITY;
     for (int k = lane; k < classes; k += 32) {
         peak = fmaxf(peak, logits[k]);
     }
-    for (int lanes = 16; lanes > 0; lanes /= 2) {
-        peak = fmaxf(peak, __shfl_xor_sync(whole_warp, peak, lanes));
-    }
+    peak = warp_max(peak);
     float partition = 0;
     float mass = 0;
     float agreement = 0;
@@ -122,11 +120,19 @@ __global__ void softmax_cross_entropy(float *losses, float *grad, const float *l
     partition = warp_sum(partition);
     mass = warp_sum(mass);
     agreement = warp_sum(agreement);
-    if (lane == 0) {
+    if (lane == 0 && losses != nullptr) {
         losses[row] = mass * logf(partition) - agreement;
     }
-    for (int k = lane; grad != nullptr && k < classes; k += 32) {
-        grad[row * classes + k] = scale * (mass * expf(logits[k] - peak) / partition - targets[k]);
+    float largest = 0;
+    for (int k = lane; grad != nullptr && k < pitch; k += 32) {
+        const float value =
+            k < classes ? scale * (mass * expf(logits[k] - peak) / partition - targets[k]) : 0;
+        grad[row * pitch + k] = value;
+        largest = fmaxf(largest, fabsf(value));
+    }
+    raise_peak(range, largest);
+    if (range != nullptr && element_index() == 0) {
+        range->scale = 1;
     }
 }
 
@@ -164,10 +170,16 @@ void rescale(ablate_device *device, const ablate_tensor *tensors, const float *n
     run_rescaling(device, job);
 }
 
+void cross_entropy_of_rows(ablate_device *device, float *losses, float *grad, const float *logits,
+                           const float *targets, int64_t rows, int classes, int pitch, float scale,
+                           Range *range) {
+    launch(device, device->main, softmax_cross_entropy, over_elements(32 * rows), losses, grad,
+           logits, targets, rows, classes, pitch, scale, range);
+}
+
 void cross_entropy(ablate_device *device, ablate_tensor losses, ablate_tensor grad,
                    ablate_tensor logits, ablate_tensor targets, float scale) {
-    const int64_t rows = logits.shape[0];
-    launch(device, device->main, softmax_cross_entropy, over_elements(rows * 32), floats(losses),
-           floats(grad), floats(logits), floats(targets), rows, static_cast<int>(logits.shape[1]),
-           scale);
+    const auto classes = static_cast<int>(logits.shape[1]);
+    cross_entropy_of_rows(device, floats(losses), floats(grad), floats(logits), floats(targets),
+                          logits.shape[0], classes, classes, scale, nullptr);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device.cuh"
+#include "range.cuh"
 
 #include <ablate/tensor.h>
 
@@ -11,6 +12,13 @@ template <typename T>
 __device__ T warp_sum(T value) {
     for (int lanes = 16; lanes > 0; lanes /= 2) {
         value += __shfl_xor_sync(whole_warp, value, lanes);
+    }
+    return value;
+}
+
+__device__ inline float warp_max(float value) {
+    for (int lanes = 16; lanes > 0; lanes /= 2) {
+        value = fmaxf(value, __shfl_xor_sync(whole_warp, value, lanes));
     }
     return value;
 }
@@ -44,3 +52,9 @@ void sum_squares(ablate_device *device, float *pieces, const ArrayList &arrays);
 __device__ inline float norm_from_pieces(const float *pieces, unsigned array) {
     return sqrtf(warp_sum(pieces[array * square_pieces + threadIdx.x % 32]));
 }
+
+// As the tensor op, on rows of logits and of their gradient that are `pitch` apart. `losses`,
+// `grad` and the gradient's `range` may be null.
+void cross_entropy_of_rows(ablate_device *device, float *losses, float *grad, const float *logits,
+                           const float *targets, int64_t rows, int classes, int pitch, float scale,
+                           Range *range);

@@ -53,7 +53,7 @@ class ViewReader {
     // kernel that finds several first has all their loads in flight at once.
     struct Line {
         int offset; // in the image's bytes
-        bool is_cut;
+        bool is_cut, is_black;
     };
 
     // The two lines around a resized one, and the weight of the second.
@@ -90,13 +90,15 @@ class ViewReader {
     __device__ Line row(int y) const {
         return {reflect(y + view.shift_y, batch.source_height) * batch.source_width *
                     batch.channels,
-                y >= view.cut_top && y < view.cut_top + view.cut_height};
+                y >= view.cut_top && y < view.cut_top + view.cut_height,
+                is_black(y + view.shift_y, batch.source_height)};
     }
 
     __device__ Line column(int x) const {
         const int turned = view.mirror ? batch.source_width - 1 - x : x;
         return {reflect(turned + view.shift_x, batch.source_width) * batch.channels,
-                x >= view.cut_left && x < view.cut_left + view.cut_width};
+                x >= view.cut_left && x < view.cut_left + view.cut_width,
+                is_black(turned + view.shift_x, batch.source_width)};
     }
 
     __device__ Between resized_row(int y) const {
@@ -114,8 +116,9 @@ class ViewReader {
             (y.offset + x.offset);
         Pixel pixel;
         for (int c = 0; c < span; c++) {
+            const float byte = has(c) && !y.is_black && !x.is_black ? __ldg(bytes + c) : 0;
             pixel.channel[c] =
-                has(c) && !(y.is_cut && x.is_cut) ? fmaf(__ldg(bytes + c), gain[c], offset[c]) : 0;
+                has(c) && !(y.is_cut && x.is_cut) ? fmaf(byte, gain[c], offset[c]) : 0;
         }
         return pixel;
     }
@@ -140,6 +143,10 @@ class ViewReader {
             a.channel[c] += weight * (b.channel[c] - a.channel[c]);
         }
         return a;
+    }
+
+    __device__ bool is_black(int i, int size) const {
+        return view.zero_border && static_cast<unsigned>(i) >= size;
     }
 
     __device__ bool has(int c) const {

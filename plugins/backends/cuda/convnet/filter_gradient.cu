@@ -25,12 +25,15 @@ int choose_splits(const FilterGradient &job, int blocks_per_split, int concurren
 }
 
 FilterGradient plan(const ablate_device *device, const Map &in, const Map &grad, bool fused,
-                    bool fp8) {
-    FilterGradient job = {
-        .in = in, .grad = grad, .fp8 = fp8, .tile_in = fused || (in.pitch == 32 && !fp8) ? 32 : 64};
+                    bool fp8, int stride) {
+    FilterGradient job = {.in = in,
+                          .grad = grad,
+                          .fp8 = fp8,
+                          .stride = stride,
+                          .tile_in = fused || (in.pitch == 32 && !fp8) ? 32 : 64};
     job.out_tiles = ceil_div(grad.pitch, FilterGradient::tile_out);
     job.in_tiles = ceil_div(in.pitch, job.tile_in);
-    job.strips_across = ceil_div(grad.width, FilterGradient::most_strip_pixels);
+    job.strips_across = ceil_div(grad.width, FilterGradient::most_strip_pixels / stride);
     job.strip_pixels = round_up(ceil_div(grad.width, job.strips_across), fused ? 2 : 1);
     job.strips = job.strips_across *
                  ceil_div(in.batch, fp8 ? Fp8Map::block_images : FilterGradient::strip_images);
@@ -46,7 +49,8 @@ FilterGradient plan(const ablate_device *device, const Map &in, const Map &grad,
 constexpr int add_threads = 256;
 
 // A column of the block takes four adjacent sums, and its rows share out the splits. Bound by L2.
-__global__ void __launch_bounds__(add_threads) add_splits(float *out, FilterGradient job) {
+__global__ void __launch_bounds__(add_threads)
+    add_splits(ParamGrad out, FilterGradient job, const Range *range) {
     await_inputs();
     __shared__ float4 shares[add_threads];
     const int64_t first = 4 * element_index();
@@ -56,6 +60,7 @@ __global__ void __launch_bounds__(add_threads) add_splits(float *out, FilterGrad
     const int64_t row = first / job.in_pitch();
     const int channel = first % job.in_pitch();
     const bool is_wanted = row < 9 * job.grad.channels && channel < job.in.channels;
+    const float factor = unscale(range);
     float4 total = {};
     if (is_wanted) {
 #pragma unroll 8
@@ -75,20 +80,26 @@ __global__ void __launch_bounds__(add_threads) add_splits(float *out, FilterGrad
     const float values[] = {total.x, total.y, total.z, total.w};
     for (int k = 0; k < 4; k++) {
         if (channel + k < job.in.channels) {
-            out[row * job.in.channels + channel + k] = values[k];
+            out.set(row * job.in.channels + channel + k, factor * values[k]);
         }
     }
 }
 
 } // namespace
 
-float *filter_gradient(ablate_device *device, Queue &queue, float *out, const Map &in,
-                       const Map &grad, const NormGradient *source, bool fp8) {
-    FilterGradient job = plan(device, in, grad, source != nullptr, fp8);
+bool fuses_norm_backward(const ablate_device *device) {
+    return device->path == KernelPath::hopper;
+}
+
+float *filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const Map &in,
+                       const ConvGradient &grad, int stride) {
+    const NormGradient *source = grad.source;
+    FilterGradient job =
+        plan(device, in, grad.map, source != nullptr, grad.fp8 && has_fp8(device), stride);
     const size_t split_bytes = sizeof(float) * job.split_elements();
     job.partials = static_cast<float *>(scratch(device, queue, (job.splits + 1) * split_bytes));
-    if (out == nullptr) {
-        out = job.partials + job.splits * job.split_elements();
+    if (out.data == nullptr) {
+        out = {job.partials + job.splits * job.split_elements()};
     }
     if (source != nullptr) {
         hopper::fused_filter_gradient(device, queue, job, *source);
@@ -100,6 +111,6 @@ float *filter_gradient(ablate_device *device, Queue &queue, float *out, const Ma
     const int sharers = job.splits > 64 ? 16 : job.splits > 16 ? 4 : 1;
     const dim3 block(add_threads / sharers, sharers);
     launch(device, queue, add_splits, {dim3(ceil_div(job.split_elements() / 4, block.x)), block},
-           out, job);
-    return out;
+           out, job, grad.range);
+    return out.data;
 }

@@ -46,12 +46,12 @@ __device__ void store_both(const Fp8Map &out, int pixel, const Share &share,
     }
 }
 
-__global__ void __launch_bounds__(pass_threads)
-    activate_into_fp8(Fp8Map out, Map raw, BatchNorm norm) {
+template <bool adds>
+__global__ void __launch_bounds__(pass_threads) activate_into_fp8(Fp8Map out, LayerOutput layer) {
     await_inputs();
-    const Share share(raw, 2);
+    const Share share(layer.raw, 2);
     uint32_t rows[8];
-    share.activate(raw, norm, [&](int k, const float(&values)[4]) {
+    share.activate<adds>(layer, [&](int k, const float(&values)[4]) {
         rows[k] = k < share.images ? encode(values, ABLATE_FP8_ACTIVATIONS) : 0;
     });
     store_both(out, share.pixel, share, rows);
@@ -139,14 +139,15 @@ Launch over_padded_octets(const Map &map) {
 
 } // namespace
 
-void activate_fp8(ablate_device *device, const Map &out, const Map &raw, const BatchNorm &norm) {
-    launch(device, device->main, activate_into_fp8, over_padded_octets(raw), {out}, raw, norm);
+void activate_fp8(ablate_device *device, const Map &out, const LayerOutput &layer) {
+    launch(device, device->main,
+           layer.residual != nullptr ? activate_into_fp8<true> : activate_into_fp8<false>,
+           over_padded_octets(layer.raw), {out}, layer);
 }
 
-void norm_backward_fp8(ablate_device *device, const Map &out, const NormGradient &source,
-                       bool pool) {
+void norm_backward_fp8(ablate_device *device, const Map &out, const NormGradient &source) {
     launch(device, device->main,
-           pool ? norm_gradient_into_fp8<true> : norm_gradient_into_fp8<false>,
+           source.choices != nullptr ? norm_gradient_into_fp8<true> : norm_gradient_into_fp8<false>,
            over_padded_octets(source.raw), {out}, source);
 }
 

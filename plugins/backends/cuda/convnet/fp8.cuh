@@ -3,13 +3,9 @@
 
 #include "convnet/layout.cuh"
 
+// Elsewhere the products are in fp16, of the same rounded values.
 inline bool has_fp8(const ablate_device *device) {
     return device->path == KernelPath::hopper;
-}
-
-// Whether a layer's products are in fp8. Elsewhere they are in fp16, of the same rounded values.
-inline bool multiplies_fp8(const ablate_device *device, const ablate_conv_layer *layer) {
-    return has_fp8(device) && ablate_layer_in_full(layer).fp8;
 }
 
 // wgmma cannot transpose bytes, and the filter gradient sums over images where the other passes sum

@@ -8,48 +8,64 @@
 namespace {
 
 constexpr int forward_threads = 128;
+constexpr int pixels_in_flight = 16;
 
-// A block for each image: norm, activation and maximum with a thread on two channels, then the
+// A block for each image: norm, activation and pooling with a thread on two channels, then the
 // logits with a warp on each class. The activation is not monotonic, so it precedes the maximum.
 __global__ void __launch_bounds__(forward_threads)
-    classify(ablate_conv_head head, Map map, BatchNorm norm, bool is_raw) {
+    classify(float *logits, HeadLayer head, LayerOutput input) {
     await_inputs();
+    const Map &map = input.raw;
     const int image = blockIdx.x;
     const int64_t row = int64_t{image} * map.channels;
     for (int first = 2 * threadIdx.x; first < map.channels; first += 2 * forward_threads) {
-        const ChannelNorm norms[2] = {is_raw ? norm.channel(first) : ChannelNorm{},
-                                      is_raw ? norm.channel(first + 1) : ChannelNorm{}};
-        float best[2] = {};
+        const ChannelNorm norms[2] = {input.norm.channel(first), input.norm.channel(first + 1)};
+        float best[2] = {}, sum[2] = {};
         int position[2] = {};
-#pragma unroll 9
-        for (int pixel = 0; pixel < map.pixels(); pixel++) {
-            const half2 pair = *reinterpret_cast<const half2 *>(map.at(pixel, image, first));
-            for (int c = 0; c < 2; c++) {
-                const float stored = c == 0 ? pair.x : pair.y;
-                const float value =
-                    is_raw ? norm.activation.value(norms[c].biased(stored)) : stored;
-                if (pixel == 0 || value > best[c]) {
-                    best[c] = value;
-                    position[c] = pixel;
+        for (int start = 0; start < map.pixels(); start += pixels_in_flight) {
+            Halves<2> raws[pixels_in_flight] = {}, residuals[pixels_in_flight] = {};
+#pragma unroll
+            for (int k = 0; k < pixels_in_flight; k++) {
+                const int64_t i = map.at(min(start + k, map.pixels() - 1), image, first) - map.data;
+                raws[k] = Halves<2>::at(map.data + i);
+                if (input.residual != nullptr) {
+                    residuals[k] = Halves<2>::at(input.residual + i);
+                }
+            }
+#pragma unroll
+            for (int k = 0; k < pixels_in_flight; k++) {
+                for (int c = 0; c < 2 && start + k < map.pixels(); c++) {
+                    const float value =
+                        input.norm.activation.value(norms[c].biased(raws[k][c]) + residuals[k][c]);
+                    sum[c] += value;
+                    if (start + k == 0 || value > best[c]) {
+                        best[c] = value;
+                        position[c] = start + k;
+                    }
                 }
             }
         }
         for (int c = 0; c < 2 && first + c < map.channels; c++) {
-            head.features[row + first + c] = best[c];
-            head.positions[row + first + c] = position[c];
+            const bool takes_mean = head.positions == nullptr;
+            head.features[row + first + c] = takes_mean ? sum[c] / map.pixels() : best[c];
+            if (!takes_mean) {
+                head.positions[row + first + c] = position[c];
+            }
         }
     }
     __syncthreads();
-    for (int k = threadIdx.x / 32; k < head.classes; k += forward_threads / 32) {
+    for (int k = threadIdx.x / 32; k < head.pitch; k += forward_threads / 32) {
         float total = 0;
+        if (k < head.classes) {
 #pragma unroll 8
-        for (int c = threadIdx.x % 32; c < map.channels; c += 32) {
-            total =
-                fmaf(head.features[row + c], head.weights[int64_t{k} * map.channels + c], total);
+            for (int c = threadIdx.x % 32; c < map.channels; c += 32) {
+                total = fmaf(head.features[row + c], head.weights[int64_t{k} * map.channels + c],
+                             total);
+            }
+            total = warp_sum(total) + (head.bias != nullptr ? head.bias[k] : 0);
         }
-        total = warp_sum(total);
         if (threadIdx.x % 32 == 0) {
-            head.logits[int64_t{image} * head.classes + k] = head.scale * total;
+            logits[int64_t{image} * head.pitch + k] = head.scale * total;
         }
     }
 }
@@ -70,78 +86,122 @@ __device__ float across_warps(float value) {
     return total;
 }
 
-// A lane for each channel, a warp for each image. Grid: channels / 32 x slots of the sums.
-__global__ void spread_logit_grad(Map grad, PartialSums partials, ablate_conv_head head, Map raw,
-                                  BatchNorm norm) {
+// A lane for each channel, a warp for each image. Grid: channels / 32 x images x runs of pixels;
+// the last two make the slots of the sums.
+__global__ void spread_logit_grad(Map grad, PartialSums partials, RangeChoice choice,
+                                  HeadLayer head, const float *logit_grad, LayerOutput input) {
     await_inputs();
+    const Map &raw = input.raw;
+    const bool takes_mean = head.positions == nullptr;
     const int c = blockIdx.x * 32 + threadIdx.x;
-    const ChannelNorm channel = norm.channel(c);
+    const ChannelNorm channel = input.norm.channel(c);
+    const float scale = choice.begin();
+    const float factor = scale * head.scale / (takes_mean ? raw.pixels() : 1);
     ChannelSums sums;
+    float peak = 0;
     for (int image = blockIdx.y * backward_warps + threadIdx.y; image < raw.batch && c < raw.pitch;
          image += gridDim.y * backward_warps) {
         int position = 0;
-        float value = 0;
+        float feature_grad = 0;
         if (c < raw.channels) {
-            position = head.positions[int64_t{image} * raw.channels + c];
-            const float input = *raw.at(position, image, c);
+            position = takes_mean ? 0 : head.positions[int64_t{image} * raw.channels + c];
 #pragma unroll 10
             for (int k = 0; k < head.classes; k++) {
-                value = fmaf(head.logit_grad[int64_t{image} * head.classes + k],
-                             head.weights[int64_t{k} * raw.channels + c], value);
+                feature_grad = fmaf(logit_grad[int64_t{image} * head.pitch + k],
+                                    head.weights[int64_t{k} * raw.channels + c], feature_grad);
             }
-            value = through_activation(head.scale * value, input, channel, norm.activation, sums);
         }
-        for (int pixel = 0; pixel < raw.pixels(); pixel++) {
-            *grad.at(pixel, image, c) = pixel == position ? value : 0;
+        const auto load = [&](int pixel) {
+            const int64_t i = raw.at(pixel, image, c) - raw.data;
+            return float2{raw.data[i],
+                          input.residual != nullptr ? __half2float(input.residual[i]) : 0};
+        };
+        const auto gradient_at = [&](float2 loaded) {
+            const float value = through_activation(factor * feature_grad, loaded.x, channel,
+                                                   input.norm.activation, sums, 1, loaded.y);
+            peak = fmaxf(peak, fabsf(value));
+            return saturated(value, 0).x;
+        };
+        if (!takes_mean) {
+            const half value = gradient_at(load(position));
+            for (int pixel = 0; pixel < raw.pixels(); pixel++) {
+                *grad.at(pixel, image, c) = pixel == position ? value : half{};
+            }
+            continue;
+        }
+        for (int start = blockIdx.z * pixels_in_flight; start < raw.pixels();
+             start += gridDim.z * pixels_in_flight) {
+            float2 loaded[pixels_in_flight];
+#pragma unroll
+            for (int k = 0; k < pixels_in_flight; k++) {
+                loaded[k] = load(min(start + k, raw.pixels() - 1));
+            }
+#pragma unroll
+            for (int k = 0; k < pixels_in_flight; k++) {
+                if (start + k < raw.pixels()) {
+                    *grad.at(start + k, image, c) = gradient_at(loaded[k]);
+                }
+            }
         }
     }
+    raise_peak(choice.range, peak / scale);
     sums.plain = across_warps<backward_warps>(sums.plain);
     sums.weighted = across_warps<backward_warps>(sums.weighted);
     if (threadIdx.y == 0) {
-        partials.set(blockIdx.y, c, sums);
+        partials.set(blockIdx.z * gridDim.y + blockIdx.y, c, sums);
     }
 }
 
 constexpr int weight_warps = 32;
 
-// A lane for each channel, the warps sharing out the images. Grid: classes x channels / 32.
-__global__ void head_weight_grad(ablate_conv_head head, int batch, int channels) {
+// A lane for each channel, the warps sharing out the images. The bias is a channel of ones after
+// the last. Grid: classes x channels / 32.
+__global__ void head_weight_grad(ParamGrad weight_grad, ParamGrad bias_grad, HeadLayer head,
+                                 const float *logit_grad, int batch, int channels) {
     await_inputs();
     const int k = blockIdx.x;
     const int c = blockIdx.y * 32 + threadIdx.x;
     float total = 0;
-    if (c < channels) {
+    if (c <= channels) {
 #pragma unroll 16
         for (int64_t image = threadIdx.y; image < batch; image += weight_warps) {
-            total = fmaf(head.logit_grad[image * head.classes + k],
-                         head.features[image * channels + c], total);
+            total = fmaf(logit_grad[image * head.pitch + k],
+                         c < channels ? head.features[image * channels + c] : 1, total);
         }
     }
     total = across_warps<weight_warps>(total);
     if (threadIdx.y == 0 && c < channels) {
-        head.weight_grad[int64_t{k} * channels + c] = head.scale * total;
+        weight_grad.set(int64_t{k} * channels + c, head.scale * total);
+    } else if (threadIdx.y == 0 && c == channels) {
+        bias_grad.set(k, head.scale * total);
     }
 }
 
 } // namespace
 
-void head_forward(ablate_device *device, const ablate_conv_head *head,
-                  const ablate_conv_layer *last, bool training) {
-    const Map map = output_map(*last, training ? last->raw : last->output);
-    launch(device, device->main, classify, {dim3(map.batch), forward_threads}, *head, map,
-           BatchNorm::of(*last, true), training);
+void head_forward(ablate_device *device, float *logits, const HeadLayer &head,
+                  const LayerOutput &input) {
+    launch(device, device->main, classify, {dim3(input.raw.batch), forward_threads}, logits, head,
+           input);
 }
 
-void head_backward(ablate_device *device, const ablate_conv_head *head,
-                   const ablate_conv_layer *last) {
-    const Map raw = output_map(*last, last->raw);
+void head_weight_gradient(ablate_device *device, ParamGrad weight_grad, ParamGrad bias_grad,
+                          const HeadLayer &head, const float *logit_grad, const Map &input) {
+    const int columns = input.channels + (bias_grad.data != nullptr ? 1 : 0);
     launch(device, fork(device), head_weight_grad,
-           {dim3(head->classes, ceil_div(raw.channels, 32)), {32, weight_warps}}, *head, raw.batch,
-           raw.channels);
-    const PartialSums sums = partial_sums(device, raw.channels);
-    const int slots = std::min(ceil_div(raw.batch, backward_warps), 256);
+           {dim3(head.classes, ceil_div(columns, 32)), {32, weight_warps}}, weight_grad, bias_grad,
+           head, logit_grad, input.batch, input.channels);
+}
+
+int head_input_gradient(ablate_device *device, const PartialSums &sums, const Map &grad,
+                        const RangeChoice &choice, const HeadLayer &head, const float *logit_grad,
+                        const LayerOutput &input) {
+    const int down = std::min(ceil_div(grad.batch, backward_warps), 256);
+    const int runs = head.positions != nullptr
+                         ? 1
+                         : std::min(ceil_div(grad.pixels(), pixels_in_flight), 256 / down);
     launch(device, device->main, spread_logit_grad,
-           {dim3(ceil_div(raw.pitch, 32), slots), {32, backward_warps}},
-           output_map(*last, last->normed_grad), sums, *head, raw, BatchNorm::of(*last, true));
-    finish_grad_means(device, *last, sums, slots);
+           {dim3(ceil_div(grad.pitch, 32), down, runs), {32, backward_warps}}, grad, sums, choice,
+           head, logit_grad, input);
+    return down * runs;
 }

@@ -113,7 +113,7 @@ __device__ void store_packed(const PackedFilters &packed, bool in_bytes, int fir
 }
 
 // A block turns 32 x 32 filters of one dy into both packed forms. Grid: squares x dy x layers.
-__global__ void pack_filters(const __grid_constant__ Packing packing) {
+__global__ void pack_squares(const __grid_constant__ Packing packing) {
     await_inputs();
     const Packing::Layer &layer = packing.layers[blockIdx.z];
     const int squares_across = 2 * layer.backward.row_tiles;
@@ -173,26 +173,21 @@ void choices_export(ablate_device *device, ablate_tensor values, const void *cho
     convert(device, static_cast<uint16_t *>(const_cast<void *>(choices)), values, false);
 }
 
-void pack(ablate_device *device, const ablate_conv_layer *const *layers, int count) {
-    for (int first = 0; first < count; first += Packing::capacity) {
-        const int taken = std::min(count - first, Packing::capacity);
+void pack_filters(ablate_device *device, std::span<const Filters> layers) {
+    for (size_t first = 0; first < layers.size(); first += Packing::capacity) {
+        const auto taken =
+            static_cast<unsigned>(std::min<size_t>(layers.size() - first, Packing::capacity));
         Packing packing = {};
         int most_squares = 0;
-        for (int i = 0; i < taken; i++) {
-            const ablate_conv_layer &layer = *layers[first + i];
+        for (unsigned i = 0; i < taken; i++) {
+            const Filters &layer = layers[first + i];
             Packing::Layer &entry = packing.layers[i];
-            const bool in_bytes = multiplies_fp8(device, &layer);
-            entry = {layer.filters,
-                     layer.channels,
-                     layer.in.channels,
-                     ablate_layer_in_full(&layer).fp8,
-                     in_bytes,
-                     forward_filters(layer, in_bytes),
-                     backward_filters(layer, in_bytes)};
+            entry = {layer.weights,  layer.out,       layer.in,        layer.rounded,
+                     layer.in_bytes, layer.forward(), layer.backward()};
             most_squares =
                 std::max(most_squares, 4 * entry.forward.row_tiles * entry.backward.row_tiles);
         }
-        launch(device, device->main, pack_filters,
+        launch(device, device->main, pack_squares,
                {dim3(most_squares, 3, taken), 3 * 4 * pack_side}, packing);
     }
 }

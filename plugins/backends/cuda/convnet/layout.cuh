@@ -1,4 +1,4 @@
-// How the convnet family's opaque buffers lie in memory, on every kernel path.
+// How maps and filters lie in memory, on every kernel path.
 #pragma once
 
 #include "device.cuh"
@@ -7,20 +7,29 @@
 
 #include <cuda_fp16.h>
 
+#include <span>
+
 // fp16 [height][width][batch][pitch]. Each pixel is a matrix of images x channels, so a convolution
 // is a sum of plain products, and a tap is an offset of whole rows. Channels are padded with
 // zeros to a multiple of 32, which lets the same kernels serve every width. TMA could supply those
-// zeros, but takes twice as long over a row that it has to fill up.
+// zeros, but takes twice as long over a row that it has to fill up. The kernels for any window
+// also take a pitch of 16.
 struct Map {
     half *data;
     int batch, height, width, channels;
     int pitch;
 
     Map() = default;
-    Map(const void *memory, ablate_map_shape shape)
+    Map(const void *memory, ablate_map_shape shape, int unit = 32)
         : data(static_cast<half *>(const_cast<void *>(memory))), batch(shape.batch),
           height(shape.height), width(shape.width), channels(shape.channels),
-          pitch(round_up(shape.channels, 32)) {}
+          pitch(round_up(shape.channels, unit)) {}
+
+    Map at(const void *memory) const {
+        Map other = *this;
+        other.data = static_cast<half *>(const_cast<void *>(memory));
+        return other;
+    }
 
     __host__ __device__ int pixels() const {
         return height * width;
@@ -78,15 +87,21 @@ struct PackedFilters {
     }
 };
 
-inline PackedFilters forward_filters(const ablate_conv_layer &layer, bool fp8) {
-    return {layer.packed, layer.channels, layer.in.channels, fp8};
-}
+// A 3x3 convolution's weights, and their two packed copies.
+struct Filters {
+    const float *weights; // [out][3][3][in]
+    void *packed;
+    int out, in;
+    bool rounded = false, in_bytes = false; // to fp8
 
-// Transposed and turned by half a turn: the gradient by the input is a convolution with these.
-inline PackedFilters backward_filters(const ablate_conv_layer &layer, bool fp8) {
-    return {static_cast<char *>(layer.packed) + forward_filters(layer, fp8).bytes(),
-            layer.in.channels, layer.channels, fp8};
-}
+    PackedFilters forward() const {
+        return {packed, out, in, in_bytes};
+    }
+    // Transposed and turned by half a turn: the gradient by the input is a convolution with these.
+    PackedFilters backward() const {
+        return {static_cast<char *>(packed) + forward().bytes(), in, out, in_bytes};
+    }
+};
 
 // The byte offset of a 16-byte piece of a row, in tiles with rows of 64 or 128 bytes. These are the
 // swizzles of TMA and wgmma, and they also free ldmatrix of bank conflicts.
@@ -103,4 +118,4 @@ void map_import(ablate_device *device, void *map, ablate_tensor values);
 void map_export(ablate_device *device, ablate_tensor values, const void *map);
 void choices_import(ablate_device *device, void *choices, ablate_tensor values);
 void choices_export(ablate_device *device, ablate_tensor values, const void *choices);
-void pack(ablate_device *device, const ablate_conv_layer *const *layers, int count);
+void pack_filters(ablate_device *device, std::span<const Filters> layers);

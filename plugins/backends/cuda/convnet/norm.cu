@@ -3,6 +3,8 @@
 #include "convnet/share.cuh"
 #include "reduce.cuh"
 
+#include <algorithm>
+
 namespace {
 
 constexpr int finish_channels = 8;
@@ -47,12 +49,13 @@ __device__ Totals add_slots(const PartialSums &sums, int slots) {
     return totals;
 }
 
-__global__ void sums_to_moments(ablate_conv_layer layer, PartialSums sums, int slots, Count count) {
+__global__ void sums_to_moments(Moments layer, int channels, PartialSums sums, int slots,
+                                Count count) {
     await_inputs();
     const int c = blockIdx.x * finish_channels + threadIdx.x;
-    const bool has_channel = threadIdx.x < finish_channels && c < layer.channels;
+    const bool has_channel = threadIdx.x < finish_channels && c < channels;
     float *running_mean = layer.running + c;
-    float *running_variance = running_mean + layer.channels;
+    float *running_variance = running_mean + channels;
     const float2 kept = has_channel ? float2{*running_mean, *running_variance} : float2{};
     const Totals totals = add_slots(sums, slots);
     if (!has_channel) {
@@ -62,45 +65,132 @@ __global__ void sums_to_moments(ablate_conv_layer layer, PartialSums sums, int s
     const double difference = totals.weighted * count.inverse - mean * mean;
     const float variance = difference < 0 ? 0 : difference;
     layer.moments[c] = mean;
-    layer.moments[layer.channels + c] = rsqrtf(variance + layer.epsilon);
+    layer.moments[channels + c] = rsqrtf(variance + layer.epsilon);
     *running_mean = layer.keep * kept.x + (1 - layer.keep) * static_cast<float>(mean);
     *running_variance = layer.keep * kept.y + (1 - layer.keep) * variance * count.unbiasing;
 }
 
-__global__ void sums_to_grad_means(ablate_conv_layer layer, PartialSums sums, int slots,
+__global__ void sums_to_grad_means(GradMeans layer, int channels, PartialSums sums, int slots,
                                    Count count) {
     await_inputs();
-    const Totals totals = add_slots(sums, slots);
     const int c = blockIdx.x * finish_channels + threadIdx.x;
-    if (threadIdx.x < finish_channels && c < layer.channels) {
-        layer.bias_grad[c] = totals.plain;
-        layer.grad_means[c] = totals.plain * count.inverse;
-        layer.grad_means[layer.channels + c] = totals.weighted * count.inverse;
+    const bool has_channel = threadIdx.x < finish_channels && c < channels;
+    const float factor = unscale(layer.range);
+    const float peak = has_channel && layer.range != nullptr
+                           ? fabsf(layer.norm.channel(c).gain) * layer.range->peak
+                           : 0;
+    const Totals totals = add_slots(sums, slots);
+    if (has_channel) {
+        layer.bias_grad.set(c, factor * totals.plain);
+        layer.gain_grad.set(c, factor * totals.weighted);
+        layer.means[c] = factor * totals.plain * count.inverse;
+        layer.means[channels + c] = factor * totals.weighted * count.inverse;
+    }
+    if (threadIdx.x < 32) {
+        raise_peak(layer.conv_range, peak);
     }
 }
 
-void finish(ablate_device *device, void (*kernel)(ablate_conv_layer, PartialSums, int, Count),
-            const ablate_conv_layer &layer, const PartialSums &sums, int slots) {
-    const Map map = output_map(layer, nullptr);
+template <typename Job>
+void finish(ablate_device *device, void (*kernel)(Job, int, PartialSums, int, Count),
+            const Job &job, const Map &map, const PartialSums &sums, int slots) {
     const double count = static_cast<double>(map.pixels()) * map.batch;
-    launch(device, device->main, kernel, {dim3(map.pitch / finish_channels), finish_threads},
-           ablate_layer_in_full(&layer), sums, slots,
+    launch(device, device->main, kernel, {dim3(map.pitch / finish_channels), finish_threads}, job,
+           map.channels, sums, slots,
            {1 / count, static_cast<float>(count / fmax(count - 1, 1.0))});
 }
 
-__device__ uint2 packed(const float (&values)[4]) {
-    return {as_bits(__floats2half2_rn(values[0], values[1])),
-            as_bits(__floats2half2_rn(values[2], values[3]))};
+constexpr int sum_depth = 8; // rows in flight
+
+// A thread keeps 4 channels; the block's rows of threads share out the map's rows. Without `grad`
+// it sums raw and raw^2. It fits beside a block of the filter gradient.
+template <bool backward, bool adds>
+__global__ void __launch_bounds__(pass_threads, 4)
+    sum_channels(PartialSums partials, half *out, const half *grad, LayerOutput layer) {
+    await_inputs();
+    const Map &raw = layer.raw;
+    const int channel = 4 * (blockIdx.y * blockDim.x + threadIdx.x);
+    const int rows = raw.pixels() * raw.batch;
+    const int step = sum_depth * blockDim.y;
+    ChannelNorm norms[4];
+    for (int c = 0; c < 4 && backward; c++) {
+        norms[c] = layer.norm.channel(channel + c);
+    }
+    ChannelSums sums[4];
+    for (int first = blockIdx.x * step + threadIdx.y; first < rows; first += gridDim.x * step) {
+        const auto index = [&](int k) {
+            return int64_t{first + k * static_cast<int>(blockDim.y)} * raw.pitch + channel;
+        };
+        const auto exists = [&](int k) { return first + k * static_cast<int>(blockDim.y) < rows; };
+        Halves<4> raws[sum_depth] = {}, grads[sum_depth] = {}, residuals[sum_depth] = {};
+#pragma unroll
+        for (int k = 0; k < sum_depth; k++) {
+            if (exists(k)) {
+                raws[k] = Halves<4>::at(raw.data + index(k));
+                grads[k] = backward ? Halves<4>::at(grad + index(k)) : Halves<4>{};
+                residuals[k] = adds ? Halves<4>::at(layer.residual + index(k)) : Halves<4>{};
+            }
+        }
+#pragma unroll
+        for (int k = 0; k < sum_depth; k++) {
+            float values[4] = {};
+            for (int c = 0; c < 4; c++) {
+                if (backward) {
+                    values[c] =
+                        through_activation(grads[k][c], raws[k][c], norms[c], layer.norm.activation,
+                                           sums[c], 1, adds ? residuals[k][c] : -0.0F);
+                } else {
+                    sums[c].add(raws[k][c], raws[k][c]);
+                }
+            }
+            if (backward && out != nullptr && exists(k)) {
+                to_halves<true>(values).store(out + index(k));
+            }
+        }
+    }
+    __shared__ float2 shares[pass_threads][4];
+    const int thread = threadIdx.y * blockDim.x + threadIdx.x;
+    for (int c = 0; c < 4; c++) {
+        shares[thread][c] = {sums[c].plain, sums[c].weighted};
+    }
+    __syncthreads();
+    if (thread < 4 * blockDim.x) {
+        ChannelSums total;
+        for (int y = 0; y < blockDim.y; y++) {
+            const float2 share = shares[y * blockDim.x + thread / 4][thread % 4];
+            total = {total.plain + share.x, total.weighted + share.y};
+        }
+        partials.set(blockIdx.x, 4 * blockIdx.y * blockDim.x + thread, total);
+    }
 }
 
-__global__ void __launch_bounds__(pass_threads)
-    normalise_and_activate(Map out, Map raw, BatchNorm norm) {
+int sum_over(ablate_device *device, void (*kernel)(PartialSums, half *, const half *, LayerOutput),
+             const PartialSums &sums, half *out, const half *grad, const LayerOutput &layer) {
+    const int quads = layer.raw.pitch / 4;
+    const int across = std::min(quads & -quads, 32);
+    const int down = pass_threads / across;
+    const int slots =
+        std::min(ceil_div(layer.raw.pixels() * layer.raw.batch, sum_depth * down),
+                 ceil_div(4 * device->properties.multiProcessorCount, quads / across));
+    launch(device, device->main, kernel, {dim3(slots, quads / across), dim3(across, down)}, sums,
+           out, grad, layer);
+    return slots;
+}
+
+template <bool saturates>
+__device__ uint2 packed(const float (&values)[4]) {
+    const Halves<4> halves = to_halves<saturates>(values);
+    return {halves.words[0], halves.words[1]};
+}
+
+template <bool adds>
+__global__ void __launch_bounds__(pass_threads) normalise_and_activate(Map out, LayerOutput layer) {
     await_inputs();
-    const Share share(raw, 1);
+    const Share share(layer.raw, 1);
     half *to = out.at(share.pixel, 8 * share.octet, share.channel);
-    share.activate(raw, norm, [&](int k, const float(&values)[4]) {
+    share.activate<adds>(layer, [&](int k, const float(&values)[4]) {
         if (k < share.images) {
-            *reinterpret_cast<uint2 *>(to + k * out.pitch) = packed(values);
+            *reinterpret_cast<uint2 *>(to + k * out.pitch) = packed<false>(values);
         }
     });
 }
@@ -116,12 +206,10 @@ template <bool pool>
 __global__ void __launch_bounds__(pass_threads, 8) norm_gradient(Map out, NormGradient source) {
     await_inputs();
     const Share share(source.raw, 1);
-    if (share.images <= 0) {
-        return;
-    }
     const uint2 chosen = pool ? share.choices(source) : uint2{};
     uint2 grads[8];
-    share.differentiate(source, [&](int k, const float(&values)[4]) { grads[k] = packed(values); });
+    share.differentiate(source,
+                        [&](int k, const float(&values)[4]) { grads[k] = packed<true>(values); });
 #pragma unroll
     for (int position = 0; position < (pool ? 4 : 1); position++) {
         half *to = out.at(pool ? share.unpooled(source.raw.width, position) : share.pixel,
@@ -140,48 +228,54 @@ __global__ void __launch_bounds__(pass_threads, 8) norm_gradient(Map out, NormGr
 
 } // namespace
 
-PartialSums partial_sums(ablate_device *device, int channels) {
-    const int pitch = Map(nullptr, {.channels = channels}).pitch;
-    const size_t bytes = sizeof(float) * PartialSums::most_slots * 2 * pitch;
-    return {static_cast<float *>(scratch(device, device->main, bytes)), pitch};
+PartialSums partial_sums(ablate_device *device, const Map &map) {
+    const size_t bytes = sizeof(float) * PartialSums::most_slots * 2 * map.pitch;
+    return {static_cast<float *>(scratch(device, device->main, bytes)), map.pitch};
 }
 
-void finish_moments(ablate_device *device, const ablate_conv_layer &layer, const PartialSums &sums,
-                    int slots) {
-    finish(device, sums_to_moments, layer, sums, slots);
+int sum_moments(ablate_device *device, const PartialSums &sums, const Map &raw) {
+    return sum_over(device, sum_channels<false, false>, sums, nullptr, nullptr, {raw});
 }
 
-void finish_grad_means(ablate_device *device, const ablate_conv_layer &layer,
+int sum_gradient(ablate_device *device, const PartialSums &sums, const Map &out, const half *grad,
+                 const LayerOutput &layer) {
+    return sum_over(
+        device, layer.residual != nullptr ? sum_channels<true, true> : sum_channels<true, false>,
+        sums, out.data, grad, layer);
+}
+
+void finish_moments(ablate_device *device, const Moments &job, const Map &raw,
+                    const PartialSums &sums, int slots) {
+    finish(device, sums_to_moments, job, raw, sums, slots);
+}
+
+void finish_grad_means(ablate_device *device, const GradMeans &job, const Map &raw,
                        const PartialSums &sums, int slots) {
-    finish(device, sums_to_grad_means, layer, sums, slots);
+    finish(device, sums_to_grad_means, job, raw, sums, slots);
 }
 
-void activate(ablate_device *device, const ablate_conv_layer *layer) {
-    const Map raw = output_map(*layer, layer->raw);
-    const Map out = output_map(*layer, layer->output);
-    const BatchNorm norm = BatchNorm::of(*layer, true);
-    const bool fp8 = ablate_layer_in_full(layer).fp8_output;
+void activate(ablate_device *device, const Map &out, const LayerOutput &layer, bool fp8) {
     if (fp8 && has_fp8(device)) {
-        activate_fp8(device, out, raw, norm);
+        activate_fp8(device, out, layer);
         return;
     }
-    launch(device, device->main, normalise_and_activate, over_octets(raw, raw.octets()), out, raw,
-           norm);
+    launch(device, device->main,
+           layer.residual != nullptr ? normalise_and_activate<true> : normalise_and_activate<false>,
+           over_octets(out, out.octets()), out, layer);
     if (fp8) {
         round_as_fp8(device, out, ABLATE_FP8_ACTIVATIONS);
     }
 }
 
-void norm_backward(ablate_device *device, const ablate_conv_layer *layer) {
-    const NormGradient source = norm_gradient_of(*layer);
-    const Map out = conv_grad_map(*layer);
-    if (multiplies_fp8(device, layer)) {
-        norm_backward_fp8(device, out, source, layer->pool);
+void norm_backward(ablate_device *device, const Map &out, const NormGradient &source, bool fp8) {
+    if (fp8 && has_fp8(device)) {
+        norm_backward_fp8(device, out, source);
         return;
     }
-    launch(device, device->main, layer->pool ? norm_gradient<true> : norm_gradient<false>,
+    launch(device, device->main,
+           source.choices != nullptr ? norm_gradient<true> : norm_gradient<false>,
            over_octets(source.raw, source.raw.octets()), out, source);
-    if (ablate_layer_in_full(layer).fp8) {
+    if (fp8) {
         round_as_fp8(device, out, ABLATE_FP8_GRADIENTS);
     }
 }

@@ -1,4 +1,4 @@
-// The passes that the convnet ops are made of, and what the kernel paths have to provide.
+// The passes that a convolutional layer is made of, and what the kernel paths have to provide.
 #pragma once
 
 #include "convnet/activation.cuh"
@@ -33,38 +33,75 @@ struct PartialSums {
 enum class Epilogue {
     train,    // pools, keeps the choices, and sums raw and raw^2
     infer,    // pools, normalises and activates
-    backward, // multiplies by the activation's slope at `raw`, and sums for the batch norm
+    backward, // adds `addend`; with `raw`, multiplies by the activation's slope, and sums
 };
 
-// A padded 3x3 convolution of `in`, over as many pixels as `out` covers. The gradient by a layer's
-// input is one too.
+// A convolution of `in`, over as many pixels as `out` covers. The gradient by a layer's input is
+// one too.
 struct Convolution {
     Map in;
-    PackedFilters filters;
+    PackedFilters filters; // for the 3x3 kernels
     Map out;
     Epilogue epilogue;
     bool pool;
     uint16_t *choices; // train
-    BatchNorm norm;    // infer, backward
-    const half *raw;   // backward: shaped like `out`
-    PartialSums sums;  // train, backward
+    BatchNorm norm;    // infer; backward, with `raw`
+    PartialSums sums;  // train; backward, with `raw`
     bool fp8;          // train, backward; on Hopper: `in` and `filters` hold pairs of bytes
     float scale = 1;   // of the products, to undo fp8's
+
+    // Backward. The maps are shaped like `out`, and may be null. The addend's range is
+    // `choice.old`, and the residual is part of the activation's input.
+    const half *raw, *residual, *addend;
+    const Range *in_range;
+    RangeChoice choice;
+
+    // Of the products and of the addend, for the scale that `out` is stored in.
+    __device__ float2 begin_gradient() const {
+        const float chosen = choice.begin();
+        return {scale * chosen * unscale(in_range), chosen * unscale(choice.old)};
+    }
+    // For whole warps, with the largest magnitude that each thread has stored.
+    __device__ void end_gradient(float2 factors, float peak) const {
+        raise_peak(choice.range, peak * scale * unscale(in_range) / factors.x);
+    }
 };
 
-// All that a layer's conv_grad is made from.
-struct NormGradient {
-    Map normed_grad, raw;
-    const uint16_t *choices;
-    const float *moments, *means;
+// A layer's output before it is formed: activation(norm(raw) + residual).
+struct LayerOutput {
+    Map raw;
+    BatchNorm norm;
+    const half *residual = nullptr;
+};
 
-    __device__ ChannelGradient channel(int c) const {
-        if (c >= raw.channels) {
-            return {};
+// All that a layer's conv_grad is made from. `grad` is by the activation's input.
+struct NormGradient {
+    Map grad, raw;
+    const uint16_t *choices;
+    BatchNorm norm;
+    const float *means; // [2][channels]: of grad, and of grad x normed
+    const Range *range; // of `grad`
+    RangeChoice choice; // of conv_grad
+
+    // For channels `first`, `first + step` and so on.
+    template <int count>
+    __device__ void load_rules(ChannelGradient (&rules)[count], int first, int step) const {
+        const float from = unscale(range);
+        const bool is_normed = norm.statistics != nullptr;
+        ChannelNorm norms[count];
+        float2 mean[count];
+        for (int k = 0; k < count; k++) {
+            const int c = first + k * step;
+            norms[k] = norm.channel(c);
+            mean[k] = is_normed && c < raw.channels ? float2{means[c], means[raw.channels + c]}
+                                                    : float2{};
         }
-        const float gain = moments[raw.channels + c];
-        const float by_raw = -gain * gain * means[raw.channels + c];
-        return {gain, by_raw, -gain * means[c] - by_raw * moments[c]};
+        const float scale = choice.begin();
+        for (int k = 0; k < count; k++) {
+            const float gain = scale * norms[k].gain;
+            rules[k] = {gain * from, -gain * mean[k].y * norms[k].inverse,
+                        -gain * fmaf(mean[k].y, norms[k].shift, mean[k].x)};
+        }
     }
 };
 
@@ -77,6 +114,7 @@ struct FilterGradient {
 
     Map in, grad;
     bool fp8;
+    int stride;  // 2 only on Hopper, in fp16
     int tile_in; // 32 or 64
     int out_tiles, in_tiles;
     // A strip is `strip_images` images x `strip_pixels` columns, from the top row to the bottom.
@@ -115,48 +153,87 @@ void fused_filter_gradient(ablate_device *device, const Queue &queue, const Filt
                            const NormGradient &source);
 } // namespace hopper
 
+// convolve.cu. A padded 3x3 convolution on the device's path. With `fp8`, `in` is an fp8 map.
+int convolve_3x3(ablate_device *device, Convolution job);
+// Whether that kernel's backward epilogue takes `raw` together with an addend or a residual.
+bool finishes_residuals(const ablate_device *device);
+
 // norm.cu
-PartialSums partial_sums(ablate_device *device, int channels);
-void finish_moments(ablate_device *device, const ablate_conv_layer &layer, const PartialSums &sums,
-                    int slots);
-void finish_grad_means(ablate_device *device, const ablate_conv_layer &layer,
+struct Moments {
+    float *moments; // [2][channels]: the batch's mean, and 1 / sqrt(its variance + epsilon)
+    float *running;
+    float epsilon, keep;
+};
+
+struct GradMeans {
+    float *means;
+    ParamGrad gain_grad, bias_grad;
+    BatchNorm norm;
+    const Range *range; // of the gradient that was summed
+    Range *conv_range;  // gets the peak that conv_grad is expected to have
+};
+
+PartialSums partial_sums(ablate_device *device, const Map &map);
+// What the epilogues do, as passes of their own. They return the slots that they fill. The second
+// writes `out`, in the scale of `grad`, unless that has no data.
+int sum_moments(ablate_device *device, const PartialSums &sums, const Map &raw);
+int sum_gradient(ablate_device *device, const PartialSums &sums, const Map &out, const half *grad,
+                 const LayerOutput &layer);
+void finish_moments(ablate_device *device, const Moments &job, const Map &raw,
+                    const PartialSums &sums, int slots);
+void finish_grad_means(ablate_device *device, const GradMeans &job, const Map &raw,
                        const PartialSums &sums, int slots);
-void activate(ablate_device *device, const ablate_conv_layer *layer);
-void norm_backward(ablate_device *device, const ablate_conv_layer *layer);
+void activate(ablate_device *device, const Map &out, const LayerOutput &layer, bool fp8);
+void norm_backward(ablate_device *device, const Map &out, const NormGradient &source, bool fp8);
 
 // fp8.cu
-void activate_fp8(ablate_device *device, const Map &out, const Map &raw, const BatchNorm &norm);
-void norm_backward_fp8(ablate_device *device, const Map &out, const NormGradient &source,
-                       bool pool);
+void activate_fp8(ablate_device *device, const Map &out, const LayerOutput &layer);
+void norm_backward_fp8(ablate_device *device, const Map &out, const NormGradient &source);
 void round_as_fp8(ablate_device *device, const Map &map, ablate_fp8_kind kind);
 
-// filter_gradient.cu. Writes fp32 [grad.channels][9][in.channels] to `out` or, if that is null, to
-// the queue's scratch; returns where. With a `source`, on Hopper's fused kernel.
-float *filter_gradient(ablate_device *device, Queue &queue, float *out, const Map &in,
-                       const Map &grad, const NormGradient *source, bool fp8 = false);
+// filter_gradient.cu
+struct ConvGradient {
+    Map map;
+    const Range *range;
+    bool fp8;
+    const NormGradient *source; // on Hopper's fused kernel, in place of the map's data
+};
 
-// stem.cu
-void stem_forward(ablate_device *device, const ablate_conv_stem *stem,
-                  const ablate_image_batch *batch);
-void stem_backward(ablate_device *device, const ablate_conv_stem &stem,
-                   const ablate_image_batch &batch, const ablate_conv_layer &first,
-                   const NormGradient *source);
+// Whether a pooled layer's conv_grad need not be formed for its filter gradient.
+bool fuses_norm_backward(const ablate_device *device);
+// Writes fp32 [grad's channels][9][in.channels] to `out` or, if that has no data, to the queue's
+// scratch; returns where.
+float *filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const Map &in,
+                       const ConvGradient &grad, int stride = 1);
 
-// head.cu
-void head_forward(ablate_device *device, const ablate_conv_head *head,
-                  const ablate_conv_layer *last, bool training);
-void head_backward(ablate_device *device, const ablate_conv_head *head,
-                   const ablate_conv_layer *last);
+// stem.cu. A 2x2 convolution of the images without padding, a bias, and GELU or SiLU.
+struct StemLayer {
+    const float *filters, *bias;
+    Activation activation;
+    Map out;
+};
 
-inline Map output_map(const ablate_conv_layer &layer, const void *memory) {
-    return {memory, ablate_layer_output_shape(&layer)};
-}
+void stem_forward(ablate_device *device, const StemLayer &stem, const ablate_image_batch &batch);
+// From the gradient and the fp32 filters of the 3x3 convolution that follows. `stem.out` is
+// scratch.
+void stem_backward(ablate_device *device, ParamGrad bias_grad, const StemLayer &stem,
+                   const ablate_image_batch &batch, const ConvGradient &grad, const float *filters);
 
-inline Map conv_grad_map(const ablate_conv_layer &layer) {
-    return {layer.conv_grad, ablate_layer_conv_shape(&layer)};
-}
+// head.cu. logits = scale (features weights' + bias), of each channel's maximum or mean.
+struct HeadLayer {
+    int classes, pitch; // of the logits' rows
+    float scale;
+    const float *weights, *bias; // the bias may be null
+    float *features;             // [batch][channels]
+    int32_t *positions;          // of the maxima, likewise; null: the mean is taken
+};
 
-inline NormGradient norm_gradient_of(const ablate_conv_layer &layer) {
-    return {output_map(layer, layer.normed_grad), output_map(layer, layer.raw),
-            static_cast<const uint16_t *>(layer.choices), layer.moments, layer.grad_means};
-}
+void head_forward(ablate_device *device, float *logits, const HeadLayer &head,
+                  const LayerOutput &input);
+// Deferred.
+void head_weight_gradient(ablate_device *device, ParamGrad weight_grad, ParamGrad bias_grad,
+                          const HeadLayer &head, const float *logit_grad, const Map &input);
+// As a convolution's backward epilogue: writes the gradient by the input's activation's input.
+int head_input_gradient(ablate_device *device, const PartialSums &sums, const Map &grad,
+                        const RangeChoice &choice, const HeadLayer &head, const float *logit_grad,
+                        const LayerOutput &input);

@@ -19,15 +19,20 @@ struct Share {
     // 8 with the same channels of the next octet.
     __device__ Share(const Map &map, unsigned run) : pixel(blockIdx.x) {
         const unsigned item = (gridDim.y - 1 - blockIdx.y) * pass_threads + threadIdx.x;
-        const unsigned group = item / (8 * run);
-        octet = group / (map.pitch / 32U) * run + item / 8 % run;
-        channel = group % (map.pitch / 32U) * 32 + item % 8 * 4;
+        if (run == 1) {
+            octet = item / (map.pitch / 4U);
+            channel = item % (map.pitch / 4U) * 4;
+        } else {
+            const unsigned group = item / (8 * run);
+            octet = group / (map.pitch / 32U) * run + item / 8 % run;
+            channel = group % (map.pitch / 32U) * 32 + item % 8 * 4;
+        }
         images = map.batch - 8 * octet;
     }
 
     // The map is not read again soon, so it need not stay in L2.
-    __device__ void load(uint2 (&quads)[8], const Map &map) const {
-        const half *from = map.at(pixel, 8 * octet, channel);
+    __device__ void load(uint2 (&quads)[8], const Map &map, const half *data) const {
+        const half *from = data + (map.at(pixel, 8 * octet, channel) - map.data);
 #pragma unroll
         for (int k = 0; k < 8; k++) {
             quads[k] = k < images ? __ldcs(reinterpret_cast<const uint2 *>(from + k * map.pitch))
@@ -36,21 +41,33 @@ struct Share {
     }
 
     // Calls `take(k, values)` with each image's activations.
-    template <typename Take>
-    __device__ void activate(const Map &raw, const BatchNorm &norm, Take take) const {
+    template <bool adds, typename Take>
+    __device__ void activate(const LayerOutput &layer, Take take) const {
         uint2 quads[8];
-        load(quads, raw);
+        uint2 residuals[8];
+        load(quads, layer.raw, layer.raw.data);
+        if (adds) {
+            load(residuals, layer.raw, layer.residual);
+        }
         ChannelNorm norms[4];
         for (int c = 0; c < 4; c++) {
-            norms[c] = norm.channel(channel + c);
+            norms[c] = layer.norm.channel(channel + c);
         }
+        const auto run = [&](const Activation &activation) {
 #pragma unroll
-        for (int k = 0; k < 8; k++) {
-            float values[4];
-            for (int c = 0; c < 4; c++) {
-                values[c] = norm.activation.value(norms[c].biased(element(quads[k], c)));
+            for (int k = 0; k < 8; k++) {
+                float values[4];
+                for (int c = 0; c < 4; c++) {
+                    values[c] = activation.value(norms[c].biased(element(quads[k], c)) +
+                                                 (adds ? element(residuals[k], c) : -0.0F));
+                }
+                take(k, values);
             }
-            take(k, values);
+        };
+        if (layer.norm.activation.is_straight) {
+            run(layer.norm.activation.known<true>());
+        } else {
+            run(layer.norm.activation.known<false>());
         }
     }
 
@@ -59,12 +76,10 @@ struct Share {
     __device__ void differentiate(const NormGradient &source, Take take) const {
         uint2 grads[8];
         uint2 raws[8];
-        load(grads, source.normed_grad);
-        load(raws, source.raw);
+        load(grads, source.grad, source.grad.data);
+        load(raws, source.raw, source.raw.data);
         ChannelGradient rules[4];
-        for (int c = 0; c < 4; c++) {
-            rules[c] = source.channel(channel + c);
-        }
+        source.load_rules(rules, channel, 1);
 #pragma unroll
         for (int k = 0; k < 8; k++) {
             float values[4];

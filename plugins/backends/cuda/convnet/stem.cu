@@ -25,7 +25,7 @@ struct Stem {
     }
     template <bool slope>
     __device__ float finish(float sum) const {
-        return slope ? activation.slope(sum) : activation.value(sum);
+        return slope ? activation.known<false>().slope(sum) : activation.known<false>().value(sum);
     }
 };
 
@@ -162,11 +162,9 @@ __global__ void stem_of_any_width(const __grid_constant__ Stem stem) {
 }
 
 template <bool slope>
-Map run_stem(ablate_device *device, void *memory, const ablate_conv_stem &stem,
-             const ablate_image_batch &batch) {
-    const Map out(memory, {batch.count, batch.height - 1, batch.width - 1, stem.channels});
-    const Stem job = {describe_batch(batch), stem.filters, stem.bias,
-                      Activation::of(stem.activation), out};
+void run_stem(ablate_device *device, const StemLayer &stem, const ablate_image_batch &batch) {
+    const Map &out = stem.out;
+    const Stem job = {describe_batch(batch), stem.filters, stem.bias, stem.activation, out};
     if (job.images.channels <= 4 && out.pitch == tile_channels) {
         const dim3 grid(ceil_div(out.batch, tile_images), ceil_div(out.height, tile_rows),
                         ceil_div(out.width, tile_columns));
@@ -175,11 +173,10 @@ Map run_stem(ablate_device *device, void *memory, const ablate_conv_stem &stem,
         launch(device, device->main, stem_of_any_width<slope>, over_elements(out.elements() / 8),
                job);
     }
-    return out;
 }
 
 // A block for each column of two matrices [rows][columns].
-__global__ void column_products(float *out, const float *a, const float *b, int rows) {
+__global__ void column_products(ParamGrad out, const float *a, const float *b, int rows) {
     await_inputs();
     float total = 0;
     for (int64_t row = threadIdx.x; row < rows; row += blockDim.x) {
@@ -187,26 +184,24 @@ __global__ void column_products(float *out, const float *a, const float *b, int 
     }
     total = block_sum(total);
     if (threadIdx.x == 0) {
-        out[blockIdx.x] = total;
+        out.set(blockIdx.x, total);
     }
 }
 
 } // namespace
 
-void stem_forward(ablate_device *device, const ablate_conv_stem *stem,
-                  const ablate_image_batch *batch) {
-    run_stem<false>(device, stem->output, *stem, *batch);
+void stem_forward(ablate_device *device, const StemLayer &stem, const ablate_image_batch &batch) {
+    run_stem<false>(device, stem, batch);
 }
 
 // The first layer's gradient by its input would have so few channels that it wasted most of each
 // tile. The bias's gradient also equals that layer's filter gradient with the stem's slope as the
 // input, times the filters, summed over taps and filters.
-void stem_backward(ablate_device *device, const ablate_conv_stem &stem,
-                   const ablate_image_batch &batch, const ablate_conv_layer &first,
-                   const NormGradient *source) {
-    const Map slopes = run_stem<true>(device, stem.scratch, stem, batch);
-    const float *by_filters =
-        filter_gradient(device, device->main, nullptr, slopes, conv_grad_map(first), source);
-    launch(device, device->main, column_products, {dim3(stem.channels), 256}, stem.bias_grad,
-           by_filters, first.filters, 9 * first.channels);
+void stem_backward(ablate_device *device, ParamGrad bias_grad, const StemLayer &stem,
+                   const ablate_image_batch &batch, const ConvGradient &grad,
+                   const float *filters) {
+    run_stem<true>(device, stem, batch);
+    const float *by_filters = filter_gradient(device, device->main, {}, stem.out, grad);
+    launch(device, device->main, column_products, {dim3(stem.out.channels), 256}, bias_grad,
+           by_filters, filters, 9 * grad.map.channels);
 }

@@ -1,6 +1,6 @@
 // Implicit-GEMM convolution on wgmma: the forward pass, and the gradient by the input.
 //
-// A tile is 64 channels x up to 240 "columns": a run of pixels of one row x some images. A stage
+// A tile is 64 channels x up to 256 "columns": a run of pixels of one row x some images. A stage
 // holds 32 channels of one input row, with a pixel more on each side, and the filters of one dy.
 // The three dx are offsets into that one copy. Rows of padding and outputs that pooling drops are
 // never computed; the padding at a row's two ends is multiplied as zeros, since products of
@@ -153,6 +153,11 @@ constexpr int turn_barrier = 1;    // the warpgroup may start its products
 constexpr int written_barrier = 3; // it has written a tile's results
 constexpr int written_threads = warpgroup_threads + 32;
 
+// What the backward epilogue finds in its buffer of results.
+__host__ __device__ inline const half *tile_input(const Convolution &job) {
+    return job.raw != nullptr ? job.raw : job.addend;
+}
+
 // A warp serves each warpgroup's buffer of results, so that the warpgroup never waits for a copy.
 template <typename Shape, Epilogue epilogue>
 __device__ void store_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> shared,
@@ -162,7 +167,7 @@ __device__ void store_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> sha
     for (Schedule<Shape> schedule = {plan}; schedule.tile(warpgroup).exists;
          schedule.next_round()) {
         const Corner corner = schedule.tile(warpgroup).out;
-        if (is_leader && epilogue == Epilogue::backward) {
+        if (is_leader && epilogue == Epilogue::backward && tile_input(plan.job) != nullptr) {
             ready.arrive_expecting(shared.result_bytes);
             load_box(shared.results(warpgroup), plan.raw, corner, ready);
         } else if (is_leader) {
@@ -234,6 +239,7 @@ __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> s
     }
     auto place = shared.first_place();
     uint32_t ready_parity = 0;
+    GradientScale scale = {epilogue == Epilogue::backward ? job.begin_gradient() : float2{}};
     float sums[Shape::columns / 2] = {};
     for (Schedule<Shape> schedule = {plan}; schedule.has_round(); schedule.next_round()) {
         const Tile tile = schedule.tile(warpgroup);
@@ -245,7 +251,7 @@ __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> s
             }
             break;
         }
-        TileResults<Shape, epilogue> results(job, tile);
+        TileResults<Shape, epilogue> results(job, tile, scale);
 #pragma unroll
         for (int row = 0; row < Shape::window; row++) {
             const int others = RowTaps(job, other, Shape::window * other.out.y + row).stages(job);
@@ -278,6 +284,9 @@ __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> s
     }
     if (warpgroup == 0) {
         await_turn();
+    }
+    if (epilogue == Epilogue::backward) {
+        job.end_gradient(scale.factors, __half2float(__hmax(scale.peak.x, scale.peak.y)));
     }
 }
 
@@ -315,13 +324,13 @@ __global__ void __launch_bounds__(3 * warpgroup_threads, 1)
 }
 
 // How a job falls into tiles of one shape.
-struct Tiling {
+struct TileCount {
     int across, tiles, clusters;
     int64_t cost;
 };
 
 template <typename Shape>
-Tiling tile_job(const ablate_device *device, const Convolution &job) {
+TileCount tile_job(const ablate_device *device, const Convolution &job) {
     constexpr int overhead_in_columns = 16;
     const int across = ceil_div(Shape::window * job.out.width, Shape::pixels);
     const int tiles = job.filters.row_tiles * across * job.out.height *
@@ -333,7 +342,7 @@ Tiling tile_job(const ablate_device *device, const Convolution &job) {
 
 template <typename Shape, Epilogue epilogue>
 int launch_tiles(ablate_device *device, const Convolution &job) {
-    const Tiling tiling = tile_job<Shape>(device, job);
+    const TileCount count = tile_job<Shape>(device, job);
     const Box results = {PackedFilters::tile_rows, Shape::images, Shape::pixels / Shape::window};
     ConvolutionPlan plan = {
         .in = describe_map(device, job.in,
@@ -341,16 +350,14 @@ int launch_tiles(ablate_device *device, const Convolution &job) {
         .out = describe_map(device, job.out, results),
         .job = job,
         .deep = {static_cast<uint32_t>(job.filters.row_tiles)},
-        .across = {static_cast<uint32_t>(tiling.across)},
+        .across = {static_cast<uint32_t>(count.across)},
         .down = {static_cast<uint32_t>(job.out.height)},
-        .tiles = tiling.tiles,
+        .tiles = count.tiles,
     };
-    if (epilogue == Epilogue::backward) {
-        Map raw = job.out;
-        raw.data = const_cast<half *>(job.raw);
-        plan.raw = describe_map(device, raw, results);
+    if (epilogue == Epilogue::backward && tile_input(job) != nullptr) {
+        plan.raw = describe_map(device, job.out.at(tile_input(job)), results);
     }
-    const int blocks = tiling.clusters * cluster_blocks;
+    const int blocks = count.clusters * cluster_blocks;
     launch(device, device->main, convolve_tiles<Shape, epilogue>,
            {dim3(blocks), 3 * warpgroup_threads, SharedLayout<Shape>::bytes, cluster_blocks}, plan);
     return 2 * blocks;
@@ -368,8 +375,8 @@ int launch_cheapest(ablate_device *device, const Convolution &job) {
 template <Epilogue epilogue>
 int convolve_plain(ablate_device *device, const Convolution &job) {
     return launch_cheapest<epilogue, TileShape<15, 16>, TileShape<13, 16>, TileShape<7, 32>,
-                           TileShape<6, 32>, TileShape<5, 48>, TileShape<3, 64>, TileShape<2, 80>>(
-        device, job);
+                           TileShape<6, 32>, TileShape<5, 48>, TileShape<3, 64>, TileShape<2, 80>,
+                           TileShape<8, 32>, TileShape<4, 64>>(device, job);
 }
 
 template <Epilogue epilogue>

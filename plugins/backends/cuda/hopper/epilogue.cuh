@@ -43,6 +43,15 @@ __device__ inline uint32_t transpose_nibbles(uint32_t word) {
            ((is_odd ? word : other << 4) & 0xf0f0f0f0U);
 }
 
+// What a warpgroup keeps of a gradient's range from tile to tile.
+struct GradientScale {
+    float2 factors; // of the products, and of the addend
+    half2 peak = {};
+};
+
+// The epilogue's code is written out for each of these, and chosen once for each tile.
+enum class Form { smooth, straight, plain };
+
 template <typename Shape, Epilogue epilogue>
 class TileResults {
     static constexpr int octets_per_pixel = Shape::images / 8;
@@ -52,8 +61,8 @@ class TileResults {
     using Sums = float[Shape::columns / 2];
 
   public:
-    __device__ TileResults(const Convolution &job, const Tile &tile)
-        : job(job), corner(tile.out), channel(tile.out.channel + own_row()) {}
+    __device__ TileResults(const Convolution &job, const Tile &tile, GradientScale &scale)
+        : job(job), scale(scale), corner(tile.out), channel(tile.out.channel + own_row()) {}
 
     __device__ void load_norms() {
         for (int c = 0; c < 2 && epilogue != Epilogue::train; c++) {
@@ -70,7 +79,18 @@ class TileResults {
         }
     }
 
-    // In the backward pass `results` holds the raw values, which are replaced in place.
+    // In the backward pass `results` holds the raw values or the addend, which are replaced.
+    __device__ void write(uint32_t results, const Sums &sums) {
+        if (epilogue == Epilogue::train || (epilogue == Epilogue::backward && job.raw == nullptr)) {
+            write<Form::plain>(results, sums);
+        } else if (job.norm.activation.is_straight) {
+            write<Form::straight>(results, sums);
+        } else {
+            write<Form::smooth>(results, sums);
+        }
+    }
+
+    template <Form form>
     __device__ void write(uint32_t results, const Sums &sums) {
         const int lane = threadIdx.x % 32;
         const uint32_t row =
@@ -90,7 +110,7 @@ class TileResults {
             uint32_t fragment[2];
             uint32_t choices[2];
             for (int c = 0; c < 2; c++) {
-                const Winner winner = result(sums, octet, c, as_pair(raws[octet][c]));
+                const Winner winner = result<form>(sums, octet, c, as_pair(raws[octet][c]));
                 fragment[c] = as_bits(winner.value);
                 choices[c] = winner.position;
             }
@@ -129,7 +149,7 @@ class TileResults {
     }
 
     __device__ void add_sums(int slot) {
-        if (epilogue == Epilogue::infer) {
+        if (epilogue == Epilogue::infer || job.sums.pitch == 0) {
             return;
         }
         // Even lanes gather the first channel, odd lanes the second.
@@ -174,8 +194,9 @@ class TileResults {
         return octet / octets_per_pixel < job.out.width - corner.x;
     }
 
+    template <Form form>
     __device__ Winner result(const Sums &sums, int octet, int c, half2 raw) {
-        const Activation &activation = job.norm.activation;
+        const Activation activation = job.norm.activation.known<form == Form::straight>();
         float2 value;
         Winner winner = {};
         if constexpr (pools) {
@@ -197,9 +218,18 @@ class TileResults {
             winner.value = __floats2half2_rn(activation.value(norms[c].biased(value.x)),
                                              activation.value(norms[c].biased(value.y)));
         } else {
-            value.x = through_activation(value.x, raw.x, norms[c], activation, grown, job.scale);
-            value.y = through_activation(value.y, raw.y, norms[c], activation, grown, job.scale);
-            winner.value = __float22half2_rn(value);
+            const float2 factors = scale.factors;
+            if (form == Form::plain) {
+                const float2 addend = job.addend != nullptr ? __half22float2(raw) : float2{};
+                value = {fmaf(factors.x, value.x, factors.y * addend.x),
+                         fmaf(factors.x, value.y, factors.y * addend.y)};
+            } else {
+                value = {
+                    through_activation(value.x, raw.x, norms[c], activation, grown, factors.x),
+                    through_activation(value.y, raw.y, norms[c], activation, grown, factors.x)};
+            }
+            winner.value = saturated(value.x, value.y);
+            scale.peak = __hmax2(scale.peak, __habs2(winner.value));
         }
         if (is_inside(octet)) {
             totals[c] = grown;
@@ -208,6 +238,7 @@ class TileResults {
     }
 
     const Convolution &job;
+    GradientScale &scale;
     Corner corner;
     int channel;
     ChannelNorm norms[2] = {};

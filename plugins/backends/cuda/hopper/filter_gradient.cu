@@ -5,7 +5,8 @@
 // more on each side. One pixel's 16 images are the depth of a product, whose width spans the three
 // dx. Each of three warpgroups has one dy, and skips the rows that it would take from the padding.
 // So every value is loaded once for nine taps: 14 bytes per clock and SM. The tensor cores bound
-// it. In fp8, the same bytes of the turned maps hold 32 images.
+// it. In fp8, the same bytes of the turned maps hold 32 images. With stride 2 a strip is half as
+// wide, and only every other row of the input comes with one of the gradient.
 //
 // The block leaves a quarter of the registers free, for the memory-bound pass that runs beside it.
 // That is why it has no loader warp: its first thread loads, between products.
@@ -23,6 +24,10 @@ struct Plan {
     CUtensorMap in, grad;
     FilterGradient job;
 };
+
+__host__ __device__ int input_pixels(const FilterGradient &job) {
+    return job.stride * (job.strip_pixels - 1) + 3;
+}
 
 template <int tile_in>
 struct SharedLayout {
@@ -64,17 +69,20 @@ struct Loader {
         if (threadIdx.x == 0 && strip < job.strips) {
             const int left = strip % job.strips_across * job.strip_pixels;
             const int image = strip / job.strips_across * (fp8 ? 1 : images);
-            const int grad_pixels = y < job.grad.height ? job.strip_pixels : 0;
+            const int grad_y = y >> (job.stride - 1);
+            const int grad_pixels =
+                grad_y * job.stride == y && grad_y < job.grad.height ? job.strip_pixels : 0;
             place.wait_until_empty();
-            place.full().arrive_expecting((job.strip_pixels + 2) * shared.input_pixel_bytes +
+            place.full().arrive_expecting(input_pixels(job) * shared.input_pixel_bytes +
                                           grad_pixels * shared.grad_pixel_bytes);
-            load_box(shared.inputs(place.stage), plan.in,
-                     {static_cast<int>(blockIdx.x) * tile_in * units, image, left - 1, y},
-                     place.full());
+            load_box(
+                shared.inputs(place.stage), plan.in,
+                {static_cast<int>(blockIdx.x) * tile_in * units, image, job.stride * left - 1, y},
+                place.full());
             if (grad_pixels > 0) {
                 load_box(shared.grads(place.stage), plan.grad,
                          {static_cast<int>(blockIdx.y) * FilterGradient::tile_out * units, image,
-                          left, y},
+                          left, grad_y},
                          place.full());
             }
         }
@@ -99,7 +107,9 @@ __device__ void multiply_strips(float (&sums)[3 * tile_in / 2], const Plan &plan
     }
     pin(sums);
     const int first_y = dy == 1 ? 0 : 1;
-    const int end_y = dy == 2 ? job.in.height : job.grad.height;
+    const int end_y = dy == 2 ? job.in.height : job.stride * job.grad.height;
+    const int odd_rows = job.stride - 1; // as a mask
+    const int input_step = job.stride * shared.input_pixel_bytes / 16;
     auto place = shared.first_place();
     auto above = place;
     auto finished = place;
@@ -115,7 +125,8 @@ __device__ void multiply_strips(float (&sums)[3 * tile_in / 2], const Plan &plan
             uint64_t inputs =
                 fp8 ? describe_unswizzled(input_row)
                     : describe_operand<2 * tile_in>(input_row, shared.input_pixel_bytes);
-            const int count = y >= first_y && y < end_y ? pixels : 0;
+            const bool has_tap = y >= first_y && y < end_y && ((y ^ dy / 2) & odd_rows) == 0;
+            const int count = has_tap ? pixels : 0;
             place.wait_until_full();
 #pragma unroll 1
             for (int x = 0; x < count; x++) {
@@ -127,7 +138,7 @@ __device__ void multiply_strips(float (&sums)[3 * tile_in / 2], const Plan &plan
                 }
                 commit_products();
                 grads += shared.grad_pixel_bytes / 16;
-                inputs += shared.input_pixel_bytes / 16;
+                inputs += input_step;
             }
             loader.load_next_row();
             // The last wait is here too: ptxas moves reads of the sums above one after the loop.
@@ -196,7 +207,7 @@ void run(ablate_device *device, const Queue &queue, const FilterGradient &job) {
         return fp8 ? describe_turned(device, {map}, pixels)
                    : describe_map(device, map, {channels, images, pixels});
     };
-    const Plan plan = {describe(job.in, tile_in, job.strip_pixels + 2),
+    const Plan plan = {describe(job.in, tile_in, input_pixels(job)),
                        describe(job.grad, FilterGradient::tile_out, job.strip_pixels), job};
     launch(device, queue, sum_strips<tile_in, fp8>,
            {filter_grid(job), 3 * warpgroup_threads, SharedLayout<tile_in>::bytes}, plan);

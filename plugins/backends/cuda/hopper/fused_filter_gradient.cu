@@ -170,8 +170,8 @@ __global__ void __launch_bounds__(3 * warpgroup_threads + 32, 1)
     }
     const FilterGradient &job = plan.job;
     const int channel = blockIdx.y * FilterGradient::tile_out + own_row();
-    const ChannelGradient rules[2] = {plan.source.channel(channel),
-                                      plan.source.channel(channel + 8)};
+    ChannelGradient rules[2];
+    plan.source.load_rules(rules, channel, 8);
     const auto release = [](const Place &done) {
         __syncwarp();
         if (threadIdx.x % 32 == 0) {
@@ -207,7 +207,7 @@ void fused_filter_gradient(ablate_device *device, const Queue &queue, const Filt
     const Map choices(source.choices, {raw.octets(), raw.height, raw.width, raw.channels});
     const Plan plan = {
         describe_map(device, job.in, {tile_in, images, job.strip_pixels + 2}),
-        describe_map(device, source.normed_grad, windows),
+        describe_map(device, source.grad, windows),
         describe_map(device, raw, windows),
         describe_map(device, choices, {windows.channels, images / 8, windows.pixels}),
         job,

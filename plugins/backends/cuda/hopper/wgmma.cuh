@@ -71,6 +71,8 @@ __device__ void pin(float (&sums)[count]) {
 #define OPERANDS_224 OPERANDS_208, SUMS_8(104)
 #define NAMES_240 NAMES_224 ", %115, %116, %117, %118, %119, %120, %121, %122"
 #define OPERANDS_240 OPERANDS_224, SUMS_8(112)
+#define NAMES_256 NAMES_240 ", %123, %124, %125, %126, %127, %128, %129, %130"
+#define OPERANDS_256 OPERANDS_240, SUMS_8(120)
 #define MULTIPLY_IF(width) \
     if constexpr (n == width) \
         asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %2, 0;" \
@@ -79,7 +81,7 @@ __device__ void pin(float (&sums)[count]) {
                      : "+l"(a), "+l"(b), "+r"(keep), OPERANDS_##width); \
     else
 #define MULTIPLY_ANY_WIDTH MULTIPLY_IF(160) MULTIPLY_IF(192) MULTIPLY_IF(208) MULTIPLY_IF(224) \
-    MULTIPLY_IF(240) static_assert(has_no_instruction<n>)
+    MULTIPLY_IF(240) MULTIPLY_IF(256) static_assert(has_no_instruction<n>)
 // clang-format on
 
 template <int n>

@@ -128,7 +128,7 @@ __device__ half2 &result(char *results, int column, int pair) {
     return *reinterpret_cast<half2 *>(results + swizzled<128>(column, pair / 4) + pair % 4 * 4);
 }
 
-__device__ void round_results(char *results, const Sums &sums) {
+__device__ void round_results(char *results, const Sums &sums, bool is_gradient, float factor) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int i = 0; i < 8; i++) {
@@ -136,7 +136,8 @@ __device__ void round_results(char *results, const Sums &sums) {
         for (int j = 0; j < 8; j++) {
             const float *pair = &sums[i / 2][j][i % 2 * 2];
             result(results, threadIdx.x / 32 * 64 + 8 * i + lane / 4, 4 * j + lane % 4) =
-                __floats2half2_rn(pair[0], pair[1]);
+                is_gradient ? saturated(factor * pair[0], factor * pair[1])
+                            : __floats2half2_rn(pair[0], pair[1]);
         }
     }
 }
@@ -165,7 +166,7 @@ __device__ float2 read_window(uint32_t &choices, char *results, const Tiling &ti
 // A lane takes two channels, and a warp one octet of images of one output pixel at a time.
 template <Epilogue epilogue>
 __device__ void finish_tile(char *results, const Convolution &job, const Tiling &tiling,
-                            const Tile &tile) {
+                            const Tile &tile, float addend_factor, float &peak) {
     const Map &out = job.out;
     const int channel = tile.channel_tile * tile_channels + threadIdx.x % 32 * 2;
     if (channel >= out.pitch) {
@@ -189,13 +190,18 @@ __device__ void finish_tile(char *results, const Convolution &job, const Tiling 
         const int column = item / octets * tiling.rows * tiling.images + item % octets * 8;
         const int images = out.batch - image;
         const int64_t first = out.at(pixel, image, channel) - out.data;
-        half2 raws[8] = {};
+        Halves<2> raws[8] = {}, addends[8] = {}, residuals[8] = {};
+        const auto load = [&](Halves<2>(&pairs)[8], const half *map) {
 #pragma unroll
-        for (int k = 0; k < 8; k++) {
-            if (epilogue == Epilogue::backward && k < images) {
-                raws[k] = *reinterpret_cast<const half2 *>(job.raw + first + k * out.pitch);
+            for (int k = 0; k < 8; k++) {
+                if (epilogue == Epilogue::backward && map != nullptr && k < images) {
+                    pairs[k] = Halves<2>::at(map + first + k * out.pitch);
+                }
             }
-        }
+        };
+        load(raws, job.raw);
+        load(addends, job.addend);
+        load(residuals, job.residual);
         uint32_t octet_choices = 0;
 #pragma unroll
         for (int k = 0; k < 8; k++) { // images past the batch are zeros, and add nothing
@@ -209,12 +215,19 @@ __device__ void finish_tile(char *results, const Convolution &job, const Tiling 
                 value = {activation.value(norms[0].biased(value.x)),
                          activation.value(norms[1].biased(value.y))};
             } else {
-                value = {through_activation(value.x, raws[k].x, norms[0], activation, sums[0]),
-                         through_activation(value.y, raws[k].y, norms[1], activation, sums[1])};
+                const auto finish = [&](float product, int c) {
+                    const float grad =
+                        through_activation(fmaf(addend_factor, addends[k][c], product), raws[k][c],
+                                           norms[c], activation, sums[c], 1, residuals[k][c]);
+                    peak = fmaxf(peak, fabsf(grad));
+                    return grad;
+                };
+                value = {finish(value.x, 0), finish(value.y, 1)};
             }
             if (k < images) {
                 *reinterpret_cast<half2 *>(out.data + first + k * out.pitch) =
-                    __float22half2_rn(value);
+                    epilogue == Epilogue::backward ? saturated(value.x, value.y)
+                                                   : __float22half2_rn(value);
             }
         }
         if (epilogue == Epilogue::train && job.pool) {
@@ -236,21 +249,24 @@ __global__ void __launch_bounds__(threads, 2)
         job.sums.set(blockIdx.x * warps + threadIdx.x / 32, c, {});
         job.sums.set(blockIdx.x * warps + threadIdx.x / 32, c + 1, {});
     }
+    const float2 factors = job.begin_gradient();
+    float peak = 0;
     for (int index = blockIdx.x; index < tiling.count; index += gridDim.x) {
         const Tile tile(job, tiling, index);
         Sums sums = {};
         accumulate<ampere>(sums, buffers, job, tiling, tile);
-        round_results(buffers, sums);
+        round_results(buffers, sums, job.epilogue == Epilogue::backward, factors.x);
         __syncthreads();
         if (job.epilogue == Epilogue::train) {
-            finish_tile<Epilogue::train>(buffers, job, tiling, tile);
+            finish_tile<Epilogue::train>(buffers, job, tiling, tile, factors.y, peak);
         } else if (job.epilogue == Epilogue::infer) {
-            finish_tile<Epilogue::infer>(buffers, job, tiling, tile);
+            finish_tile<Epilogue::infer>(buffers, job, tiling, tile, factors.y, peak);
         } else {
-            finish_tile<Epilogue::backward>(buffers, job, tiling, tile);
+            finish_tile<Epilogue::backward>(buffers, job, tiling, tile, factors.y, peak);
         }
         __syncthreads();
     }
+    job.end_gradient(factors, peak);
 }
 
 // All tiles cost the same, so the fewest win.

@@ -63,30 +63,40 @@ __device__ void copy_piece(char *to, const void *from, bool exists) {
     *reinterpret_cast<uint4 *>(to) = exists ? __ldcg(static_cast<const uint4 *>(from)) : uint4{};
 }
 
-// Runs `compute(step, buffer)` for each step on what `load(step, buffer)` copied. With asynchronous
-// copies the next step loads meanwhile; without, other blocks of the SM hide the wait.
-template <bool ampere>
-constexpr int buffer_count = ampere ? 2 : 1;
+// Runs `compute(step, buffer)` for each step on what `load(step, buffer)` copied. Loads come in the
+// steps' order. With asynchronous copies later steps load meanwhile; without, other blocks of the
+// SM hide the wait.
+template <bool ampere, int depth = 2>
+constexpr int buffer_count = ampere ? depth : 1;
 
-template <bool ampere, typename Load, typename Compute>
+template <bool ampere, int depth = 2, typename Load, typename Compute>
 __device__ void run_pipeline(char *buffers, int buffer_bytes, int steps, Load load,
                              Compute compute) {
-    if (ampere && steps > 0) {
-        load(0, buffers);
+    constexpr int count = buffer_count<ampere, depth>;
+    const auto start = [&](int step) {
+        if (step < steps) {
+            load(step, buffers + step % count * buffer_bytes);
+        }
+#if __CUDA_ARCH__ >= 800
+        asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+    };
+    for (int step = 0; step < count - 1; step++) {
+        start(step);
     }
     for (int step = 0; step < steps; step++) {
         if (!ampere) {
             __syncthreads();
-            load(step, buffers);
+            start(step);
         }
 #if __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.wait_all;" ::: "memory");
+        asm volatile("cp.async.wait_group %0;" ::"n"(depth - 2) : "memory");
 #endif
         __syncthreads();
-        if (ampere && step + 1 < steps) {
-            load(step + 1, buffers + (step + 1) % 2 * buffer_bytes);
+        if (ampere) {
+            start(step + count - 1);
         }
-        compute(step, buffers + step % buffer_count<ampere> * buffer_bytes);
+        compute(step, buffers + step % count * buffer_bytes);
     }
     __syncthreads();
 }
