@@ -256,6 +256,7 @@ const void *family(ablate_device *, const char *name, uint32_t revision) {
         {ABLATE_REPLICA_OPS, ABLATE_REPLICA_OPS_REVISION, &replica_ops},
         {ABLATE_IMAGE_OPS, ABLATE_IMAGE_OPS_REVISION, &image_ops},
         {ABLATE_CONVNET_OPS, ABLATE_CONVNET_OPS_REVISION, &convnet_ops},
+        {ABLATE_GRAPH_OPS, ABLATE_GRAPH_OPS_REVISION, &graph_ops},
         {ABLATE_PROBE_OPS, ABLATE_PROBE_OPS_REVISION, &probe_ops},
         {ABLATE_REPLAY_OPS, ABLATE_REPLAY_OPS_REVISION, &replay_ops},
         {ABLATE_LADDER_OPS, ABLATE_LADDER_OPS_REVISION, &ladder_ops},

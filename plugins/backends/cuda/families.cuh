@@ -4,6 +4,7 @@
 #include "device.cuh"
 
 #include <ablate/ops/convnet.h>
+#include <ablate/ops/graph.h>
 #include <ablate/ops/image.h>
 #include <ablate/ops/ladder.h>
 #include <ablate/ops/linalg.h>
@@ -18,6 +19,7 @@ extern const ablate_linalg_ops linalg_ops;
 extern const ablate_replica_ops replica_ops;
 extern const ablate_image_ops image_ops;
 extern const ablate_convnet_ops convnet_ops;
+extern const ablate_graph_ops graph_ops;
 extern const ablate_probe_ops probe_ops;
 extern const ablate_ladder_ops ladder_ops;
 extern const ablate_transformer_ops transformer_ops;

@@ -1,0 +1,181 @@
+#include "graph/convolver.cuh"
+
+namespace graph {
+namespace {
+
+// Below this many rows, a layer of 32 channels is done before the tuned kernels' tiles are full.
+constexpr int least_narrow_rows = 1 << 17;
+
+// A patch is in the filters' order, [dy][dx][channel], so each dy is one run of the image.
+void gather_patches(ablate_device *device, const Rows &patches, const float *images, const Rows &in,
+                    const ablate_node &node) {
+    const int run = node.side * in.channels, line = in.width * in.channels;
+    const int side = node.side, stride = node.stride, padding = node.padding;
+    write(device, {patches}, [=] __device__(const Place &at) {
+        const int top = at.position / patches.width * stride - padding;
+        const int left = (at.position % patches.width * stride - padding) * in.channels;
+        const float *image = images + int64_t{at.example} * in.height * line;
+        int dy = at.channel / run, along = at.channel % run;
+        return make_octet([&](int) {
+            const int y = top + dy, x = left + along;
+            const bool inside = dy < side && y >= 0 && y < in.height && x >= 0 && x < line;
+            if (++along == run) {
+                along = 0;
+                dy++;
+            }
+            return inside ? __ldg(image + y * line + x) : 0;
+        });
+    });
+}
+
+} // namespace
+
+Convolver::Convolver(const Program &program, ablate_value id)
+    : id(id), input(program.node(id).inputs[0]), window{1, 1, 0, 1} {
+    const ablate_node &node = program.node(id);
+    const Rows in = program.largest(input);
+    if (node.op == ABLATE_OP_CONV) {
+        window = {node.side, node.stride, node.padding, node.groups};
+    }
+    has_patches = input == 0 && node.op == ABLATE_OP_CONV && window.groups == 1 &&
+                  in.channels < 16 && !node.fp8 && program.values[0].users.size() == 1 &&
+                  program.values[0].segment == nullptr;
+    if (has_patches) {
+        patch_channels = window.side * window.side * in.channels;
+        window = {1, 1, 0, 1};
+    }
+    is_plain_3x3 =
+        window.side == 3 && window.stride == 1 && window.padding == 1 && window.groups == 1;
+    wide_enough = in.pitch >= 32 && program.values[id].pitch >= 32;
+}
+
+Map Convolver::operand(const Rows &in, const Rows &out) const {
+    if (!has_patches) {
+        return as_map(in);
+    }
+    return {nullptr,
+            {in.examples, out.height, out.width, patch_channels},
+            patch_channels <= 16 ? 16 : 32};
+}
+
+Map Convolver::operand(const Pass &pass, bool input_is_fp8) const {
+    const Map map = operand(pass.value(input), pass.value(id));
+    return has_patches || (pass.state(id).fp8 && !input_is_fp8) ? map.at(pass.at<void>(converted))
+                                                                : map;
+}
+
+void Convolver::plan(Program &program, bool pools) {
+    const Rows largest = program.largest(id);
+    const Map in = operand(program.largest(input), largest), out = as_map(largest);
+    const bool fp8 = program.node(id).fp8;
+    const Value &source = program.values[input];
+    const bool follows_stem =
+        source.segment->nodes[0] == 0 && program.node(input).op == ABLATE_OP_ACTIVATION;
+    if (can_pool() && (pools || fp8 || follows_stem || in.pitch > 32 || out.pitch > 32 ||
+                       largest.count() >= least_narrow_rows)) {
+        kernel = Kernel::tuned;
+        packed[0] = program.reserve(packed_bytes(program.device, in.channels, out.channels));
+    } else {
+        bands[0] = {window, out, in};
+        bands[1] = {window, in, out};
+        for (int k = 0; k < 2; k++) {
+            packed[k] = program.reserve(sizeof(half) * bands[k].elements());
+        }
+        is_direct = window::is_direct(window, in, out);
+    }
+    if (has_patches) {
+        reserve_dense_input(program);
+    }
+    if (has_patches || fp8) {
+        converted = program.reserve(2 * Fp8Map{in}.copy_bytes());
+    }
+}
+
+bool Convolver::finishes_residuals(const ablate_device *device) const {
+    return !is_tuned() || ::finishes_residuals(device);
+}
+
+std::string Convolver::describe(const ablate_device *device) const {
+    if (is_tuned()) {
+        return device->path == KernelPath::hopper ? "wgmma 3x3" : "mma 3x3";
+    }
+    return std::string(has_patches ? "patches, " : "") + (is_direct ? "mma direct" : "mma tiled");
+}
+
+Filters Convolver::filters(const Pass &pass) const {
+    const bool fp8 = pass.state(id).fp8;
+    return {pass.weights(pass.node(id).weights),
+            pass.at<void>(packed[0]),
+            pass.state(id).shape.channels,
+            pass.state(input).shape.channels,
+            fp8,
+            fp8 && has_fp8(pass.device)};
+}
+
+window::TapFilters Convolver::tap_filters(const Pass &pass, bool transposed) const {
+    return {pass.weights(pass.node(id).weights), pass.at<half>(packed[transposed]),
+            bands[transposed], transposed};
+}
+
+void Convolver::pack(Pass &pass) const {
+    if (is_tuned()) {
+        pass.packs->tuned.push_back(filters(pass));
+        return;
+    }
+    pass.packs->general.push_back(tap_filters(pass, false));
+    if (input != 0) {
+        pass.packs->general.push_back(tap_filters(pass, true));
+    }
+}
+
+int Convolver::forward(Pass &pass, Convolution job, bool input_is_fp8) const {
+    ablate_device *device = pass.device;
+    job.in = operand(pass, input_is_fp8);
+    job.fp8 = pass.state(id).fp8;
+    if (has_patches) {
+        const Map &map = job.in;
+        const Rows patches = {map.data,   Element::f16, true,         map.batch,
+                              map.height, map.width,    map.channels, map.pitch};
+        gather_patches(device, patches, dense_input(pass), pass.value(0), pass.node(id));
+    } else if (job.fp8 && !input_is_fp8) {
+        activate(device, job.in, {as_map(pass.value(input)), {job.in.channels}}, true);
+    }
+    if (!is_tuned()) {
+        return window::convolve(device, {job, window, tap_filters(pass, false)});
+    }
+    job.filters = filters(pass).forward();
+    return convolve_3x3(device, job);
+}
+
+int Convolver::input_gradient(Pass &pass, Convolution job, const ConvGradient &grad) const {
+    job.in = grad.map;
+    job.in_range = grad.range;
+    job.fp8 = grad.fp8;
+    job.epilogue = Epilogue::backward;
+    if (!is_tuned()) {
+        return window::convolve(pass.device, {job, window, tap_filters(pass, true)});
+    }
+    job.filters = filters(pass).backward();
+    return convolve_3x3(pass.device, job);
+}
+
+void Convolver::filter_gradient(Pass &pass, const ConvGradient &grad, bool input_is_fp8,
+                                bool defers) const {
+    ablate_device *device = pass.device;
+    const ParamGrad out = pass.param_grad(pass.node(id).weights);
+    if (out.data == nullptr) {
+        return;
+    }
+    Queue &queue = defers ? fork(device) : device->main;
+    const Map in = operand(pass, input_is_fp8);
+    const bool is_tuned_stride = device->path == KernelPath::hopper && window.side == 3 &&
+                                 window.stride == 2 && window.padding == 1 && window.groups == 1 &&
+                                 in.pitch > 32 && grad.map.pitch > 32;
+    if (is_tuned() || is_tuned_stride) {
+        ::filter_gradient(device, queue, out, in, grad, window.stride);
+    } else {
+        window::filter_gradient(device, queue, out, window, in, grad);
+    }
+}
+
+} // namespace graph

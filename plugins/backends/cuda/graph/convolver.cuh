@@ -1,0 +1,72 @@
+// One convolution's three products, on the best kernel that takes its window.
+#pragma once
+
+#include "graph/program.cuh"
+#include "window/window.cuh"
+
+namespace graph {
+
+struct FilterPacks {
+    std::vector<Filters> tuned;
+    std::vector<window::TapFilters> general;
+};
+
+inline Map as_map(const Rows &rows) {
+    Map map(rows.data, {rows.examples, rows.height, rows.width, rows.channels});
+    map.pitch = rows.pitch;
+    return map;
+}
+
+// ends.cu. The batch as fp32 [example][position][channel], perhaps in the program's scratch.
+void reserve_dense_input(Program &program);
+const float *dense_input(Pass &pass);
+
+class Convolver {
+  public:
+    // For a convolution, or a linear map at each position.
+    Convolver(const Program &program, ablate_value id);
+
+    // Its input is the images, in too few channels to fill a product. So each output's patch is
+    // gathered as a row of channels, on which the filters are a 1x1 convolution.
+    bool takes_patches() const {
+        return has_patches;
+    }
+    bool can_pool() const {
+        return is_plain_3x3 && wide_enough;
+    }
+    bool is_tuned() const {
+        return kernel == Kernel::tuned;
+    }
+    // Whether `input_gradient` takes `raw` together with an addend or a residual.
+    bool finishes_residuals(const ablate_device *device) const;
+    std::string describe(const ablate_device *device) const;
+
+    void plan(Program &program, bool pools);
+    void pack(Pass &pass) const;
+
+    // `job` has the output and the epilogue. Those of the first two return the slots of the sums.
+    int forward(Pass &pass, Convolution job, bool input_is_fp8) const;
+    int input_gradient(Pass &pass, Convolution job, const ConvGradient &grad) const;
+    void filter_gradient(Pass &pass, const ConvGradient &grad, bool input_is_fp8,
+                         bool defers) const;
+
+  private:
+    enum class Kernel { tuned, general };
+
+    // What the products read.
+    Map operand(const Rows &in, const Rows &out) const;
+    Map operand(const Pass &pass, bool input_is_fp8) const;
+    Filters filters(const Pass &pass) const;
+    window::TapFilters tap_filters(const Pass &pass, bool transposed) const;
+
+    ablate_value id, input;
+    window::Window window;
+    bool has_patches, is_plain_3x3, wide_enough;
+    Kernel kernel = Kernel::general;
+    window::Bands bands[2]; // forward, and transposed
+    Buffer packed[2] = {}, converted = {};
+    int patch_channels = 0;
+    bool is_direct = false;
+};
+
+} // namespace graph
