@@ -289,11 +289,13 @@ struct Exponentiate : EpilogueBase {
     }
 };
 
+// clang-format off
 #define FOR_EACH_EPILOGUE(DO)                                                                      \
     DO(Rope)                                                                                       \
     DO(Swiglu)                                                                                     \
     DO(SwigluBackward) DO(Activate<ABLATE_GELU>) DO(Activate<ABLATE_RELU2>) DO(ActivateBackward)   \
         DO(Exponentiate<false>) DO(Exponentiate<true>)
+// clang-format on
 
 // product.cu. `project_up`, and then the epilogue, whose row 0 is the chunk's first. Returns the
 // number of pieces in a row.
