@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "loader/descriptor.h"
+#include "loader/detach.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -117,6 +118,7 @@ static ablate_status load_file(registry *self, const char *path, bool needed, ab
                            "; define `ABLATE_EXPORT const ablate_plugin " ABLATE_ENTRY_SYMBOL "`",
                            path);
     }
+    library_detach(entry);
     return registry_add(self, entry, path, error);
 }
 
