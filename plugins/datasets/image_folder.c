@@ -3,8 +3,8 @@
 #include "own_images.h"
 #include "picture.h"
 
+#include <ablate/cores.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,8 +64,7 @@ static void *run_stint(void *argument) {
 /* The error is that of the lowest index, however many threads there are. */
 static ablate_status for_each_file(const loader *work, file_task task, ablate_error *error) {
     const size_t count = work->found.paths.count;
-    cpu_set_t cores;
-    size_t threads = sched_getaffinity(0, sizeof cores, &cores) ? 1 : (size_t)CPU_COUNT(&cores);
+    size_t threads = (size_t)ablate_usable_cores();
     while (threads > MOST_THREADS || (threads > 1 && threads * FILES_WORTH_A_THREAD > count)) {
         threads--;
     }

@@ -1,6 +1,7 @@
 #include "machine/host.h"
 #include "support/support.h"
 
+#include <ablate/cores.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -84,12 +85,30 @@ static void a_host_is_its_set_of_gpus(void **state) {
     assert_string_not_equal(bare.hex, "");
 }
 
+static void the_tightest_cpu_quota_limits_the_cores(void **state) {
+    (void)state;
+    write_file("listing", "0::/job/step\n");
+    write_file("mount/job/step/cpu.max", "max 100000\n");
+    assert_int_equal(ablate_cgroup_cores(64, "listing", "mount"), 64);
+    write_file("mount/job/cpu.max", "250000 100000\n");
+    assert_int_equal(ablate_cgroup_cores(64, "listing", "mount"), 3);
+    assert_int_equal(ablate_cgroup_cores(2, "listing", "mount"), 2);
+    /* A container of version 1 sees its own group at the top, under the host's name for it. */
+    write_file("listing", "5:cpuset:/a\n4:cpu,cpuacct:/docker/1f\n");
+    write_file("mount/cpu/cpu.cfs_period_us", "100000\n");
+    write_file("mount/cpu/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(ablate_cgroup_cores(64, "listing", "mount"), 64);
+    write_file("mount/cpu/cpu.cfs_quota_us", "50000\n");
+    assert_int_equal(ablate_cgroup_cores(64, "listing", "mount"), 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(gauges_come_from_the_gpu_with_that_uuid),
         scratch_test(what_is_unavailable_is_never_zero),
         cmocka_unit_test(power_capping_is_told_from_faults),
         scratch_test(a_host_is_its_set_of_gpus),
+        scratch_test(the_tightest_cpu_quota_limits_the_cores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,8 @@
 #include "families.h"
 #include "processor_name.h"
 
-#include <sched.h>
+#include <ablate/cores.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,11 +12,6 @@ enum {
     MAX_THREADS = 64,               /* as many callers at once as OpenBLAS has buffers for */
     CACHE_BYTES = 64 * 1024 * 1024, /* what a cold timing overwrites first */
 };
-
-static int usable_cores(void) {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 static void close_device(ablate_device *device) {
     if (device) {
@@ -42,7 +38,7 @@ static ablate_status open_device(ablate_device **opened, const ablate_device_req
         return ablate_fail(error, ABLATE_FAILED, "out of memory");
     }
     const int threads =
-        (int)cpu_min(request->threads > 0 ? request->threads : usable_cores(), MAX_THREADS);
+        (int)cpu_min(request->threads > 0 ? request->threads : ablate_usable_cores(), MAX_THREADS);
     device->threads = threads;
     device->pool = cpu_pool_create(threads);
     if (!device->pool) {
