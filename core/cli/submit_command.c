@@ -173,9 +173,9 @@ static ablate_status check_runnable(const cli_experiment *loaded, const submit_o
     return status;
 }
 
-static ablate_status write_script(text *script, const submit_options *options,
-                                  const plan *experiment, const char *frozen, const char *out,
-                                  ablate_error *error) {
+static ablate_status write_script(text *script, strings *sbatch_options,
+                                  const submit_options *options, const plan *experiment,
+                                  const char *frozen, const char *out, ablate_error *error) {
     char *here = path_absolute(".");
     char *data = data_folder();
     char *data_folder = path_absolute(data);
@@ -190,7 +190,7 @@ static ablate_status write_script(text *script, const submit_options *options,
     job.resources.gpus = asks_for_gpus(options) ? job.resources.gpus : NULL;
     ablate_status status = choose_tasks(&job.tasks, options, experiment, error);
     if (status == ABLATE_OK) {
-        status = slurm_write_script(script, &job, error);
+        status = slurm_write_script(script, sbatch_options, &job, error);
     }
     strings_free(&job.arguments);
     free(data_folder);
@@ -200,12 +200,13 @@ static ablate_status write_script(text *script, const submit_options *options,
 }
 
 static ablate_status freeze_and_submit(freezer *copies, const cli_experiment *loaded,
-                                       const text *script, const char *out, ablate_error *error) {
+                                       const text *script, const strings *sbatch_options,
+                                       const char *out, ablate_error *error) {
     char *script_path = path_join(copies->folder, FROZEN_SCRIPT);
     char *job_id = NULL;
     ablate_status status = freezer_fill(copies, loaded->experiment, loaded->plugins, script, error);
     if (status == ABLATE_OK) {
-        status = slurm_submit(&job_id, script_path, error);
+        status = slurm_submit(&job_id, script_path, sbatch_options, error);
     }
     if (status == ABLATE_OK) {
         terminal_say("Submitted job %s. Its logs go to %s.", job_id, copies->folder);
@@ -225,8 +226,9 @@ static ablate_status submit_plan(const cli_experiment *loaded, const submit_opti
         options->out ? string_copy(options->out) : path_join("runs", loaded->experiment->name);
     freezer copies = freezer_for(out);
     text script = {0};
-    ablate_status status =
-        write_script(&script, options, loaded->experiment, copies.folder, out, error);
+    strings sbatch_options = {0};
+    ablate_status status = write_script(&script, &sbatch_options, options, loaded->experiment,
+                                        copies.folder, out, error);
     if (status == ABLATE_OK) {
         status = check_runnable(loaded, options, error);
     }
@@ -236,9 +238,10 @@ static ablate_status submit_plan(const cli_experiment *loaded, const submit_opti
     if (status == ABLATE_OK && options->dry_run) {
         (void)fputs(script.data, stdout);
     } else if (status == ABLATE_OK) {
-        status = freeze_and_submit(&copies, loaded, &script, out, error);
+        status = freeze_and_submit(&copies, loaded, &script, &sbatch_options, out, error);
     }
     text_free(&script);
+    strings_free(&sbatch_options);
     freezer_free(&copies);
     free(out);
     return status;

@@ -112,11 +112,10 @@ static strings gather_options(const slurm_job *job) {
     return options;
 }
 
-static ablate_status add_options(text *script, const slurm_job *job, ablate_error *error) {
-    strings options = gather_options(job);
+static ablate_status add_options(text *script, const strings *options, ablate_error *error) {
     ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < options.count && status == ABLATE_OK; i++) {
-        const char *option = options.items[i];
+    for (size_t i = 0; i < options->count && status == ABLATE_OK; i++) {
+        const char *option = options->items[i];
         if (syntax_has_control_character(option) || strchr(option, '\n')) {
             status = ablate_fail(error, ABLATE_BAD_INPUT,
                                  "Slurm cannot take a control character, as in '%.200s'", option);
@@ -127,7 +126,6 @@ static ablate_status add_options(text *script, const slurm_job *job, ablate_erro
             add_option(script, option);
         }
     }
-    strings_free(&options);
     return status;
 }
 
@@ -148,7 +146,8 @@ static void add_commands(text *script, const slurm_job *job) {
     text_printf(script, " \\\n    --shard \"$SLURM_ARRAY_TASK_ID/%zu\"\n", job->tasks);
 }
 
-ablate_status slurm_write_script(text *script, const slurm_job *job, ablate_error *error) {
+ablate_status slurm_write_script(text *script, strings *options, const slurm_job *job,
+                                 ablate_error *error) {
     if (strchr(job->frozen_folder, '\\')) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "%s: Slurm cannot name logs in a path with a backslash; choose another "
@@ -158,7 +157,8 @@ ablate_status slurm_write_script(text *script, const slurm_job *job, ablate_erro
     text_add(script, "#!/bin/sh\n");
     ablate_status status = check_resources(&job->resources, error);
     if (status == ABLATE_OK) {
-        status = add_options(script, job, error);
+        *options = gather_options(job);
+        status = add_options(script, options, error);
     }
     if (status == ABLATE_OK) {
         add_commands(script, job);

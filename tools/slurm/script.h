@@ -24,7 +24,9 @@ typedef struct slurm_job {
 } slurm_job;
 
 /* Neither sbatch nor the shell takes any of the job's text for more than text. What cannot be
- * written so, such as a line break in an option, is ABLATE_BAD_INPUT. */
-ablate_status slurm_write_script(text *script, const slurm_job *job, ablate_error *error);
+ * written so, such as a line break in an option, is ABLATE_BAD_INPUT. `options` gets those of its
+ * #SBATCH lines, for the caller to free. */
+ablate_status slurm_write_script(text *script, strings *options, const slurm_job *job,
+                                 ablate_error *error);
 
 #endif

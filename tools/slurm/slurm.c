@@ -32,11 +32,19 @@ size_t slurm_array_limit(void) {
     return tasks < size ? tasks : size;
 }
 
-ablate_status slurm_submit(char **job_id, const char *script_path, ablate_error *error) {
+ablate_status slurm_submit(char **job_id, const char *script_path, const strings *options,
+                           ablate_error *error) {
     text answer = {0};
-    char *const words[] = {"sbatch", "--parsable", (char *)script_path, NULL};
-    const int failure = spawn_run((spawn_request){words}, &answer);
+    strings words = {0};
+    strings_add(&words, "sbatch");
+    strings_add(&words, "--parsable");
+    for (size_t i = 0; i < options->count; i++) {
+        strings_add(&words, options->items[i]);
+    }
+    strings_add(&words, script_path);
+    const int failure = spawn_run((spawn_request){words.items}, &answer);
     const int cause = errno;
+    strings_free(&words);
     /* "ID" or "ID;CLUSTER", perhaps after lines that the site adds. */
     strings lines = string_split(text_string(&answer), "\n");
     const char *last = lines.count ? lines.items[lines.count - 1] : "";

@@ -16,7 +16,8 @@ static void write_tool(const char *path, const char *commands) {
 /* PATH has nothing else, so no real cluster is ever asked. */
 static int enter(void **state) {
     const int failed = built_in_enter(state);
-    write_tool("bin/sbatch", "printf %s \"$2\" >submitted; echo 'Welcome'; echo '77;site'");
+    write_tool("bin/sbatch", "echo \"$*\" >words; for last; do :; done; printf %s \"$last\" "
+                             ">submitted; echo 'Welcome'; echo '77;site'");
     setenv("PATH", "bin", 1);
     return failed;
 }
@@ -114,6 +115,17 @@ static void a_damaged_frozen_file_is_bad_input(void **state) {
     assert_contains(expect_ablate(2, "check", "a.frozen.json")->err, "not a frozen experiment");
 }
 
+/* Only there do they beat variables such as SBATCH_ACCOUNT. */
+static void flags_go_on_the_command_line_too(void **state) {
+    (void)state;
+    write_study("", "");
+    submit(0, "--account=my lab", "--sbatch=--qos=low");
+    char *words = read_file("words");
+    assert_contains(words, " --array=0-2 --account=my lab ");
+    assert_contains(words, " --qos=low ");
+    free(words);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         submit_test(a_dry_run_prints_the_script_and_writes_nothing),
@@ -121,6 +133,7 @@ int main(void) {
         submit_test(what_cannot_work_is_refused_and_leaves_nothing),
         submit_test(tasks_run_the_files_as_they_were_and_count_as_a_local_run),
         scratch_test(a_damaged_frozen_file_is_bad_input),
+        submit_test(flags_go_on_the_command_line_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
