@@ -44,7 +44,7 @@ static bool redirect(int to, int from) {
         return true;
     }
     from = from == SPAWN_NO_FILE ? open("/dev/null", O_RDWR | O_CLOEXEC) : from;
-    return dup2(from, to) == to && fcntl(to, F_SETFD, 0) == 0;
+    return from >= 0 && dup2(from, to) == to && fcntl(to, F_SETFD, 0) == 0;
 }
 
 /* Returns only if it fails. */
@@ -85,7 +85,9 @@ pid_t spawn_start(const spawn_request *request) {
     const pid_t child = fork();
     int failure = errno;
     if (child == 0) {
-        const int kept = fcntl(report[1], F_DUPFD_CLOEXEC, SPAWN_EXTRA_FILE + 1);
+        const int kept = report[1] > SPAWN_EXTRA_FILE
+                             ? report[1]
+                             : fcntl(report[1], F_DUPFD_CLOEXEC, SPAWN_EXTRA_FILE + 1);
         become(request, environment.items);
         failure = errno;
         _exit(write(kept, &failure, sizeof failure) < 0);

@@ -295,6 +295,22 @@ static ablate_status read_plan(records_store *store, const char *folder, const c
     return status;
 }
 
+/* Trials that are in memory must not be taken for saved ones once their file has lost them. */
+static ablate_status check_still_there(const records_store *store, ablate_error *error) {
+    const char *path = NULL;
+    json_t *offset = NULL;
+    json_object_foreach(store->bytes_read, path, offset) {
+        struct stat facts;
+        if (stat(path, &facts) != 0 || facts.st_size < json_integer_value(offset)) {
+            return ablate_fail(error, ABLATE_FAILED,
+                               "%s: the file was removed or cut short while in use; run again for "
+                               "the trials that it lacks",
+                               path);
+        }
+    }
+    return ABLATE_OK;
+}
+
 ablate_status records_read_folder(records_store *store, const char *folder, ablate_error *error) {
     /* Trials first: a runner that starts meanwhile stores its plan before any trial. */
     strings paths = {0};
@@ -303,6 +319,7 @@ ablate_status records_read_folder(records_store *store, const char *folder, abla
         status = read_trials(store, paths.items[i], error);
     }
     strings_free(&paths);
+    status = status ? status : check_still_there(store, error);
     status = status ? status : run_folder_list(&paths, folder, RUN_PLANS, ".json", error);
     for (size_t i = 0; i < paths.count && !status; i++) {
         status = read_plan(store, folder, paths.items[i], error);

@@ -108,6 +108,20 @@ ablate_status trial_writer_store_plan(trial_writer *writer, json_t *plan, ablate
     return status;
 }
 
+/* A write to a file that has lost its name succeeds, and is gone with the process. */
+static ablate_status check_in_place(const trial_writer *writer, ablate_error *error) {
+    struct stat held;
+    struct stat named;
+    if (fstat(writer->file, &held) == 0 && stat(writer->path, &named) == 0 &&
+        named.st_ino == held.st_ino && named.st_size == writer->length) {
+        return ABLATE_OK;
+    }
+    return ablate_fail(error, ABLATE_FAILED,
+                       "%s: cannot save results: the file was removed, replaced or edited during "
+                       "the run; run again for the trials that it lacks",
+                       writer->path);
+}
+
 static ablate_status append_line(trial_writer *writer, const text *line, ablate_error *error) {
     if (writer->file < 0) {
         writer->file = open(writer->path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
@@ -121,7 +135,7 @@ static ablate_status append_line(trial_writer *writer, const text *line, ablate_
         return ftruncate(writer->file, writer->length) == 0 ? status : ABLATE_FAILED;
     }
     writer->length += (off_t)line->length;
-    return ABLATE_OK;
+    return check_in_place(writer, error);
 }
 
 ablate_status trial_writer_sync(trial_writer *writer, ablate_error *error) {
@@ -154,7 +168,8 @@ ablate_status trial_writer_close(trial_writer *writer, ablate_error *error) {
     }
     ablate_status status = ABLATE_OK;
     if (writer->file >= 0) {
-        status = sync_file(writer->file) ? ABLATE_OK : cannot_write(error, writer->path);
+        status = sync_file(writer->file) ? check_in_place(writer, error)
+                                         : cannot_write(error, writer->path);
         (void)close(writer->file);
     }
     (void)rmdir(writer->logs); /* succeeds only if it is empty */
