@@ -2,6 +2,8 @@
 #ifndef ABLATE_BASE_MEMBERS_H
 #define ABLATE_BASE_MEMBERS_H
 
+#include "base/text.h"
+
 #include <jansson.h>
 #include <math.h>
 #include <stdbool.h>
@@ -57,6 +59,17 @@ static inline size_t members_enumerate(json_t *map, const char *name) {
         members_set_index(map, name, json_object_size(map));
     }
     return known == SIZE_MAX ? json_object_size(map) - 1 : known;
+}
+
+/* The strings in its array of that name, for the caller to free. */
+static inline strings member_strings(const json_t *object, const char *name) {
+    strings list = {0};
+    const json_t *array = json_object_get(object, name);
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const char *string = json_string_value(json_array_get(array, i));
+        strings_add(&list, string ? string : "");
+    }
+    return list;
 }
 
 /* Removes those that `other` lacks, or has another value for. */

@@ -74,6 +74,13 @@ hash files_stamp(const strings *paths) {
     return survey_of(paths).stamp;
 }
 
+bool files_keep_stamp(hash *stamp, const strings *paths) {
+    const survey now = survey_of(paths);
+    const bool holds = string_equal(stamp->hex, now.stamp.hex);
+    *stamp = holds || now.settled ? now.stamp : (hash){""};
+    return holds;
+}
+
 hash files_content(const strings *paths) {
     const size_t common = paths_common_folder(paths);
     hash content = {""};

@@ -132,14 +132,8 @@ void curves_end(training *self) {
                   losses_mean(self, self->curves.last_step));
         json_t *curve = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
         (void)json_object_update(curve, json_array_get(self->curves.columns, i));
-        char *dumped = json_dumps(curve, JSON_COMPACT | JSON_REAL_PRECISION(15));
-        text content = {0};
-        text_printf(&content, "%s\n", dumped);
-        char *path = saved_path(self->job->stems[i], SAVED_CURVES);
-        training_save(self, path, &content);
-        free(path);
-        text_free(&content);
-        free(dumped);
+        ablate_error error;
+training_fail(self, saved_write_curve(self->job->stems[i], curve, &error), error.message);
         json_decref(curve);
     }
     json_decref(self->curves.columns);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/number.h"
+#include "plan/command.h"
 #include "plan/plan.h"
 #include "plan/resolve.h"
 #include "plan/schema.h"
@@ -101,7 +102,7 @@ static ablate_status read_key_factor(factor *self, const experiment_file *file,
             "vary it in [sweep] or in a [setting.NAME]",
             self->key);
     }
-    self->numeric = strpbrk(value, "01") != NULL;
+    self->written = string_after(self->key, "command.") || strpbrk(value, "01") ? value : NULL;
     return ABLATE_OK;
 }
 
@@ -156,10 +157,11 @@ static arm *add_arm(arms *self, char *name, bool bare, const bool *toggled, plac
     added->at = at;
     added->versus = self->count > 1 ? 0 : NO_ARM;
     for (size_t f = 0; f < self->factor_count; f++) {
-        static const char *const spellings[2][2] = {{"false", "true"}, {"0", "1"}};
         const factor *each = &self->factors[f];
         const bool on = (each->on && !bare) != (toggled && toggled[f]);
-        (void)overrides_set(&added->switches, each->key, spellings[each->numeric][on], each->at);
+        char *value = command_switch_text(each->written ? each->written : "true", on);
+        (void)overrides_set(&added->switches, each->key, value, each->at);
+        free(value);
         if (toggled && toggled[f]) {
             strings_add(&added->toggled, each->name);
         }

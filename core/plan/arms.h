@@ -9,9 +9,9 @@
 /* A key that the ablation toggles. */
 typedef struct factor {
     char *name, *key;
-    char *label;  /* of the arm in which it alone is toggled */
-    bool on;      /* in the baseline */
-    bool numeric; /* a command's key that is written 0 or 1 */
+    char *label;         /* of the arm in which it alone is toggled */
+    bool on;             /* in the baseline */
+    const char *written; /* a command's value, whose spelling its opposite follows; else NULL */
     place at;
 } factor;
 

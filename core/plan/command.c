@@ -6,11 +6,15 @@
 #include "loader/option.h"
 #include "plan/syntax.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #define PREFIX "command."
-/* Stands for the seed in a word. No value holds a control character. */
-#define SEED_MARK '\x01'
+/* What differs from trial to trial stands in a word as a control character, which no value holds.
+ */
+#define SEED_MARK "\x01"
+#define OUT_MARK "\x02"
+#define SETTING_MARK "\x03"
 
 enum { COMMAND_LONGEST_LINE = 100000 };
 
@@ -60,10 +64,33 @@ char *command_value_text(const assignment *item) {
     return spelling;
 }
 
+/* As written, but for yes, no, on and off. */
+static char *passed_text(const assignment *item) {
+    return string_equal_fold(item->value, "true") || string_equal_fold(item->value, "false")
+               ? string_copy(item->value)
+               : command_value_text(item);
+}
+
+char *command_switch_text(const char *written, bool on) {
+    static const char *const pairs[][2] = {
+        {"false", "true"}, {"False", "True"}, {"FALSE", "TRUE"}, {"no", "yes"}, {"No", "Yes"},
+        {"NO", "YES"},     {"off", "on"},     {"Off", "On"},     {"OFF", "ON"}, {"0", "1"}};
+    char *bare = syntax_unquote(written);
+    size_t found = 0;
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        found = string_equal(bare, pairs[i][0]) || string_equal(bare, pairs[i][1]) ? i : found;
+    }
+    const char *quote = string_equal(bare, written) ? "" : "'";
+    free(bare);
+    return string_printf("%s%s%s", quote, pairs[found][on], quote);
+}
+
 typedef struct filler {
     const overrides *draft;
     const assignment *run;
     strings used; /* full keys */
+    bool in_condition;
+    bool dropped_text; /* a condition in this word was not met */
     ablate_error *error;
 } filler;
 
@@ -81,6 +108,8 @@ static strings placeholder_names(const overrides *draft, bool declared_only) {
 static ablate_status refuse_placeholder(const filler *self, const char *name) {
     strings names = placeholder_names(self->draft, false);
     strings_add(&names, "seed");
+    strings_add(&names, "out");
+    strings_add(&names, "setting");
     char *hint = suggest_hint(name, &names);
     (void)refuse(
         self->error, self->run->at,
@@ -99,13 +128,17 @@ static ablate_status add_placeholder(text *word, filler *self, const char *name,
     const assignment *item = overrides_find(self->draft, key);
     ablate_status status = ABLATE_OK;
     if (string_equal(key, PREFIX "seed")) {
-        text_add_char(word, SEED_MARK);
+        text_add(word, SEED_MARK);
     } else if (item && !is_reserved(key + strlen(PREFIX))) {
-        char *value = command_value_text(item);
+        char *value = passed_text(item);
         text_add(word, value);
         free(value);
     } else if (after_dollar) {
         text_printf(word, "{%s}", name);
+    } else if (string_equal(key, PREFIX "out")) {
+        text_add(word, OUT_MARK);
+    } else if (string_equal(key, PREFIX "setting")) {
+        text_add(word, SETTING_MARK);
     } else {
         status = refuse_placeholder(self, name);
     }
@@ -116,13 +149,85 @@ static ablate_status add_placeholder(text *word, filler *self, const char *name,
     return status;
 }
 
+/* `{amp?--amp}`, or `{!amp?--no-amp}`. */
+typedef struct condition {
+    const assignment *item; /* NULL: the text is no condition */
+    bool negated;
+    const char *start, *end; /* of the text that it gives; `end` is NULL if it has none */
+} condition;
+
+static ablate_status read_condition(condition *found, filler *self, const char *at) {
+    const bool negated = string_after(at, "{!") != NULL;
+    const size_t length = *at == '{' ? name_length(at + 1 + negated) : 0;
+    *found = (condition){0};
+    if (!length || at[1 + negated + length] != '?') {
+        return ABLATE_OK;
+    }
+    char *key = string_lower(string_printf(PREFIX "%.*s", (int)length, at + 1 + negated));
+    *found = (condition){overrides_find(self->draft, key), negated, at + negated + length + 2};
+    int depth = 1;
+    for (const char *next = found->start; *next && !found->end; next++) {
+        depth += (*next == '{') - (*next == '}');
+        found->end = depth == 0 ? next : NULL;
+    }
+    ablate_status status = ABLATE_OK;
+    if (!found->item && *found->start == '-') {
+        status = refuse_placeholder(self, key + strlen(PREFIX));
+    } else if (found->item && !found->end) {
+        status = refuse(self->error, self->run->at,
+                        "command.run: '%.80s' lacks its '}' within the word; write "
+                        "{KEY?--flag=value}, or one {KEY?...} for each word",
+                        at);
+    }
+    if (found->item && !strings_contain(&self->used, key)) {
+        strings_add(&self->used, key);
+    }
+    free(key);
+    return status;
+}
+
+static ablate_status fill_word(text *word, filler *self, const char *pattern);
+
+static ablate_status add_condition(text *word, filler *self, const condition *found) {
+    char *value = syntax_unquote(found->item->value);
+    char *given = string_slice(found->start, (size_t)(found->end - found->start));
+    bool truth = false;
+    text filled = {0};
+    ablate_status status = ABLATE_OK;
+    if (!number_parse_bool(value, &truth)) {
+        status = refuse(self->error, found->item->at,
+                        "%s: 'run' tests it with '?', so it takes true or false, not '%.80s'",
+                        found->item->key, value);
+    } else if (self->in_condition) {
+        status =
+            refuse(self->error, self->run->at, "command.run: one {KEY?...} cannot hold another");
+    } else {
+        self->in_condition = true;
+        status = fill_word(&filled, self, given);
+        self->in_condition = false;
+    }
+    text_add(word, truth != found->negated ? text_string(&filled) : "");
+    self->dropped_text = self->dropped_text || truth == found->negated;
+    text_free(&filled);
+    free(given);
+    free(value);
+    return status;
+}
+
 /* Only a name in braces is a placeholder, so JSON in a command line needs no escapes. */
 static ablate_status fill_word(text *word, filler *self, const char *pattern) {
     ablate_status status = ABLATE_OK;
     for (const char *at = pattern; *at && status == ABLATE_OK;) {
         const size_t length = *at == '{' ? name_length(at + 1) : 0;
         const size_t doubled = string_after(at, "{{") ? name_length(at + 2) : 0;
-        if (doubled && string_after(at + 2 + doubled, "}}")) {
+        condition found = {0};
+        if ((at == pattern || at[-1] != '$') && read_condition(&found, self, at) != ABLATE_OK) {
+            return ABLATE_BAD_INPUT;
+        }
+        if (found.item && found.end) {
+            status = add_condition(word, self, &found);
+            at = found.end + 1;
+        } else if (doubled && string_after(at + 2 + doubled, "}}")) {
             text_add_bytes(word, at + 1, doubled + 2);
             at += doubled + 4;
         } else if (length && at[1 + length] == '}') {
@@ -141,6 +246,28 @@ static ablate_status fill_word(text *word, filler *self, const char *pattern) {
     return status;
 }
 
+/* No shell reads the line, so such a word would reach the program as it is. Quotes say that it
+ * should. */
+static char *find_shell_word(const char *line) {
+    strings words = syntax_split(line, " \t");
+    char *found = NULL;
+    for (size_t i = 0; i < words.count && !found; i++) {
+        const char *word = words.items[i];
+        if (fnmatch("@([|&>]*|<|[12]>*|~/*|$[A-Z_\\(]*|*=$[A-Z_\\(]*|`*)", word, FNM_EXTMATCH) ==
+                0 &&
+            !strpbrk(word, "'\"")) {
+            found = string_copy(word);
+        }
+    }
+    strings_free(&words);
+    return found;
+}
+
+static bool is_assignment(const char *word) {
+    const size_t length = name_length(word);
+    return length > 0 && word[length] == '=';
+}
+
 static ablate_status fill_words(plan_setting *setting, filler *self) {
     char *line = syntax_unquote(self->run->value);
     strings patterns = {0};
@@ -149,14 +276,26 @@ static ablate_status fill_words(plan_setting *setting, filler *self) {
         status = refuse(self->error, self->run->at, "command.run has a quote that is not closed");
     } else if (!patterns.count || !*patterns.items[0]) {
         status = refuse(self->error, self->run->at, "command.run names no program");
+    } else if (is_assignment(patterns.items[0])) {
+        status = refuse(
+            self->error, self->run->at,
+            "command.run: no shell reads this line; to set a variable, write 'env %.80s ...'",
+            patterns.items[0]);
     }
+    setting->command->shell_word = find_shell_word(line);
     json_t *stored = json_array();
     text filled = {0};
     for (size_t i = 0; i < patterns.count && status == ABLATE_OK; i++) {
         const size_t start = filled.length;
+        self->dropped_text = false;
         status = fill_word(&filled, self, patterns.items[i]);
-        strings_add(&setting->command->words, text_string(&filled) + start);
+        if (filled.length > start || !self->dropped_text) {
+            strings_add(&setting->command->words, text_string(&filled) + start);
+        }
         (void)json_array_append_new(stored, json_string(patterns.items[i]));
+    }
+    if (status == ABLATE_OK && setting->command->words.count == 0) {
+        status = refuse(self->error, self->run->at, "command.run names no program");
     }
     (void)json_object_set_new(setting->config, PREFIX "run", json_string(line));
     (void)json_object_set_new(setting->definition, PREFIX "run", stored);
@@ -199,13 +338,14 @@ static ablate_status check_key(const assignment *item, const char *name, const f
                       "%s: in '%.80s', a comment needs a space before it, and text needs quotes",
                       item->key, item->value);
     }
-    if (item->declared || strings_contain(&self->used, item->key)) {
+    if (item->declared || strings_contain(&self->used, item->key) || string_equal(name, "serve")) {
         return ABLATE_OK;
     }
     strings names = placeholder_names(self->draft, true);
     strings_add(&names, "run");
     strings_add(&names, "depends");
     strings_add(&names, "timeout");
+    strings_add(&names, "serve");
     const char *nearest = suggest_nearest(name, &names);
     char *hint = nearest ? string_printf("; did you mean '" PREFIX "%s'?", nearest)
                          : suggest_hint(name, &names);
@@ -217,7 +357,7 @@ static ablate_status check_key(const assignment *item, const char *name, const f
 
 static void add_value(plan_setting *setting, const assignment *item) {
     json_t *value = typed_value(item);
-    char *passed = command_value_text(item);
+    char *passed = passed_text(item);
     char *usual = option_value_text(value);
     (void)json_object_set(setting->config, item->key, value);
     /* The program gets the text, and to it 1.10 may not be 1.1. */
@@ -252,7 +392,9 @@ static ablate_status add_key(plan_setting *setting, strings *unused, const assig
     if (string_equal(name, "depends")) {
         add_depends(setting, item->value);
     }
-    const bool used = strings_contain(&self->used, item->key);
+    json_t *served = setting->command->served_keys;
+    const bool is_switch = string_equal(name, "serve") && !strings_contain(&self->used, item->key);
+    const bool used = served || is_switch || strings_contain(&self->used, item->key);
     if (item == self->run || (item->droppable && !used && !is_reserved(name))) {
         return ABLATE_OK;
     }
@@ -263,8 +405,30 @@ static ablate_status add_key(plan_setting *setting, strings *unused, const assig
     }
     if (!used) {
         strings_add(unused, item->key);
+        strings_add(&setting->command->unused, item->key);
+    }
+    if (!is_switch) {
+        (void)json_object_set(served, name, json_object_get(setting->config, item->key));
     }
     return check_key(item, name, self);
+}
+
+/* Where the line has {serve}, the key is the user's own. */
+static ablate_status read_serve(plan_command *command, const filler *self) {
+    const assignment *item = overrides_find(self->draft, PREFIX "serve");
+    if (!item || strings_contain(&self->used, item->key)) {
+        return ABLATE_OK;
+    }
+    char *value = syntax_unquote(item->value);
+    bool truth = false;
+    const ablate_status status =
+        number_parse_bool(value, &truth)
+            ? ABLATE_OK
+            : refuse(self->error, item->at, "command.serve takes true or false, not '%.80s'",
+                     value);
+    command->served_keys = truth ? json_object() : NULL;
+    free(value);
+    return status;
 }
 
 ablate_status command_resolve(plan_setting *setting, strings *unused, const overrides *draft,
@@ -274,10 +438,11 @@ ablate_status command_resolve(plan_setting *setting, strings *unused, const over
     setting->config = json_object();
     setting->definition = json_object();
     ablate_status status = fill_words(setting, &self);
+    status = status ? status : read_serve(setting->command, &self);
     for (size_t i = 0; i < draft->count && status == ABLATE_OK; i++) {
         status = add_key(setting, unused, &draft->items[i], &self);
     }
-    if (!strings_contain(&self.used, PREFIX "seed")) {
+    if (!strings_contain(&self.used, PREFIX "seed") && !setting->command->served_keys) {
         strings_add(unused, PREFIX "seed");
     }
     strings_free(&self.used);
@@ -288,17 +453,79 @@ void command_free(plan_command *command) {
     if (command) {
         strings_free(&command->words);
         strings_free(&command->depends);
+        strings_free(&command->unused);
+        json_decref(command->served_keys);
+        free(command->shell_word);
         free(command);
     }
 }
 
-strings plan_command_words(const plan_command *command, uint64_t seed) {
+static bool has_mark(const plan_command *command, const char *marks) {
+    bool found = false;
+    for (size_t i = 0; i < command->words.count && !found; i++) {
+        found = strpbrk(command->words.items[i], marks) != NULL;
+    }
+    return found;
+}
+
+void command_take_name(plan_setting *setting) {
+    if (setting->command && has_mark(setting->command, SETTING_MARK)) {
+        (void)json_object_set_new(setting->definition, "setting", json_string(setting->name));
+    }
+}
+
+/* A setting with a line of its own need not use every key, as long as another does. */
+static bool reaches_a_program(const plan *self, const char *key) {
+    bool found = false;
+    for (size_t i = 0; i < self->setting_count && !found; i++) {
+        const plan_setting *each = &self->settings[i];
+        found =
+            each->command && json_object_get(each->config, key) &&
+            (!strings_contain(&each->command->unused, key) || json_object_get(each->changes, key));
+    }
+    return found;
+}
+
+void command_warn(plan *self) {
+    strings judged = {0};
+    for (size_t i = 0; i < self->setting_count; i++) {
+        const plan_command *command = self->settings[i].command;
+        for (size_t k = 0; command && k < command->unused.count; k++) {
+            const char *key = command->unused.items[k];
+            if (strings_contain(&judged, key)) {
+                continue;
+            }
+            strings_add(&judged, key);
+            if (!reaches_a_program(self, key)) {
+                warn(&self->warnings, NOWHERE,
+                     "%s does not reach the program: write {%s} in 'run', or remove the key", key,
+                     key + strlen(PREFIX));
+            }
+        }
+        if (command && command->shell_word) {
+            warn(&self->warnings, NOWHERE,
+                 "no shell reads 'run', so the program gets %.80s as a plain word; write run = sh "
+                 "-c '...' for a shell, or quote the word",
+                 command->shell_word);
+        }
+        if (command && command->served_keys && has_mark(command, SEED_MARK OUT_MARK)) {
+            warn(&self->warnings, NOWHERE,
+                 "with {seed} or {out} in 'run', a served program starts anew for each trial; it "
+                 "gets both among its keys");
+        }
+    }
+    strings_free(&judged);
+}
+
+strings plan_command_words(const plan_setting *setting, uint64_t seed, const char *out) {
     strings words = {0};
-    for (size_t i = 0; i < command->words.count; i++) {
+    for (size_t i = 0; i < setting->command->words.count; i++) {
         text word = {0};
-        for (const char *at = command->words.items[i]; *at; at++) {
-            if (*at == SEED_MARK) {
+        for (const char *at = setting->command->words.items[i]; *at; at++) {
+            if (*at == *SEED_MARK) {
                 text_printf(&word, "%llu", (unsigned long long)seed);
+            } else if (*at == *OUT_MARK || *at == *SETTING_MARK) {
+                text_add(&word, *at == *OUT_MARK ? out : setting->name);
             } else {
                 text_add_char(&word, *at);
             }

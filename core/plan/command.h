@@ -12,7 +12,14 @@ ablate_status command_resolve(plan_setting *setting, strings *unused, const over
 /* Accepts NULL. */
 void command_free(plan_command *command);
 
-/* The text that stands for a command's key on the command line, for the caller to free. */
+/* Call it once the setting has its name, which counts in its definition if the program gets it. */
+void command_take_name(plan_setting *setting);
+/* Adds to the plan's warnings what its commands may not do as the user meant. */
+void command_warn(plan *self);
+
+/* The text that stands for a command's value in a setting's name, for the caller to free. */
 char *command_value_text(const assignment *item);
+/* True or false, spelled as the truth value `written` is, for the caller to free. */
+char *command_switch_text(const char *written, bool on);
 
 #endif

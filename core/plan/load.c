@@ -286,6 +286,7 @@ static ablate_status resolve_candidate(builder *self, candidate *next) {
              "'run' has no {seed}, so the command is not told its seed");
     }
     setting->name = status ? NULL : name_in(self, next->origin, next);
+    command_take_name(setting);
     return status;
 }
 
@@ -591,6 +592,7 @@ static ablate_status build(builder *self, const plan_request *request, const reg
     if (add_settings(self) || rules_finish(result, &self->file, error)) {
         return ABLATE_BAD_INPUT;
     }
+    command_warn(result);
     plan_group(result);
     return ABLATE_OK;
 }

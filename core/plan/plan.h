@@ -74,8 +74,11 @@ typedef struct plan_axis {
 
 /* An outside program as the trainer. */
 typedef struct plan_command {
-    strings words;   /* values are in, but not the seed: see `plan_command_words` */
+    strings words;   /* values are in, but not the trial's own: see `plan_command_words` */
     strings depends; /* globs, from the plan's folder */
+json_t *served_keys; /* with `serve`, {name: value} for the program; else NULL */
+strings unused; /* the full keys that do not reach the program */
+char *shell_word; /* the first that only a shell would understand, or NULL */
 } plan_command;
 
 typedef struct plan_setting {
@@ -223,8 +226,8 @@ double plan_length(const plan *self, const plan_setting *setting);
 /* Whether it names the data, so that the results for its values do not compete. */
 bool plan_key_is_dataset(const char *key);
 
-/* The argument vector of one trial. */
-strings plan_command_words(const plan_command *command, uint64_t seed);
+/* The argument vector of one trial, whose own folder is `out`. */
+strings plan_command_words(const plan_setting *setting, uint64_t seed, const char *out);
 
 bool plan_is_on_tokens(const plan_setting *setting, const registry *plugins);
 

@@ -49,6 +49,15 @@ static double number_at(const json_t *curve, const char *column, size_t index) {
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
+/* Whether a point has both values. A command's lines may each give different ones. */
+static bool has_both(const json_t *curve, const char *x_column, const char *y_column) {
+    bool found = false;
+    for (size_t i = 0; i < json_array_size(json_object_get(curve, x_column)) && !found; i++) {
+        found = isfinite(number_at(curve, x_column, i) + number_at(curve, y_column, i));
+    }
+    return found;
+}
+
 /* Has a mark only at the steps where every curve has a value, so that all are of the same seeds. */
 static void average(series *line, const json_t *curves, const char *x_column,
                     const char *y_column) {
@@ -57,17 +66,19 @@ static void average(series *line, const json_t *curves, const char *x_column,
     size_t *cursors = memory_new(count, sizeof *cursors);
     double *xs = memory_new(count, sizeof *xs);
     double *ys = memory_new(count, sizeof *ys);
-    for (size_t i = 0; i < json_array_size(json_object_get(first, "step")); i++) {
-        const double step = number_at(first, "step", i);
-        bool complete = true;
+    const char *clock = has_both(first, "step", y_column) ? "step" : "epoch";
+    for (size_t i = 0; i < json_array_size(json_object_get(first, clock)); i++) {
+        const double step = number_at(first, clock, i);
+        bool complete = isfinite(step);
         for (size_t k = 0; k < count && complete; k++) {
             const json_t *curve = json_array_get(curves, k);
-            while (number_at(curve, "step", cursors[k]) < step) {
+            while (cursors[k] < json_array_size(json_object_get(curve, clock)) &&
+                   !(number_at(curve, clock, cursors[k]) >= step)) {
                 cursors[k]++;
             }
             xs[k] = number_at(curve, x_column, cursors[k]);
             ys[k] = number_at(curve, y_column, cursors[k]);
-            complete = number_at(curve, "step", cursors[k]) == step && isfinite(xs[k] + ys[k]);
+            complete = number_at(curve, clock, cursors[k]) == step && isfinite(xs[k] + ys[k]);
         }
         if (complete) {
             *ARRAY_PUSH(line->marks, line->count) =
@@ -88,6 +99,9 @@ typedef struct curve_plot {
 static void add_plot(figure_list *out, curve_plot plot, const curve_set *sets, size_t count,
                      size_t settings) {
     const bool timed = string_equal(plot.x_column, "train_s");
+    if (!timed && !has_both(json_array_get(sets[0].all, 0), plot.x_column, plot.shown.name)) {
+        plot.x_column = plot.x_title = "step";
+    }
     char *label = metric_label(plot.shown);
     chart drawn = {CHART_BANDS, plot.x_title, label};
     for (size_t i = 0; i < count; i++) {
@@ -106,10 +120,10 @@ static void add_plot(figure_list *out, curve_plot plot, const curve_set *sets, s
         if (drawn.line_count < settings) {
             text_printf(&caption, " These are %zu of %zu settings.", drawn.line_count, settings);
         }
-        chart_draw(&drawn,
-                   figure_add(out, string_copy(plot.name),
-                              string_printf("%s by %s", plot.shown.name, timed ? "time" : "epoch"),
-                              text_take(&caption)));
+        chart_draw(&drawn, figure_add(out, string_copy(plot.name),
+                                      string_printf("%s by %s", plot.shown.name,
+                                                    timed ? "time" : plot.x_column),
+                                      text_take(&caption)));
     }
     chart_free(&drawn);
     free(label);

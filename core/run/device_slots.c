@@ -5,7 +5,9 @@
 #include "base/number.h"
 #include "base/suggest.h"
 
-#include <sched.h>
+#include <ablate/cores.h>
+
+#include <glob.h>
 #include <string.h>
 
 #define VISIBLE_GPUS "CUDA_VISIBLE_DEVICES"
@@ -85,6 +87,18 @@ strings device_slots_listed_gpus(void) {
     return names;
 }
 
+bool device_slots_leave_gpus_idle(const device_slot_list *slots) {
+    strings visible = visible_gpus();
+    glob_t nodes = {0};
+    if (!getenv(VISIBLE_GPUS)) {
+        (void)glob("/dev/nvidia[0-9]*", 0, NULL, &nodes);
+    }
+    const size_t gpus = visible.count + nodes.gl_pathc;
+    globfree(&nodes);
+    strings_free(&visible);
+    return gpus > 1 && slots->count > 1 && string_equal(slots->items[0].device, "auto");
+}
+
 /* As for CUDA itself, a number counts among the devices that are visible to this process. */
 static ablate_status confine_to_gpu(device_slot *self, const char *id, ablate_error *error) {
     strings visible = visible_gpus();
@@ -116,12 +130,8 @@ static ablate_status confine(device_slot *self, ablate_error *error) {
 }
 
 static int32_t threads_for_each(size_t jobs) {
-    cpu_set_t allowed;
-    if (jobs == 1 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
-        return 0;
-    }
-    size_t share = (size_t)CPU_COUNT(&allowed) / jobs;
-    return share ? (int32_t)share : 1;
+    const size_t share = (size_t)ablate_usable_cores() / jobs;
+    return jobs == 1 ? 0 : share ? (int32_t)share : 1;
 }
 
 ablate_status device_slots_spread(device_slot_list *slots, const strings *devices,

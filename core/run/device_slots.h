@@ -32,6 +32,8 @@ ablate_status device_slots_spread(device_slot_list *slots, const strings *device
                                   ablate_error *error);
 /* "cuda:0" and so on, as many as CUDA_VISIBLE_DEVICES lists; none if it is not set. */
 strings device_slots_listed_gpus(void);
+/* Whether several outside programs would each choose among several GPUs, and likely the same. */
+bool device_slots_leave_gpus_idle(const device_slot_list *slots);
 /* Only the check of the names, for devices on another machine. */
 ablate_status device_slots_check_names(const char *devices, const registry *plugins,
                                        ablate_error *error);

@@ -126,22 +126,24 @@ static ablate_status train(json_t **outcome, const foreground_request *request,
 
 static ablate_status run_program(json_t **outcome, const foreground_request *request,
                                  ablate_error *error) {
-    const plan *experiment = request->experiment;
-    strings words = plan_command_words(request->setting->command, request->seed);
+    char *name = trial_file_name(request->setting->name, NULL, request->seed);
+    char *stem = path_join(request->folder, name);
+    json_t *trial = program_request(request->experiment, request->setting, request->seed,
+                        &request->place->environment, stem, save_wanted(request->save, SAVED_CURVES));
     char *path = NULL;
-    ablate_status status = program_locate(&path, words.items[0], experiment, error);
+    const ablate_status status = program_locate(&path, json_string_value(json_array_get(json_object_get(trial, "words"), 0)), request->experiment, error);
     if (status == ABLATE_OK) {
         program_prepare_process();
-        program_request program = {.words = &words,
-                                   .folder = experiment->folder,
-                                   .environment = &request->place->environment,
-                                   .headline = experiment->objective.metric,
-                                   .log = STDERR_FILENO,
-                                   .lifeline = -1};
-        *outcome = program_run(&program).outcome;
+        program_host host = {request->experiment->folder, .lifeline = -1};
+        json_t *reply = program_run(&host, trial, STDERR_FILENO);
+        program_host_close(&host);
+        *outcome = json_incref(json_array_get(json_object_get(reply, "outcomes"), 0));
+        json_decref(reply);
     }
+    json_decref(trial);
     free(path);
-    strings_free(&words);
+    free(stem);
+    free(name);
     return status;
 }
 

@@ -6,8 +6,7 @@
 #include "data/fingerprint.h"
 #include "data/set.h"
 #include "plan/recipe.h"
-#include "run/globs.h"
-#include "run/program.h"
+#include "run/project.h"
 
 #include <string.h>
 
@@ -16,8 +15,7 @@ typedef struct gathering {
     const plan *experiment;
     registry *plugins;
     fingerprints *files;
-    json_t *expansions; /* pattern of `depends` -> {path: null}, kept between settings */
-    data_sets data;     /* likewise */
+    data_sets data; /* kept between settings */
     json_t *definition;
     json_t *used; /* label -> hash */
 } gathering;
@@ -79,14 +77,16 @@ static void use_data(gathering *self, const data_set *set) {
     char *common = string_slice(paths->items[0], skipped);
     forget_data_folders(self, set, common);
     if (paths->count > DATA_MOST_FILES_APART) {
+/* Pictures may be a million, and a worker reads them only once. */
+const bool streamed = set->instance.plugin->hooks.dataset.kind == ABLATE_DATA_TOKENS;
         char *name = string_printf("one of the %zu files in %s", paths->count, common);
-        use_hash(self, "data", set->name, fingerprints_hash_data(self->files, name, paths));
+        use_hash(self, "data", set->name, fingerprints_hash_data(self->files, name, paths, streamed ? SOURCE_READ_BY_TRIALS : SOURCE_READ_AT_START));
         free(name);
     }
     for (size_t i = 0; i < paths->count && paths->count <= DATA_MOST_FILES_APART; i++) {
         char *name = path_join(set->source ? set->source->folder : "", paths->items[i] + skipped);
         const strings one = {&paths->items[i], 1};
-        use_hash(self, "data", name, fingerprints_hash_data(self->files, paths->items[i], &one));
+        use_hash(self, "data", name, fingerprints_hash_data(self->files, paths->items[i], &one, SOURCE_READ_BY_TRIALS));
         free(name);
     }
     free(common);
@@ -118,76 +118,6 @@ static ablate_status gather_built_in(gathering *self, const json_t *config, abla
     return ABLATE_OK;
 }
 
-static void use_if_file(gathering *self, const plan_command *command, const char *name) {
-    char *path = path_join(self->experiment->folder, name);
-    if (file_is_regular(path) && !globs_exclude(&command->depends, name)) {
-        use_file(self, "file", name, path, SOURCE_READ_BY_TRIALS);
-    }
-    free(path);
-}
-
-/* A word with the seed in it mostly names a trial's output, and cannot identify a setting. */
-static ablate_status use_words(gathering *self, const plan_command *command, ablate_error *error) {
-    strings words = plan_command_words(command, 0);
-    strings others = plan_command_words(command, 1);
-    for (size_t i = 1; i < words.count; i++) {
-        if (!string_equal(words.items[i], others.items[i])) {
-            continue;
-        }
-        use_if_file(self, command, words.items[i]);
-        const char *equals = strchr(words.items[i], '=');
-        if (equals) {
-            use_if_file(self, command, equals + 1);
-        }
-    }
-    const char *name = words.items[0];
-    char *program = NULL;
-    ablate_status status = program_locate(&program, name, self->experiment, error);
-    if (program && !globs_exclude(&command->depends, name)) {
-        use_file(self, "program", name, program, SOURCE_READ_BY_TRIALS);
-    }
-    free(program);
-    strings_free(&others);
-    strings_free(&words);
-    return status;
-}
-
-static json_t *expand(gathering *self, const char *pattern) {
-    json_t *names = json_object_get(self->expansions, pattern);
-    if (names) {
-        return names;
-    }
-    names = json_object();
-    strings found = globs_expand(pattern, self->experiment->folder);
-    for (size_t i = 0; i < found.count; i++) {
-        json_object_set_new_nocheck(names, found.items[i], json_null());
-    }
-    strings_free(&found);
-    json_object_set_new_nocheck(self->expansions, pattern, names);
-    return names;
-}
-
-static ablate_status gather_command(gathering *self, const plan_command *command,
-                                    ablate_error *error) {
-    for (size_t i = 0; i < command->depends.count; i++) {
-        const char *pattern = command->depends.items[i];
-        if (pattern[0] == '!') {
-            continue;
-        }
-        json_t *names = expand(self, pattern);
-        if (json_object_size(names) == 0) {
-            return ablate_fail(error, ABLATE_BAD_INPUT,
-                               "%s: command.depends: no file matches '%s' (paths start at this "
-                               "file's folder)",
-                               self->experiment->path, pattern);
-        }
-        const char *name = NULL;
-        json_t *unused = NULL;
-        json_object_foreach(names, name, unused) use_if_file(self, command, name);
-    }
-    return use_words(self, command, error);
-}
-
 /* Frees `value`. */
 static hash digest_of(json_t *value) {
     char *dumped = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
@@ -201,20 +131,19 @@ ablate_status identities_begin(identities *self, const plan *experiment, registr
                                fingerprints *files, ablate_error *error) {
     *self = (identities){.digests = memory_new(experiment->setting_count, sizeof(hash)),
                          .sources = json_object()};
-    gathering gathered = {experiment, plugins, files, .expansions = json_object()};
+    gathering gathered = {experiment, plugins, files};
     ablate_status status = ABLATE_OK;
     bool needs_backend = false;
     for (size_t i = 0; i < experiment->setting_count && status == ABLATE_OK; i++) {
         const plan_setting *setting = &experiment->settings[i];
         gathered.definition = json_copy(setting->definition);
         gathered.used = json_object();
-        status = setting->command ? gather_command(&gathered, setting->command, error)
+        status = setting->command ? project_gather(gathered.used, self->sources, experiment, setting, files, error)
                                   : gather_built_in(&gathered, setting->config, error);
         needs_backend = needs_backend || !setting->command;
         json_object_update(self->sources, gathered.used);
         self->digests[i] = digest_of(json_pack("[o, o]", gathered.definition, gathered.used));
     }
-    json_decref(gathered.expansions);
     data_sets_free(&gathered.data);
 
     /* Whichever the worker loads must be hashed by then, or a rebuild could slip in between. */

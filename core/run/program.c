@@ -2,10 +2,15 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/spawn.h"
+#include "run/channel.h"
 #include "run/outcome.h"
 #include "run/processes.h"
+#include "run/program_output.h"
+#include "store/run_folder.h"
+#include "store/saved.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,6 +19,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,20 +27,49 @@ enum { LONGEST_LINE = 1 << 24, LONGEST_CAUSE = 200, STRAGGLER_POLL_MS = 20 };
 
 /* Between SIGTERM and SIGKILL: enough for a launcher to pass the signal on. */
 static const double grace_s = 0.5;
-/* How long output may go on after the program has ended. */
+/* How long output may go on after the program has ended, or a served one after its input has. */
 static const double straggler_s = 1;
 
 typedef enum watched { WATCH_OUT, WATCH_ERR, WATCH_CHILD, WATCH_LIFELINE, WATCH_COUNT } watched;
 
-typedef struct running_program {
-    const program_request *request;
+struct running_program {
+    json_t *words;
     pid_t pid;
     struct pollfd watches[WATCH_COUNT];
-    text lines[2];   /* the unfinished line of each output */
-    json_t *report;  /* the last JSON object on standard output */
+    channel input; /* of a served program; else its socket is -1 */
+    bool ready;    /* a served program waits for a trial */
+    text lines[2]; /* the unfinished line of each output */
+
+    /* Of the trial under way: */
+    program_output output;
     char *complaint; /* the last line on standard error */
-    int log_errno;
-} running_program;
+    int log, log_errno;
+};
+
+static json_t *array_of(const strings *list) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        json_array_append_new(array, json_string_nocheck(list->items[i]));
+    }
+    return array;
+}
+
+json_t *program_request(const plan *experiment, const plan_setting *setting, uint64_t seed,
+                        const strings *environment, const char *stem, bool wants_curve) {
+    char *out = path_absolute(stem);
+    strings words = plan_command_words(setting, seed, out);
+    json_t *keys = json_copy(setting->command->served_keys);
+    json_object_update_missing_new(keys,
+                                   json_pack("{s:I, s:s}", "seed", (json_int_t)seed, "out", out));
+    json_t *trial = keys ? json_pack("{s:o, s:s}", "keys", keys, "out", out) : NULL;
+    json_t *request =
+        json_pack("{s:s, s:o, s:o, s:s?, s:o, s:b, s:o*}", "do", "run", "words", array_of(&words),
+                  "environment", array_of(environment), "headline", experiment->objective.metric,
+                  "out", json_string_nocheck(out), "curve", wants_curve, "trial", trial);
+    strings_free(&words);
+    free(out);
+    return request;
+}
 
 static sigset_t child_signal(void) {
     sigset_t signals;
@@ -50,36 +85,68 @@ void program_prepare_process(void) {
     (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-static pid_t start_process(const program_request *request, int out, int err) {
-    /* Python would hold its output back, and lose it when killed at the time limit. */
-    (void)setenv("PYTHONUNBUFFERED", "1", 0);
-    /* A script's `kill 0` must not reach the worker. */
-    const spawn_group group = request->lifeline >= 0 ? SPAWN_NEW_GROUP : SPAWN_SAME_GROUP;
-    return spawn_start(&(spawn_request){request->words->items, .folder = request->folder,
-                                        .environment = request->environment, .output = out,
-                                        .errors = err, .group = group, .dies_with_parent = true});
+static void close_if_open(int *file) {
+    if (*file >= 0) {
+        (void)close(*file);
+    }
+    *file = -1;
 }
 
-/* Returns 0, or the errno of what failed. */
-static int start(running_program *self) {
+/* On failure the pid is -1, and `errno` says why. */
+static running_program *start(const program_host *host, const json_t *request) {
+    const bool served = json_object_get(request, "trial") != NULL;
+    strings words = member_strings(request, "words");
+    strings environment = member_strings(request, "environment");
+
+    strings_adopt(&environment, served
+                                    ? string_copy("ABLATE_SERVE=1")
+                                    : string_printf("ABLATE_OUT=%s", member_text(request, "out")));
+    if (!getenv("PYTHONUNBUFFERED")) {
+        /* Python would hold its output back, and lose it when killed at the time limit. */
+        strings_add(&environment, "PYTHONUNBUFFERED=1");
+    }
+    int in[2] = {-1, -1};
     int out[2] = {-1, -1};
     int err[2] = {-1, -1};
-    sigset_t signals = child_signal();
-    int child = signalfd(-1, &signals, SFD_CLOEXEC);
-    bool ready = child >= 0 && pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0;
-    self->pid = ready ? start_process(self->request, out[1], err[1]) : -1;
-    int failure = self->pid < 0 ? errno : 0;
-    if (out[1] >= 0) {
-        (void)close(out[1]);
-    }
-    if (err[1] >= 0) {
-        (void)close(err[1]);
-    }
-    self->watches[WATCH_OUT] = (struct pollfd){out[0], POLLIN};
-    self->watches[WATCH_ERR] = (struct pollfd){err[0], POLLIN};
-    self->watches[WATCH_CHILD] = (struct pollfd){child, POLLIN};
-    self->watches[WATCH_LIFELINE] = (struct pollfd){self->request->lifeline, POLLRDHUP};
-    return failure;
+    const sigset_t signals = child_signal();
+    const int child = signalfd(-1, &signals, SFD_CLOEXEC);
+    const bool ready = child >= 0 && pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0 &&
+                       (!served || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) == 0);
+    /* A script's `kill 0` must not reach the worker. */
+    const spawn_request process = {words.items,
+                                   .folder = host->folder,
+                                   .environment = &environment,
+                                   .input = served ? in[1] : 0,
+                                   .output = out[1],
+                                   .errors = err[1],
+                                   .group =
+                                       host->lifeline >= 0 ? SPAWN_NEW_GROUP : SPAWN_SAME_GROUP,
+                                   .dies_with_parent = true};
+    const pid_t pid = ready ? spawn_start(&process) : -1;
+    const int failure = errno;
+    close_if_open(&in[1]);
+    close_if_open(&out[1]);
+    close_if_open(&err[1]);
+    strings_free(&environment);
+    strings_free(&words);
+    running_program *self = memory_new(1, sizeof *self);
+    *self = (running_program){
+        json_incref(json_object_get(request, "words")),
+        pid,
+        {{out[0], POLLIN}, {err[0], POLLIN}, {child, POLLIN}, {host->lifeline, POLLRDHUP}},
+        {in[0]}};
+    errno = failure;
+    return self;
+}
+
+/* Forgets what was said so far. `log` may be -1. */
+static void listen_anew(running_program *self, const json_t *request, int log) {
+    program_output_free(&self->output);
+    self->output = (program_output){member_text(request, "headline"),
+                                    json_is_true(json_object_get(request, "curve"))};
+    free(self->complaint);
+    self->complaint = NULL;
+    self->log = log;
 }
 
 static void finish_line(running_program *self, watched output) {
@@ -87,10 +154,10 @@ static void finish_line(running_program *self, watched output) {
     if (line->length == 0) {
         return;
     }
-    json_t *report = output == WATCH_OUT ? outcome_parse_report(line->data) : NULL;
-    if (report) {
-        json_decref(self->report);
-        self->report = report;
+    if (output == WATCH_OUT && !self->ready) {
+        self->ready = self->input.socket >= 0 && string_ends_with(line->data, PROGRAM_READY);
+        line->data[line->length - (self->ready ? strlen(PROGRAM_READY) : 0)] = '\0';
+        program_output_add(&self->output, line->data);
     }
     if (output == WATCH_ERR && *string_trim(line->data)) {
         free(self->complaint);
@@ -99,23 +166,16 @@ static void finish_line(running_program *self, watched output) {
     text_clear(line);
 }
 
-static void stop_watching(running_program *self, watched which) {
-    if (self->watches[which].fd >= 0) {
-        (void)close(self->watches[which].fd);
-    }
-    self->watches[which].fd = -1;
-}
-
 /* Copies a block of output to the log and splits it into lines. False when there was none. */
 static bool relay(running_program *self, watched output) {
     char block[1U << 16U];
     ssize_t count = read(self->watches[output].fd, block, sizeof block);
     if (count <= 0) {
-        stop_watching(self, output);
+        close_if_open(&self->watches[output].fd);
         return false;
     }
-    for (ssize_t written = 0; written < count && !self->log_errno;) {
-        ssize_t part = write(self->request->log, block + written, (size_t)(count - written));
+    for (ssize_t written = 0; written < count && self->log >= 0 && !self->log_errno;) {
+        ssize_t part = write(self->log, block + written, (size_t)(count - written));
         self->log_errno = part < 0 ? errno : 0;
         written += part;
     }
@@ -123,7 +183,7 @@ static bool relay(running_program *self, watched output) {
         /* Progress bars end their lines with a carriage return alone. */
         if (block[i] == '\n' || block[i] == '\r') {
             finish_line(self, output);
-        } else if (self->lines[output].length < LONGEST_LINE) {
+        } else if (block[i] && self->lines[output].length < LONGEST_LINE) {
             text_add_char(&self->lines[output], block[i]);
         }
     }
@@ -138,9 +198,16 @@ static void relay_ready(running_program *self) {
     }
 }
 
-/* Until the program ends or the lifeline hangs up. */
+/* What has arrived, up to a pipe's fill: a thread of a served program may print without end. */
+static void relay_waiting(running_program *self) {
+    if (poll(self->watches, WATCH_ERR + 1, 0) > 0) {
+        relay_ready(self);
+    }
+}
+
+/* Until the program ends, or is ready for a trial, or the lifeline hangs up. */
 static void follow(running_program *self) {
-    while (poll(self->watches, WATCH_COUNT, -1) >= 0 || errno == EINTR) {
+    while (!self->ready && (poll(self->watches, WATCH_COUNT, -1) >= 0 || errno == EINTR)) {
         relay_ready(self);
         struct signalfd_siginfo ignored;
         if (self->watches[WATCH_CHILD].revents &&
@@ -173,7 +240,7 @@ static int finish(running_program *self) {
     if (wait_status == 0) {
         await_end_of_output(self);
     }
-    if (self->request->lifeline >= 0) {
+    if (self->watches[WATCH_LIFELINE].fd >= 0) {
         processes_kill_descendants();
     }
     for (watched output = WATCH_OUT; output <= WATCH_ERR; output++) {
@@ -181,15 +248,35 @@ static int finish(running_program *self) {
         }
         finish_line(self, output);
     }
+    self->pid = -1;
     return wait_status;
 }
 
-static json_t *judge(const running_program *self, int wait_status) {
-    if (wait_status == 0 && self->report) {
-        return outcome_of_report(self->report, self->request->headline);
+void program_host_close(program_host *host) {
+    running_program *self = host->server;
+    if (!self) {
+        return;
     }
-    char *end = wait_status ? process_describe_end(wait_status)
-                            : string_copy("printed no line that is a JSON object");
+    channel_close(&self->input);
+    listen_anew(self, NULL, -1);
+    if (self->pid > 0) {
+        await_end_of_output(self);
+        (void)finish(self);
+    }
+    for (watched which = WATCH_OUT; which <= WATCH_CHILD; which++) {
+        close_if_open(&self->watches[which].fd);
+    }
+    text_free(&self->lines[WATCH_OUT]);
+    text_free(&self->lines[WATCH_ERR]);
+    listen_anew(self, NULL, -1);
+    json_decref(self->words);
+    free(self);
+    host->server = NULL;
+}
+
+/* `silence` is the cause if the program went without a fault, and without a result. */
+static json_t *describe_crash(const running_program *self, int wait_status, const char *silence) {
+    char *end = wait_status ? process_describe_end(wait_status) : string_copy(silence);
     char *cause = self->complaint ? string_printf("%s: %s", end, self->complaint) : NULL;
     json_t *outcome = outcome_failed(TRIAL_CRASHED, cause ? cause : end);
     free(cause);
@@ -197,30 +284,84 @@ static json_t *judge(const running_program *self, int wait_status) {
     return outcome;
 }
 
-program_result program_run(const program_request *request) {
-    running_program self = {.request = request};
-    program_result result = {0};
-    int failure = start(&self);
-    if (failure) {
-        char *cause =
-            string_printf("cannot run %s: %s", request->words->items[0], strerror(failure));
-        result.outcome = outcome_failed(TRIAL_CRASHED, cause);
-        free(cause);
+/* Takes the trial's outcome, and returns it or a crash. */
+static json_t *save_curve(json_t *outcome, const running_program *self, const char *stem) {
+    json_t *curve = program_output_curve(&self->output);
+    ablate_error error;
+    if (saved_write_curve(stem, curve, &error) != ABLATE_OK) {
+        json_decref(outcome);
+        outcome = outcome_failed(TRIAL_CRASHED, error.message);
+    }
+    json_decref(curve);
+    return outcome;
+}
+
+/* Sees the trial through in a program that has been started, and fills in the reply. */
+static json_t *run_trial(json_t *reply, const program_host *host, const json_t *request, int log) {
+    running_program *self = host->server;
+    json_t *trial = json_object_get(request, "trial");
+    const char *silence = "printed no line that is a JSON object";
+    const double start = clock_seconds();
+    listen_anew(self, request, log);
+    relay_waiting(self);
+    follow(self);
+    if (self->ready) {
+        json_object_set_new(reply, "startup_s", json_real(clock_seconds() - start));
+        listen_anew(self, request, log);
+        self->ready = false;
+        if (host->on_start) {
+            host->on_start();
+        }
+        channel_send(&self->input, json_incref(trial));
+        follow(self);
+        relay_waiting(self);
+        silence = self->ready ? silence : "ended in the middle of a trial";
+    } else if (trial) {
+        silence = "ended without asking for a trial; with serve = true it must call ablate.serve";
+    }
+    const bool answered = self->ready || !trial;
+    const int wait_status = self->ready ? 0 : finish(self);
+    json_object_update_new(reply,
+                           json_pack("{s:b, s:i}", "stopped", process_was_stopped(wait_status),
+                                     "log_errno", self->log_errno));
+    json_t *outcome = wait_status == 0 && answered ? program_output_outcome(&self->output) : NULL;
+    if (outcome && self->output.wants_curve && outcome_status(outcome) != TRIAL_CRASHED) {
+        return save_curve(outcome, self, member_text(request, "out"));
+    }
+    return outcome ? outcome : describe_crash(self, wait_status, silence);
+}
+
+json_t *program_run(program_host *host, const json_t *request, int log) {
+    const json_t *words = json_object_get(request, "words");
+    if (host->server &&
+        (!json_object_get(request, "trial") || !json_equal(host->server->words, words) ||
+         process_ends_within(host->server->pid, 0))) {
+        program_host_close(host);
+    }
+    const char *out = member_text(request, "out");
+    const bool has_folder = folder_create(out);
+    if (has_folder && !host->server) {
+        host->server = start(host, request);
+    }
+    json_t *reply = json_object();
+    json_t *outcome = NULL;
+    if (has_folder && host->server->pid > 0) {
+        outcome = run_trial(reply, host, request, log);
     } else {
-        follow(&self);
-        int wait_status = finish(&self);
-        result = (program_result){.outcome = judge(&self, wait_status),
-                                  .stopped = process_was_stopped(wait_status),
-                                  .log_errno = self.log_errno};
+        const int failure = errno;
+        char *cause = string_printf("cannot %s %s: %s", has_folder ? "run" : "create",
+                                    has_folder ? json_string_value(json_array_get(words, 0)) : out,
+                                    strerror(failure));
+        outcome = outcome_failed(TRIAL_CRASHED, cause);
+        json_object_set_new(reply, "log_errno", json_integer(has_folder ? 0 : failure));
+        free(cause);
     }
-    for (watched which = WATCH_OUT; which <= WATCH_CHILD; which++) {
-        stop_watching(&self, which);
+    if (host->server && (host->server->pid < 0 || outcome_status(outcome) == TRIAL_CRASHED)) {
+        program_host_close(host);
     }
-    text_free(&self.lines[WATCH_OUT]);
-    text_free(&self.lines[WATCH_ERR]);
-    json_decref(self.report);
-    free(self.complaint);
-    return result;
+    (void)run_folder_keep("", out);
+    json_object_set_new(reply, "outcomes", json_pack("[o]", outcome));
+    return reply;
 }
 
 ablate_status program_locate(char **found, const char *name, const plan *experiment,
@@ -248,22 +389,4 @@ ablate_status program_locate(char **found, const char *name, const plan *experim
                        "%s: command.run: '%s' is not an executable file %s", experiment->path, name,
                        strchr(name, '/') ? "(paths start at this file's folder)"
                                          : "in PATH (write ./NAME for one beside this file)");
-}
-
-static json_t *array_of(const strings *list) {
-    json_t *array = json_array();
-    for (size_t i = 0; i < list->count; i++) {
-        json_array_append_new(array, json_string(list->items[i]));
-    }
-    return array;
-}
-
-json_t *request_program(const plan *experiment, const plan_command *command, uint64_t seed,
-                        const strings *environment) {
-    strings words = plan_command_words(command, seed);
-    json_t *request =
-        json_pack("{s:s, s:o, s:o, s:s?}", "do", "run", "words", array_of(&words), "environment",
-                  array_of(environment), "headline", experiment->objective.metric);
-    strings_free(&words);
-    return request;
 }

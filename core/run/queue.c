@@ -81,7 +81,7 @@ static bool is_run_again(const queue *self, size_t trial, const trial_record *re
     if (record->status != TRIAL_OK) {
         return context->retry_failed;
     }
-    if (!context->save.kinds || setting->command) {
+    if (!context->save.kinds) {
         return false;
     }
     char *stem = saved_stem(context->run_folder, setting->name, record->identity, record->seed);

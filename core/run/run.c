@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "run/changes.h"
 #include "run/identity.h"
+#include "run/project.h"
 #include "run/scheduler.h"
 #include "run/stages.h"
 #include "store/checkpoints.h"
@@ -107,6 +108,18 @@ static void tell_changes(runner *self) {
     strings_free(&changes.reasons);
 }
 
+/* Once for each version of the files, unless the user has thought of `depends` already. */
+static void tell_what_counts(runner *self) {
+    const plan_command *command = self->request->experiment->settings[0].command;
+    const json_t *before = records_newest_plan(self->result->store, self->request->folder);
+    if (command && command->depends.count == 0 &&
+        !json_equal(json_object_get(before, "sources"), self->known.sources)) {
+        char *sentence = project_describe(self->known.sources);
+        progress_say(&self->display, "%s", sentence);
+        free(sentence);
+    }
+}
+
 static void tell_of_foreign_checkpoints(runner *self) {
     const run_request *request = self->request;
     const size_t count = checkpoints_count_foreign(request->folder, self->known.digests,
@@ -121,6 +134,12 @@ static void tell_of_foreign_checkpoints(runner *self) {
 
 static ablate_status open_folder(runner *self, ablate_error *error) {
     tell_changes(self);
+    tell_what_counts(self);
+    if (self->request->experiment->settings[0].command &&
+        device_slots_leave_gpus_idle(self->request->slots)) {
+        progress_say(&self->display, "ablate: warning: every job sees every GPU, so all may train "
+                                     "on the first; --device cuda gives each job one of its own.");
+    }
     tell_of_foreign_checkpoints(self);
     ablate_status status = trial_writer_open(&self->work.writer, self->request->folder, error);
     if (status == ABLATE_OK) {
@@ -203,25 +222,27 @@ static ablate_status run_stages(runner *self, ablate_error *error) {
     return status;
 }
 
-/* A file that a command writes, and also names, would make the next run start afresh. */
+/* A file that a command writes, and that counts, would make the next run start afresh. */
 static void warn_of_new_files(runner *self) {
     const run_request *request = self->request;
     identities later;
     ablate_error ignored;
     (void)identities_begin(&later, request->experiment, request->plugins, self->files, &ignored);
+    strings names = fingerprints_appeared(self->files);
     const char *label = NULL;
     json_t *unused = NULL;
-    size_t shown = 0;
     json_object_foreach(later.sources, label, unused) {
-        const char *name = string_after(label, "file ");
-        if (name && !json_object_get(self->known.sources, label) && shown++ < MOST_REASONS_SHOWN) {
-            progress_say(
-                &self->display,
-                "ablate: warning: %s appeared during the run, and the next run will count that "
-                "as a change. If it is an output, add !%s to command.depends.",
-                name, name);
+        if (string_after(label, "file ") && !json_object_get(self->known.sources, label)) {
+            strings_add(&names, string_after(label, "file "));
         }
     }
+    for (size_t i = 0; i < names.count && i < MOST_REASONS_SHOWN; i++) {
+        progress_say(&self->display,
+                     "ablate: warning: %s appeared during the run, and the next run may count that "
+                     "as a change. If it is an output, add !%s to command.depends.",
+                     names.items[i], names.items[i]);
+    }
+    strings_free(&names);
     identities_free(&later);
 }
 

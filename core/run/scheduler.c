@@ -176,9 +176,7 @@ static ablate_status check_sources(const scheduler *self, source_use use, ablate
                        "%s changed during the run, which stops here so that old and new results "
                        "do not mix%s",
                        path,
-                       has_command ? "\nif the command itself writes this file, add !NAME to "
-                                     "command.depends"
-                                   : "");
+                       has_command ? "\nif the command itself writes this file, or does not read it, add !NAME to command.depends" : "");
 }
 
 /* The workers that are there have chosen their devices as `device_slots_spread` will. */
@@ -392,6 +390,15 @@ static json_t *request_training(const scheduler *self, const job *shared, uint64
                      request_checkpoints(self, shared));
 }
 
+static json_t *request_program(const scheduler *self, size_t index, const ordered_trial *trial) {
+    const plan_setting *setting = &self->context.experiment->settings[trial->setting];
+    char *stem = saved_stem(self->context.run_folder, setting->name, self->work.identities[trial->setting].hex, trial->seed);
+    json_t *request = program_request(self->context.experiment, setting, trial->seed,
+        &self->context.slots->items[index].environment, stem, save_wanted(self->work.save, SAVED_CURVES));
+    free(stem);
+    return request;
+}
+
 /* The tightest: if a shared training overruns it, each setting is tried alone under its own. */
 static double time_limit(const scheduler *self, const job *shared) {
     double limit_s = 0;
@@ -409,8 +416,7 @@ static void send_job(scheduler *self, size_t index) {
     const ordered_trial *first = queue_trial(self->work.trials, idle->current.trials[0]);
     const plan_setting *setting = &self->context.experiment->settings[first->setting];
     json_t *request = setting->command
-                          ? request_program(self->context.experiment, setting->command, first->seed,
-                                            &self->context.slots->items[index].environment)
+                          ? request_program(self, index, first)
                           : request_training(self, &idle->current, first->seed);
     free(idle->log);
     idle->log = trial_writer_name_log(self->work.writer, setting->name,
@@ -556,7 +562,7 @@ static ablate_status record_job(scheduler *self, size_t index, const json_t *out
 }
 
 static double wall_seconds(const worker_state *done, const json_t *reply) {
-    return clock_seconds() - done->sent_at + json_number_value(json_object_get(reply, "resumed_s"));
+    return clock_seconds() - done->sent_at + json_number_value(json_object_get(reply, "resumed_s")) - json_number_value(json_object_get(reply, "startup_s"));
 }
 
 /* The outcomes of a job whose worker did not see it through; else NULL. */

@@ -15,6 +15,7 @@
 #include "run/program.h"
 #include "run/reference_matmul.h"
 #include "store/checkpoints.h"
+#include "run/processes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,22 +24,16 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 
 typedef struct worker {
     const worker_options *options;
     registry *plugins;
     engine *trainer;
     gpu_sampler *watcher;
+program_host programs;
 } worker;
-
-static strings strings_field(const json_t *object, const char *key) {
-    strings list = {0};
-    const json_t *array = json_object_get(object, key);
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        strings_add(&list, json_string_value(json_array_get(array, i)));
-    }
-    return list;
-}
 
 /* An outside program can use GPUs for which this build has no back end. With "auto" it is left to
  * choose among them itself. */
@@ -70,6 +65,33 @@ static const char *report_visible(json_t *reply, strings names, const json_t *tu
     return count > 1 ? json_string_value(json_array_get(visible, own % count)) : NULL;
 }
 
+static void hang_up(int number) {
+    (void)number;
+    (void)shutdown(WORKER_SOCKET, SHUT_RD);
+}
+
+/* An outside program's processes must end even if the runner and its worker are killed together. So
+ * a worker for such programs is two processes, of which either clears up after the other. This
+ * returns in the child, which does the work. */
+static void split_in_two(void) {
+    const pid_t child = fork();
+    if (child <= 0) {
+        (void)signal(SIGUSR1, hang_up);
+        (void)prctl(PR_SET_PDEATHSIG, SIGUSR1);
+        program_prepare_process();
+        return;
+    }
+    (void)prctl(PR_SET_PDEATHSIG, 0);
+    (void)close(WORKER_SOCKET);
+    int wait_status = 0;
+    (void)waitpid(child, &wait_status, 0);
+    processes_kill_descendants();
+    if (WIFSIGNALED(wait_status)) {
+        (void)raise(WTERMSIG(wait_status));
+    }
+    _exit(WEXITSTATUS(wait_status));
+}
+
 static ablate_status open_device(worker *self, const json_t *request, json_t *reply,
                                  ablate_error *error) {
     const worker_options *options = self->options;
@@ -78,7 +100,8 @@ static ablate_status open_device(worker *self, const json_t *request, json_t *re
     first = json_is_object(first) ? first : NULL;
     json_object_set_new(reply, "opening_at", json_real(clock_seconds()));
     if (!first && !json_is_true(json_object_get(request, "needs_device"))) {
-        if (turn) {
+split_in_two();
+if (turn) {
             (void)report_visible(reply, list_for_program(options->device), turn);
         }
         return ABLATE_OK;
@@ -122,7 +145,7 @@ static ablate_status train_logged(worker *self, const engine_job *job, engine_re
 
 /* Returns the stems, which the job borrows. */
 static strings ask_to_save(const worker *self, engine_job *job, const json_t *request) {
-    strings stems = strings_field(request, "stems");
+    strings stems = member_strings(request, "stems");
     for (size_t i = 0; i < stems.count; i++) {
         char *whole = path_join(self->options->run_folder, string_after(stems.items[i], "./"));
         free(stems.items[i]);
@@ -189,27 +212,18 @@ static ablate_status train(worker *self, const json_t *request, json_t *reply, i
     return status;
 }
 
-static void run_program(const worker *self, const json_t *request, json_t *reply, int log) {
-    strings words = strings_field(request, "words");
-    strings environment = strings_field(request, "environment");
-    /* If the runner is killed now, this process must live to clear up. */
-    (void)prctl(PR_SET_PDEATHSIG, 0);
+static void tell_of_start(void) {
+    channel_send(&(channel){WORKER_SOCKET}, json_pack("{s:b}", "started", true));
+}
+
+static void run_program(worker *self, const json_t *request, json_t *reply, int log) {
+    /* If the runner is killed from now on, this process must live to clear up. */
+    (void)prctl(PR_SET_PDEATHSIG, self->trainer ? 0 : SIGUSR1);
     const double start = clock_seconds();
-    program_result result =
-        program_run(&(program_request){.words = &words,
-                                       .folder = self->options->program_folder,
-                                       .environment = &environment,
-                                       .headline = member_text(request, "headline"),
-                                       .log = log,
-                                       .lifeline = WORKER_SOCKET});
-    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-    json_object_set_new(reply, "outcomes", json_pack("[o]", result.outcome));
+    json_object_update_new(reply, program_run(&self->programs, request, log));
+    const double startup_s = json_number_value(json_object_get(reply, "startup_s"));
     json_object_set_new(reply, "phases",
-                        json_pack("{s:f}", phase_field(RUN_PHASE_TRAIN), clock_seconds() - start));
-    json_object_set_new(reply, "stopped", json_boolean(result.stopped));
-    json_object_set_new(reply, "log_errno", json_integer(result.log_errno));
-    strings_free(&environment);
-    strings_free(&words);
+        json_pack("{s:f, s:f}", phase_field(RUN_PHASE_WARM_UP), startup_s, phase_field(RUN_PHASE_TRAIN), clock_seconds() - start - startup_s));
 }
 
 static ablate_status run_trial(worker *self, const json_t *request, json_t *reply,
@@ -222,7 +236,9 @@ static ablate_status run_trial(worker *self, const json_t *request, json_t *repl
     } else if (json_object_get(request, "words")) {
         run_program(self, request, reply, log);
     } else {
-        status = train(self, request, reply, log, error);
+        program_host_close(&self->programs); /* it may hold the device's memory */
+(void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+status = train(self, request, reply, log, error);
     }
     if (log >= 0) {
         (void)close(log);
@@ -309,18 +325,21 @@ ablate_status worker_serve(const worker_options *options, ablate_error *error) {
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     program_prepare_process();
 
-    worker self = {.options = options};
+    worker self = {options, .programs = {options->program_folder, WORKER_SOCKET, tell_of_start}};
     channel runner = {.socket = WORKER_SOCKET};
     while (channel_read(&runner) && !runner_has_gone()) {
         json_t *request = channel_take(&runner);
-        if (request) {
-            channel_send(&runner, answer(&self, request));
-        }
+        json_t *reply = request ? answer(&self, request) : NULL;
+if (reply && !runner_has_gone()) {
+channel_send(&runner, json_incref(reply));
+}
+json_decref(reply);
         interrupt_deliver();
         json_decref(request);
         gpu_sampler_until_readable(self.watcher, WORKER_SOCKET);
     }
-    gpu_sampler_free(self.watcher);
+    program_host_close(&self.programs);
+gpu_sampler_free(self.watcher);
     channel_close(&runner);
     engine_close(self.trainer);
     registry_close(self.plugins);

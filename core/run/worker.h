@@ -4,7 +4,7 @@
  *   {"do": "open", "first": config or null}                    "backend", "device", "kernels"
  *   {"do": "prepare", "config"}
  *   {"do": "train", "configs", "seed", "log"}                  "outcomes", "log_errno"
- *   {"do": "run", "words", "environment", "headline", "log"}   the same, and "stopped"
+ *   {"do": "run", ..., "log"}                                  see program.h
  *   {"do": "watch", ...}                                       see gpu_sampler.h
  *   {"do": "nothing"}
  *   {"do": "reference", "seconds"}                             "tflop", "seconds", "exact"
@@ -19,6 +19,7 @@
  * "status" is an `ablate_status`. Without a device, only "run" and "watch" may follow.
  * With a "turn" in "open", the worker lists what its device's name stands for, as "visible" in a
  * reply of any status; if that is several devices, it opens number "turn" modulo their count.
+ * As a served trial begins, {"started": true} comes ahead of the reply.
  * The worker ends when the runner hangs up or dies. */
 #ifndef ABLATE_RUN_WORKER_H
 #define ABLATE_RUN_WORKER_H

@@ -24,6 +24,11 @@ enum { QUIET_MS = 50 };
 
 /* For a worker that was told to end: to close its device, or to end an outside program. */
 static const double farewell_s = 15;
+/* The least that a served program gets for its imports, whatever a trial's time limit. */
+static const double startup_s = 20;
+/* Between two looks at the workers. More means that this process stood still, as when the job or
+ * the machine is suspended, and is not held against a time limit. */
+static const double longest_gap_s = 0.25;
 
 typedef struct member {
     pid_t pid; /* 0: not running */
@@ -40,6 +45,7 @@ struct worker_set {
     int signals; /* a signalfd, or -1 */
     int caught;
     double caught_at;
+double polled_at;
     bool lingering;
     strings told; /* the workers' notes that the user has heard */
 };
@@ -144,11 +150,22 @@ ablate_status workers_start(worker_set *self, size_t worker, const worker_option
     return ABLATE_OK;
 }
 
+static void excuse_standstill(worker_set *self) {
+    const double now = clock_seconds();
+    const double lost_s = fmax(0, now - self->polled_at - longest_gap_s);
+    for (size_t i = 0; i < self->count; i++) {
+        self->members[i].deadline += self->members[i].deadline > 0 ? lost_s : 0;
+    }
+    self->polled_at = now;
+}
+
 void workers_send(worker_set *self, size_t worker, json_t *request, double limit_s) {
     member *addressee = &self->members[worker];
     addressee->deaf = !json_object_get(request, "words");
     addressee->limit_s = limit_s;
-    addressee->deadline = limit_s > 0 ? clock_seconds() + limit_s : 0;
+    excuse_standstill(self);
+const double first_s = json_object_get(request, "trial") ? fmax(limit_s, startup_s) : limit_s;
+addressee->deadline = limit_s > 0 ? clock_seconds() + first_s : 0;
     channel_send(&addressee->link, request);
 }
 
@@ -228,6 +245,11 @@ static worker_event hear(worker_set *self, size_t worker) {
         return (worker_event){.kind = EVENT_DEATH, .worker = worker, .wait_status = reap(speaker)};
     }
     json_t *reply = channel_take(&speaker->link);
+if (json_object_get(reply, "started")) {
+speaker->deadline = speaker->limit_s > 0 ? clock_seconds() + speaker->limit_s : 0;
+json_decref(reply);
+reply = channel_take(&speaker->link);
+}
     if (!reply) {
         return (worker_event){.kind = EVENT_QUIET};
     }
@@ -244,12 +266,12 @@ worker_event workers_wait(worker_set *self) {
     }
     self->watches[self->count] = (struct pollfd){self->signals, POLLIN};
     /* Read before the poll: this process may be suspended after it, while a worker finishes. */
-    double polled_at = clock_seconds();
+    excuse_standstill(self);
     (void)poll(self->watches, self->count + 1, self->caught && !self->lingering ? 0 : QUIET_MS);
     /* Time limits come first, or workers that reply all the time would hide one that hangs. */
     for (size_t i = 0; i < self->count; i++) {
         double deadline = self->members[i].deadline;
-        if (!self->watches[i].revents && deadline > 0 && polled_at > deadline) {
+        if (!self->watches[i].revents && deadline > 0 && self->polled_at > deadline) {
             const double limit_s = self->members[i].limit_s;
             workers_stop(self, i);
             return (worker_event){.kind = EVENT_TIMEOUT, .worker = i, .limit_s = limit_s};

@@ -69,6 +69,18 @@ char *saved_path(const char *stem, saved_kind kind) {
     return string_printf("%s%s", stem, known[kind].suffix);
 }
 
+ablate_status saved_write_curve(const char *stem, const json_t *curve, ablate_error *error) {
+    char *dumped = json_dumps(curve, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    text content = {0};
+    text_printf(&content, "%s\n", dumped);
+    char *path = saved_path(stem, SAVED_CURVES);
+    const ablate_status status = file_write(path, &content, error);
+    free(path);
+    text_free(&content);
+    free(dumped);
+    return status;
+}
+
 bool saved_all(save_request request, const char *stem) {
     bool all = true;
     for (int kind = 0; kind < SAVED_KIND_COUNT && all; kind++) {

@@ -1,9 +1,11 @@
-/* The files that a trial of the built-in trainer can leave beside its record; see docs/report.md.
- * Each is a stem, which names the trial, and a suffix. None of them changes a result. */
+/* The files that a trial can leave beside its record; see docs/report.md.
+ * Each is a stem, which names the trial, and a suffix. None of them changes a result. A
+ * command's own folder is the stem alone. */
 #ifndef ABLATE_STORE_SAVED_H
 #define ABLATE_STORE_SAVED_H
 
 #include <ablate/plugin.h>
+#include <jansson.h>
 
 typedef enum saved_kind {
     SAVED_CURVES,
@@ -30,6 +32,9 @@ ablate_status save_parse(save_request *request, const char *list, ablate_error *
 char *trial_file_name(const char *setting, const char *identity, uint64_t seed);
 char *saved_stem(const char *run_folder, const char *setting, const char *identity, uint64_t seed);
 char *saved_path(const char *stem, saved_kind kind);
+
+/* `curve` is an object of columns, with "format_version". */
+ablate_status saved_write_curve(const char *stem, const json_t *curve, ablate_error *error);
 
 /* Whether every file that is asked for exists. */
 bool saved_all(save_request request, const char *stem);

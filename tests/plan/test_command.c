@@ -3,7 +3,7 @@
 
 /* The words for seed 7, separated by '|'. */
 static void expect_words(const plan_setting *setting, const char *expected) {
-    strings words = plan_command_words(setting->command, 7);
+    strings words = plan_command_words(setting, 7, "/out");
     char *joined = strings_join(&words, "|");
     assert_string_equal(joined, expected);
     free(joined);
@@ -98,6 +98,78 @@ static void a_list_that_may_be_one_decimal_draws_a_warning(void **state) {
     plan_free(made);
 }
 
+static void truth_values_keep_their_spelling_when_ablated(void **state) {
+    (void)state;
+    plan *made = plan_of("[command]\nrun = t {a} {b} {c}\na = True\nb = FALSE\nc = 'on'\n"
+                         "[ablation]\noff = command.a, command.c\non = command.b\n");
+    expect_words(&made->settings[0], "t|True|FALSE|on");
+    expect_words(&made->settings[1], "t|False|FALSE|on");
+    expect_words(&made->settings[2], "t|True|FALSE|off");
+    expect_words(&made->settings[3], "t|True|TRUE|on");
+    plan_free(made);
+}
+
+static void a_flag_is_present_or_absent(void **state) {
+    (void)state;
+    plan *made =
+        plan_of("[command]\nrun = t {amp?--amp} {!amp?--fp32} {amp?--scale={scale}} a{amp?b} '' "
+                "${amp?x} {other?x} {out}/{setting}\namp = yes\nscale = 2\n[ablation]\noff = "
+                "command.amp\n");
+    expect_words(&made->settings[0], "t|--amp|--scale=2|ab||${amp?x}|{other?x}|/out/baseline");
+    expect_words(&made->settings[1], "t|--fp32|a||${amp?x}|{other?x}|/out/no-command.amp");
+    plan_free(made);
+    made = plan_of("[command]\nrun = t {out} {setting}\nout = mine\nsetting = ours\n");
+    expect_words(made->settings, "t|mine|ours");
+    plan_free(made);
+}
+
+static void what_a_line_cannot_mean_is_refused(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"run = t {ampp?--amp}\namp = 1", "did you mean 'amp'"},
+        {"run = t {amp?--bits 16}\namp = 1", "--flag=value"},
+        {"run = t {amp?--amp}\namp = half", "takes true or false"},
+        {"run = t {a?{a?x}}\na = 1", "cannot hold another"},
+        {"run = {a?t}\na = 0", "names no program"},
+        {"run = RATE={lr} t\nlr = 1", "write 'env RATE={lr} ...'"},
+        {"run = t\nserve = maybe", "takes true or false"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *content = string_printf("[command]\n%s\n", cases[i][0]);
+        write_file("a.ini", content);
+        process check = run_ablate("check", "a.ini");
+        assert_status(check, 2);
+        assert_contains(check.err, cases[i][1]);
+        process_free(&check);
+        free(content);
+    }
+}
+
+static void unused_keys_and_a_shells_words_draw_a_warning(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"t {seed}\nsmothing = 1", "command.smothing does not reach the program"},
+        {"t {seed} | tee log", "gets | as a plain word"},
+        {"t {seed} 2>&1", "gets 2>&1 as"},
+        {"t {seed} && u", "gets && as"},
+        {"t {seed} --data=$DATA", "gets --data=$DATA as"},
+        {"t {seed} ~/data", "gets ~/data as"},
+        {"t {seed} '|' '$A' dir=${name} sh -c 'a > b'", NULL},
+        {"t {seed} {a}\na = 1\n[setting.s]\ncommand.run = u {seed}", NULL},
+        {"t\nserve = true\na = 1", NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *content = string_printf("[command]\nrun = %s\n", cases[i][0]);
+        plan *made = plan_of(content);
+        assert_int_equal(made->warnings.count, cases[i][1] != NULL);
+        if (cases[i][1]) {
+            assert_contains(made->warnings.items[0], cases[i][1]);
+        }
+        plan_free(made);
+        free(content);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         PLAN_TEST(a_value_stays_one_word_and_is_not_read_again),
@@ -108,6 +180,10 @@ int main(void) {
         PLAN_TEST(a_default_and_the_ends_tell_whether_points_are_whole),
         PLAN_TEST(what_cannot_matter_draws_a_warning),
         PLAN_TEST(a_list_that_may_be_one_decimal_draws_a_warning),
+        PLAN_TEST(truth_values_keep_their_spelling_when_ablated),
+        PLAN_TEST(a_flag_is_present_or_absent),
+        PLAN_TEST(what_a_line_cannot_mean_is_refused),
+        PLAN_TEST(unused_keys_and_a_shells_words_draw_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

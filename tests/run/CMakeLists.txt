@@ -32,3 +32,15 @@ foreach(name built_in checkpoints command designs devices identity recovery)
 endforeach()
 ablate_add_test(run_flags test_flags.c LINK run_fixture ablate_cli)
 ablate_add_test(run_order test_order.c LINK test_support ablate_run)
+ablate_add_test(run_output test_output.c LINK test_support ablate_run)
+
+find_package(Python3 COMPONENTS Interpreter)
+if(Python3_FOUND)
+  # Not a version manager's shim, which would take longer to start than the tests to run.
+  execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys; print(sys.executable, end='')"
+    OUTPUT_VARIABLE python)
+  foreach(name python_project serve)
+    ablate_add_test(run_${name} test_${name}.c LINK run_fixture)
+    target_compile_definitions(test_run_${name} PRIVATE PYTHON="${python}")
+  endforeach()
+endif()

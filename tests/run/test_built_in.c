@@ -227,6 +227,33 @@ static void the_run_ends_only_when_no_worker_comes_back(void **state) {
     assert_contains(ended->err, "broken.so");
 }
 
+static void a_plugin_may_be_overwritten_while_it_is_loaded(void **state) {
+    (void)state;
+    write_experiment("");
+    process run = start_ablate("run", "study.ini", "--device=cpu", "--seeds=40");
+    await_lines("trainings", 1);
+    write_file("mine/fault.so", "");
+    expect_end(0, run);
+    assert_true(number_in(row_of(FOLDER, "baseline"), "n") == 40);
+}
+
+static void a_shard_that_is_overwritten_in_place_counts(void **state) {
+    (void)state;
+    write_file("text.txt",
+               "It was the best of times, it was the worst of times, it was the age of wisdom.");
+    expect_ablate(0, "data", "prepare", "tokens", "text.txt", "--out=shards",
+                  "--set=dataset.test_share=0.5");
+    write_file("study.ini",
+               "[experiment]\nextends = recipes/lm-bytes.ini\nseeds = 1\n[dataset]\npath = "
+               "shards\ncontext = 8\n"
+               "[model]\nwidth = 16\ndepth = 1\nheads = 1\n[train]\nsteps = 2\nbatch_size = 2\n");
+    expect_ablate(0, "run", "study.ini", "--device=cpu");
+    FILE *shard = fopen("shards/train-00000.bin", "r+e");
+    assert_true(shard && fputc('A', shard) == 'A' && fclose(shard) == 0);
+    assert_contains(expect_ablate(0, "run", "study.ini", "--device=cpu")->err,
+                    "data train-00000.bin changed");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         built_in_test(one_worker_runs_all_and_prediction_tricks_share_a_training),
@@ -241,6 +268,8 @@ int main(void) {
         built_in_test(a_new_worker_never_runs_a_plugin_rebuilt_in_mid_run),
         built_in_test(a_busy_worker_ends_with_its_runner),
         built_in_test(the_run_ends_only_when_no_worker_comes_back),
+        built_in_test(a_plugin_may_be_overwritten_while_it_is_loaded),
+        built_in_test(a_shard_that_is_overwritten_in_place_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

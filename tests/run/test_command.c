@@ -224,6 +224,46 @@ static void trial_shows_the_output_and_records_nothing(void **state) {
     assert_false(file_is_folder("runs"));
 }
 
+static void each_trial_has_a_folder_and_may_leave_a_curve(void **state) {
+    (void)state;
+    write_file("project/study.ini", "[experiment]\nseeds = 2\nmetric = score\n[command]\nrun = sh "
+                                    "train.sh {seed} {out} {setting}\n[setting.twin]\n");
+    write_file("project/train.sh",
+               "[ \"$2\" = \"$ABLATE_OUT\" ] || exit 9; [ $1 = 0 ] || echo $3 >\"$2/name\"\n"
+               "for i in 1 2; do echo \"{\\\"step\\\": $i, \\\"score\\\": $i$1}\"; done");
+    assert_lacks(expect_ablate(0, "run", "project/study.ini")->err, "is the same as");
+    char *stem = string_printf(FOLDER "/saved/twin-%.8s-seed",
+                               text_in(record_of(FOLDER, "twin", 1), "identity"));
+    char *paths[] = {string_printf("%s1/name", stem), string_printf("%s0", stem),
+                     string_printf("%s1.curve.json", stem), stem};
+    assert_file(paths[0], "twin\n");
+    assert_false(file_is_folder(paths[1]) || file_is_regular(paths[2]));
+    expect_ablate(0, "run", "project/study.ini", "--save", "curves");
+    assert_file(paths[2], "{\"format_version\":1,\"step\":[1.0,2.0],\"score\":[11.0,21.0]}\n");
+    assert_contains(expect_ablate(0, "run", "project/study.ini", "--save", "curves")->err,
+                    "Nothing to run");
+    assert_contains(expect_ablate(2, "run", "project/study.ini", "--save", "weights")->err,
+                    "{out}");
+    expect_ablate(0, "report", FOLDER);
+    char *page = read_file(FOLDER "/report.html");
+    assert_contains(page, "score by step");
+    free(page);
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        free(paths[i]);
+    }
+}
+
+static void jobs_that_would_share_the_first_gpu_draw_a_warning(void **state) {
+    (void)state;
+    write_study("", "");
+    setenv("CUDA_VISIBLE_DEVICES", "2,5", 1);
+    assert_contains(expect_ablate(0, "run", "study.ini", "--jobs=2")->err, "--device cuda gives");
+    assert_lacks(expect_ablate(0, "run", "study.ini")->err, "--device");
+    assert_lacks(expect_ablate(0, "run", "study.ini", "--jobs=2", "--device=cuda")->err,
+                 "--device");
+    unsetenv("CUDA_VISIBLE_DEVICES");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(runs_each_trial_and_prints_the_table),
@@ -238,6 +278,8 @@ int main(void) {
         scratch_test(a_name_stays_text_in_files_and_on_the_terminal),
         scratch_test(a_terminal_gets_a_bar),
         scratch_test(trial_shows_the_output_and_records_nothing),
+        scratch_test(each_trial_has_a_folder_and_may_leave_a_curve),
+        scratch_test(jobs_that_would_share_the_first_gpu_draw_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,9 @@
 #include "run/fixture.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* Runs study.ini, which must start that many trials. */
 #define expect_calls(count, ...) check_calls(count, expect_ablate(0, "run", __VA_ARGS__))
@@ -125,6 +127,118 @@ static void equal_settings_run_once(void **state) {
     assert_true(number_in(row_of(FOLDER, "same"), "n") == 3);
 }
 
+static void expect_change(const char *path, const char *reason) {
+    write_file(path, "edited");
+    assert_contains(expect_calls(1, "study.ini", "--seeds", "1"), reason);
+}
+
+static void the_projects_code_counts_though_nothing_names_it(void **state) {
+    (void)state;
+    write_study("", "");
+    write_file("models/net.py", "");
+    assert_contains(expect_calls(1, "study.ini", "--seeds", "1"), "in command.depends");
+    static const char *const others[] = {"notes.md",     "out/log.json",   "out/1/net.py",
+                                         ".git/hook.sh", "env/pyvenv.cfg", "env/lib/torch.py"};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        write_file(others[i], "");
+    }
+    assert_lacks(expect_calls(0, "study.ini", "--seeds", "1"), "depends");
+    expect_change("models/net.py", "file models/net.py changed");
+    expect_change("kernel.cu", "file kernel.cu is new");
+    write_study("", "depends = !plots.py\n");
+    write_file("plots.py", "");
+    expect_calls(0, "study.ini", "--seeds", "1");
+}
+
+static void code_beside_a_script_in_another_folder_counts(void **state) {
+    (void)state;
+    write_file("experiments/study.ini",
+               "[experiment]\nseeds = 1\n[command]\nrun = sh ../train.sh\n");
+    write_file("train.sh", "echo '{\"accuracy\": 1}'");
+    write_file("lib/steps.sh", "");
+    expect_ablate(0, "run", "experiments/study.ini");
+    write_file("lib/steps.sh", "edited");
+    assert_contains(expect_ablate(0, "run", "experiments/study.ini")->err,
+                    "file ../lib/steps.sh changed");
+}
+
+static void a_folder_holds_its_hidden_files_and_what_its_links_lead_to(void **state) {
+    (void)state;
+    write_study("", "depends = data\n");
+    write_file("data/.env", "");
+    write_file("real/part", "");
+    assert_int_equal(symlink("../real", "data/set"), 0);
+    assert_int_equal(symlink("../data", "real/circle"), 0);
+    assert_int_equal(symlink("/", "data/root"), 0);
+    expect_calls(1, "study.ini", "--seeds", "1");
+    write_file("data/.git/index", "");
+    write_file("data/.part.swp", "");
+    expect_calls(0, "study.ini", "--seeds", "1");
+    expect_change("data/.env", "file data/.env changed");
+    expect_change("real/part", "file data/set/part changed");
+}
+
+static void a_new_spelling_is_a_change_with_a_reason(void **state) {
+    (void)state;
+    write_study("", "");
+    expect_calls(3, "study.ini");
+    assert_contains(expect_calls(3, "study.ini", "--set", "command.trick=True"),
+                    "the spelling command.trick = True is new");
+}
+
+/* The second trial does `deed`. Returns what the run said, which must have ended with `status`. */
+static const char *run_with_deed(const char *deed, int status) {
+    char *script =
+        string_printf("date >>log.txt; [ $1 != 1 ] || { %s; }; echo '{\"accuracy\": 1}'", deed);
+    write_file("train.sh", script);
+    free(script);
+    write_file("study.ini",
+               "[experiment]\nseeds = 3\n[command]\nrun = sh train.sh {seed}\ndepends = conf\n");
+    const size_t before = count_records(FOLDER, NULL);
+    const char *said = expect_ablate(status, "run", "study.ini")->err;
+    assert_int_equal(count_records(FOLDER, NULL) - before, status ? 1 : 3);
+    return said;
+}
+
+/* With many files, the kernel's notices take the place of looking at each. */
+static void any_change_in_mid_run_stops_it_in_a_project_of_any_size(void **state) {
+    (void)state;
+    static const char *const deeds[][2] = {
+        {"echo $$ >conf/a", "conf/a"},
+        {"echo $$ >new; mv new conf/a", "conf/a"},
+        {"echo $$ >real/linked", "conf/link"},
+        {"echo $$ >real/twin", "conf/twin"},
+        {"touch conf/local$$", "conf/local"},
+        {"mkdir -p conf/$$/b; touch conf/$$/b/c", "/b/c"},
+        {"rm conf/a", "conf/a"},
+        {"touch local$$.py", "local"},
+        {"mv conf/deep gone$$", "conf/deep/x"},
+    };
+    write_file("real/linked", "");
+    write_file("real/twin", "");
+    write_file("conf/a", "");
+    assert_int_equal(symlink("../real/linked", "conf/link"), 0);
+    assert_int_equal(link("real/twin", "conf/twin"), 0);
+    for (int files = 0; files <= 500; files += 500) {
+        write_file("conf/a", "");
+        write_file("conf/deep/x", "");
+        for (int i = 0; i < files; i++) {
+            char *path = string_printf("conf/many/%d", i);
+            write_file(path, "");
+            free(path);
+        }
+        for (size_t i = 0; i < COUNT_OF(deeds); i++) {
+            const char *said = run_with_deed(deeds[i][0], 1);
+            assert_contains(said, "changed during the run");
+            assert_contains(strstr(said, "ablate: "), deeds[i][1]);
+        }
+        assert_contains(run_with_deed("touch conf/link; mkdir out$$; echo $$ >out$$/made.py", 0),
+                        "made.py appeared during the run");
+    }
+    write_file("conf/many/7", "edited");
+    assert_contains(run_with_deed(":", 0), "file conf/many/7 changed");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(more_seeds_and_settings_add_to_the_folder),
@@ -135,6 +249,11 @@ int main(void) {
         scratch_test(an_edit_in_mid_run_stops_it),
         scratch_test(an_output_can_be_left_out_of_the_identity),
         scratch_test(equal_settings_run_once),
+        scratch_test(the_projects_code_counts_though_nothing_names_it),
+        scratch_test(code_beside_a_script_in_another_folder_counts),
+        scratch_test(a_folder_holds_its_hidden_files_and_what_its_links_lead_to),
+        scratch_test(a_new_spelling_is_a_change_with_a_reason),
+        scratch_test(any_change_in_mid_run_stops_it_in_a_project_of_any_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

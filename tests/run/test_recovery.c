@@ -229,6 +229,62 @@ static void shards_merge_into_the_whole_however_often(void **state) {
     assert_table("all", unbroken);
 }
 
+static void no_process_outlives_a_runner_and_its_worker_killed_together(void **state) {
+    (void)state;
+    write_study("", ABLATION);
+    for (int inner = 0; inner < 2; inner++) {
+        process run = start_and_block("family hang", 3);
+        pid_t worker = noted_pid(3);
+        for (pid_t at = noted_pid(0); inner && at != noted_pid(3); at = parent_of(at)) {
+            worker = at;
+        }
+        kill(run.pid, SIGSTOP); /* so that it cannot clear up in between */
+        kill(worker, SIGKILL);
+        kill(run.pid, SIGKILL);
+        expect_end(128 + SIGKILL, run);
+        await_none_living();
+    }
+}
+
+static void a_suspension_is_no_timeout(void **state) {
+    (void)state;
+    write_study("", "timeout = 1\n");
+    process run = start_and_block("gate", 1);
+    kill(run.pid, SIGSTOP);
+    usleep(1200000);
+    kill(run.pid, SIGCONT);
+    usleep(100000);
+    write_file("gate", "");
+    expect_end(0, run);
+}
+
+static void records_that_vanish_in_mid_run_stop_it(void **state) {
+    (void)state;
+    static const char *const deeds[] = {"sed -i '' r/trials/*", "rm r/trials/*",
+                                        "truncate -s 0 r/trials/*",
+                                        "rm $(ls -tr r/trials/* | head -1)"};
+    write_file("study.ini", "[command]\nrun = sh -c '[ {seed} != 3 ] || sh deed; cat result'\n");
+    write_file("result", "{\"accuracy\": 1}");
+    for (size_t i = 0; i < COUNT_OF(deeds); i++) {
+        expect_end(0, process_start((const char *const[]){"rm", "-rf", "r", NULL}));
+        expect_ablate(0, "run", "study.ini", "--out=r", "--seeds=1");
+        write_file("deed", deeds[i]);
+        assert_contains(expect_ablate(1, "run", "study.ini", "--out=r", "--seeds=4")->err,
+                        "run again for the trials that it lacks");
+        write_file("deed", "");
+        expect_ablate(0, "run", "study.ini", "--out=r", "--seeds=4");
+        assert_true(number_in(row_of("r", "baseline"), "n") == 4);
+    }
+}
+
+static void trials_that_cannot_be_listed_are_not_taken_for_none(void **state) {
+    (void)state;
+    write_study("", "");
+    write_file(FOLDER "/plans/.keep", "");
+    assert_int_equal(symlink("trials", FOLDER "/trials"), 0);
+    assert_contains(expect_ablate(1, "run", "study.ini")->err, "trials: cannot list it");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(failures_stand_until_they_are_retried),
@@ -242,6 +298,10 @@ int main(void) {
         scratch_test(two_runners_divide_the_work_while_tables_are_read),
         scratch_test(a_runner_takes_over_from_one_that_dies),
         scratch_test(shards_merge_into_the_whole_however_often),
+        scratch_test(no_process_outlives_a_runner_and_its_worker_killed_together),
+        scratch_test(a_suspension_is_no_timeout),
+        scratch_test(records_that_vanish_in_mid_run_stop_it),
+        scratch_test(trials_that_cannot_be_listed_are_not_taken_for_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

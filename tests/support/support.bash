@@ -61,3 +61,26 @@ check_links() {
     done
     ((count > 100)) || fail "found only $count links under $1"
 }
+
+# script_of PAGE TAG: the page as a script.
+script_of() {
+    awk -v fence="\`\`\`sh $2" '/^```$/ && saving { print "END_OF_FILE" }
+         /^```/ { saving = 0; running = 0 }
+         running || saving { print }
+         $0 == fence { running = 1 }
+         /^```[a-z]+ [^ ]+\.[a-z]+$/ { saving = 1; print "cat > " $2 " <<\"END_OF_FILE\"" }' "$1"
+}
+
+# follow_pages TAG: runs each page's blocks that are fenced as "sh TAG", in a folder of its name.
+follow_pages() {
+    local pages page folder
+    mapfile -t pages < <(grep -lsx "\`\`\`sh $1" "$source_dir"/*.md "$source_dir"/docs/*.md)
+    ((${#pages[@]})) || fail "no page has an example to run"
+    for page in "${pages[@]}"; do
+        folder=$scratch/$(basename "$page" .md)
+        mkdir "$folder"
+        script_of "$page" "$1" >"$folder.sh"
+        (cd "$folder" && bash -euxo pipefail "$folder.sh") >log 2>&1 || fail "$page"$'\n'"$(cat log)"
+        echo "${page#"$source_dir"/}: $(grep -c '^+ ' log) commands ran"
+    done
+}

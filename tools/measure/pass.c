@@ -212,11 +212,13 @@ static json_t *request_trial(const pass *self, const plan_setting *setting, size
     const plan *experiment = self->request.experiment;
     const seed_list *seeds = setting->seeds.count ? &setting->seeds : &experiment->seeds;
     const uint64_t seed = seeds->items[number % seeds->count];
-    json_t *request = setting->command ? request_program(experiment, setting->command, seed,
-                                                         &self->request.place->environment)
+    /* Not the folder of the run's own trial, whose files must stay. */
+char *out = string_printf("%s.out", self->path);
+json_t *request = setting->command ? program_request(experiment, setting, seed, &self->request.place->environment, out, false)
                                        : json_pack("{s:s, s:[O], s:I}", "do", "train", "configs",
                                                    setting->config, "seed", (json_int_t)seed);
     json_object_set_new(request, "log", json_string(self->log));
+free(out);
     return request;
 }
 

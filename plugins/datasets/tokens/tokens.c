@@ -181,7 +181,7 @@ static ablate_status read_sequences(void *state, const ablate_sequence_request *
     return loader_read(self->sequences, request, error);
 }
 
-/* A manifest has its shards' checksums, so it stands for them. */
+/* The shards count beside their manifest, since one may be overwritten in place. */
 static void files(const void *state, const char *folder,
                   void (*visit)(void *visitor, const char *path), void *visitor) {
     (void)folder;
@@ -190,6 +190,16 @@ static void files(const void *state, const char *folder,
     if (self->path[0]) {
         visit(visitor, manifest ? manifest : self->path);
     }
+    corpus listed = {0};
+    ablate_error ignored; /* `load` will explain */
+    if (manifest && manifest_read(&listed, self->path, &ignored) == ABLATE_OK) {
+        for (const token_split *split = listed.splits; split < listed.splits + SPLITS; split++) {
+            for (size_t i = 0; i < split->shard_count; i++) {
+                visit(visitor, split->shards[i].path);
+            }
+        }
+    }
+    corpus_free(&listed);
     free(manifest);
 }
 

@@ -1,0 +1,295 @@
+#include "run/program_output.h"
+
+#include "base/members.h"
+#include "base/suggest.h"
+#include "run/outcome.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_METRICS = 10000, LONGEST_OBJECT = 1 << 24, LONGEST_QUOTE = 120 };
+
+/* JSON has no NaN, so within a report this text stands for any number that is not finite. */
+#define NOT_FINITE "NaN"
+
+/* Parsing */
+
+/* The length of the token at `at` if it is a number that a double cannot hold, else 0. */
+static size_t non_finite_length(const char *at) {
+    char *end = NULL;
+    bool starts_number = *at && strchr("+-0123456789nNiI", *at);
+    return starts_number && !isfinite(strtod(at, &end)) ? (size_t)(end - at) : 0;
+}
+
+/* Quotes the bare NaN and Infinity that Python and printf write. If `lossy`, what is not ASCII
+ * becomes '?': a path in another encoding must not cost the numbers beside it. */
+static json_t *parse(const char *object, bool lossy) {
+    text clean = {0};
+    bool in_string = false;
+    for (const char *at = object; *at;) {
+        size_t length = in_string ? 0 : non_finite_length(at);
+        if (length) {
+            text_add(&clean, "\"" NOT_FINITE "\"");
+        } else {
+            length = in_string && at[0] == '\\' && at[1] ? 2 : 1;
+            in_string = in_string != (*at == '"');
+            const bool lost = lossy && ((unsigned char)*at >= 0x80 || string_after(at, "\\u"));
+            text_add_bytes(&clean, lost ? "??" : at, length);
+        }
+        at += length;
+    }
+    json_t *parsed = json_loads(text_string(&clean), JSON_DECODE_INT_AS_REAL, NULL);
+    text_free(&clean);
+    return parsed || lossy ? parsed : parse(object, true);
+}
+
+/* Follows the braces outside strings. Returns what follows the one that closes them all, or NULL.
+ */
+static const char *find_close(const char *at, int *open_braces) {
+    for (bool in_string = false; *at; at++) {
+        if (in_string && at[0] == '\\' && at[1]) {
+            at++;
+        } else if (*at == '"') {
+            in_string = !in_string;
+        } else if (!in_string && *at == '{') {
+            ++*open_braces;
+        } else if (!in_string && *at == '}' && --*open_braces == 0) {
+            return at + 1;
+        }
+    }
+    return NULL;
+}
+
+/* {"test": {"loss": 1}} becomes {"test.loss": 1}. */
+static void flatten(json_t *flat, const char *prefix, json_t *object) {
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(object, name, value) {
+        char *full_name = string_printf("%s%s%s", prefix, name, json_is_object(value) ? "." : "");
+        if (json_is_object(value)) {
+            flatten(flat, full_name, value);
+        } else {
+            json_object_set(flat, full_name, value);
+        }
+        free(full_name);
+    }
+}
+
+/* Which object is the result */
+
+/* The metrics by which a result is known: the headline, or else those of the last result. */
+static bool marks_result(const program_output *self, const char *name) {
+    if (self->headline) {
+        return string_equal(name, self->headline);
+    }
+    return json_is_number(json_object_get(self->report, name)) && !string_equal(name, "step") &&
+           !string_equal(name, "epoch");
+}
+
+static bool is_result(const program_output *self, json_t *flat) {
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(flat, name, value) {
+        if (marks_result(self, name) ||
+            (!self->headline && !self->report_is_bare && json_is_number(value))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Notes text such as `'accuracy': 90`, unless it only repeats the last result. */
+static void look_for_metric(program_output *self, const char *line) {
+    const char *inner = self->headline ? strrchr(self->headline, '.') : NULL;
+    for (const char *colon = strchr(line, ':'); colon; colon = strchr(colon + 1, ':')) {
+        const char *close = colon;
+        while (close > line && (close == colon || *close == ' ')) {
+            close--;
+        }
+        const char *open =
+            strchr("\"'", *close) ? memrchr(line, *close, (size_t)(close - line)) : NULL;
+        char *name = open ? string_slice(open + 1, (size_t)(close - open - 1)) : NULL;
+        if (name && (marks_result(self, name) || (inner && string_equal(name, inner + 1))) &&
+            strtod(colon + 1, NULL) !=
+                member_number(self->report, self->headline ? self->headline : name)) {
+            free(self->unread);
+            self->unread = string_printf("%.*s", LONGEST_QUOTE, line + strspn(line, " \t"));
+        }
+        free(name);
+    }
+}
+
+/* Training and evaluation are often reported on two lines, which make one point. */
+static void add_point(program_output *self, json_t *flat) {
+    const char *clock = json_is_number(json_object_get(flat, "step")) ? "step" : "epoch";
+    if (!json_is_number(json_object_get(flat, clock))) {
+        return;
+    }
+    self->points = self->points ? self->points : json_array();
+    json_t *last = json_array_get(self->points, json_array_size(self->points) - 1);
+    if (member_number(last, clock) == member_number(flat, clock)) {
+        json_object_update(last, flat);
+    } else {
+        json_array_append_new(self->points, json_copy(flat));
+    }
+}
+
+typedef enum placing { AMONG_TEXT, ON_SEVERAL_LINES, ON_ITS_OWN_LINE } placing;
+
+/* An object on a line of its own is the result so far. Any other might be a configuration or part
+ * of a message, so it must have a result's metric. Returns whether it was taken. */
+static bool offer(program_output *self, const char *object, placing where) {
+    json_t *parsed = parse(object, false);
+    json_t *flat = json_object();
+    flatten(flat, "", parsed);
+    if (self->wants_curve) {
+        add_point(self, flat);
+    }
+    const bool taken = parsed && (where == ON_ITS_OWN_LINE || is_result(self, flat) ||
+                                  (where == ON_SEVERAL_LINES && !self->headline));
+    if (taken) {
+        json_decref(self->report);
+        self->report = json_incref(flat);
+        self->report_is_bare = where != AMONG_TEXT;
+        free(self->unread);
+        self->unread = NULL;
+    }
+    json_decref(flat);
+    json_decref(parsed);
+    return taken;
+}
+
+static bool is_blank(const char *rest) {
+    return !rest[strspn(rest, " \t")];
+}
+
+/* Returns whether the line ended an object that was taken. */
+static bool continue_object(program_output *self, const char *line) {
+    const char *end = find_close(line, &self->open_braces);
+    text_add_bytes(&self->open_object, line, end ? (size_t)(end - line) : strlen(line));
+    const bool taken = end && offer(self, self->open_object.data, ON_SEVERAL_LINES);
+    if (end || self->open_object.length > LONGEST_OBJECT) {
+        text_clear(&self->open_object);
+    }
+    return taken;
+}
+
+void program_output_add(program_output *self, const char *line) {
+    /* A brace may never be closed. So what does not look like a member is also read by itself. */
+    const bool inside =
+        self->open_object.length > 0 && strchr(" \t\"}", *line) && line[strspn(line, " \t")] != '{';
+    if (self->open_object.length > 0 && continue_object(self, line)) {
+        return;
+    }
+    const char *unexplained = line;
+    for (const char *at = strchr(line, '{'); at && !inside;) {
+        int open_braces = 0;
+        const char *end = find_close(at, &open_braces);
+        if (!end) {
+            text_clear(&self->open_object);
+            text_add(&self->open_object, at);
+            self->open_braces = open_braces;
+            break;
+        }
+        char *object = string_slice(at, (size_t)(end - at));
+        const bool alone = at == line + strspn(line, " \t") && is_blank(end);
+        unexplained = offer(self, object, alone ? ON_ITS_OWN_LINE : AMONG_TEXT) ? end : unexplained;
+        free(object);
+        at = strchr(end, '{');
+    }
+    look_for_metric(self, unexplained);
+}
+
+/* Judging it */
+
+/* A stray NaN among a program's diagnostics is no divergence. JavaScript writes NaN as null. */
+static bool shows_divergence(const char *name, const json_t *value, const char *headline) {
+    bool is_headline = headline && string_equal(name, headline);
+    if (json_is_string(value) && string_equal_fold(json_string_value(value), NOT_FINITE)) {
+        return is_headline || !headline || strstr(name, "loss");
+    }
+    return is_headline && json_is_null(value);
+}
+
+static char *describe_missing(json_t *metrics, const char *headline) {
+    if (!headline || json_object_size(metrics) == 0) {
+        return string_copy("its last JSON line holds no numbers");
+    }
+    strings names = {0};
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(metrics, name, value) strings_add(&names, name);
+    char *hint = suggest_hint(headline, &names);
+    char *cause = string_printf("its last JSON line has no number '%s'%s", headline, hint);
+    free(hint);
+    strings_free(&names);
+    return cause;
+}
+
+json_t *program_output_outcome(const program_output *self) {
+    if (!self->report && !self->unread) {
+        return NULL;
+    }
+    json_t *metrics = json_object();
+    char *cause = NULL;
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(self->report, name, value) {
+        if (json_is_number(value) && *name) {
+            json_object_set(metrics, name, value);
+        } else if (!cause && shows_divergence(name, value, self->headline)) {
+            cause = string_printf("%s is not finite", name);
+        }
+    }
+    const size_t count = json_object_size(metrics);
+    trial_status status = TRIAL_CRASHED;
+    if (self->unread || count > MOST_METRICS) {
+        free(cause);
+        cause = self->unread
+                    ? string_printf("its last result is in no line that is a JSON object; print it "
+                                    "with json.dumps: %s",
+                                    self->unread)
+                    : string_printf("its last JSON line has %zu numbers, over the limit of %d",
+                                    count, MOST_METRICS);
+        json_object_clear(metrics);
+    } else if (cause) {
+        status = TRIAL_DIVERGED;
+    } else if (self->headline ? json_object_get(metrics, self->headline) != NULL : count > 0) {
+        status = TRIAL_OK;
+    } else {
+        cause = describe_missing(metrics, self->headline);
+    }
+    json_t *outcome = outcome_new(status, cause, metrics);
+    free(cause);
+    return outcome;
+}
+
+json_t *program_output_curve(const program_output *self) {
+    json_t *curve = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
+    size_t index = 0;
+    json_t *point = NULL;
+    json_array_foreach(self->points, index, point) {
+        const char *name = NULL;
+        json_t *value = NULL;
+        json_object_foreach(point, name, value) {
+            if (json_is_number(value) && !json_object_get(curve, name)) {
+                json_t *column = json_array();
+                while (json_array_size(column) < json_array_size(self->points)) {
+                    json_array_append_new(column, json_null());
+                }
+                json_object_set_new(curve, name, column);
+            }
+            json_array_set(json_object_get(curve, name), index,
+                           json_is_number(value) ? value : json_null());
+        }
+    }
+    return curve;
+}
+
+void program_output_free(program_output *self) {
+    json_decref(self->report);
+    json_decref(self->points);
+    text_free(&self->open_object);
+    free(self->unread);
+    *self = (program_output){0};
+}

@@ -1,0 +1,355 @@
+#include "run/project.h"
+
+#include "base/file.h"
+#include "base/members.h"
+#include "base/terminal.h"
+#include "run/program.h"
+#include "run/python_environment.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* More sources than this enter each setting's identity as one digest. */
+enum { MOST_SOURCES_APART = 256, LONGEST_SCRIPT = 1 << 18 };
+
+#define TOKEN_SEPARATORS " \t\n;&|()<>\"'`=!"
+#define UNKNOWN_ENVIRONMENT "unknown"
+
+typedef struct project {
+    const plan *experiment;
+    const strings *depends;
+    fingerprints *files;
+    strings roots;     /* folders of code, as seen from the experiment's */
+    strings pythons;   /* paths */
+    strings variables; /* NAME=VALUE, of those that tell Python where modules are */
+} project;
+
+static void add_once(strings *list, const char *string) {
+    if (!strings_contain(list, string)) {
+        strings_add(list, string);
+    }
+}
+
+/* Two modules or environments may have one label; then both count. */
+static void use_hash(json_t *used, const char *kind, const char *name, const char *content) {
+    char *label = string_printf("%s %s", kind, name);
+    char *safe = terminal_safe(label);
+    const char *earlier = member_text(used, safe);
+    char *both = earlier && !string_equal(earlier, content)
+                     ? string_printf("%s %s", earlier, content)
+                     : NULL;
+    json_object_set_new(used, safe, json_string(both ? hash_bytes(both, strlen(both)).hex : content));
+    free(both);
+    free(safe);
+    free(label);
+}
+
+static hash content_of(const project *self, const char *name) {
+    char *path = path_join(self->experiment->folder, name);
+    const hash content = fingerprints_hash(self->files, path, SOURCE_READ_BY_TRIALS);
+    free(path);
+    return content;
+}
+
+static bool names_file(const project *self, const char *name) {
+    char *path = path_join(self->experiment->folder, name);
+    const bool found = file_is_regular(path) && !path_is_excluded(self->depends, name);
+    free(path);
+    return found;
+}
+
+/* The project's code */
+
+/* Takes `path`. Returns its name from the experiment's folder if it lies in that, else itself. */
+static char *name_within(const project *self, char *path) {
+    const char *rest = string_after(path, self->experiment->folder);
+    if (rest && (!*rest || *rest == '/')) {
+        rest += *rest == '/';
+        memmove(path, rest, strlen(rest) + 1);
+    }
+    return path;
+}
+
+static size_t depth_of(const char *name) {
+    size_t depth = 0;
+    for (; *name; name++) {
+        depth += *name == '/';
+    }
+    return depth;
+}
+
+/* Scripts often save themselves beside their outputs. So a file does not count while one nearer the
+ * top has its name and content. */
+static void use_code(json_t *used, const project *self, const char *root) {
+    const file_walk *walk = fingerprints_walk(
+        self->files, &(walk_request){self->experiment->folder, root, NULL, self->depends, true});
+    json_t *least_depths = json_object();
+    for (size_t turn = 0; turn < 2 * walk->files.count; turn++) {
+        const char *name = walk->files.items[turn % walk->files.count];
+        const hash content = content_of(self, name);
+        char *key = string_printf("%s %s", content.hex, path_name(name));
+        const json_t *least = json_object_get(least_depths, key);
+        const json_int_t depth = (json_int_t)depth_of(name);
+        if (!least || depth < json_integer_value(least)) {
+            json_object_set_new_nocheck(least_depths, key, json_integer(depth));
+        } else if (turn >= walk->files.count && depth == json_integer_value(least)) {
+            /* Where a folder outside the project lies is no part of an identity. */
+            const char *inner = name[strlen(root)] ? name + strlen(root) + 1 : path_name(name);
+            use_hash(used, *root == '/' ? "module" : "file", *root == '/' ? inner : name, content.hex);
+        }
+        free(key);
+    }
+    json_decref(least_depths);
+}
+
+static void use_python(json_t *used, const project *self, const char *python) {
+    json_t *found = python_environment(python, &self->variables, self->experiment->folder);
+    use_hash(used, "environment", "of Python", found ? member_or_empty(found, "version") : UNKNOWN_ENVIRONMENT);
+    const char *name = NULL;
+    size_t index = 0;
+    json_t *value = NULL;
+    json_object_foreach(json_object_get(found, "packages"), name, value) {
+        if (!path_is_excluded(self->depends, name)) {
+            use_hash(used, "package", name, json_string_value(value));
+        }
+    }
+    json_array_foreach(json_object_get(found, "code"), index, value) {
+        char *root = name_within(self, path_absolute(json_string_value(value)));
+        use_code(used, self, root);
+        free(root);
+    }
+    /* These are only watched: they tell of an installation in mid-run. */
+    json_array_foreach(json_object_get(found, "sites"), index, value) {
+        const file_walk *walk = fingerprints_walk(self->files,
+            &(walk_request){"/", json_string_value(value), "*.dist-info/RECORD", self->depends});
+        for (size_t i = 0; i < walk->files.count; i++) {
+            (void)content_of(self, walk->files.items[i]);
+        }
+    }
+    json_decref(found);
+}
+
+static ablate_status use_depends(json_t *used, const project *self, ablate_error *error) {
+    for (size_t i = 0; i < self->depends->count; i++) {
+        const char *pattern = self->depends->items[i];
+        if (pattern[0] == '!') {
+            continue;
+        }
+        const file_walk *walk = fingerprints_walk(self->files,
+            &(walk_request){self->experiment->folder, pattern[0] == '/' ? "/" : "", pattern, self->depends});
+        if (walk->files.count == 0 && !walk->has_excluded) {
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "%s: command.depends: no file matches '%s' (paths start at this "
+                               "file's folder)",
+                               self->experiment->path, pattern);
+        }
+        for (size_t k = 0; k < walk->files.count; k++) {
+            const char *name = walk->files.items[k];
+            use_hash(used, "file", name, content_of(self, name).hex);
+        }
+    }
+    return ABLATE_OK;
+}
+
+/* What a command's words tell of its code and its Python */
+
+static bool add_python(project *self, const char *name) {
+    char *path = NULL;
+    ablate_error ignored;
+    const bool found = program_locate(&path, name, self->experiment, &ignored) == ABLATE_OK;
+    if (found && !path_is_excluded(self->depends, name)) {
+        add_once(&self->pythons, path);
+    }
+    free(path);
+    return found;
+}
+
+static bool is_python(const char *token) {
+    return fnmatch("@(python|pypy)*([0-9.])", path_name(token), FNM_EXTMATCH) == 0;
+}
+
+/* Notes the interpreters in a command line or a shell script, and tells whether there is one. */
+static bool find_pythons(project *self, const char *script) {
+    strings tokens = string_split(script, TOKEN_SEPARATORS);
+    bool found = false;
+    for (size_t i = 0; i < tokens.count; i++) {
+        const char *token = tokens.items[i];
+        char *name = string_ends_with(token, "/bin/activate")
+                         ? string_printf("%.*spython", (int)(path_name(token) - token), token)
+                         : string_copy(token);
+        found = (is_python(name) && add_python(self, name)) || found;
+        free(name);
+    }
+    strings_free(&tokens);
+    return found;
+}
+
+/* Of a script in another language than the shell's, only the `#!` line tells. */
+static bool find_pythons_in_file(project *self, const char *name) {
+    char *path = path_join(self->experiment->folder, name);
+    text content = {0};
+    ablate_error ignored;
+    (void)file_read(&content, path, LONGEST_SCRIPT, &ignored);
+    const char *script = text_string(&content);
+    char *first = string_slice(script, string_after(script, "#!") ? strcspn(script, "\n") : 0);
+    const bool is_shell = string_ends_with(first, "sh") || string_ends_with(name, ".sh");
+    const bool found = find_pythons(self, is_shell ? script : first);
+    free(first);
+    text_free(&content);
+    free(path);
+    return found;
+}
+
+static void add_root(project *self, const char *script) {
+    char *folder = path_folder(script);
+    char *root = name_within(self, folder);
+    const char *rest = string_after(root, "./");
+    add_once(&self->roots, string_equal(root, ".") ? "" : rest ? rest : root);
+    free(root);
+}
+
+/* `words` are those that all of the setting's trials have, and `program` is the first one's file. */
+static void read_words(project *self, const strings *words, const char *program) {
+    char *line = strings_join(words, " ");
+    strings tokens = string_split(line, TOKEN_SEPARATORS);
+    for (size_t i = 0; i < words->count; i++) {
+        add_once(&tokens, words->items[i]); /* a name may hold a space */
+        if (fnmatch("PYTHON@(PATH|HOME|USERBASE)=+([!$ ])", words->items[i], FNM_EXTMATCH) == 0) {
+            strings_add(&self->variables, words->items[i]);
+        }
+    }
+    add_once(&self->roots, "");
+    const bool direct = is_python(words->items[0]) && add_python(self, words->items[0]);
+    bool has_python = direct || find_pythons(self, line) || find_pythons_in_file(self, program);
+    bool needs_python = false;
+    for (size_t i = 0; i < tokens.count; i++) {
+        const char *token = tokens.items[i];
+        if (path_is_code(token) && names_file(self, token)) {
+            add_root(self, token);
+            needs_python = needs_python || string_ends_with(token, ".py");
+            has_python = has_python || find_pythons_in_file(self, token);
+        }
+    }
+    /* A launcher such as `uv run` may choose the project's own environment. */
+    if (!direct && (has_python || needs_python) && !add_python(self, ".venv/bin/python") && !has_python) {
+        (void)add_python(self, "python3");
+    }
+    strings_free(&tokens);
+    free(line);
+}
+
+/* {"sources": {label: hash}, "digest": of them all}, which lives as long as the fingerprints. */
+static ablate_status find_common(const json_t **common, const project *self, ablate_error *error) {
+    text key = {0};
+    const strings *const lists[] = {self->depends, &self->roots, &self->pythons, &self->variables};
+    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
+        char *joined = strings_join(lists[i], "\n");
+        text_printf(&key, "%s\n\n", joined);
+        free(joined);
+    }
+    json_t *memo = fingerprints_memo(self->files);
+    ablate_status status = ABLATE_OK;
+    if (!json_object_get(memo, key.data)) {
+        json_t *used = json_object();
+        status = use_depends(used, self, error);
+        for (size_t i = 0; i < self->roots.count && status == ABLATE_OK; i++) {
+            use_code(used, self, self->roots.items[i]);
+        }
+        for (size_t i = 0; i < self->pythons.count && status == ABLATE_OK; i++) {
+            use_python(used, self, self->pythons.items[i]);
+        }
+        char *dumped = json_dumps(used, JSON_COMPACT | JSON_SORT_KEYS);
+        json_object_set_new_nocheck(memo, status == ABLATE_OK ? key.data : "",
+            json_pack("{s:o, s:s}", "sources", used, "digest", hash_bytes(dumped, strlen(dumped)).hex));
+        free(dumped);
+    }
+    *common = json_object_get(memo, key.data);
+    text_free(&key);
+    return status;
+}
+
+static void use_common(json_t *used, json_t *sources, const json_t *common) {
+    json_t *all = json_object_get(common, "sources");
+    if (json_object_size(all) <= MOST_SOURCES_APART) {
+        json_object_update(used, all);
+        return;
+    }
+    static const char label[] = "the set of all sources";
+    if (!json_equal(json_object_get(sources, label), json_object_get(common, "digest"))) {
+        json_object_update(sources, all);
+    }
+    json_object_set(used, label, json_object_get(common, "digest"));
+}
+
+static void use_named_file(json_t *used, const project *self, const char *name) {
+    if (names_file(self, name)) {
+        use_hash(used, "file", name, content_of(self, name).hex);
+    }
+}
+
+ablate_status project_gather(json_t *used, json_t *sources, const plan *experiment,
+                             const plan_setting *setting, fingerprints *files, ablate_error *error) {
+    project self = {experiment, &setting->command->depends, files};
+    /* A word with the seed in it mostly names a trial's output, and cannot identify a setting. */
+    strings all = plan_command_words(setting, 0, "0");
+    strings others = plan_command_words(setting, 1, "1");
+    strings words = {0};
+    for (size_t i = 0; i < all.count; i++) {
+        const char *word = all.items[i];
+        if (i > 0 && string_equal(word, others.items[i])) {
+            use_named_file(used, &self, word);
+            use_named_file(used, &self, strchr(word, '=') ? strchr(word, '=') + 1 : "");
+        }
+        /* A shell's whole command line is one word, and still names its script. */
+        if (i == 0 || string_equal(word, others.items[i]) || strchr(word, ' ')) {
+            strings_add(&words, word);
+        }
+    }
+    char *program = NULL;
+    const json_t *common = NULL;
+    ablate_status status = program_locate(&program, all.items[0], experiment, error);
+    if (status == ABLATE_OK) {
+        if (!path_is_excluded(self.depends, all.items[0])) {
+            use_hash(used, "program", all.items[0], content_of(&self, program).hex);
+        }
+        read_words(&self, &words, program);
+        status = find_common(&common, &self, error);
+    }
+    use_common(used, sources, common);
+    /* A configuration has one form for 1.1 and 1.10, so it cannot tell of such a change. */
+    const char *key = NULL;
+    json_t *passed = NULL;
+    json_object_foreach(setting->definition, key, passed) {
+        const json_t *value = json_object_get(setting->config, key);
+        if (json_is_string(passed) && value && !json_is_string(value)) {
+            char *name = string_printf("%s = %s", key, json_string_value(passed));
+            use_hash(sources, "the spelling", name, "");
+            free(name);
+        }
+    }
+    free(program);
+    strings_free(&self.roots);
+    strings_free(&self.pythons);
+    strings_free(&self.variables);
+    strings_free(&words);
+    strings_free(&others);
+    strings_free(&all);
+    return status;
+}
+
+char *project_describe(const json_t *sources) {
+    size_t files = 0;
+    const char *label = NULL;
+    json_t *unused = NULL;
+    json_object_foreach((json_t *)sources, label, unused) {
+        files += string_after(label, "file ") || string_after(label, "module ");
+    }
+    const char *python = member_text(sources, "environment of Python");
+    const char *environment = python ? " and Python's packages" : "";
+    const char *doubt = python && string_equal(python, UNKNOWN_ENVIRONMENT) ? "Python did not list its packages. " : "";
+    return string_printf("%sResults are tied to the program%s %zu file%s of the project%s. Other inputs "
+                         "cannot be known: name data, configuration files and any other "
+                         "environment in command.depends.",
+                         doubt, python && !*doubt ? "," : " and", files, plural(files), *doubt ? "" : environment);
+}

@@ -1,0 +1,153 @@
+/* Which of a program's lines is its result. */
+#include "base/members.h"
+#include "base/memory.h"
+#include "run/outcome.h"
+#include "run/program_output.h"
+#include "support/support.h"
+
+#include <ablate/random.h>
+
+#include <string.h>
+
+#define EPOCH "{\"epoch\": 1, \"accuracy\": 10}\n"
+
+static program_output output_of(const char *printed, const char *headline) {
+    program_output output = {headline, .wants_curve = true};
+    for (const char *at = printed; *at; at += *at == '\n') {
+        char *line = string_slice(at, strcspn(at, "\n"));
+        at += strlen(line);
+        program_output_add(&output, line);
+        free(line);
+    }
+    return output;
+}
+
+/* The accuracy that is recorded; 0 for a failure. */
+static double accuracy_of(const char *printed, const char *headline) {
+    program_output output = output_of(printed, headline);
+    json_t *outcome = program_output_outcome(&output);
+    const double accuracy = outcome_status(outcome) == TRIAL_OK
+                                ? member_number(json_object_get(outcome, "metrics"), "accuracy")
+                                : 0;
+    json_decref(outcome);
+    program_output_free(&output);
+    return accuracy;
+}
+
+static void the_last_result_is_read_or_the_trial_fails(void **state) {
+    (void)state;
+    static const struct {
+        const char *printed;
+        double accuracy;
+    } cases[] = {
+        {EPOCH "epoch 9: 100%|###| {\"accuracy\": 90}", 90},
+        {EPOCH "{\"accuracy\": 90} 100%|###| 9/9 [00:01<00:00]", 90},
+        {EPOCH "\x1b[32m{\"accuracy\": 90}\x1b[0m", 90},
+        {EPOCH "{\"accuracy\": 20}{\"accuracy\": 90}", 90},
+        {EPOCH "{\n  \"accuracy\": 90\n}", 90},
+        {EPOCH "{\n\"accuracy\": 90,\n\"note\": \"}\"\n}", 90},
+        {EPOCH "Result: {\n  \"accuracy\": 90,\n  \"history\": [\n    {\"accuracy\": 10}\n  ]\n}",
+         90},
+        {EPOCH "{oops\n{\n  \"accuracy\": 90\n}", 90},
+        {EPOCH "{oops\n  {\"accuracy\": 90}", 90},
+        {EPOCH "{\"accuracy\": 90, \"host\": \"caf\xe9\"}", 90},
+        {EPOCH "{\"accuracy\": 90, \"path\": \"\\udc80\\u0000\"}", 90},
+        {"{\"accuracy\": 90}\nSaved {\"lr\": 0.1, \"epoch\": 3}", 90},
+        {"{\"accuracy\": 90}\n{'accuracy': 90.0}", 90},
+        {"{'accuracy': 10}\n{\"accuracy\": 90}", 90},
+        {EPOCH "{'accuracy': 90}", 0},
+        {EPOCH "{\n    'accuracy': tensor(90.),\n}", 0},
+        {EPOCH "{\"accuracy\": 90, \"loss\": 0.", 0},
+        {EPOCH "{\n  \"accuracy\": 90,", 0},
+        {EPOCH "{\"accuracy\": 90, \"best\": {\"accuracy\": 95}, \"done\": True}", 0},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        const double found = accuracy_of(cases[i / 2].printed, i % 2 ? "accuracy" : NULL);
+        if (found != cases[i / 2].accuracy) {
+            fail_msg("%g (case %zu) from %s", found, i, cases[i / 2].printed);
+        }
+    }
+    assert_true(accuracy_of("{\"accuracy\": 90}\n{\n  \"lr\": 0.1\n}", "accuracy") == 90);
+}
+
+static void every_metric_is_kept_up_to_a_limit_that_is_told(void **state) {
+    (void)state;
+    for (int count = 300; count < 20000; count *= 40) {
+        text line = {0};
+        text_add(&line, "{");
+        for (int i = 0; i < count; i++) {
+            text_printf(&line, "\"c%d\": 1, ", i);
+        }
+        text_add(&line, "\"a\": {\"b\": {\"c\": 2}}, \"accuracy\": 90}");
+        program_output output = output_of(line.data, NULL);
+        json_t *outcome = program_output_outcome(&output);
+        if (count == 300) {
+            assert_int_equal(json_object_size(json_object_get(outcome, "metrics")), 302);
+            assert_true(member_number(json_object_get(outcome, "metrics"), "a.b.c") == 2);
+        } else {
+            assert_contains(outcome_cause(outcome), "over the limit of 10000");
+        }
+        json_decref(outcome);
+        program_output_free(&output);
+        text_free(&line);
+    }
+}
+
+static void lines_with_a_step_or_an_epoch_make_the_curve(void **state) {
+    (void)state;
+    program_output output =
+        output_of("{\"lr\": 1}\n{\"step\": 5, \"loss\": NaN}\n 50%| {\"step\": 9, \"loss\": 2}\n"
+                  "{\"step\": 9, \"accuracy\": 3, \"note\": \"x\"}\n{\"accuracy\": 4}",
+                  "accuracy");
+    json_t *curve = program_output_curve(&output);
+    char *dumped = json_dumps(curve, JSON_COMPACT);
+    assert_string_equal(
+        dumped,
+        "{\"format_version\":1,\"step\":[5.0,9.0],\"loss\":[null,2.0],\"accuracy\":[null,3.0]}");
+    free(dumped);
+    json_decref(curve);
+    program_output_free(&output);
+}
+
+static void no_noise_before_it_hides_a_result_on_its_own_line(void **state) {
+    (void)state;
+    static const char *const pieces[] = {"{",
+                                         "}",
+                                         "\"",
+                                         "'",
+                                         "\\",
+                                         "\n",
+                                         " ",
+                                         ":",
+                                         ",",
+                                         "accuracy",
+                                         "\"step\":",
+                                         "1",
+                                         "NaN",
+                                         "\\u",
+                                         "\xff",
+                                         "[",
+                                         "\"accuracy\": 5"};
+    for (uint64_t round = 0; round < 3000; round++) {
+        const ablate_key key = ablate_random_key(round, "output");
+        text printed = {0};
+        for (uint64_t i = 0; i < round % 24; i++) {
+            text_add(&printed, pieces[ablate_random_below(key, i, COUNT_OF(pieces))]);
+        }
+        text_add(&printed, round % 3 ? "\n{\"accuracy\": 90}" : "\n {\"accuracy\": 90}");
+        if (accuracy_of(printed.data, round % 2 ? "accuracy" : NULL) != 90) {
+            fail_msg("lost in %s", printed.data);
+        }
+        text_free(&printed);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_last_result_is_read_or_the_trial_fails),
+        cmocka_unit_test(every_metric_is_kept_up_to_a_limit_that_is_told),
+        cmocka_unit_test(lines_with_a_step_or_an_epoch_make_the_curve),
+        cmocka_unit_test(no_noise_before_it_hides_a_result_on_its_own_line),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
