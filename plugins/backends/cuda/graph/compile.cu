@@ -6,9 +6,11 @@
 namespace graph {
 namespace {
 
-Matcher *const fused[] = {match_stem, match_layer, match_head};
-Matcher *const single[] = {match_input, match_convolution, match_elementwise, match_norm,
-                           match_pool,  match_linear,      match_custom,      match_loss};
+Matcher *const fused[] = {match_stem, match_layer, match_head, match_token_block,
+                          match_fused_attention};
+Matcher *const single[] = {match_input,     match_convolution, match_elementwise, match_norm,
+                           match_pool,      match_linear,      match_custom,      match_loss,
+                           match_embedding, match_rope,        match_attention,   match_token_loss};
 
 // Maps of up to 16 channels are half as large on the kernels for any window, but those neither
 // pool nor take fp8. One choice for the whole graph lets any two maps be added.
@@ -90,6 +92,11 @@ void place_values(Program &program) {
     for (ablate_value id = 0; id < program.graph.count; id++) {
         Value &value = program.values[id];
         if (!value.is_stored) {
+            continue;
+        }
+        if (value.replaces != 0) {
+            value.data = program.values[value.replaces].data;
+            value.grad = program.values[value.replaces].grad;
             continue;
         }
         Rows rows = program.largest(id);

@@ -156,17 +156,26 @@ void run(ablate_device *device, ablate_program *self, const ablate_pass *given) 
 ablate_status accept(const ablate_graph &graph, ablate_error *error) {
     for (ablate_value id = 0; id < graph.count; id++) {
         const ablate_node &node = *graph.nodes[id];
-        const ablate_shape shape = graph.states[id].shape;
-        const int64_t rows = int64_t{graph.replicas} * graph.examples * shape.height * shape.width;
         if (node.op < ABLATE_OP_INPUT || node.op > ABLATE_OP_CUSTOM ||
             node.activation < ABLATE_GELU || node.activation > ABLATE_TANH) {
             return ablate_fail(error, ABLATE_BAD_INPUT, "layer %s has an unknown op or activation",
                                node.name);
         }
-        if (rows * ceil_div(shape.channels, 32) * 4 > INT_MAX) {
+    }
+    return ABLATE_OK;
+}
+
+// Kernels count octets in 32 bits. Logits that a fused head holds in chunks may be more.
+ablate_status accept_sizes(const Program &program, ablate_error *error) {
+    const ablate_graph &graph = program.graph;
+    for (ablate_value id = 0; id < graph.count; id++) {
+        const ablate_shape shape = graph.states[id].shape;
+        const int64_t rows = int64_t{graph.replicas} * graph.examples * shape.height * shape.width;
+        const bool is_whole = !program.has_tokens() || program.values[id].is_stored;
+        if (rows * (is_whole ? ceil_div(shape.channels, 32) : 1) * 4 > INT_MAX) {
             return ablate_fail(error, ABLATE_BAD_INPUT,
                                "layer %s has too many values for one pass; use a smaller batch",
-                               node.name);
+                               program.node(id).name);
         }
     }
     return ABLATE_OK;
@@ -179,6 +188,10 @@ ablate_status compile_graph(ablate_device *device, ablate_program **program, siz
     }
     auto *self = *program = new ablate_program{{device, *graph}};
     compile(self->program);
+    if (const ablate_status status = accept_sizes(self->program, error); status != ABLATE_OK) {
+        delete std::exchange(*program, nullptr);
+        return status;
+    }
     self->packed_fp8.resize(graph->count);
     self->draws =
         std::any_of(graph->nodes, graph->nodes + graph->count,

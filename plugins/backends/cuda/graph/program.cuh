@@ -62,6 +62,7 @@ struct Value {
     int pitch;
     bool is_stored; // and so is its gradient; at first, if another segment uses it
     Buffer data, grad;
+    ablate_value replaces = 0; // an earlier value of its form, whose buffers it takes over
 };
 
 struct Program {
@@ -103,10 +104,10 @@ void compile(Program &program);
 using Matcher = std::unique_ptr<Segment>(const Program &program, ablate_value first);
 
 // Fused segments, tried in the order of compile.cu's list.
-Matcher match_stem, match_layer, match_head;
+Matcher match_stem, match_layer, match_head, match_token_block, match_fused_attention;
 // These take single nodes of any shape, and between them every op.
 Matcher match_input, match_convolution, match_elementwise, match_norm, match_pool, match_linear,
-    match_custom, match_loss;
+    match_custom, match_loss, match_embedding, match_rope, match_attention, match_token_loss;
 
 struct FilterPacks;
 
