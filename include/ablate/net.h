@@ -210,7 +210,7 @@ static inline void net_list_last(ablate_net *net, ablate_value x) {
 
 /* Refuses the data or the options. */
 static inline void net_fail(ablate_net *net, const char *message) {
-    net->host->fail(net, message);
+    (net->host->fail)(net, message);
 }
 
 /* Sites, for models. Each returns what the tricks have made of x. */

@@ -72,9 +72,11 @@ static ablate_value describe(void *state, ablate_net *net, ablate_value x) {
             net_leave(net);
         }
     }
+    x = self->preactivation ? net_act(net, NET_BATCH_NORM(net, x, .name = "last"), self->activation)
+                            : x;
     net_enter(net, "head");
-    x = NET_MEAN_POOL(net, self->preactivation ? norm_act(self, net, x) : x);
-    return NET_HEAD(net, net_site(net, "features", x), .bias = true, .biases.group = "head");
+    return NET_HEAD(net, net_site(net, "features", NET_MEAN_POOL(net, x)), .bias = true,
+                    .biases.group = "head");
 }
 
 static const ablate_model hooks = {.groups = groups, .describe = describe};
