@@ -1,4 +1,8 @@
 # Built apart from the shipped plugins: name build/examples in ABLATE_PLUGIN_PATH to use it.
+add_library(example_gaussian_dropout MODULE gaussian_dropout/gaussian_dropout.c)
+target_link_libraries(example_gaussian_dropout PRIVATE ablate_api)
+set_target_properties(example_gaussian_dropout PROPERTIES PREFIX "" OUTPUT_NAME gaussian_dropout)
+
 if(NOT TARGET backends_cuda)
   return()
 endif()

@@ -111,6 +111,27 @@ static double fit_share(const float *y, const float *x, const float *z) {
     return product / square;
 }
 
+static void cutout_can_stay_inside(void **state) {
+    rig *self = *state;
+    stream *plain = watch(self);
+    rig_set(self,
+            "'trick.cutout.enabled': true, 'trick.cutout.size': 5, 'trick.cutout.inside': true");
+    rig_train(self);
+    int corners[SIDE] = {0};
+    for (int k = 0; k < EXAMPLES; k++) {
+        const box blank = find_blank(plain[1].inputs[k]);
+        assert_true(blank.bottom - blank.top == 4 && blank.right - blank.left == 4);
+        corners[blank.top]++;
+        corners[blank.left]++;
+    }
+    for (int at = 0; at <= SIDE - 5; at++) {
+        assert_in_range(corners[at], 150, 250);
+    }
+    rig_set(self, "'trick.cutout.size': %d", SIDE + 1);
+    rig_assert_refused(self, ABLATE_BAD_INPUT, "does not fit inside");
+    free(plain);
+}
+
 static void color_jitter_shifts_and_then_scales(void **state) {
     rig *self = *state;
     stream *plain = watch(self);
@@ -217,6 +238,7 @@ static void resize_goes_through_its_stages(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cutout_blanks_one_square_anywhere),
+        cmocka_unit_test(cutout_can_stay_inside),
         cmocka_unit_test(color_jitter_shifts_and_then_scales),
         cmocka_unit_test(mixup_blends_inputs_and_targets_by_a_beta_share),
         cmocka_unit_test(resize_goes_through_its_stages),

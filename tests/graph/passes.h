@@ -1,4 +1,4 @@
-/* Puts a network on a device, with seeded weights and data, and runs passes through it. */
+/* The passes that a network is put through on a device. */
 #ifndef ABLATE_TESTS_GRAPH_PASSES_H
 #define ABLATE_TESTS_GRAPH_PASSES_H
 

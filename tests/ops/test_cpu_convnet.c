@@ -362,6 +362,15 @@ static void activations_are_accurate_and_keep_nan(void **state) {
     check_activation(*state, ABLATE_SILU, x, COUNT_OF(x));
 }
 
+static void a_later_activation_is_an_error(void **state) {
+    fixture *on = *state;
+    const ablate_conv_layer layer = {.size = sizeof layer, .activation = ABLATE_RELU};
+    ablate_error error;
+    on->ops.convnet.pack(on->ops.handle, (const ablate_conv_layer *[]){&layer}, 1);
+    assert_int_equal(on->ops.backend->wait(on->ops.handle, &error), ABLATE_FAILED);
+    assert_contains(error.message, "only GELU and SiLU");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cpu_test(gelu_network_with_dropped_rows),
@@ -370,6 +379,7 @@ int main(void) {
         cpu_test(a_sum_of_more_blocks_than_tasks_misses_none),
         cpu_test(the_first_of_equal_maxima_wins),
         cpu_test(activations_are_accurate_and_keep_nan),
+        cpu_test(a_later_activation_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,12 +13,16 @@ if(Python3_FOUND)
     add_test(NAME pytorch_${device}
       COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/compare.py
               --build ${PROJECT_BINARY_DIR} --device ${device})
-    foreach(model ladder transformer)
+    foreach(model ladder resnet transformer)
       add_test(NAME pytorch_${model}_${device}
         COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/compare_${model}.py
                 --build ${PROJECT_BINARY_DIR} --device ${device})
     endforeach()
-    set_tests_properties(pytorch_${device} pytorch_ladder_${device} pytorch_transformer_${device}
-      PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+    set_tests_properties(pytorch_${device} pytorch_ladder_${device} pytorch_resnet_${device}
+      pytorch_transformer_${device} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
   endforeach()
+  add_test(NAME pytorch_layers
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_layers.py
+            --build ${PROJECT_BINARY_DIR})
+  set_tests_properties(pytorch_layers PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endif()

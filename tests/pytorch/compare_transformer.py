@@ -5,7 +5,8 @@
 
 ablate trains for a few steps, alone and as packed workers that mix their weights. PyTorch finds
 each step's gradients from ablate's weights of that step. It also trains freely from the same first
-weights, with its own clipping and AdamW and the workers in turn, up to the test loss.
+weights, with its own clipping and AdamW and the workers in turn, up to the test loss. A third
+training has the tricks that change the architecture, and is compared step by step.
 
 Exits with 0 if all agree, 1 if not, and 77 without PyTorch or without the device.
 """
@@ -21,13 +22,22 @@ from compare import Trace, backend_or_skip, error, parser_for, report, run_trace
 # isort: split
 import torch
 from torch import Tensor
-from transformer import Shape, Transformer, adamw
+from transformer import Shape, Transformer, adamw, loss_with_tricks
 
 SHAPE = Shape(vocabulary=257, context=80, width=96, depth=2, heads=3, mlp_width=200)
 STEPS = 5
 BATCH_SIZE = 6
 TEST_COUNT = 7
 LR = 0.002
+CAP = 0.5  # so low that it matters in the first steps
+TRICKS = f"""mlp = relu2
+tied = false
+[trick.qk_norm]
+[trick.value_residual]
+[trick.embedding_shortcut]
+start = 0.3
+[trick.logit_cap]
+cap = {CAP}"""
 
 # Errors are |ablate - PyTorch| / |PyTorch|, the worst of any tensor and step. Adam takes a full
 # step even where a gradient is below its rounding error, so free runs drift further apart.
@@ -46,7 +56,7 @@ def sequences(first: int, count: int) -> Tensor:
     return (numbers * 7919 + torch.arange(SHAPE.context + 1) * steps) % SHAPE.vocabulary
 
 
-def experiment(workers: int) -> str:
+def experiment(workers: int, changes: str = "") -> str:
     optimizers = "".join(
         f"[optimizer.{group}]\nname = adamw\nlr = {LR}\nbeta2 = 0.98\nweight_decay = {decay}\n"
         "schedule = constant\n"
@@ -63,6 +73,7 @@ width = {SHAPE.width}
 depth = {SHAPE.depth}
 heads = {SHAPE.heads}
 mlp_width = {SHAPE.mlp_width}
+{changes}
 [train]
 steps = {STEPS}
 batch_size = {BATCH_SIZE}
@@ -118,6 +129,24 @@ def replay(trace: Trace, workers: int, loss: float) -> Iterator[tuple[str, float
     yield "free loss", abs(loss / free[0](sequences(0, TEST_COUNT)).item() - 1), "test"
 
 
+def replay_tricks(trace: Trace, loss: float) -> Iterator[tuple[str, float, str]]:
+    for step in range(STEPS):
+        weights = {n: w.clone().requires_grad_() for n, w in trace.tensors("weights", step).items()}
+        tokens = sequences(step * BATCH_SIZE, BATCH_SIZE)
+        step_loss = loss_with_tricks(weights, SHAPE, tokens, CAP)
+        expected = dict(zip(weights, torch.autograd.grad(step_loss, [*weights.values()]), strict=True))
+        grads = trace.tensors("grads", step)
+        # A single number's gradient may be small by chance, so those are judged together.
+        scalars = [name for name in weights if weights[name].numel() == 1]
+        for tensors in (grads, expected):
+            tensors["scalars"] = torch.cat([tensors.pop(name) for name in scalars])
+        for name, grad in expected.items():
+            yield "gradients", error(grads[name], grad), f"{name}, step {step}"
+            yield "slopes", slope_error(grads[name], grad), f"{name}, step {step}"
+    last = loss_with_tricks(trace.tensors("weights", STEPS), SHAPE, sequences(0, TEST_COUNT), CAP)
+    yield "free loss", abs(loss / last.item() - 1), "test"
+
+
 def main() -> int:
     arguments = parser_for(__doc__).parse_args()
     backend = backend_or_skip(arguments)
@@ -130,6 +159,11 @@ def main() -> int:
             metrics = run_traced(arguments, experiment(workers), folder)
             results = replay(Trace(folder), workers, float(metrics["loss"]))
             agreed = report(list(results), TOLERANCES, backend) and agreed
+        print("with tricks:")
+        folder = Path(name) / "tricks"
+        metrics = run_traced(arguments, experiment(1, TRICKS), folder)
+        results = replay_tricks(Trace(folder), float(metrics["loss"]))
+        agreed = report(list(results), TOLERANCES, backend) and agreed
     return 0 if agreed else 1
 
 

@@ -99,3 +99,30 @@ def adamw(model: Transformer, lr: float, **options: bool) -> torch.optim.AdamW:
         for rank, decay in [(2, 0.1), (1, 0.0)]
     ]
     return torch.optim.AdamW(groups, lr, betas=(0.9, 0.98), **options)
+
+
+def loss_with_tricks(weights: dict[str, Tensor], shape: Shape, tokens: Tensor, cap: float) -> Tensor:
+    """With the changes of modded-nanogpt: QK-norm, a squared ReLU, an untied head with capped
+    logits, and shortcuts from the embedding and from the first layer's values."""
+    cos, sin = Transformer(shape).buffers()
+    x = embedded = functional.embedding(tokens[:, :-1], weights["embedding"])
+    for number in range(1, shape.depth + 1):
+        own = {name.removeprefix(f"layer{number}."): value for name, value in weights.items()}
+        x = own["embedding_shortcut.stream"] * x + own["embedding_shortcut.embedding"] * embedded
+        z = norm(x, own["attention_gain"])
+        query, key, value = (
+            (z @ own[name].T).unflatten(-1, (shape.heads, -1)) for name in ("query", "key", "value")
+        )
+        query, key = (
+            rotate(part * torch.rsqrt(part.square().mean(-1, keepdim=True) + 1e-6), cos, sin)
+            for part in (query, key)
+        )
+        if number == 1:
+            first_value = value
+        else:
+            value = torch.lerp(value, first_value, own["value_residual.share"])
+        mixed = attend(*(part.transpose(1, 2) for part in (query, key, value)))
+        x = x + mixed.transpose(1, 2).flatten(2) @ own["output"].T
+        x = x + (norm(x, own["mlp_gain"]) @ own["up"].T).relu().square() @ own["down"].T
+    logits = cap * torch.tanh(norm(x, weights["head.gain"]) @ weights["head.weights"].T / cap)
+    return functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())

@@ -1,0 +1,3 @@
+ablate_add_test(builder test_builder.c LINK test_graph_words test_support)
+ablate_add_test(layer_tricks test_layer_tricks.c LINK engine_rig ablate_inspect)
+add_dependencies(test_layer_tricks example_gaussian_dropout)
