@@ -309,6 +309,22 @@ void results_survey(results *self) {
     self->devices = list_devices(self);
 }
 
+static void mark_rebuilt(results *self, const records_store *store) {
+    json_t *accepted = json_object();
+    const json_t *plans = records_plans(store);
+    for (size_t i = 0; i < json_array_size(plans); i++) {
+        const char *own = NULL;
+        json_t *earlier = NULL;
+        json_object_foreach(json_object_get(json_array_get(plans, i), "rebuilds"), own, earlier) {
+            (void)json_object_set_new(accepted, json_string_value(earlier), json_null());
+        }
+    }
+    for (size_t i = 0; i < self->setting_count; i++) {
+        self->settings[i].rebuilt = json_object_get(accepted, self->settings[i].planned->identity);
+    }
+    json_decref(accepted);
+}
+
 results *results_new(const plan *design, const records_store *store) {
     results *self = memory_new(1, sizeof *self);
     *self = (results){.plan = design,
@@ -320,6 +336,7 @@ results *results_new(const plan *design, const records_store *store) {
                       .energies = json_object()};
     read_settings(self);
     join_trials(self, store);
+    mark_rebuilt(self, store);
     results_survey(self);
     return self;
 }

@@ -25,6 +25,7 @@ typedef struct results_setting {
     size_t section;     /* the plan's workload, which has a metric and tables of its own */
     size_t workload;    /* among `workloads`: also tells the data sets of an axis apart */
     bool untuned;
+    bool rebuilt;  /* a later build has carried on under its identity */
     bool excluded; /* from the fit of the axes, by `conditions` */
     bool foreign;  /* it comes from another plan, and has no place in this one's design */
     bool hidden;   /* it is of another section or workload than this view, and has no trials */

@@ -38,6 +38,8 @@ extern const cli_command *const cli_commands[];
     .help = "Force one of the back end's kernel paths (default: the fastest)"}
 #define OFFLINE_FLAG(options) {CLI_FLAG("offline", options, offline, SWITCH), \
     .help = "Never download missing data (or set ABLATE_OFFLINE=1)"}
+#define ACCEPT_REBUILD_FLAG(options) {CLI_FLAG("accept-rebuild", options, accept_rebuild, SWITCH), \
+    .help = "Carry on with what an earlier build of ablate and its shipped plugins has done"}
 #define RETRY_FAILED_FLAG(options) {CLI_FLAG("retry-failed", options, retry_failed, SWITCH), \
     .help = "Run trials that crashed, timed out or diverged once more"}
 #define SAVE_FLAG(options) {CLI_FLAG("save LIST", options, save, TEXT), \

@@ -17,7 +17,7 @@ typedef struct run_options {
     cli_words set_flags;
     int64_t jobs;
     double sample_every_s;
-    bool retry_failed, offline;
+    bool retry_failed, accept_rebuild, offline;
     int format;
 } run_options;
 
@@ -35,6 +35,7 @@ static const ablate_option flags[] = {
     {CLI_FLAG("budget AMOUNT", run_options, limit, TEXT),
      .help = "Start no trial once a time (10min) or a sum (0.5USD) is spent"},
     RETRY_FAILED_FLAG(run_options),
+    ACCEPT_REBUILD_FLAG(run_options),
     KERNELS_FLAG(run_options),
     SAVE_FLAG(run_options),
     CURVE_EPOCHS_FLAG(run_options),
@@ -94,6 +95,7 @@ static int run(const void *given, cli_words operands) {
     run_request request = {.slots = &slots,
                            .kernels = options->kernels,
                            .retry_failed = options->retry_failed,
+                           .accept_rebuild = options->accept_rebuild,
                            .sample_every_s = options->sample_every_s,
                            .started_at = clock_seconds()};
     cli_experiment loaded = {0};

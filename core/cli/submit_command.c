@@ -23,7 +23,7 @@ typedef struct submit_options {
     cli_words set_flags, sbatch;
     slurm_resources resources;
     int64_t jobs, tasks, at_once;
-    bool retry_failed, offline, dry_run;
+    bool retry_failed, accept_rebuild, offline, dry_run;
 } submit_options;
 
 static const ablate_option flags[] = {
@@ -56,6 +56,7 @@ static const ablate_option flags[] = {
     {CLI_FLAG("jobs N", submit_options, jobs, INT), .min = 1, .max = DEVICE_SLOTS_MOST,
      .help = "Trials at a time in each task (default: one on each device)"},
     RETRY_FAILED_FLAG(submit_options),
+    ACCEPT_REBUILD_FLAG(submit_options),
     KERNELS_FLAG(submit_options),
     SAVE_FLAG(submit_options),
     CURVE_EPOCHS_FLAG(submit_options),
@@ -100,6 +101,9 @@ static strings run_arguments(const submit_options *options, const char *frozen, 
     }
     if (options->jobs) {
         strings_adopt(&arguments, string_printf("--jobs=%lld", (long long)options->jobs));
+    }
+    if (options->accept_rebuild) {
+        strings_add(&arguments, "--accept-rebuild");
     }
     if (options->retry_failed) {
         strings_add(&arguments, "--retry-failed");

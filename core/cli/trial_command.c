@@ -14,7 +14,7 @@ typedef struct trial_options {
     const char *save, *out, *checkpoint, *checkpoint_every;
     double curve_epochs;
     cli_words set_flags;
-    bool offline;
+    bool accept_rebuild, offline;
     int format;
 } trial_options;
 
@@ -34,6 +34,7 @@ static const ablate_option flags[] = {
      .help = "Save the training there when interrupted, and resume from it if it exists"},
     {CLI_FLAG("checkpoint-every TIME", trial_options, checkpoint_every, TEXT),
      .help = "Also save it so often (default: 10min), or never"},
+    ACCEPT_REBUILD_FLAG(trial_options),
     OFFLINE_FLAG(trial_options),
     FORMAT_FLAG(trial_options),
     {0},
@@ -60,6 +61,7 @@ static ablate_status choose_trial(foreground_request *request, const trial_optio
 static ablate_status choose_checkpoint(foreground_request *request, const trial_options *options,
                                        ablate_error *error) {
     request->checkpoint = options->checkpoint;
+    request->accept_rebuild = options->accept_rebuild;
     if (options->checkpoint_every && !options->checkpoint) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "--checkpoint-every needs --checkpoint FILE");
     }

@@ -201,13 +201,15 @@ void checkpoints_observe(training *self) {
 
 /* Resuming */
 
-/* The first key whose values differ; with `shared`, among those that both have. */
+/* The first key whose values differ; with `shared`, among those that both have. A file counts by
+ * its content, so its path is passed over. */
 static const char *first_difference(const json_t *one, const json_t *other, bool shared) {
     const char *key = NULL;
     const json_t *value = NULL;
     json_object_foreach((json_t *)one, key, value) {
         const json_t *rival = json_object_get(other, key);
-        if (rival ? !json_equal(value, rival) : !shared) {
+        const bool is_path = json_is_string(value) && json_string_value(value)[0] == '/';
+        if (!is_path && (rival ? !json_equal(value, rival) : !shared)) {
             return key;
         }
     }
@@ -218,7 +220,8 @@ static ablate_status refuse_identity(const training *self, const json_t *header,
                                      ablate_error *error) {
     const json_t *before = json_object_get(header, "config");
     const json_t *now = self->job->configs[0];
-    const char *key = first_difference(now, before, false);
+    const char *key = first_difference(now, before, true);
+    key = key ? key : first_difference(now, before, false);
     key = key ? key : first_difference(before, now, false);
     if (key) {
         const json_t *value = json_object_get(before, key);

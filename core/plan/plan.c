@@ -84,6 +84,7 @@ void plan_free(plan *self) {
     seeds_free(&self->fresh_seeds);
     json_decref(self->minimum);
     json_decref(self->sources);
+    json_decref(self->rebuilds);
     plan_builder_free(self->builder);
     snapshot_free(self->files);
     strings_free(&self->warnings);

@@ -147,8 +147,9 @@ typedef struct plan {
     bool retune, race;
     plan_rule rule;
 
-    json_t *minimum; /* {figure of `ablate probe`: its least value}, or NULL */
-    json_t *sources; /* {what the identities rest on: its digest}, or NULL */
+    json_t *minimum;  /* {figure of `ablate probe`: its least value}, or NULL */
+    json_t *sources;  /* {what the identities rest on: its digest}, or NULL */
+    json_t *rebuilds; /* {identity: an earlier build's, which a run took in its place}, or NULL */
 
     /* The rest is set only in a loaded plan. */
 

@@ -116,7 +116,7 @@ json_t *plan_to_json(const plan *self) {
     return json_pack(
         "{s:i, s:o?, s:o?, s:o, s:o, s:o, s:o?, s:s?, s:s?, s:o?, s:o, s:O*, s:o*, s:s?, s:s?, "
         "s:o, "
-        "s:o?, s:o, s:O*}",
+        "s:o?, s:o, s:O*, s:O*}",
         "plan_version", PLAN_FORMAT_VERSION, "name", path_to_json(self->name), "path",
         path_to_json(self->path), "seeds", seeds_to_json(&self->seeds), "extra_seeds",
         seeds_to_json(&self->extra_seeds), "fresh_seeds", seeds_to_json(&self->fresh_seeds),
@@ -125,7 +125,7 @@ json_t *plan_to_json(const plan *self) {
         json_real(self->objective.target), "select", select_to_json(self), "minimum", self->minimum,
         "workloads", workloads, "design", self->design, "reference", self->reference, "factors",
         factors, "sweep", self->axis_count ? sweep_to_json(self) : NULL, "settings", settings,
-        "sources", self->sources);
+        "sources", self->sources, "rebuilds", json_object_size(self->rebuilds) ? self->rebuilds : NULL);
 }
 
 /* In */
@@ -285,7 +285,8 @@ plan *plan_from_json(const json_t *stored) {
                    .design = read_text(stored, "design"),
                    .reference = read_text(stored, "reference"),
                    .minimum = read_typed(stored, "minimum", JSON_OBJECT),
-                   .sources = read_typed(stored, "sources", JSON_OBJECT)};
+                   .sources = read_typed(stored, "sources", JSON_OBJECT),
+                   .rebuilds = read_typed(stored, "rebuilds", JSON_OBJECT)};
     size_t i = 0;
     const json_t *entry = NULL;
     json_array_foreach(json_object_get(stored, "workloads"), i, entry) {

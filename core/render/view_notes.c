@@ -344,6 +344,19 @@ static void note_stage(strings *notes, const comparisons *found, plan_stage stag
     }
 }
 
+static void note_rebuilds(strings *notes, const results *subject) {
+    size_t count = 0;
+    for (size_t i = 0; i < subject->setting_count; i++) {
+        count += subject->settings[i].rebuilt && !subject->settings[i].hidden;
+    }
+    if (count) {
+        strings_printf(notes,
+                       "The trials of %zu setting%s may come from different builds of ablate "
+                       "(--accept-rebuild).",
+                       count, plural(count));
+    }
+}
+
 strings view_notes(const comparisons *found, const comparison_list *list) {
     const tally counts = count_rows(list);
     strings notes = {0};
@@ -361,6 +374,7 @@ strings view_notes(const comparisons *found, const comparison_list *list) {
     for (size_t i = 0; i < found->results->remarks.count; i++) {
         strings_add(&notes, found->results->remarks.items[i]);
     }
+    note_rebuilds(&notes, found->results);
     view_failure_notes(&notes, list);
     view_device_notes(&notes, list);
     return notes;

@@ -2,10 +2,10 @@
 
 #include "base/file.h"
 #include "base/terminal.h"
-#include "run/identity.h"
 #include "run/interrupt.h"
 #include "run/outcome.h"
 #include "run/program.h"
+#include "run/rebuild.h"
 #include "store/checkpoint_file.h"
 
 #include <errno.h>
@@ -27,8 +27,9 @@ static void show_loss(void *on_terminal, int64_t step, int64_t steps, double los
     }
 }
 
-/* The same as a run gives the setting, so that either can finish what the other began. */
-static ablate_status identify(identities *known, const foreground_request *request,
+/* The same as a run gives the setting, so that either can finish what the other began. `earlier` is
+ * the checkpoint's identity if only the build differs. */
+static ablate_status identify(identities *known, hash *earlier, const foreground_request *request,
                               const engine *trainer, ablate_error *error) {
     plan alone = *request->experiment;
     alone.settings = (plan_setting *)request->setting;
@@ -36,8 +37,11 @@ static ablate_status identify(identities *known, const foreground_request *reque
     fingerprints *files = fingerprints_new();
     const ablate_status status = identities_begin(known, &alone, request->plugins, files, error);
     if (status == ABLATE_OK) {
-        identities_finish(known, &alone, request->plugins, files,
-                          engine_device(trainer)->backend_name, request->kernels);
+        const rebuild_context context = {&alone, request->plugins, files,
+                                         engine_device(trainer)->backend_name, request->kernels};
+        identities_finish(known, &alone, request->plugins, files, context.backend,
+                          request->kernels);
+        *earlier = rebuild_match_checkpoint(known, &context, request->checkpoint);
     }
     fingerprints_free(files);
     return status;
@@ -62,15 +66,26 @@ static ablate_status check_writable(const char *path, ablate_error *error) {
 static ablate_status train_with_checkpoint(engine *trainer, engine_job job, engine_result *result,
                                            const foreground_request *request, ablate_error *error) {
     identities known = {0};
+    hash earlier = {""};
     ablate_status status = check_writable(request->checkpoint, error);
     if (status == ABLATE_OK) {
-        status = identify(&known, request, trainer, error);
+        status = identify(&known, &earlier, request, trainer, error);
+    }
+    if (earlier.hex[0] && !request->accept_rebuild) {
+        status = ablate_fail(
+            error, ABLATE_BAD_INPUT,
+            "%s: cannot resume from this checkpoint: it is of another build of ablate\n"
+            "--accept-rebuild carries on with it; or move it away to start the trial afresh",
+            request->checkpoint);
+    } else if (earlier.hex[0]) {
+        terminal_say("Carrying on from an earlier build of ablate.");
     }
     if (status == ABLATE_OK) {
         const double every_s = request->checkpoint_every_s;
         checkpointing keeping = {.path = request->checkpoint,
                                  .identity = known.digests[0].hex,
                                  .sources = known.sources,
+                                 .accepted_identity = earlier.hex[0] ? earlier.hex : NULL,
                                  .every_s = every_s > 0 ? every_s : INFINITY,
                                  .must_stop = interrupt_is_pending};
         job.checkpoint = &keeping;

@@ -18,6 +18,7 @@ typedef struct foreground_request {
     const char *folder;        /* of the saved files */
     const char *checkpoint;    /* its path, or NULL */
     double checkpoint_every_s; /* 0: only when interrupted */
+    bool accept_rebuild;       /* see rebuild.h */
 } foreground_request;
 
 /* `outcome` is as in outcome.h, and the caller's to free. With a checkpoint, a signal ends the

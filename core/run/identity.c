@@ -1,12 +1,16 @@
 #include "run/identity.h"
 
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "data/fingerprint.h"
 #include "data/set.h"
+#include "loader/option.h"
 #include "plan/recipe.h"
+#include "plan/schema.h"
 #include "run/project.h"
+#include "trainer_digest.h"
 
 #include <string.h>
 
@@ -18,6 +22,8 @@ typedef struct gathering {
     data_sets data; /* kept between settings */
     json_t *definition;
     json_t *used; /* label -> hash */
+    identities *known;
+    char *shipped_folder;
 } gathering;
 
 static void use_hash(gathering *self, const char *kind, const char *name, hash content) {
@@ -33,11 +39,71 @@ static void use_file(gathering *self, const char *kind, const char *name, const 
     use_hash(self, kind, name, fingerprints_hash(self->files, path, use));
 }
 
+/* The program or a plugin. */
+static void use_code(gathering *self, const char *kind, const char *name, bool is_shipped,
+                     hash content) {
+    char *label = string_printf("%s %s", kind, name);
+    const earlier_build *earlier = self->known->earlier;
+    const char *then = earlier && is_shipped ? member_text(earlier->sources, label) : NULL;
+    json_object_set_new(self->used, label, json_string(then ? then : content.hex));
+    if (is_shipped) {
+        json_object_set_new(self->known->shipped, label, json_null());
+    }
+    free(label);
+}
+
+static void use_plugin_file(gathering *self, ablate_kind kind, const char *name, const char *path) {
+    if (!self->shipped_folder) {
+        char *folder = path_shipped("plugins");
+        self->shipped_folder = path_absolute(folder);
+        free(folder);
+    }
+    const char *rest = string_after(path, self->shipped_folder);
+    use_code(self, plugin_kind_name(kind), name, rest && rest[0] == '/',
+             fingerprints_hash(self->files, path, SOURCE_READ_AT_START));
+}
+
+/* With the plugin that its section names, since two of those may have an option of one name. */
+static char *qualify(const char *key, const json_t *config) {
+    const char *dot = strrchr(key, '.');
+    char *choosing = string_printf("%.*s.name", dot ? (int)(dot - key) : 0, key);
+    char *qualified = string_printf("%s %s", key, member_or_empty(config, choosing));
+    free(choosing);
+    return qualified;
+}
+
+void earlier_build_note_keys(earlier_build *self, const json_t *config) {
+    const char *key = NULL;
+    json_t *unused = NULL;
+    json_object_foreach((json_t *)config, key, unused) {
+        char *qualified = qualify(key, config);
+        json_object_set_new(self->keys, qualified, json_null());
+        free(qualified);
+    }
+}
+
+/* An option that was added since keeps the old behaviour as its default. */
+static void forget_new_options(gathering *self, const ablate_option *table, const char *prefix) {
+    const earlier_build *earlier = self->known->earlier;
+    for (const ablate_option *option = table; earlier && option->name; option++) {
+        char *key = string_printf("%s%s", prefix, option->name);
+        char *qualified = qualify(key, self->definition);
+        json_t *usual = json_object_get(earlier->keys, qualified) ? NULL : option_preset(option);
+        if (json_equal(usual, json_object_get(self->definition, key))) {
+            json_object_del(self->definition, key);
+        }
+        json_decref(usual);
+        free(qualified);
+        free(key);
+    }
+}
+
 /* Uses the plugin's file, and puts the content of files that its options name in their place. */
 static void use_plugin(gathering *self, recipe_part part) {
     const ablate_plugin *entry = &part.plugin->entry;
-    use_file(self, plugin_kind_name(entry->kind), entry->name, part.plugin->path,
-             SOURCE_READ_AT_START);
+    use_plugin_file(self, entry->kind, entry->name, part.plugin->path);
+    forget_new_options(self, entry->options, part.prefix);
+    forget_new_options(self, host_keys_of(entry->kind), part.prefix);
     for (const ablate_option *option = entry->options; option->name; option++) {
         if (option->type != ABLATE_OPTION_PATH) {
             continue;
@@ -104,7 +170,8 @@ static ablate_status gather_built_in(gathering *self, const json_t *config, abla
         return status;
     }
     use_data(self, set); /* first, so that options which name its files do not read them */
-    use_file(self, "program", "ablate", "/proc/self/exe", SOURCE_READ_AT_START);
+    use_code(self, "program", "ablate", true, (hash){TRAINER_DIGEST});
+    forget_new_options(self, train_keys, "train.");
     use_plugin(self, parts.dataset);
     use_plugin(self, parts.model);
     for (size_t i = 0; i < parts.group_count; i++) {
@@ -129,9 +196,17 @@ static hash digest_of(json_t *value) {
 
 ablate_status identities_begin(identities *self, const plan *experiment, registry *plugins,
                                fingerprints *files, ablate_error *error) {
+    return identities_begin_as(self, NULL, experiment, plugins, files, error);
+}
+
+ablate_status identities_begin_as(identities *self, const earlier_build *earlier,
+                                  const plan *experiment, registry *plugins, fingerprints *files,
+                                  ablate_error *error) {
     *self = (identities){.digests = memory_new(experiment->setting_count, sizeof(hash)),
-                         .sources = json_object()};
-    gathering gathered = {experiment, plugins, files};
+                         .sources = json_object(),
+                         .shipped = json_object(),
+                         .earlier = earlier};
+    gathering gathered = {experiment, plugins, files, .known = self};
     ablate_status status = ABLATE_OK;
     bool needs_backend = false;
     for (size_t i = 0; i < experiment->setting_count && status == ABLATE_OK; i++) {
@@ -145,6 +220,7 @@ ablate_status identities_begin(identities *self, const plan *experiment, registr
         self->digests[i] = digest_of(json_pack("[o, o]", gathered.definition, gathered.used));
     }
     data_sets_free(&gathered.data);
+    free(gathered.shipped_folder);
 
     /* Whichever the worker loads must be hashed by then, or a rebuild could slip in between. */
     strings backends = registry_names(plugins, ABLATE_KIND_BACKEND);
@@ -162,8 +238,9 @@ void identities_finish(identities *self, const plan *experiment, const registry 
         return;
     }
     const char *path = registry_backend_path(plugins, backend);
-    gathering gathered = {.files = files, .used = json_object()};
-    use_file(&gathered, "backend", backend, path ? path : "", SOURCE_READ_AT_START);
+    gathering gathered = {.files = files, .used = json_object(), .known = self};
+    use_plugin_file(&gathered, ABLATE_KIND_BACKEND, backend, path ? path : "");
+    free(gathered.shipped_folder);
     if (kernels) {
         json_object_set_new(gathered.used, "--kernels", json_string(kernels));
     }
@@ -179,5 +256,6 @@ void identities_finish(identities *self, const plan *experiment, const registry 
 void identities_free(identities *self) {
     free(self->digests);
     json_decref(self->sources);
+    json_decref(self->shipped);
     *self = (identities){0};
 }

@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "run/changes.h"
-#include "run/identity.h"
 #include "run/project.h"
+#include "run/rebuild.h"
 #include "run/scheduler.h"
 #include "run/stages.h"
 #include "store/checkpoints.h"
@@ -25,6 +25,8 @@ typedef struct runner {
     scheduler *workers;
     scheduler_work work;
     run_log *journal;
+    json_t *rebuilds;  /* as in a plan */
+    size_t parted;     /* settings that only the build parts from earlier results */
     queue_tally tally; /* over the finished stages */
 } runner;
 
@@ -37,6 +39,17 @@ static json_t *plan_with_identities(const plan *experiment, const identities *kn
     }
     json_object_set(stored, "sources", known->sources);
     return stored;
+}
+
+static void finish_identities(runner *self, identities *found, const plan *settings) {
+    const run_request *request = self->request;
+    const rebuild_context context = {settings, request->plugins, self->files,
+                                     scheduler_device_fact(self->workers, "backend"),
+                                     request->kernels};
+    identities_finish(found, settings, request->plugins, self->files, context.backend,
+                      context.kernels);
+    self->parted += rebuild_carry_on(found, self->rebuilds, &context, self->result->store,
+                                     request->folder, request->accept_rebuild);
 }
 
 static ablate_status set_deadline(runner *self, ablate_error *error) {
@@ -76,9 +89,11 @@ static ablate_status start(runner *self, ablate_error *error) {
     if (status != ABLATE_OK) {
         return status;
     }
-    identities_finish(&self->known, request->experiment, request->plugins, self->files,
-                      scheduler_device_fact(self->workers, "backend"), request->kernels);
+    finish_identities(self, &self->known, request->experiment);
     self->result->stored = plan_with_identities(request->experiment, &self->known);
+    if (json_object_size(self->rebuilds) > 0) {
+        json_object_set(self->result->stored, "rebuilds", self->rebuilds);
+    }
     self->work.started_at = request->started_at;
     self->work.save = request->save;
     self->work.checkpoint_every_s = request->checkpoint_every_s;
@@ -106,6 +121,16 @@ static void tell_changes(runner *self) {
         progress_say(&self->display, "  and %zu more", changes.reasons.count - MOST_REASONS_SHOWN);
     }
     strings_free(&changes.reasons);
+    if (self->parted && self->request->accept_rebuild) {
+        progress_say(&self->display,
+                     "Carrying on with an earlier build's results for %zu setting%s.", self->parted,
+                     plural(self->parted));
+    } else if (self->parted) {
+        progress_say(&self->display,
+                     "For %zu setting%s only ablate's build differs; --accept-rebuild carries on "
+                     "with the earlier results.",
+                     self->parted, plural(self->parted));
+    }
 }
 
 /* Once for each version of the files, unless the user has thought of `depends` already. */
@@ -276,7 +301,8 @@ static void tell_summary(runner *self, size_t ran) {
 
 ablate_status run_plan(run_result *result, const run_request *request, ablate_error *error) {
     *result = (run_result){.store = records_store_new()};
-    runner self = {request, result, progress_on(stderr), fingerprints_new()};
+    runner self = {request, result, progress_on(stderr), fingerprints_new(),
+                   .rebuilds = json_object()};
     (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     self.journal = run_log_new(&(run_log_context){request->experiment, request->slots,
                                                   request->folder, &self.display,
@@ -315,6 +341,7 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
     run_log_close(self.journal, status == ABLATE_OK ? ending : error->message);
     queue_free(self.work.trials);
     identities_free(&self.known);
+    json_decref(self.rebuilds);
     fingerprints_free(self.files);
     return status;
 }

@@ -15,6 +15,7 @@ typedef struct run_request {
     shard part;
     budget limit;
     bool retry_failed;
+    bool accept_rebuild; /* see rebuild.h */
     save_request save;
     double checkpoint_every_s; /* 0: never */
     double sample_every_s;     /* of the GPUs' use and power; 0: never */

@@ -24,9 +24,11 @@ static const struct {
     {"trick hard_examples", "order", 3},
 };
 
+/* Takes `name`. */
 static void add(checkpoint_reader *self, char *name, const char *start, size_t bytes) {
-    *ARRAY_PUSH(self->blocks, self->block_count) =
-        (checkpoint_block){name, start, bytes, .is_optional = true};
+    checkpoint_block *added = ARRAY_PUSH(self->blocks, self->block_count);
+    *added = (checkpoint_block){.start = start, .bytes = bytes, .is_optional = true};
+    added->name = name;
 }
 
 static bool is_zero(const checkpoint_block *block) {

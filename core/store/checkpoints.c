@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { DEFAULT_EVERY_S = 600, DIGITS_IN_NAME = 16 };
 
@@ -28,15 +27,25 @@ char *checkpoints_path(const char *run_folder, const char *identity, uint64_t se
                            DIGITS_IN_NAME, identity, seed);
 }
 
-size_t checkpoints_count_foreign(const char *run_folder, const hash *identities, size_t count) {
-    strings names = {0};
+strings checkpoints_list_identities(const char *run_folder) {
+    strings paths = {0};
+    strings starts = {0};
     ablate_error ignored;
-    (void)run_folder_list(&names, run_folder, RUN_CHECKPOINTS, ".checkpoint", &ignored);
+    (void)run_folder_list(&paths, run_folder, RUN_CHECKPOINTS, ".checkpoint", &ignored);
+    for (size_t i = 0; i < paths.count; i++) {
+        strings_printf(&starts, "%.*s", DIGITS_IN_NAME, path_name(paths.items[i]));
+    }
+    strings_free(&paths);
+    return starts;
+}
+
+size_t checkpoints_count_foreign(const char *run_folder, const hash *identities, size_t count) {
+    strings names = checkpoints_list_identities(run_folder);
     size_t foreign = 0;
     for (size_t i = 0; i < names.count; i++) {
         bool known = false;
         for (size_t k = 0; k < count && !known; k++) {
-            known = strncmp(path_name(names.items[i]), identities[k].hex, DIGITS_IN_NAME) == 0;
+            known = string_after(identities[k].hex, names.items[i]);
         }
         foreign += !known;
     }

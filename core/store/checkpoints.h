@@ -3,6 +3,7 @@
 #define ABLATE_STORE_CHECKPOINTS_H
 
 #include "base/hash.h"
+#include "base/text.h"
 
 #include <math.h>
 
@@ -21,6 +22,8 @@ ablate_status checkpoints_parse_interval(double *every_s, const char *written, a
 
 /* For the caller to free. It has no setting's name in it, so a renamed setting carries on. */
 char *checkpoints_path(const char *run_folder, const char *identity, uint64_t seed);
+/* For each of the folder's checkpoints, how its identity starts. */
+strings checkpoints_list_identities(const char *run_folder);
 /* How many of the folder's checkpoints belong to none of these identities. */
 size_t checkpoints_count_foreign(const char *run_folder, const hash *identities, size_t count);
 

@@ -2,6 +2,10 @@
 ablate_add_test(release_training test_training.c LINK engine_rig)
 add_dependencies(test_release_training abi_released_plugins)
 
+add_test(NAME release_rebuild COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-rebuild $<TARGET_FILE:ablate>
+  $<TARGET_FILE_DIR:trainer_code>/trainer_code.map)
+set_tests_properties(release_rebuild PROPERTIES TIMEOUT 300)
+
 find_package(Python3 COMPONENTS Interpreter)
 if(NOT Python3_FOUND)
   return()

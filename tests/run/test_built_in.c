@@ -157,7 +157,7 @@ static void rebuilt_plugins_and_other_data_never_pool(void **state) {
     expect_trainings(0, "Nothing to run");
 }
 
-static void a_rebuilt_program_or_back_end_never_pools(void **state) {
+static void only_code_that_trains_counts_unless_it_is_accepted(void **state) {
     (void)state;
     write_experiment("");
     copy_file("bin/ablate", ABLATE_PROGRAM);
@@ -173,10 +173,25 @@ static void a_rebuilt_program_or_back_end_never_pools(void **state) {
     const char *const words[] = {"bin/ablate", "run", "study.ini", "--seeds=1", NULL};
     expect_end(0, process_start(words));
     rebuild("bin/ablate");
-    assert_contains(expect_end(0, process_start(words))->err, "program ablate changed");
+    assert_contains(expect_end(0, process_start(words))->err, "Nothing to run");
     rebuild("bin/plugins/backends/cpu.so");
-    assert_contains(expect_end(0, process_start(words))->err, "backend cpu changed");
-    assert_int_equal(count_lines("trainings"), 3);
+    const process *afresh = expect_end(0, process_start(words));
+    assert_contains(afresh->err, "backend cpu changed");
+    assert_contains(afresh->err, "--accept-rebuild");
+    assert_lacks(afresh->out, "different builds");
+    assert_int_equal(count_lines("trainings"), 2);
+
+    const char *const accepting[] = {"bin/ablate",       "run", "study.ini", "--seeds=2",
+                                     "--accept-rebuild", NULL};
+    for (int i = 0; i < 2; i++) {
+        rebuild("bin/plugins/optimizers/sgd.so");
+        assert_contains(expect_end(0, process_start(accepting))->out, "different builds");
+        assert_contains(expect_end(0, process_start(words))->err, "Nothing to run");
+        assert_int_equal(count_lines("trainings"), 3);
+    }
+    rebuild("mine/fault.so");
+    assert_contains(expect_end(0, process_start(accepting))->err, "trick fault changed");
+    assert_int_equal(count_lines("trainings"), 5);
 }
 
 static process start_until_it_hangs(void) {
@@ -264,7 +279,7 @@ int main(void) {
         built_in_test(a_crash_in_setup_costs_only_that_setting),
         built_in_test(bad_input_is_found_before_any_training),
         built_in_test(rebuilt_plugins_and_other_data_never_pool),
-        built_in_test(a_rebuilt_program_or_back_end_never_pools),
+        built_in_test(only_code_that_trains_counts_unless_it_is_accepted),
         built_in_test(a_new_worker_never_runs_a_plugin_rebuilt_in_mid_run),
         built_in_test(a_busy_worker_ends_with_its_runner),
         built_in_test(the_run_ends_only_when_no_worker_comes_back),
