@@ -83,7 +83,7 @@ gradient_verdict gradient_check(const ablate_trial *trial, const ablate_param *p
                         small_error};
     ablate_download(trial, weights, param->value);
     const double usual_size = sqrt(dot(weights, weights, count) / (double)count);
-    const double step = 0.03 * (usual_size > 0 ? usual_size : 0.1);
+    double step = 0.03 * (usual_size > 0 ? usual_size : 0.1);
 
     /* This finds entries that are missing, which the gradient's own direction leaves out. */
     const ablate_key key = ablate_random_key(trial->seed, param->name);
@@ -91,6 +91,10 @@ gradient_verdict gradient_check(const ablate_trial *trial, const ablate_param *p
         direction[i] = ablate_random_below(key, (uint64_t)i, 2) ? 1 : -1;
     }
     gradient_verdict verdict = check_along(&self, direction, step);
+    if (verdict.is_lost_in_rounding) {
+        step *= 9;
+        verdict = check_along(&self, direction, step);
+    }
     verdict.slope = NAN;
     if (self.norm > 0 && !verdict.is_lost_in_rounding) {
         for (int64_t i = 0; i < count; i++) {

@@ -3,7 +3,10 @@
  *
  *   result       = patches filters'
  *   patches_grad = result_grad filters
- *   filters_grad = result_grad' patches */
+ *   filters_grad = result_grad' patches
+ *
+ * A depthwise convolution's groups are too small for that. Its filters are turned into one patch,
+ * [side][side][channels], and multiplied element by element. */
 #include "matrix.h"
 #include "node.h"
 #include "patches.h"
@@ -18,7 +21,8 @@ enum {
 typedef struct conv_job {
     const cpu_call *call;
     cpu_window window;
-    const float *input, *filters; /* with fp8, the rounded copies */
+    const float *input, *filters; /* or their rounded or turned copies in the memo */
+    bool is_depthwise;
     int64_t groups;
     int64_t in, out, depth; /* of one group: its channels, and the length of its patches */
     int64_t lines, block_lines;
@@ -29,8 +33,16 @@ static int64_t filter_floats(const cpu_call *call) {
     return ablate_tensor_count(ablate_tensor_at(call->node->weights->value, 0));
 }
 
+static bool is_depthwise(const cpu_call *call) {
+    const int32_t groups = call->node->groups;
+    return groups > 1 && groups == call->in[0].shape.channels && groups == call->out.shape.channels;
+}
+
 static int64_t memo_floats(const cpu_call *call) {
-    return call->node->fp8 ? filter_floats(call) + floats_in(call->in[0]) : 0;
+    if (call->node->fp8) {
+        return filter_floats(call) + floats_in(call->in[0]);
+    }
+    return is_depthwise(call) ? filter_floats(call) : 0;
 }
 
 static conv_job plan_convolution(const cpu_call *call) {
@@ -46,7 +58,8 @@ static conv_job plan_convolution(const cpu_call *call) {
                    out.width,
                    node->stride},
         .input = call->state.fp8 ? call->memo + filter_floats(call) : call->in[0].data,
-        .filters = call->state.fp8 ? call->memo : call->weights,
+        .filters = call->state.fp8 || is_depthwise(call) ? call->memo : call->weights,
+        .is_depthwise = is_depthwise(call),
         .groups = node->groups,
         .in = in.channels / node->groups,
         .out = out.channels / node->groups,
@@ -103,12 +116,58 @@ static void store_group(group_view view, int64_t group) {
     }
 }
 
+/* The three passes of a depthwise convolution, on one block. */
+
+CPU_VECTORISED static void depthwise_results(float *restrict results, const float *patches,
+                                             const conv_job *job, int64_t pixels) {
+    memset(results, 0, (size_t)(pixels * job->groups) * sizeof *results);
+    for (int64_t pixel = 0; pixel < pixels; pixel++, results += job->groups) {
+        for (int64_t tap = 0; tap < job->depth; tap++, patches += job->groups) {
+            for (int64_t c = 0; c < job->groups; c++) {
+                results[c] += patches[c] * job->filters[tap * job->groups + c];
+            }
+        }
+    }
+}
+
+CPU_VECTORISED static void depthwise_patch_grads(float *restrict patches, const float *grads,
+                                                 const conv_job *job, int64_t pixels) {
+    for (int64_t pixel = 0; pixel < pixels; pixel++, grads += job->groups) {
+        for (int64_t tap = 0; tap < job->depth; tap++, patches += job->groups) {
+            for (int64_t c = 0; c < job->groups; c++) {
+                patches[c] = grads[c] * job->filters[tap * job->groups + c];
+            }
+        }
+    }
+}
+
+CPU_VECTORISED static void depthwise_filter_grads(float *restrict sums, const float *grads,
+                                                  const float *patches, const conv_job *job,
+                                                  int64_t pixels) {
+    for (int64_t pixel = 0; pixel < pixels; pixel++, grads += job->groups) {
+        for (int64_t tap = 0; tap < job->depth; tap++, patches += job->groups) {
+            for (int64_t c = 0; c < job->groups; c++) {
+                sums[tap * job->groups + c] += grads[c] * patches[c];
+            }
+        }
+    }
+}
+
+/* Where element i of the filters lies in `job->filters`, and in their gradient's sums. */
+static int64_t turned(const conv_job *job, int64_t i) {
+    return job->is_depthwise ? i % job->depth * job->groups + i / job->depth : i;
+}
+
 static void convolve_block(const void *argument, const cpu_part *part) {
     const conv_job *job = argument;
     const int64_t pixels = (part->end - part->first) * job->window.columns;
     const group_view patches = patches_of(job, part, pixels);
     const group_view results = results_of(job, part, pixels, job->call->out.data, part->first);
     cpu_unfold(patches.all, job->input, &job->window, part->first, part->end);
+    if (job->is_depthwise) {
+        depthwise_results(results.all, patches.all, job, pixels);
+        return;
+    }
     for (int64_t g = 0; g < job->groups; g++) {
         cpu_multiply(results.data, load_group(patches, g), job->filters + g * job->out * job->depth,
                      (cpu_product){pixels, job->out, job->depth, ABLATE_TRANSPOSE_B, .alpha = 1});
@@ -130,7 +189,10 @@ static void fold_images(const void *argument, const cpu_part *part) {
         const int64_t pixels = (end - first) * job->window.columns;
         const group_view patches = patches_of(job, part, pixels);
         const group_view grads = results_of(job, part, pixels, job->call->out.grad, first);
-        for (int64_t g = 0; g < job->groups; g++) {
+        if (job->is_depthwise) {
+            depthwise_patch_grads(patches.all, grads.all, job, pixels);
+        }
+        for (int64_t g = 0; g < job->groups && !job->is_depthwise; g++) {
             cpu_multiply(patches.data, load_group(grads, g),
                          job->filters + g * job->out * job->depth,
                          (cpu_product){pixels, job->depth, job->out, .alpha = 1});
@@ -146,6 +208,10 @@ static void add_filter_grad(const void *argument, const cpu_part *part) {
     const group_view patches = patches_of(job, part, pixels);
     const group_view grads = results_of(job, part, pixels, job->call->out.grad, part->first);
     cpu_unfold(patches.all, job->input, &job->window, part->first, part->end);
+    if (job->is_depthwise) {
+        depthwise_filter_grads(part->result, grads.all, patches.all, job, pixels);
+        return;
+    }
     for (int64_t g = 0; g < job->groups; g++) {
         cpu_multiply((float *)part->result + g * job->out * job->depth, load_group(grads, g),
                      load_group(patches, g),
@@ -178,6 +244,9 @@ static void forward(const cpu_call *call) {
         round_as_fp8(call->memo + filter_floats(call), call->in[0].data, floats_in(call->in[0]),
                      ABLATE_FP8_ACTIVATIONS);
     }
+    for (int64_t i = 0; job.is_depthwise && i < job.depth * job.groups; i++) {
+        call->memo[turned(&job, i)] = call->weights[i];
+    }
     cpu_for(call->device, loop_of(convolve_block, &job, job.lines, job.block_lines));
     cpu_add_bias(call);
 }
@@ -197,7 +266,7 @@ static void backward(const cpu_call *call) {
         const float *sums = cpu_sum_floats(
             call->device, loop_of(add_filter_grad, &job, job.lines, job.block_lines), count);
         for (int64_t i = 0; sums && i < count; i++) {
-            call->weight_grad[i] += sums[i];
+            call->weight_grad[i] += sums[turned(&job, i)];
         }
     }
 }
