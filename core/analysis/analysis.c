@@ -225,9 +225,24 @@ static double failure_rate(const sample *self) {
     return (double)self->failed / (double)(self->failed + self->summary.n);
 }
 
+bool analysis_is_modelled(const analysis *self) {
+    const char *by = self->results->objective->by;
+    return self->stage == STAGE_MAIN && !self->results->narrowed &&
+           string_equal_fold(self->metric.name, by ? by : metric_headline(self->results));
+}
+
 static bool leads(const analysis *self, const sample *a, const sample *b) {
     if (failure_rate(a) != failure_rate(b)) {
         return failure_rate(a) < failure_rate(b);
+    }
+    const plan_setting *of_a = self->results->settings[a - self->samples].planned;
+    const plan_setting *of_b = self->results->settings[b - self->samples].planned;
+    if (of_a->dropped != of_b->dropped) {
+        return of_b->dropped;
+    }
+    if ((of_a->modelled || of_b->modelled) && analysis_is_modelled(self)) {
+        return !of_b->modelled ||
+               (of_a->modelled && metric_prefers(self->metric, of_a->expected, of_b->expected));
     }
     size_t *in_a = memory_new(2 * a->summary.n, sizeof *in_a);
     size_t *in_b = in_a + a->summary.n;
@@ -259,5 +274,5 @@ size_t *analysis_leaders(const analysis *self) {
 
 bool analysis_may_win(const analysis *self, size_t setting) {
     return setting != NO_SETTING && self->samples[setting].summary.n > 0 &&
-           self->samples[setting].failed == 0;
+           self->samples[setting].failed == 0 && !self->results->settings[setting].planned->dropped;
 }

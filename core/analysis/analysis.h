@@ -60,7 +60,10 @@ void correct_family(double *p, size_t count);
 /* For each group, the setting with the best mean among those that fail least often, or NO_SETTING.
  * Two settings with different seeds meet on those that they share. The caller frees the array. */
 size_t *analysis_leaders(const analysis *self);
-/* A leader wins only if none of its trials failed. */
+/* Whether the settings' `expected` values, where they have any, are of this metric and these
+ * trials. They then choose the leaders. */
+bool analysis_is_modelled(const analysis *self);
+/* A leader wins only if none of its trials failed, and no race has dropped it. */
 bool analysis_may_win(const analysis *self, size_t setting);
 
 #endif

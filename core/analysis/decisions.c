@@ -44,15 +44,12 @@ static void want_imprecise(bool *wanted, const results *subject, bool last) {
     comparisons_free(&found);
 }
 
-void decide_more_seeds(bool *wanted, const plan *design, const records_store *store,
-                       const seed_list *seeds) {
+void decide_more_seeds(bool *wanted, const plan *design, const records_store *store, bool last) {
     results *all = results_new(design, store);
-    results_keep_seeds(all, seeds);
     memset(wanted, 0, design->setting_count * sizeof *wanted);
     for (size_t i = 0; i < results_section_count(all); i++) {
         results *section = results_of_section(all, i);
-        want_imprecise(wanted, section,
-                       seeds->count >= design->seeds.count + design->extra_seeds.count);
+        want_imprecise(wanted, section, last);
         results_free(section);
     }
     results_free(all);

@@ -13,9 +13,8 @@
 void decide_finalists(bool *chosen, const plan *design, const records_store *store);
 
 /* Sets `wanted[i]` for each setting i on either side of a difference that is not yet as precise as
- * the plan's `target_se`. Only `seeds` count, so a resumed run stops where an unbroken one would.
- * Settings with no ok trial are never wanted. */
-void decide_more_seeds(bool *wanted, const plan *design, const records_store *store,
-                       const seed_list *seeds);
+ * the plan's `target_se`. With `last`, no more seeds can follow. Settings with no ok trial are
+ * never wanted. */
+void decide_more_seeds(bool *wanted, const plan *design, const records_store *store, bool last);
 
 #endif

@@ -176,6 +176,18 @@ static trial_list *group_trials(const json_t *identities, const records_store *s
     return groups;
 }
 
+/* The main seeds that a run has given the setting, sorted. */
+static seed_list given_seeds(const plan *design, const plan_setting *setting) {
+    seed_list seeds = {0};
+    seeds_append(&seeds, plan_seeds_of(design, setting));
+    if (setting->seed_count) {
+        seeds_append(&seeds, &design->extra_seeds);
+        seeds.count = setting->seed_count < seeds.count ? setting->seed_count : seeds.count;
+    }
+    seeds_sort(&seeds);
+    return seeds;
+}
+
 /* Every seed that was ever run counts, unless the design gives seeds a role. */
 static void take_trials(results *self, const json_t *identities, const trial_list *groups) {
     const plan *design = self->plan;
@@ -184,12 +196,14 @@ static void take_trials(results *self, const json_t *identities, const trial_lis
     seed_list common = sorted_seeds(&design->seeds);
     bool roles = fresh.count > 0;
     for (size_t i = 0; i < design->setting_count; i++) {
-        roles |= design->settings[i].own_seeds && design->settings[i].seeds.count > 0;
+        const plan_setting *planned = &design->settings[i];
+        roles |= (planned->own_seeds && planned->seeds.count > 0) || planned->seed_count;
     }
     for (size_t i = 0; i < design->setting_count; i++) {
         results_setting *setting = &self->settings[i];
         const plan_setting *planned = setting->planned;
-        seed_list own = sorted_seeds(planned->own_seeds ? &planned->seeds : &(seed_list){0});
+        seed_list own = planned->own_seeds || planned->seed_count ? given_seeds(design, planned)
+                                                                  : (seed_list){0};
         const size_t group = members_index(identities, planned->identity);
         for (size_t j = 0; group != NO_SETTING && j < groups[group].count; j++) {
             const uint64_t seed = groups[group].items[j]->seed;
@@ -197,7 +211,7 @@ static void take_trials(results *self, const json_t *identities, const trial_lis
                 add_trial(&setting->trials[STAGE_FRESH], groups[group].items[j]);
             } else if (!setting->untuned &&
                        (!roles || seeds_contain(own.count ? &own : &common, seed) ||
-                        seeds_contain(&extra, seed))) {
+                        (!planned->seed_count && seeds_contain(&extra, seed)))) {
                 add_trial(&setting->trials[STAGE_MAIN], groups[group].items[j]);
             }
         }
@@ -551,7 +565,7 @@ size_t results_pending_trials(const results *self) {
         if (setting->untuned || setting->foreign || setting->hidden) {
             continue;
         }
-        seed_list planned = sorted_seeds(plan_seeds_of(self->plan, setting->planned));
+        seed_list planned = given_seeds(self->plan, setting->planned);
         const trial_list trials = setting->trials[STAGE_MAIN];
         pending += planned.count;
         for (size_t j = 0; j < trials.count; j++) {

@@ -20,15 +20,15 @@ progress progress_on(FILE *out) {
 
 void progress_begin(progress *self, size_t total) {
     progress_hide(self);
-    *self = (progress){.out = self->out,
-                       .log = self->log,
-                       .has_bar = self->has_bar,
-                       .total = total,
-                       .started_at = clock_seconds()};
+    self->total = total;
+    self->done = self->first = 0;
+    self->started_at = clock_seconds();
+    self->said_at = self->expected_end = 0;
+    self->latest[0] = '\0';
 }
 
 static void add_time_left(text *line, const progress *self) {
-    if (self->expected_end == 0 || self->done >= self->total) {
+    if (self->expected_end == 0 || self->done >= self->total + self->after) {
         return;
     }
     long seconds = lround(fmax(1, self->expected_end - clock_seconds()));
@@ -66,13 +66,16 @@ void progress_tick(progress *self) {
         return;
     }
     text line = {0};
+    const size_t done = self->before + self->done;
+    const size_t total = self->before + self->total + self->after;
+    const size_t width = *self->standing ? BAR_WIDTH / 3 : BAR_WIDTH;
     text_add_char(&line, '[');
-    for (size_t i = 0; i < BAR_WIDTH; i++) {
-        text_add_char(&line, i < self->done * BAR_WIDTH / self->total ? '#' : '-');
+    for (size_t i = 0; i < width; i++) {
+        text_add_char(&line, i < done * width / total ? '#' : '-');
     }
-    text_printf(&line, "] %zu/%zu", self->done, self->total);
+    text_printf(&line, "] %zu/%zu", done, total);
     add_time_left(&line, self);
-    char *latest = terminal_safe(self->latest);
+    char *latest = terminal_safe(*self->standing ? self->standing : self->latest);
     text_printf(&line, "  %s", latest);
     free(latest);
     draw(self, &line);
@@ -122,14 +125,16 @@ static void add_to_log(const progress *self, const char *line) {
 
 void progress_trial(progress *self, const char *description, bool lasting) {
     double elapsed = clock_seconds() - self->started_at;
-    self->expected_end = self->started_at + (elapsed * (double)self->total / (double)self->done);
+    self->expected_end =
+        self->started_at + (elapsed * (double)(self->total + self->after) / (double)self->done);
     snprintf(self->latest, sizeof self->latest, "%s", description);
     if (self->has_bar && !lasting) {
         add_to_log(self, description);
         return;
     }
     text line = {0};
-    text_printf(&line, "[%zu/%zu", self->done, self->total);
+    text_printf(&line, "[%zu/%zu", self->before + self->done,
+                self->before + self->total + self->after);
     add_time_left(&line, self);
     progress_say(self, "%s] %s", line.data, description);
     text_free(&line);

@@ -20,6 +20,9 @@ typedef struct progress {
     double expected_end; /* 0: unknown */
     double drawn_at;     /* 0: the bar is not on the screen */
     char latest[120];
+    /* These outlast `progress_begin`. */
+    size_t before, after; /* trials of earlier and later rounds, which count as the same work */
+    char standing[240];   /* if not empty, the bar shows it in place of `latest` */
 } progress;
 
 progress progress_on(FILE *out);

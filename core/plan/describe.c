@@ -31,9 +31,9 @@ static char *describe_size(const plan *self) {
     return text_take(&line);
 }
 
-static char *describe_metric(const plan_objective *objective) {
+static char *describe_metric(const char *workload, const plan_objective *objective) {
     text line = {0};
-    text_printf(&line, "Metric: %s",
+    text_printf(&line, "Metric%s%s: %s", workload ? " on " : "", workload ? workload : "",
                 objective->metric ? objective->metric : "as the command reports");
     if (objective->goal) {
         text_printf(&line, ", %s is better", objective->goal == GOAL_MIN ? "lower" : "higher");
@@ -66,7 +66,22 @@ static char *describe_confirmation(const plan *self, const char *by) {
 strings describe_plan(const plan *self) {
     strings lines = {0};
     strings_adopt(&lines, describe_size(self));
-    strings_adopt(&lines, describe_metric(&self->objective));
+    for (size_t i = 0; i < self->workload_count; i++) {
+        strings_adopt(&lines,
+                      describe_metric(self->workloads[i].name, &self->workloads[i].objective));
+    }
+    if (!self->workload_count) {
+        strings_adopt(&lines, describe_metric(NULL, &self->objective));
+    }
+    if (self->points_left) {
+        strings_printf(
+            &lines,
+            "An adaptive search adds %zu more point%s, in rounds of %zu, up to %zu in each search.",
+            self->points_left, plural(self->points_left), self->round, self->samples);
+    }
+    if (self->race) {
+        strings_add(&lines, "In a race, settings that are clearly behind get fewer seeds.");
+    }
     if (self->extra_seeds.count) {
         strings_adopt(&lines, string_printf("Seeds are added, up to %zu, until each difference's "
                                             "standard error is at most %s.",
@@ -76,7 +91,8 @@ strings describe_plan(const plan *self) {
         strings_adopt(&lines, describe_rule(&self->rule));
     }
     if (self->fresh_seeds.count) {
-        strings_adopt(&lines, describe_confirmation(self, self->objective.by));
+        strings_adopt(
+            &lines, describe_confirmation(self, self->workload_count ? NULL : self->objective.by));
     }
     return lines;
 }

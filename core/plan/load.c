@@ -209,7 +209,7 @@ static void compare_setting(builder *self, candidate *next) {
     if (!index) {
         if (!self->result->retune) {
             warn(&self->result->warnings, NOWHERE,
-                 "'%s' has points that '%s' lacks, which are compared with nothing; 'retune = "
+                 "'%s' has points that '%s' lacks, so the two are not compared there; 'retune = "
                  "true' under [select] compares each arm's best",
                  source->name, arm_of(self, rival)->name);
         }
@@ -410,6 +410,7 @@ static ablate_status add_space(builder *self, size_t origin, size_t *samples) {
     start = start < FEWEST_TO_START ? FEWEST_TO_START : start;
     const size_t count = self->result->round && start < *samples ? start : *samples;
     const size_t first = self->result->setting_count;
+    self->result->points_left += (size_t)space_cells(within, grid) * (*samples - count);
     for (size_t i = 0; i < (size_t)space_cells(within, grid) * count && !status; i++) {
         double *point = points + (i % count * grid->axis_count);
         space_cross(point, within, grid, i / count);

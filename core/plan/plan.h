@@ -104,6 +104,7 @@ typedef struct plan_setting {
     /* In a race or with `target_se`: how many of its seeds, and then of the extra ones, count. Any
      * beyond them were run on the strength of a failure that a retry has since replaced. 0: all. */
     size_t seed_count;
+    bool dropped;    /* from the race */
     bool modelled;   /* an adaptive search has an opinion of it, which is: */
     double expected; /* its true mean in the metric that picks winners */
     char *basis;     /* a digest of all that the search chose it from; NULL for the first points */
@@ -144,6 +145,7 @@ typedef struct plan {
     plan_axis *axes;
     size_t axis_count;
     size_t samples, round; /* of an adaptive search: a group's points in all, and at a time */
+    size_t points_left;    /* those that it has yet to choose, over all groups */
     bool retune, race;
     plan_rule rule;
 

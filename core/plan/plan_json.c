@@ -53,7 +53,7 @@ static json_t *setting_to_json(const plan_setting *setting, const plan *self) {
     }
     return json_pack(
         "{s:s, s:s, s:s*, s:s*, s:o, s:O?, s:s?, s:o, s:b, s:O?, s:o?, s:s*, s:s*, s:o*, s:o*, "
-        "s:o*, s:s*, s:o*}",
+        "s:o*, s:s*, s:o*, s:o*}",
         "name", setting->name, "arm", setting->arm, "label", setting->arm_label, "workload",
         self->workload_count ? self->workloads[setting->workload].name : NULL, "config",
         plan_config(setting), "changes", setting->changes, "versus",
@@ -63,7 +63,7 @@ static json_t *setting_to_json(const plan_setting *setting, const plan *self) {
         setting->identity, "fresh_identity", setting->fresh_identity, "foreign",
         if_set(setting->foreign), "seed_count", if_positive(setting->seed_count), "expected",
         setting->modelled ? json_real(setting->expected) : NULL, "basis", setting->basis,
-        "positions", positions);
+        "positions", positions, "dropped", if_set(setting->dropped));
 }
 
 static json_t *sweep_to_json(const plan *self) {
@@ -76,10 +76,11 @@ static json_t *sweep_to_json(const plan *self) {
                             axis->labels, "ordered", axis->ordered, "log", axis->log, "listed",
                             axis->listed, "separate", if_set(axis->separate)));
     }
-    return json_pack(
-        "{s:b, s:s*, s:o*, s:o*, s:o}", "random", self->search != SEARCH_GRID, "search",
-        self->search > SEARCH_RANDOM ? plan_search_names[self->search] : NULL, "samples",
-        if_positive(self->samples), "round", if_positive(self->round), "axes", axes);
+    return json_pack("{s:b, s:s*, s:o*, s:o*, s:o*, s:o}", "random", self->search != SEARCH_GRID,
+                     "search",
+                     self->search > SEARCH_RANDOM ? plan_search_names[self->search] : NULL,
+                     "samples", if_positive(self->samples), "round", if_positive(self->round),
+                     "points_left", if_positive(self->points_left), "axes", axes);
 }
 
 static json_t *select_to_json(const plan *self) {
@@ -196,6 +197,7 @@ static void read_sweep(plan *self, const json_t *sweep) {
         }
     }
     self->samples = read_count(sweep, "samples");
+    self->points_left = read_count(sweep, "points_left");
     self->round = read_count(sweep, "round");
     size_t i = 0;
     const json_t *entry = NULL;
@@ -254,6 +256,7 @@ static void read_settings(plan *self, const json_t *stored) {
             .untuned = read_flag(entry, "untuned"),
             .foreign = read_flag(entry, "foreign"),
             .seed_count = read_count(entry, "seed_count"),
+            .dropped = read_flag(entry, "dropped"),
             .modelled = !isnan(member_number(entry, "expected")),
             .expected = member_number(entry, "expected"),
             .basis = read_text(entry, "basis"),

@@ -209,7 +209,8 @@ key_claim schema_claim(const schema *self, const overrides *draft, const char *k
     const bool used = strcasestr(run->value, placeholder) != NULL;
     free(placeholder);
     const assignment *item = overrides_find(draft, key);
-    if (used) {
+    /* A server gets every key. */
+    if (used || (item && item->declared && overrides_find(draft, "command.serve"))) {
         return CLAIM_USED;
     }
     return item && item->declared ? CLAIM_DECLARED : CLAIM_NONE;

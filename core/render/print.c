@@ -46,7 +46,7 @@ static void print_winners(printer *self, const comparisons *found) {
 
 static void print_axes(printer *self, const comparisons *found) {
     const bool asked = self->request->part == PART_AXES;
-    if (!asked && !found->results->sampled) {
+    if (!asked && (!found->results->sampled || found->results->plan->search == SEARCH_ADAPTIVE)) {
         return;
     }
     axis_effects fits = axis_effects_estimate(found);

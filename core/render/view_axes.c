@@ -14,6 +14,10 @@ static void note_fit(strings *notes, const results *subject, const axis_effect_t
         strings_printf(notes, "Only points with %s count.", conditions);
         free(conditions);
     }
+    if (subject->plan->search == SEARCH_ADAPTIVE) {
+        strings_add(notes, "The search chose its points by their results, which biases these "
+                           "effects and their intervals; a Sobol search does not.");
+    }
     strings_printf(
         notes,
         "diff: this value minus the axis's reference, from one least-squares fit on all axes of "

@@ -141,8 +141,15 @@ static void note_winners(strings *notes, const comparisons *found, tally counts)
                             ? " on its data"
                             : of_arm;
     const bool confirmed = found->results->plan->fresh_seeds.count > 0 && !found->rule;
-    strings_printf(notes, "best: the %s mean %s%s, %s.%s",
-                   found->by.goal == GOAL_MIN ? "lowest" : "highest", found->by.name, scope,
+    bool modelled = false;
+    for (size_t i = 0; i < found->main.count; i++) {
+        modelled |= found->main.rows[i].rank.best && found->main.rows[i].setting->planned->modelled;
+    }
+    modelled &= analysis_is_modelled(&(analysis){found->results, found->by});
+    strings_printf(notes, "best: the %s %s %s%s%s, %s.%s",
+                   found->by.goal == GOAL_MIN ? "lowest" : "highest",
+                   modelled ? "expected" : "mean", found->by.name, scope,
+                   modelled ? " by the search's model of all points" : "",
                    confirmed ? "rerun on fresh seeds" : "flattered by being picked",
                    counts.ties ? " tie: not resolved from it." : "");
     if (counts.passed_over) {
@@ -357,12 +364,31 @@ static void note_rebuilds(strings *notes, const results *subject) {
     }
 }
 
+static void note_search(strings *notes, const comparisons *found, const comparison_list *list) {
+    const size_t left = found->results->plan->points_left;
+    bool dropped = false;
+    for (size_t i = 0; i < list->count; i++) {
+        dropped |= list->rows[i].setting->planned->dropped;
+    }
+    if (left) {
+        strings_printf(notes, "Incomplete: the search has %zu more point%s to choose.", left,
+                       plural(left));
+    }
+    if (dropped) {
+        strings_add(notes, "dropped: fell behind in the race and got no more seeds, so its mean "
+                           "may be worse than the truth.");
+    }
+}
+
 strings view_notes(const comparisons *found, const comparison_list *list) {
     const tally counts = count_rows(list);
     strings notes = {0};
     note_stage(&notes, found, list->analysis.stage);
     note_test(&notes, list, counts);
     note_winners(&notes, found, counts);
+    if (list->analysis.stage == STAGE_MAIN) {
+        note_search(&notes, found, list);
+    }
     note_doubts(&notes, list, counts);
     if (counts.best || found->fresh.count || !isnan(found->target)) {
         view_goal_note(&notes, counts.best || isnan(found->target) ? found->by : found->metric);

@@ -89,6 +89,9 @@ static char *remarks_on(const comparisons *found, const comparison_row *row) {
     if (row->rank.tie) {
         add_remark(&remarks, "tie");
     }
+    if (row->setting->planned->dropped) {
+        add_remark(&remarks, "dropped");
+    }
     remark_on_comparison(&remarks, row, found->results->against_best);
     if (row->outliers.count) {
         add_remark(&remarks, row->outliers.count > 1 ? "outliers" : "outlier");

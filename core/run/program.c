@@ -62,10 +62,10 @@ json_t *program_request(const plan *experiment, const plan_setting *setting, uin
     json_object_update_missing_new(keys,
                                    json_pack("{s:I, s:s}", "seed", (json_int_t)seed, "out", out));
     json_t *trial = keys ? json_pack("{s:o, s:s}", "keys", keys, "out", out) : NULL;
-    json_t *request =
-        json_pack("{s:s, s:o, s:o, s:s?, s:o, s:b, s:o*}", "do", "run", "words", array_of(&words),
-                  "environment", array_of(environment), "headline", experiment->objective.metric,
-                  "out", json_string_nocheck(out), "curve", wants_curve, "trial", trial);
+    json_t *request = json_pack("{s:s, s:o, s:o, s:s?, s:o, s:b, s:o*}", "do", "run", "words",
+                                array_of(&words), "environment", array_of(environment), "headline",
+                                plan_objective_of(experiment, setting)->metric, "out",
+                                json_string_nocheck(out), "curve", wants_curve, "trial", trial);
     strings_free(&words);
     free(out);
     return request;

@@ -11,6 +11,7 @@ typedef struct trial_state {
 struct queue {
     queue_context context;
     size_t *streaks; /* for each setting: its latest run of quick crashes */
+    size_t streak_count;
     shard part;
     trial_order order;
     trial_state *states;
@@ -24,8 +25,15 @@ struct queue {
 queue *queue_new(const queue_context *context) {
     queue *self = memory_new(1, sizeof *self);
     self->context = *context;
-    self->streaks = memory_new(context->experiment->setting_count, sizeof(size_t));
+    queue_extend(self, context->identities);
     return self;
+}
+
+void queue_extend(queue *self, const hash *identities) {
+    self->context.identities = identities;
+    while (self->streak_count < self->context.experiment->setting_count) {
+        *ARRAY_PUSH(self->streaks, self->streak_count) = 0;
+    }
 }
 
 void queue_free(queue *self) {

@@ -1,4 +1,4 @@
-/* The trials of one stage that are still to be run, handed out as jobs. */
+/* The trials of one round that are still to be run, handed out as jobs. */
 #ifndef ABLATE_RUN_QUEUE_H
 #define ABLATE_RUN_QUEUE_H
 
@@ -46,7 +46,9 @@ queue *queue_new(const queue_context *context);
 /* Accepts NULL. */
 void queue_free(queue *self);
 
-/* Starts a stage: `seeds` has a list for each setting. Trials on record are left out. */
+/* Takes note that the plan has gained settings. `identities` has them all. */
+void queue_extend(queue *self, const hash *identities);
+/* Starts a round: `seeds` has a list for each setting. Trials on record are left out. */
 void queue_fill(queue *self, const seed_list *seeds, shard part);
 /* The trials that are neither finished nor known to be needless. */
 size_t queue_remaining(const queue *self);
@@ -60,7 +62,7 @@ void queue_settle(queue *self, size_t trial, const trial_record *record);
 /* Releases the claims and empties the job. Its unsettled trials will be handed out singly. */
 void queue_return(queue *self, job *done, claims *locks);
 
-/* Where the stage stands, by the records that have been read. */
+/* Where the round stands, by the records that have been read. */
 queue_tally queue_count(const queue *self);
 bool queue_has_given_up(const queue *self, size_t setting);
 

@@ -1,5 +1,6 @@
 #include "run/run.h"
 
+#include "analysis/rounds.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -8,10 +9,10 @@
 #include "run/project.h"
 #include "run/rebuild.h"
 #include "run/scheduler.h"
-#include "run/stages.h"
 #include "store/checkpoints.h"
 
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { MOST_REASONS_SHOWN = 12 };
@@ -25,21 +26,13 @@ typedef struct runner {
     scheduler *workers;
     scheduler_work work;
     run_log *journal;
-    json_t *rebuilds;  /* as in a plan */
     size_t parted;     /* settings that only the build parts from earlier results */
-    queue_tally tally; /* over the finished stages */
+    size_t identified; /* the settings that `known` covers */
+    rounds schedule;
+    queue_tally tally;  /* over the finished rounds */
+    bool stored;        /* some version of the plan is in the folder */
+    double standing_at; /* the best so far is not worked out again before then */
 } runner;
-
-static json_t *plan_with_identities(const plan *experiment, const identities *known) {
-    json_t *stored = plan_to_json(experiment);
-    const json_t *settings = json_object_get(stored, "settings");
-    for (size_t i = 0; i < experiment->setting_count; i++) {
-        json_object_set_new(json_array_get(settings, i), "identity",
-                            json_string(known->digests[i].hex));
-    }
-    json_object_set(stored, "sources", known->sources);
-    return stored;
-}
 
 static void finish_identities(runner *self, identities *found, const plan *settings) {
     const run_request *request = self->request;
@@ -48,8 +41,45 @@ static void finish_identities(runner *self, identities *found, const plan *setti
                                      request->kernels};
     identities_finish(found, settings, request->plugins, self->files, context.backend,
                       context.kernels);
-    self->parted += rebuild_carry_on(found, self->rebuilds, &context, self->result->store,
-                                     request->folder, request->accept_rebuild);
+    self->parted += rebuild_carry_on(found, request->experiment->rebuilds, &context,
+                                     self->result->store, request->folder, request->accept_rebuild);
+}
+
+static void note_identities(runner *self) {
+    plan *experiment = self->request->experiment;
+    for (; self->identified < experiment->setting_count; self->identified++) {
+        experiment->settings[self->identified].identity =
+            string_copy(self->known.digests[self->identified].hex);
+    }
+    json_decref(experiment->sources);
+    experiment->sources = json_incref(self->known.sources);
+    self->work.identities = self->known.digests;
+}
+
+/* For the points that a search has added. */
+static ablate_status identify_new_settings(runner *self, ablate_error *error) {
+    const run_request *request = self->request;
+    plan added = *request->experiment;
+    added.settings += self->identified;
+    added.setting_count -= self->identified;
+    if (added.setting_count == 0) {
+        return ABLATE_OK;
+    }
+    identities found;
+    const ablate_status status =
+        identities_begin(&found, &added, request->plugins, self->files, error);
+    if (status == ABLATE_OK) {
+        finish_identities(self, &found, &added);
+        self->known.digests =
+            memory_resize(self->known.digests, request->experiment->setting_count, sizeof(hash));
+        memcpy(self->known.digests + self->identified, found.digests,
+               added.setting_count * sizeof(hash));
+        (void)json_object_update(self->known.sources, found.sources);
+        note_identities(self);
+        queue_extend(self->work.trials, self->known.digests);
+    }
+    identities_free(&found);
+    return status;
 }
 
 static ablate_status set_deadline(runner *self, ablate_error *error) {
@@ -89,16 +119,13 @@ static ablate_status start(runner *self, ablate_error *error) {
     if (status != ABLATE_OK) {
         return status;
     }
+    request->experiment->rebuilds = json_object();
     finish_identities(self, &self->known, request->experiment);
-    self->result->stored = plan_with_identities(request->experiment, &self->known);
-    if (json_object_size(self->rebuilds) > 0) {
-        json_object_set(self->result->stored, "rebuilds", self->rebuilds);
-    }
+    note_identities(self);
     self->work.started_at = request->started_at;
     self->work.save = request->save;
     self->work.checkpoint_every_s = request->checkpoint_every_s;
     self->work.sources = self->known.sources;
-    self->work.identities = self->known.digests;
     self->work.trials =
         queue_new(&(queue_context){request->experiment, self->known.digests, self->result->store,
                                    request->folder, request->retry_failed, request->save});
@@ -158,18 +185,12 @@ static void tell_of_foreign_checkpoints(runner *self) {
 }
 
 static ablate_status open_folder(runner *self, ablate_error *error) {
-    tell_changes(self);
-    tell_what_counts(self);
     if (self->request->experiment->settings[0].command &&
         device_slots_leave_gpus_idle(self->request->slots)) {
         progress_say(&self->display, "ablate: warning: every job sees every GPU, so all may train "
                                      "on the first; --device cuda gives each job one of its own.");
     }
-    tell_of_foreign_checkpoints(self);
     ablate_status status = trial_writer_open(&self->work.writer, self->request->folder, error);
-    if (status == ABLATE_OK) {
-        status = trial_writer_store_plan(self->work.writer, self->result->stored, error);
-    }
     if (status == ABLATE_OK) {
         run_log_name(self->journal, trial_writer_name(self->work.writer), self->known.sources);
         self->work.locks = claims_open(self->request->folder);
@@ -177,15 +198,65 @@ static ablate_status open_folder(runner *self, ablate_error *error) {
     return status;
 }
 
-static void tell_stage(runner *self, const stage *current) {
-    size_t trials = queue_remaining(self->work.trials);
+/* A resumed run first goes through the rounds that are on record, and only then gets here. */
+static ablate_status store_plan(runner *self, ablate_error *error) {
+    json_t *current = plan_to_json(self->request->experiment);
+    const bool changed = !json_equal(current, self->result->stored);
+    json_decref(self->result->stored);
+    self->result->stored = current;
+    if (!self->stored) {
+        tell_changes(self);
+        tell_what_counts(self);
+        tell_of_foreign_checkpoints(self);
+        self->stored = true;
+    }
+    return changed ? trial_writer_store_plan(self->work.writer, current, error) : ABLATE_OK;
+}
+
+/* The analysis is of all trials, so it gets a twentieth of the time at most. */
+static void show_best_so_far(void *context, size_t setting) {
+    runner *self = context;
+    const double now = clock_seconds();
+    ablate_error ignored;
+    if (now < self->standing_at ||
+        records_read_folder(self->result->store, self->request->folder, &ignored) != ABLATE_OK) {
+        return;
+    }
+    char *leader = rounds_describe_leader(&self->schedule, setting);
+    if (leader) {
+        snprintf(self->display.standing, sizeof self->display.standing, "best so far: %s", leader);
+    }
+    free(leader);
+    self->standing_at = now + (20 * (clock_seconds() - now));
+}
+
+static void tell_round(runner *self) {
+    const rounds *current = &self->schedule;
+    const plan *experiment = self->request->experiment;
+    const bool searching = current->kind <= ROUND_SEARCH && experiment->search != SEARCH_GRID;
+    const bool continued = searching && self->display.after > 0;
+    const size_t per_point = experiment->race ? current->seed_count : experiment->seeds.count;
+    self->display.before = continued ? self->display.before : 0;
+    self->display.after = searching ? experiment->points_left * per_point /
+                                          (current->by_group ? current->shard_count : 1)
+                                    : 0;
+    self->work.on_trial = searching && self->display.has_bar ? show_best_so_far : NULL;
+    self->work.context = self;
+    if (continued) {
+        return;
+    }
+    self->display.standing[0] = '\0';
+    const size_t trials = queue_remaining(self->work.trials) + self->display.after;
     text line = {0};
     text_printf(&line, "Running %zu trial%s", trials, plural(trials));
     const char *device_name = scheduler_device_fact(self->workers, "device");
-    if (current->kind == STAGE_EXTRA_SEEDS) {
+    if (current->kind == ROUND_EXTRA) {
         text_printf(&line, " on more seeds, to reach a standard error of %s",
-                    number_print(self->request->experiment->target_se).string);
-    } else if (current->kind == STAGE_FRESH_SEEDS) {
+                    number_print(experiment->target_se).string);
+    } else if (current->kind == ROUND_RACE) {
+        text_printf(&line, " of the %zu setting%s still in the race", current->settings,
+                    plural(current->settings));
+    } else if (current->kind == ROUND_FRESH) {
         text_printf(&line, " of %zu chosen setting%s on fresh seeds", current->settings,
                     plural(current->settings));
     } else if (device_name) {
@@ -195,20 +266,23 @@ static void tell_stage(runner *self, const stage *current) {
     if (self->request->slots->count > 1) {
         text_printf(&line, ", %zu at a time", self->request->slots->count);
     }
-    if (trials) {
-        progress_say(&self->display, "%s.", line.data);
-    }
+    progress_say(&self->display, "%s.", line.data);
     text_free(&line);
 }
 
-/* Only the first stage is divided among shards. The others depend on all of its results, so they
+/* Only the first round is divided among shards. The others depend on all of its results, so they
  * fall to whichever run finds it complete. */
-static ablate_status run_stage(runner *self, const stage *current, ablate_error *error) {
-    shard whole = {0, 1};
-    queue_fill(self->work.trials, current->seeds,
-               current->kind == STAGE_SEEDS ? self->request->part : whole);
-    tell_stage(self, current);
-    ablate_status status = scheduler_drain(self->workers, &self->work, error);
+static ablate_status run_round(runner *self, ablate_error *error) {
+    const bool divided = self->schedule.kind == ROUND_FIRST && !self->schedule.by_group;
+    queue_fill(self->work.trials, self->schedule.seeds,
+               divided ? self->request->part : (shard){0, 1});
+    const size_t trials = queue_remaining(self->work.trials);
+    ablate_status status = trials ? store_plan(self, error) : ABLATE_OK;
+    if (status == ABLATE_OK && trials) {
+        tell_round(self);
+        status = scheduler_drain(self->workers, &self->work, error);
+        self->display.before += trials;
+    }
     if (status == ABLATE_OK) {
         status = records_read_folder(self->result->store, self->request->folder, error);
     }
@@ -220,30 +294,44 @@ static ablate_status run_stage(runner *self, const stage *current, ablate_error 
     return status;
 }
 
-static ablate_status run_stages(runner *self, ablate_error *error) {
+static void tell_what_is_left(runner *self) {
     const plan *experiment = self->request->experiment;
-    stage current = stage_first(experiment);
-    ablate_status status = ABLATE_OK;
-    while (status == ABLATE_OK && current.kind != STAGE_END) {
-        status = run_stage(self, &current, error);
-        if (status != ABLATE_OK || self->tally.missing > 0 || self->result->over_budget) {
-            break;
-        }
-        stage_advance(&current, experiment, self->result->stored, self->result->store);
-    }
-    if (status == ABLATE_OK && self->tally.missing > 0 && !self->result->over_budget &&
-        (experiment->target_se > 0 || experiment->fresh_seeds.count > 0)) {
+    const bool has_more = experiment->target_se > 0 || experiment->fresh_seeds.count > 0 ||
+                          experiment->race || experiment->points_left > 0;
+    const size_t count = self->tally.missing ? self->tally.missing : self->schedule.awaited;
+    if (count > 0 && has_more && !self->result->over_budget) {
         progress_say(&self->display,
-                     "The next stage needs %zu trial%s of other shards. The last shard to finish "
+                     "The next stage needs %zu %s%s of other shards. The last shard to finish "
                      "in this folder runs it; or merge the folders and run again.",
-                     self->tally.missing, plural(self->tally.missing));
+                     count, self->tally.missing ? "trial" : "search",
+                     self->tally.missing || count == 1 ? plural(count) : "es");
     }
-    if (current.capped) {
+    if (self->schedule.capped) {
         progress_say(&self->display,
                      "The seeds ran out before every standard error was down to %s.",
                      number_print(experiment->target_se).string);
     }
-    stage_free(&current);
+}
+
+static ablate_status run_rounds(runner *self, ablate_error *error) {
+    const run_request *request = self->request;
+    self->schedule = (rounds){request->experiment, request->plugins, self->result->store,
+                              request->part.index, request->part.count};
+    rounds_begin(&self->schedule);
+    ablate_status status = ABLATE_OK;
+    while (status == ABLATE_OK && self->schedule.kind != ROUND_END) {
+        status = run_round(self, error);
+        if (status != ABLATE_OK || self->tally.missing > 0 || self->result->over_budget) {
+            break;
+        }
+        rounds_advance(&self->schedule);
+        status = identify_new_settings(self, error);
+    }
+    if (status == ABLATE_OK) {
+        status = store_plan(self, error);
+        tell_what_is_left(self);
+    }
+    rounds_free(&self->schedule);
     return status;
 }
 
@@ -301,8 +389,7 @@ static void tell_summary(runner *self, size_t ran) {
 
 ablate_status run_plan(run_result *result, const run_request *request, ablate_error *error) {
     *result = (run_result){.store = records_store_new()};
-    runner self = {request, result, progress_on(stderr), fingerprints_new(),
-                   .rebuilds = json_object()};
+    runner self = {request, result, progress_on(stderr), fingerprints_new()};
     (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     self.journal = run_log_new(&(run_log_context){request->experiment, request->slots,
                                                   request->folder, &self.display,
@@ -312,7 +399,7 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
         status = open_folder(&self, error);
     }
     if (status == ABLATE_OK) {
-        status = run_stages(&self, error);
+        status = run_rounds(&self, error);
     }
 
     size_t ran = scheduler_trials_run(self.workers);
@@ -341,7 +428,6 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
     run_log_close(self.journal, status == ABLATE_OK ? ending : error->message);
     queue_free(self.work.trials);
     identities_free(&self.known);
-    json_decref(self.rebuilds);
     fingerprints_free(self.files);
     return status;
 }

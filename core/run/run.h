@@ -7,7 +7,7 @@
 #include "run/queue.h"
 
 typedef struct run_request {
-    const plan *experiment;
+    plan *experiment; /* it gains its identities, and what the rounds decide */
     registry *plugins;
     const char *folder;
     device_slot_list *slots; /* an open-ended list is spread over the devices that are found */

@@ -450,8 +450,9 @@ static ablate_status feed_idle_workers(scheduler *self, ablate_error *error) {
     return status;
 }
 
-static const trial_metric *headline_of(const plan *experiment, const trial_record *record) {
-    const char *names[] = {experiment->objective.metric, "accuracy", "loss"};
+static const trial_metric *headline_of(const plan_objective *objective,
+                                       const trial_record *record) {
+    const char *names[] = {objective->metric, "accuracy", "loss"};
     const trial_metric *found = NULL;
     for (size_t i = 0; i < COUNT_OF(names) && !found; i++) {
         found = names[i] ? trial_metric_find(record, names[i]) : NULL;
@@ -465,7 +466,8 @@ static void announce(const scheduler *self, const plan_setting *setting, const t
     text_printf(&line, "%s, seed %llu: ", plan_setting_label(setting),
                 (unsigned long long)record->seed);
     if (record->status == TRIAL_OK) {
-        const trial_metric *headline = headline_of(self->context.experiment, record);
+        const trial_metric *headline =
+            headline_of(plan_objective_of(self->context.experiment, setting), record);
         text_printf(&line, "%s %.5g in %.2f s", headline->name, headline->value,
                     trial_metric_value(record, QUEUE_WALL_METRIC));
     } else {
@@ -481,6 +483,10 @@ static void announce(const scheduler *self, const plan_setting *setting, const t
     display->done = display->total - queue_remaining(self->work.trials);
     progress_trial(display, line.data, record->status != TRIAL_OK);
     text_free(&line);
+    if (self->work.on_trial) {
+        self->work.on_trial(self->work.context,
+                            (size_t)(setting - self->context.experiment->settings));
+    }
 }
 
 /* After a crash or a timeout it stays, for --retry-failed. */

@@ -34,6 +34,8 @@ typedef struct scheduler_work {
     save_request save;
     double checkpoint_every_s; /* 0: trials save none, but resume from those there are */
     const json_t *sources;     /* of the identities */
+    void (*on_trial)(void *context, size_t setting); /* optional; called when one has ended */
+    void *context;
 } scheduler_work;
 
 /* Starts a worker in each slot, and returns without waiting for them. */

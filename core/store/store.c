@@ -272,13 +272,14 @@ static void add_plan(records_store *store, const char *folder, json_t *plan) {
 
 /* An interrupted copy can tear a plan. That must not lock anyone out of the trials. */
 static ablate_status read_plan(records_store *store, const char *folder, const char *path,
-                               ablate_error *error) {
+                               bool *replaced, ablate_error *error) {
     if (json_object_get(store->plan_files, path)) {
         return ABLATE_OK;
     }
     FILE *file = fopen(path, "re");
     if (!file) {
-        return cannot_read(error, path);
+        *replaced |= errno == ENOENT;
+        return errno == ENOENT ? ABLATE_OK : cannot_read(error, path);
     }
     json_t *plan = json_loadf(file, 0, NULL);
     (void)fclose(file);
@@ -311,6 +312,42 @@ static ablate_status check_still_there(const records_store *store, ablate_error 
     return ABLATE_OK;
 }
 
+/* A long search would otherwise keep every version of its plan in memory. */
+static void forget_replaced_plans(records_store *store) {
+    const char *path = NULL;
+    json_t *plan = NULL;
+    void *next = NULL;
+    json_object_foreach_safe(store->plan_files, next, path, plan) {
+        for (size_t i = 0; i < json_array_size(store->plans); i++) {
+            if (json_array_get(store->plans, i) == plan && !file_is_regular(path)) {
+                (void)json_array_remove(store->plans, i);
+                (void)json_object_del(store->plan_files, path);
+                break;
+            }
+        }
+    }
+}
+
+/* One that is gone since the listing has been replaced, so a second listing has its successor. */
+static ablate_status read_plans(records_store *store, const char *folder, ablate_error *error) {
+    const size_t known = json_array_size(store->plans);
+    ablate_status status = ABLATE_OK;
+    bool replaced = true;
+    for (int listing = 0; listing < 3 && replaced && !status; listing++) {
+        strings paths = {0};
+        replaced = false;
+        status = run_folder_list(&paths, folder, RUN_PLANS, ".json", error);
+        for (size_t i = 0; i < paths.count && !status; i++) {
+            status = read_plan(store, folder, paths.items[i], &replaced, error);
+        }
+        strings_free(&paths);
+    }
+    if (known > 0 && json_array_size(store->plans) > known) {
+        forget_replaced_plans(store);
+    }
+    return status;
+}
+
 ablate_status records_read_folder(records_store *store, const char *folder, ablate_error *error) {
     /* Trials first: a runner that starts meanwhile stores its plan before any trial. */
     strings paths = {0};
@@ -320,10 +357,5 @@ ablate_status records_read_folder(records_store *store, const char *folder, abla
     }
     strings_free(&paths);
     status = status ? status : check_still_there(store, error);
-    status = status ? status : run_folder_list(&paths, folder, RUN_PLANS, ".json", error);
-    for (size_t i = 0; i < paths.count && !status; i++) {
-        status = read_plan(store, folder, paths.items[i], error);
-    }
-    strings_free(&paths);
-    return status;
+    return status ? status : read_plans(store, folder, error);
 }

@@ -23,6 +23,7 @@ struct trial_writer {
     char host[256];
     char *logs;   /* this writer's own folder of them */
     char *path;   /* of the trials */
+    char *plan;   /* the path of the one that it stored last, or NULL */
     int file;     /* -1 until the first trial, so that an idle run leaves no file */
     off_t length; /* of the whole lines */
     off_t synced_length;
@@ -102,7 +103,11 @@ ablate_status trial_writer_store_plan(trial_writer *writer, json_t *plan, ablate
     char *path = run_folder_path(writer->folder, RUN_PLANS, "%.16s.json", digest.hex);
     const ablate_status status =
         file_write(path, &content, error) ? cannot_write(error, path) : ABLATE_OK;
-    free(path);
+    if (status == ABLATE_OK && writer->plan && !string_equal(writer->plan, path)) {
+        (void)unlink(writer->plan);
+    }
+    free(writer->plan);
+    writer->plan = path;
     text_free(&content);
     json_decref(stored);
     return status;
@@ -174,6 +179,7 @@ ablate_status trial_writer_close(trial_writer *writer, ablate_error *error) {
     }
     (void)rmdir(writer->logs); /* succeeds only if it is empty */
     free(writer->logs);
+    free(writer->plan);
     free(writer->path);
     free(writer->name);
     free(writer->folder);

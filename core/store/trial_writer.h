@@ -21,7 +21,8 @@ char *trial_writer_name_log(const trial_writer *writer, const char *setting, con
 
 /* Stores the plan atomically. `plan` is the planner's JSON with a string "identity" added to each
  * element of "settings"; other additions are kept too. The file also gets "format_version" and
- * "stored_at". Tables show the plan that was stored last. */
+ * "stored_at". Tables show the plan that was stored last. It takes the place of any that this
+ * writer has stored before. */
 ablate_status trial_writer_store_plan(trial_writer *writer, json_t *plan, ablate_error *error);
 
 /* Appends one line with one write, so a kill loses at most this trial. `facts` is NULL or an object

@@ -8,7 +8,8 @@
 struct ablate_net;
 
 typedef struct ablate_model {
-    /* The parameter groups, ending with NULL. Each needs an [optimizer.NAME] section. */
+    /* The parameter groups, ending with NULL. Each needs an [optimizer.NAME] section. Put the
+     * hidden matrices first, or call them "hidden": `optimizer.hidden` then names them. */
     const char *const *groups;
     /* Whether the model reads `batch->inputs`. Otherwise it reads `batch->images`, and gathers. */
     bool needs_inputs;

@@ -132,9 +132,13 @@ static void the_rule_picks_the_cheapest_within_the_margin(void **state) {
 }
 
 static void assert_imprecise(rig *run, size_t seed_count, const char *expected) {
-    uint64_t seeds[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+    const plan *design = rig_design(run);
+    for (size_t i = 0; i < design->setting_count; i++) {
+        design->settings[i].seed_count = seed_count;
+    }
     bool wanted[MOST_SETTINGS];
-    decide_more_seeds(wanted, rig_design(run), run->store, &(seed_list){seeds, seed_count});
+    decide_more_seeds(wanted, design, run->store,
+                      seed_count == design->seeds.count + design->extra_seeds.count);
     assert_marked(run, wanted, expected);
 }
 

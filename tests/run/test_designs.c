@@ -1,7 +1,9 @@
 /* Designs whose later trials depend on earlier results. */
 #include "run/fixture.h"
 
+#include <math.h>
 #include <signal.h>
+#include <string.h>
 
 #define RATES "[sweep]\ncommand.rate = 0.05, 0.1, 0.2, 0.4, 0.8\n"
 #define RETUNED ABLATION RATES "[select]\nretune = true\nby = val_accuracy\nconfirm = 101..102\n"
@@ -125,6 +127,138 @@ static void target_se_stops_at_the_cap(void **state) {
     assert_int_equal(count_lines("calls"), 38);
 }
 
+/* A failure breaks a pair, so the run takes seeds that an unbroken one does not. */
+static void a_retried_run_ends_as_an_unbroken_one(void **state) {
+    (void)state;
+    write_precise_study("target_se = 0.04\n");
+    expect_ablate(0, "run", "study.ini", "--out", "unbroken");
+    const char *const failing[] = {"orders/false-0.1-1", "orders/false-0.1-3", "orders/true-0.1-4",
+                                   "orders/true-0.1-6"};
+    for (size_t i = 0; i < COUNT_OF(failing); i++) {
+        write_file(failing[i], "fail");
+    }
+    expect_ablate(1, "run", "study.ini");
+    assert_true(count_records(FOLDER, NULL) > count_records("unbroken", NULL));
+    for (size_t i = 0; i < COUNT_OF(failing); i++) {
+        write_file(failing[i], "");
+    }
+    expect_ablate(0, "run", "study.ini", "--retry-failed");
+    assert_table(FOLDER, table_of("unbroken"));
+}
+
+#define SEARCH "[sweep]\nsamples = 20\nsearch = adaptive\n"
+#define WIDE "command.rate = 0.001..10 log\n"
+
+/* On one seed. */
+static void write_search(const char *more) {
+    write_study("", more);
+    char *content = read_file("study.ini");
+    *strchr(content, '3') = '1';
+    write_file("study.ini", content);
+    free(content);
+}
+
+static double best_rate(const char *folder, const char *arm) {
+    json_t *table = json_loads(expect_ablate(0, "table", folder, "--format", "json")->out, 0, NULL);
+    double rate = 0;
+    size_t i = 0;
+    const json_t *row = NULL;
+    json_array_foreach(json_object_get(table, "rows"), i, row) {
+        if (json_is_true(json_object_get(row, "best")) &&
+            string_after(text_in(row, "setting"), arm)) {
+            rate = number_in(json_object_get(row, "changes"), "command.rate");
+        }
+    }
+    json_decref(table);
+    return rate;
+}
+
+static void an_adaptive_search_finds_each_arms_best_however_it_is_run(void **state) {
+    (void)state;
+    write_search(ABLATION SEARCH WIDE "[select]\nretune = true\nby = val_accuracy\nconfirm = 2\n");
+    expect_ablate(0, "run", "study.ini", "--out", "unbroken");
+    assert_int_equal(count_lines("calls"), 48);
+    assert_true(fabs(log2(best_rate("unbroken", "baseline") / 0.1)) < 0.5);
+    assert_true(fabs(log2(best_rate("unbroken", "no-") / 0.4)) < 0.5);
+    strings plans = file_list("unbroken/plans");
+    assert_int_equal(plans.count, 1);
+    strings_free(&plans);
+    assert_contains(expect_ablate(0, "run", "study.ini", "--out", "unbroken")->err,
+                    "Nothing to run");
+
+    expect_ablate(0, "run", "study.ini", "--set", "sweep.samples=14", "--jobs", "3");
+    const size_t fresh = count_records(FOLDER, NULL) - 28;
+    expect_ablate(0, "run", "study.ini", "--jobs", "2");
+    assert_in_range(count_records(FOLDER, NULL), 48, 40 + (2 * fresh));
+    assert_table(FOLDER, table_of("unbroken"));
+
+    assert_contains(expect_ablate(0, "run", "study.ini", "--out", "parts", "--shard", "1/2")->err,
+                    "needs 1 search of other shards");
+    assert_int_equal(count_records("parts", NULL), 20);
+    expect_ablate(0, "run", "study.ini", "--out", "parts", "--shard", "0/2");
+    assert_int_equal(count_records("parts", NULL), 48);
+    assert_true(best_rate("parts", "no-") == best_rate("unbroken", "no-"));
+}
+
+static void a_search_resumes_within_a_round_and_forgets_a_retried_failure(void **state) {
+    (void)state;
+    write_search(SEARCH WIDE);
+    expect_ablate(0, "run", "study.ini", "--out", "unbroken");
+    char *content = read_file("calls");
+    strings calls = string_split(content, "\n");
+    char *late = path_join("orders", calls.items[17]);
+    char *early = path_join("orders", calls.items[13]);
+    kill_at(late);
+    assert_contains(expect_ablate(0, "table", FOLDER)->out, "Incomplete");
+    assert_contains(expect_ablate(0, "run", "study.ini")->err, "Running 3 trials");
+    assert_table(FOLDER, table_of("unbroken"));
+
+    write_file(early, "fail");
+    expect_ablate(1, "run", "study.ini", "--out", "retried");
+    write_file(early, "");
+    expect_ablate(0, "run", "study.ini", "--out", "retried", "--retry-failed");
+    assert_table("retried", table_of("unbroken"));
+    free(early);
+    free(late);
+    strings_free(&calls);
+    free(content);
+}
+
+static void a_search_ends_when_its_points_run_out(void **state) {
+    (void)state;
+    write_search(SEARCH "command.rate = 0.05..0.5 log 20\n[setting.few]\nsweep.command.rate = "
+                        "0.6..0.73 step 0.01\n");
+    assert_null(strstr(expect_ablate(0, "run", "study.ini")->out, "Incomplete"));
+    assert_int_equal(count_records(FOLDER, NULL), 34);
+}
+
+static void a_race_gives_the_seeds_to_the_close_settings(void **state) {
+    (void)state;
+    write_study("", "[sweep]\ncommand.rate = 0.01, 0.02, 0.05, 0.099, 0.101, 0.2, "
+                    "0.4\n[select]\nrace = true\n");
+    const char *table = expect_ablate(0, "run", "study.ini", "--seeds", "12")->out;
+    assert_contains(table, "dropped");
+    assert_null(strstr(table, "Incomplete"));
+    assert_int_equal(count_records(FOLDER, "command.rate=0.05"), 2);
+    assert_true(count_records(FOLDER, "command.rate=0.099") > 2 &&
+                count_records(FOLDER, "command.rate=0.101") > 2);
+    assert_true(fabs(best_rate(FOLDER, "") - 0.1) < 0.002);
+    expect_ablate(0, "run", "study.ini", "--seeds", "12", "--out", "parts", "--shard", "0/2");
+    expect_ablate(0, "run", "study.ini", "--seeds", "12", "--out", "parts", "--shard", "1/2",
+                  "--jobs", "2");
+    assert_table("parts", table_of(FOLDER));
+}
+
+static void arms_race_each_other_and_the_baseline_stays(void **state) {
+    (void)state;
+    write_study("", "[setting.good]\ncommand.rate = 0.1\n[setting.poor]\ncommand.rate = "
+                    "0.2\n[select]\nrace = true\nconfirm = 2\n");
+    expect_ablate(0, "run", "study.ini", "--seeds", "6", "--set", "command.rate=0.4");
+    assert_int_equal(count_records(FOLDER, "baseline"), 8);
+    assert_int_equal(count_records(FOLDER, "good"), 8);
+    assert_int_equal(count_records(FOLDER, "poor"), 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(retuning_chooses_on_validation_and_measures_on_fresh_seeds),
@@ -135,6 +269,12 @@ int main(void) {
         scratch_test(later_stages_survive_settings_that_never_work),
         scratch_test(target_se_adds_seeds_until_it_is_met),
         scratch_test(target_se_stops_at_the_cap),
+        scratch_test(a_retried_run_ends_as_an_unbroken_one),
+        scratch_test(an_adaptive_search_finds_each_arms_best_however_it_is_run),
+        scratch_test(a_search_resumes_within_a_round_and_forgets_a_retried_failure),
+        scratch_test(a_search_ends_when_its_points_run_out),
+        scratch_test(a_race_gives_the_seeds_to_the_close_settings),
+        scratch_test(arms_race_each_other_and_the_baseline_stays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
