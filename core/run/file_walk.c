@@ -11,13 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char *const code_endings[] = {
-    ".py", ".pyx", ".sh", ".bash", ".r",   ".R",  ".jl", ".lua", ".pl",  ".rb", ".js",
-    ".ts", ".m",   ".c",  ".cc",   ".cpp", ".cu", ".h",  ".hpp", ".cuh", ".so"};
+static const char *const code_endings[] = {".py",  ".pyx", ".sh", ".bash", ".r",   ".R",   ".jl",
+                                           ".lua", ".pl",  ".rb", ".js",   ".ts",  ".m",   ".c",
+                                           ".cc",  ".cpp", ".cu", ".h",    ".hpp", ".cuh", ".so"};
 static const char *const lock_files[] = {"uv.lock", "poetry.lock", "pixi.lock"};
 /* What editors and tools write beside a project's files, while trials run. */
 static const char *const clutter[] = {
-    "__pycache__", ".git",  ".hg",  ".svn",   ".*cache", ".ipynb_checkpoints",
+    "__pycache__", ".git",   ".hg", ".svn",  ".*cache",      ".ipynb_checkpoints",
     ".DS_Store",   ".*.sw?", ".#*", ".nfs*", ".fingerprints"};
 static const char *const environment_marks[] = {"pyvenv.cfg", "conda-meta"};
 

@@ -1,9 +1,10 @@
 #include "run/fingerprints.h"
 
-#include "base/memory.h"
-#include "data/fingerprint.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/members.h"
+#include "base/memory.h"
+#include "data/fingerprint.h"
 
 #include <errno.h>
 #include <sys/inotify.h>
@@ -43,7 +44,11 @@ struct fingerprints {
 
 fingerprints *fingerprints_new(void) {
     fingerprints *self = memory_new(1, sizeof *self);
-    *self = (fingerprints){.positions = json_object(), .walk_positions = json_object(), .memo = json_object(), .notices = -1, .entries = json_object()};
+    *self = (fingerprints){.positions = json_object(),
+                           .walk_positions = json_object(),
+                           .memo = json_object(),
+                           .notices = -1,
+                           .entries = json_object()};
     return self;
 }
 
@@ -56,32 +61,31 @@ void fingerprints_free(fingerprints *self) {
         strings_free(&self->items[i].paths);
     }
     for (size_t i = 0; i < self->walk_count; i++) {
-file_walk_free(self->walks[i]);
-}
-if (self->notices >= 0) {
-(void)close(self->notices);
-}
-free((void *)self->walks);
-json_decref(self->walk_positions);
-json_decref(self->memo);
-json_decref(self->entries);
-free(self->items);
+        file_walk_free(self->walks[i]);
+    }
+    if (self->notices >= 0) {
+        (void)close(self->notices);
+    }
+    free((void *)self->walks);
+    json_decref(self->walk_positions);
+    json_decref(self->memo);
+    json_decref(self->entries);
+    free(self->items);
     json_decref(self->positions);
     free(self);
 }
 
 static hash watch(fingerprints *self, const char *name, const strings *paths, source_use use,
                   hash (*content_of)(const strings *paths)) {
-    const json_t *position = json_object_get(self->positions, name);
-    if (position) {
-        return self->items[json_integer_value(position)].content;
+    const size_t position = members_enumerate(self->positions, name);
+    if (position < self->count) {
+        return self->items[position].content;
     }
-    json_object_set_new_nocheck(self->positions, name, json_integer((json_int_t)self->count));
     source *added = ARRAY_PUSH(self->items, self->count);
     /* The stamp comes first, so that a write during the reading shows later. */
     *added = (source){.name = string_copy(name), .use = use};
-(void)files_keep_stamp(&added->seen, paths);
-self->path_count += use == SOURCE_READ_BY_TRIALS ? paths->count : 0;
+    (void)files_keep_stamp(&added->seen, paths);
+    self->path_count += use == SOURCE_READ_BY_TRIALS ? paths->count : 0;
     for (size_t i = 0; i < paths->count; i++) {
         strings_add(&added->paths, paths->items[i]);
     }
@@ -93,23 +97,24 @@ hash fingerprints_hash(fingerprints *self, const char *path, source_use use) {
     return watch(self, path, &(strings){(char **)&path, 1}, use, files_content);
 }
 
-hash fingerprints_hash_data(fingerprints *self, const char *name, const strings *paths, source_use use) {
+hash fingerprints_hash_data(fingerprints *self, const char *name, const strings *paths,
+                            source_use use) {
     return watch(self, name, paths, use, data_fingerprint);
 }
 
 const file_walk *fingerprints_walk(fingerprints *self, const walk_request *request) {
     char *depends = strings_join(request->depends, "\n");
-    char *key = string_printf("%s\n%s\n%s", request->start, request->pattern ? request->pattern : "", depends);
-    if (!json_object_get(self->walk_positions, key)) {
-        json_object_set_new_nocheck(self->walk_positions, key, json_integer((json_int_t)self->walk_count));
+    char *key = string_printf("%s\n%s\n%s", request->start,
+                              request->pattern ? request->pattern : "", depends);
+    const size_t position = members_enumerate(self->walk_positions, key);
+    if (position == self->walk_count) {
         file_walk *added = file_walk_new(request);
         *ARRAY_PUSH(self->walks, self->walk_count) = added;
         self->path_count += added->listing_count;
     }
-    const file_walk *found = self->walks[json_integer_value(json_object_get(self->walk_positions, key))];
     free(key);
     free(depends);
-    return found;
+    return self->walks[position];
 }
 
 strings fingerprints_appeared(const fingerprints *self) {
@@ -130,8 +135,10 @@ json_t *fingerprints_memo(fingerprints *self) {
 
 static int add_watch(fingerprints *self, const char *path) {
     const int added = inotify_add_watch(self->notices, path,
-        IN_MODIFY | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF);
-    self->notices_failed = self->notices_failed || (added < 0 && errno != ENOENT && errno != EACCES);
+                                        IN_MODIFY | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE |
+                                            IN_DELETE_SELF | IN_MOVE_SELF);
+    self->notices_failed =
+        self->notices_failed || (added < 0 && errno != ENOENT && errno != EACCES);
     return added;
 }
 
@@ -141,7 +148,8 @@ static void watch_entry(fingerprints *self, const char *path) {
     json_object_set_new_nocheck(self->entries, key, json_null());
     /* A folder's watch misses writes that come by another name of the file. */
     struct stat facts;
-    if (lstat(path, &facts) == 0 && (S_ISLNK(facts.st_mode) || (S_ISREG(facts.st_mode) && facts.st_nlink > 1))) {
+    if (lstat(path, &facts) == 0 &&
+        (S_ISLNK(facts.st_mode) || (S_ISREG(facts.st_mode) && facts.st_nlink > 1))) {
         (void)add_watch(self, path);
     }
     free(key);

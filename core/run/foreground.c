@@ -141,24 +141,24 @@ static ablate_status train(json_t **outcome, const foreground_request *request,
 
 static ablate_status run_program(json_t **outcome, const foreground_request *request,
                                  ablate_error *error) {
-    char *name = trial_file_name(request->setting->name, NULL, request->seed);
-    char *stem = path_join(request->folder, name);
-    json_t *trial = program_request(request->experiment, request->setting, request->seed,
-                        &request->place->environment, stem, save_wanted(request->save, SAVED_CURVES));
+    char *stem = trial_file_name(request->setting->name, NULL, request->seed);
+json_t *trial = program_request(request->experiment, request->setting, request->seed,
+                                    &request->place->environment, stem,
+                                    save_wanted(request->save, SAVED_CURVES));
     char *path = NULL;
-    const ablate_status status = program_locate(&path, json_string_value(json_array_get(json_object_get(trial, "words"), 0)), request->experiment, error);
+    const ablate_status status =
+        program_locate(&path, json_string_value(json_array_get(json_object_get(trial, "words"), 0)),
+                       request->experiment, error);
     if (status == ABLATE_OK) {
         program_prepare_process();
-        program_host host = {request->experiment->folder, .lifeline = -1};
+        program_host host = {request->experiment->folder, request->folder, .lifeline = -1};
         json_t *reply = program_run(&host, trial, STDERR_FILENO);
         program_host_close(&host);
         *outcome = json_incref(json_array_get(json_object_get(reply, "outcomes"), 0));
         json_decref(reply);
     }
     json_decref(trial);
-    free(path);
-    free(stem);
-    free(name);
+    free(path); free(stem);
     return status;
 }
 

@@ -25,6 +25,9 @@
 
 enum { LONGEST_LINE = 1 << 24, LONGEST_CAUSE = 200, STRAGGLER_POLL_MS = 20 };
 
+/* Stands for the trial's folder in a request's words, since JSON cannot hold every path. */
+#define OUT_MARK "\x01"
+
 /* Between SIGTERM and SIGKILL: enough for a launcher to pass the signal on. */
 static const double grace_s = 0.5;
 /* How long output may go on after the program has ended, or a served one after its input has. */
@@ -56,19 +59,27 @@ static json_t *array_of(const strings *list) {
 
 json_t *program_request(const plan *experiment, const plan_setting *setting, uint64_t seed,
                         const strings *environment, const char *stem, bool wants_curve) {
-    char *out = path_absolute(stem);
-    strings words = plan_command_words(setting, seed, out);
+    strings words = plan_command_words(setting, seed, OUT_MARK);
     json_t *keys = json_copy(setting->command->served_keys);
-    json_object_update_missing_new(keys,
-                                   json_pack("{s:I, s:s}", "seed", (json_int_t)seed, "out", out));
-    json_t *trial = keys ? json_pack("{s:o, s:s}", "keys", keys, "out", out) : NULL;
-    json_t *request = json_pack("{s:s, s:o, s:o, s:s?, s:o, s:b, s:o*}", "do", "run", "words",
-                                array_of(&words), "environment", array_of(environment), "headline",
-                                plan_objective_of(experiment, setting)->metric, "out",
-                                json_string_nocheck(out), "curve", wants_curve, "trial", trial);
+    json_object_set_new(keys, "seed", json_integer((json_int_t)seed));
+    json_t *request = json_pack("{s:s, s:o, s:o, s:s?, s:s, s:b, s:o*}", "do", "run", "words", array_of(&words),
+                  "environment", array_of(environment), "headline", plan_objective_of(experiment, setting)->metric,
+                  "stem", stem, "curve", wants_curve, "keys", keys);
     strings_free(&words);
-    free(out);
     return request;
+}
+
+static strings words_of(const json_t *request, const char *out) {
+    strings words = member_strings(request, "words");
+    for (size_t i = 0; i < words.count; i++) {
+        text word = {0};
+        for (const char *at = words.items[i]; *at; at++) {
+            text_add_bytes(&word, *at == *OUT_MARK ? out : at, *at == *OUT_MARK ? strlen(out) : 1);
+        }
+        free(words.items[i]);
+        words.items[i] = text_take(&word);
+    }
+    return words;
 }
 
 static sigset_t child_signal(void) {
@@ -93,14 +104,13 @@ static void close_if_open(int *file) {
 }
 
 /* On failure the pid is -1, and `errno` says why. */
-static running_program *start(const program_host *host, const json_t *request) {
-    const bool served = json_object_get(request, "trial") != NULL;
-    strings words = member_strings(request, "words");
+static running_program *start(const program_host *host, const json_t *request, const strings *words, const char *folder) {
+    const bool served = json_object_get(request, "keys") != NULL;
     strings environment = member_strings(request, "environment");
 
     strings_adopt(&environment, served
                                     ? string_copy("ABLATE_SERVE=1")
-                                    : string_printf("ABLATE_OUT=%s", member_text(request, "out")));
+                                    : string_printf("ABLATE_OUT=%s", folder));
     if (!getenv("PYTHONUNBUFFERED")) {
         /* Python would hold its output back, and lose it when killed at the time limit. */
         strings_add(&environment, "PYTHONUNBUFFERED=1");
@@ -113,7 +123,7 @@ static running_program *start(const program_host *host, const json_t *request) {
     const bool ready = child >= 0 && pipe2(out, O_CLOEXEC) == 0 && pipe2(err, O_CLOEXEC) == 0 &&
                        (!served || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) == 0);
     /* A script's `kill 0` must not reach the worker. */
-    const spawn_request process = {words.items,
+    const spawn_request process = {words->items,
                                    .folder = host->folder,
                                    .environment = &environment,
                                    .input = served ? in[1] : 0,
@@ -128,10 +138,9 @@ static running_program *start(const program_host *host, const json_t *request) {
     close_if_open(&out[1]);
     close_if_open(&err[1]);
     strings_free(&environment);
-    strings_free(&words);
     running_program *self = memory_new(1, sizeof *self);
     *self = (running_program){
-        json_incref(json_object_get(request, "words")),
+        array_of(words),
         pid,
         {{out[0], POLLIN}, {err[0], POLLIN}, {child, POLLIN}, {host->lifeline, POLLRDHUP}},
         {in[0]}};
@@ -297,9 +306,7 @@ static json_t *save_curve(json_t *outcome, const running_program *self, const ch
 }
 
 /* Sees the trial through in a program that has been started, and fills in the reply. */
-static json_t *run_trial(json_t *reply, const program_host *host, const json_t *request, int log) {
-    running_program *self = host->server;
-    json_t *trial = json_object_get(request, "trial");
+static json_t *run_trial(json_t *reply, const program_host *host, const json_t *request, const char *out, int log) { running_program *self = host->server; json_t *keys = json_object_get(request, "keys");
     const char *silence = "printed no line that is a JSON object";
     const double start = clock_seconds();
     listen_anew(self, request, log);
@@ -312,45 +319,49 @@ static json_t *run_trial(json_t *reply, const program_host *host, const json_t *
         if (host->on_start) {
             host->on_start();
         }
-        channel_send(&self->input, json_incref(trial));
+        json_object_update_missing_new(keys, json_pack("{s:s}", "out", out));
+channel_send(&self->input, json_pack("{s:O, s:s}", "keys", keys, "out", out));
         follow(self);
         relay_waiting(self);
         silence = self->ready ? silence : "ended in the middle of a trial";
-    } else if (trial) {
+    } else if (keys) {
         silence = "ended without asking for a trial; with serve = true it must call ablate.serve";
     }
-    const bool answered = self->ready || !trial;
+    const bool answered = self->ready || !keys;
     const int wait_status = self->ready ? 0 : finish(self);
     json_object_update_new(reply,
                            json_pack("{s:b, s:i}", "stopped", process_was_stopped(wait_status),
                                      "log_errno", self->log_errno));
     json_t *outcome = wait_status == 0 && answered ? program_output_outcome(&self->output) : NULL;
     if (outcome && self->output.wants_curve && outcome_status(outcome) != TRIAL_CRASHED) {
-        return save_curve(outcome, self, member_text(request, "out"));
+        return save_curve(outcome, self, out);
     }
     return outcome ? outcome : describe_crash(self, wait_status, silence);
 }
 
 json_t *program_run(program_host *host, const json_t *request, int log) {
-    const json_t *words = json_object_get(request, "words");
+    char *stem = path_join(host->out_folder, member_text(request, "stem"));
+char *out = path_absolute(stem);
+strings words = words_of(request, out);
+json_t *wanted = array_of(&words);
     if (host->server &&
-        (!json_object_get(request, "trial") || !json_equal(host->server->words, words) ||
+        (!json_object_get(request, "keys") || !json_equal(host->server->words, wanted) ||
          process_ends_within(host->server->pid, 0))) {
         program_host_close(host);
     }
-    const char *out = member_text(request, "out");
-    const bool has_folder = folder_create(out);
+    /* In the foreground it lies in the working folder, which need not be writable. */
+    const bool has_folder = folder_create(out) || host->lifeline < 0;
     if (has_folder && !host->server) {
-        host->server = start(host, request);
+        host->server = start(host, request, &words, out);
     }
     json_t *reply = json_object();
     json_t *outcome = NULL;
     if (has_folder && host->server->pid > 0) {
-        outcome = run_trial(reply, host, request, log);
+        outcome = run_trial(reply, host, request, out, log);
     } else {
         const int failure = errno;
         char *cause = string_printf("cannot %s %s: %s", has_folder ? "run" : "create",
-                                    has_folder ? json_string_value(json_array_get(words, 0)) : out,
+                                    has_folder ? words.items[0] : out,
                                     strerror(failure));
         outcome = outcome_failed(TRIAL_CRASHED, cause);
         json_object_set_new(reply, "log_errno", json_integer(has_folder ? 0 : failure));
@@ -360,6 +371,10 @@ json_t *program_run(program_host *host, const json_t *request, int log) {
         program_host_close(host);
     }
     (void)run_folder_keep("", out);
+json_decref(wanted);
+strings_free(&words);
+free(out);
+free(stem);
     json_object_set_new(reply, "outcomes", json_pack("[o]", outcome));
     return reply;
 }

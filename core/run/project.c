@@ -39,7 +39,8 @@ static void use_hash(json_t *used, const char *kind, const char *name, const cha
     char *both = earlier && !string_equal(earlier, content)
                      ? string_printf("%s %s", earlier, content)
                      : NULL;
-    json_object_set_new(used, safe, json_string(both ? hash_bytes(both, strlen(both)).hex : content));
+    json_object_set_new(used, safe,
+                        json_string(both ? hash_bytes(both, strlen(both)).hex : content));
     free(both);
     free(safe);
     free(label);
@@ -85,27 +86,30 @@ static void use_code(json_t *used, const project *self, const char *root) {
     const file_walk *walk = fingerprints_walk(
         self->files, &(walk_request){self->experiment->folder, root, NULL, self->depends, true});
     json_t *least_depths = json_object();
-    for (size_t turn = 0; turn < 2 * walk->files.count; turn++) {
-        const char *name = walk->files.items[turn % walk->files.count];
-        const hash content = content_of(self, name);
-        char *key = string_printf("%s %s", content.hex, path_name(name));
-        const json_t *least = json_object_get(least_depths, key);
-        const json_int_t depth = (json_int_t)depth_of(name);
-        if (!least || depth < json_integer_value(least)) {
-            json_object_set_new_nocheck(least_depths, key, json_integer(depth));
-        } else if (turn >= walk->files.count && depth == json_integer_value(least)) {
-            /* Where a folder outside the project lies is no part of an identity. */
-            const char *inner = name[strlen(root)] ? name + strlen(root) + 1 : path_name(name);
-            use_hash(used, *root == '/' ? "module" : "file", *root == '/' ? inner : name, content.hex);
+    strings keys = {0};
+    for (size_t i = 0; i < walk->files.count; i++) {
+        const char *name = walk->files.items[i];
+        strings_adopt(&keys, string_printf("%s %s", content_of(self, name).hex, path_name(name)));
+        if (depth_of(name) < members_index(least_depths, keys.items[i])) {
+            members_set_index(least_depths, keys.items[i], depth_of(name));
         }
-        free(key);
     }
+    for (size_t i = 0; i < keys.count; i++) {
+        const char *name = walk->files.items[i];
+        /* Where a folder outside the project lies is no part of an identity. */
+        const char *inner = name[strlen(root)] ? name + strlen(root) + 1 : path_name(name);
+        if (depth_of(name) == members_index(least_depths, keys.items[i])) {
+            use_hash(used, *root == '/' ? "module" : "file", *root == '/' ? inner : name, content_of(self, name).hex);
+        }
+    }
+    strings_free(&keys);
     json_decref(least_depths);
 }
 
 static void use_python(json_t *used, const project *self, const char *python) {
     json_t *found = python_environment(python, &self->variables, self->experiment->folder);
-    use_hash(used, "environment", "of Python", found ? member_or_empty(found, "version") : UNKNOWN_ENVIRONMENT);
+    use_hash(used, "environment", "of Python",
+             found ? member_or_empty(found, "version") : UNKNOWN_ENVIRONMENT);
     const char *name = NULL;
     size_t index = 0;
     json_t *value = NULL;
@@ -121,8 +125,9 @@ static void use_python(json_t *used, const project *self, const char *python) {
     }
     /* These are only watched: they tell of an installation in mid-run. */
     json_array_foreach(json_object_get(found, "sites"), index, value) {
-        const file_walk *walk = fingerprints_walk(self->files,
-            &(walk_request){"/", json_string_value(value), "*.dist-info/RECORD", self->depends});
+        const file_walk *walk =
+            fingerprints_walk(self->files, &(walk_request){"/", json_string_value(value),
+                                                           "*.dist-info/RECORD", self->depends});
         for (size_t i = 0; i < walk->files.count; i++) {
             (void)content_of(self, walk->files.items[i]);
         }
@@ -136,8 +141,9 @@ static ablate_status use_depends(json_t *used, const project *self, ablate_error
         if (pattern[0] == '!') {
             continue;
         }
-        const file_walk *walk = fingerprints_walk(self->files,
-            &(walk_request){self->experiment->folder, pattern[0] == '/' ? "/" : "", pattern, self->depends});
+        const file_walk *walk = fingerprints_walk(
+            self->files, &(walk_request){self->experiment->folder, pattern[0] == '/' ? "/" : "",
+                                         pattern, self->depends});
         if (walk->files.count == 0 && !walk->has_excluded) {
             return ablate_fail(error, ABLATE_BAD_INPUT,
                                "%s: command.depends: no file matches '%s' (paths start at this "
@@ -209,7 +215,8 @@ static void add_root(project *self, const char *script) {
     free(root);
 }
 
-/* `words` are those that all of the setting's trials have, and `program` is the first one's file. */
+/* `words` are those that all of the setting's trials have, and `program` is the first one's file.
+ */
 static void read_words(project *self, const strings *words, const char *program) {
     char *line = strings_join(words, " ");
     strings tokens = string_split(line, TOKEN_SEPARATORS);
@@ -232,7 +239,8 @@ static void read_words(project *self, const strings *words, const char *program)
         }
     }
     /* A launcher such as `uv run` may choose the project's own environment. */
-    if (!direct && (has_python || needs_python) && !add_python(self, ".venv/bin/python") && !has_python) {
+    if (!direct && (has_python || needs_python) && !add_python(self, ".venv/bin/python") &&
+        !has_python) {
         (void)add_python(self, "python3");
     }
     strings_free(&tokens);
@@ -261,7 +269,8 @@ static ablate_status find_common(const json_t **common, const project *self, abl
         }
         char *dumped = json_dumps(used, JSON_COMPACT | JSON_SORT_KEYS);
         json_object_set_new_nocheck(memo, status == ABLATE_OK ? key.data : "",
-            json_pack("{s:o, s:s}", "sources", used, "digest", hash_bytes(dumped, strlen(dumped)).hex));
+                                    json_pack("{s:o, s:s}", "sources", used, "digest",
+                                              hash_bytes(dumped, strlen(dumped)).hex));
         free(dumped);
     }
     *common = json_object_get(memo, key.data);
@@ -289,20 +298,20 @@ static void use_named_file(json_t *used, const project *self, const char *name) 
 }
 
 ablate_status project_gather(json_t *used, json_t *sources, const plan *experiment,
-                             const plan_setting *setting, fingerprints *files, ablate_error *error) {
+                             const plan_setting *setting, fingerprints *files,
+                             ablate_error *error) {
     project self = {experiment, &setting->command->depends, files};
     /* A word with the seed in it mostly names a trial's output, and cannot identify a setting. */
     strings all = plan_command_words(setting, 0, "0");
     strings others = plan_command_words(setting, 1, "1");
     strings words = {0};
-    for (size_t i = 0; i < all.count; i++) {
-        const char *word = all.items[i];
-        if (i > 0 && string_equal(word, others.items[i])) {
+    strings_add(&words, all.items[0]);
+for (size_t i = 1; i < all.count; i++) { const char *word = all.items[i]; if (string_equal(word, others.items[i])) {
             use_named_file(used, &self, word);
             use_named_file(used, &self, strchr(word, '=') ? strchr(word, '=') + 1 : "");
         }
         /* A shell's whole command line is one word, and still names its script. */
-        if (i == 0 || string_equal(word, others.items[i]) || strchr(word, ' ')) {
+        if (string_equal(word, others.items[i]) || strchr(word, ' ')) {
             strings_add(&words, word);
         }
     }
@@ -347,9 +356,12 @@ char *project_describe(const json_t *sources) {
     }
     const char *python = member_text(sources, "environment of Python");
     const char *environment = python ? " and Python's packages" : "";
-    const char *doubt = python && string_equal(python, UNKNOWN_ENVIRONMENT) ? "Python did not list its packages. " : "";
-    return string_printf("%sResults are tied to the program%s %zu file%s of the project%s. Other inputs "
-                         "cannot be known: name data, configuration files and any other "
-                         "environment in command.depends.",
-                         doubt, python && !*doubt ? "," : " and", files, plural(files), *doubt ? "" : environment);
+    const char *doubt = python && string_equal(python, UNKNOWN_ENVIRONMENT)
+                            ? "Python did not list its packages. "
+                            : "";
+    return string_printf(
+        "%sResults are tied to the program%s %zu file%s of the project%s. Other inputs "
+        "cannot be known: name data, configuration files and any other "
+        "environment in command.depends.",
+        doubt, python && !*doubt ? "," : " and", files, plural(files), *doubt ? "" : environment);
 }

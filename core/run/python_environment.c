@@ -30,22 +30,28 @@ static const char script[] =
     "            continue\n"
     "        # These lines differ with the place of the environment.\n"
     "        kept = [x for x in lines if not re.search('^[.]|-info/|^__editable|[.]pth,', x)]\n"
-    "        packages.setdefault(name, hashlib.sha256(repr((info, kept)).encode()).hexdigest()[:32])\n"
+    "        packages.setdefault(name, hashlib.sha256(repr((info, "
+    "kept)).encode()).hexdigest()[:32])\n"
     "        origin = json.loads(read(folder, info, 'direct_url.json') or '{}')\n"
     "        if origin.get('dir_info', {}).get('editable'):\n"
     "            code.append(unquote(origin['url'][len('file://'):]))\n"
     "    code += [os.path.join(folder, entry) for entry in entries\n"
-    "             if re.fullmatch(r'\\w+([.]py|[.].*so)?', entry) and entry.split('.')[0] not in owned]\n"
+    "             if re.fullmatch(r'\\w+([.]py|[.].*so)?', entry) and entry.split('.')[0] not in "
+    "owned]\n"
     "print()\n"
-    "print(json.dumps(dict(version=sys.version.split()[0], packages=packages, sites=sites, code=code)))\n";
+    "print(json.dumps(dict(version=sys.version.split()[0], packages=packages, sites=sites, "
+    "code=code)))\n";
 
 json_t *python_environment(const char *python, const strings *variables, const char *folder) {
     char *const words[] = {(char *)python, "-B", "-c", (char *)script, NULL};
     text output = {0};
-    const int wait_status = spawn_run((spawn_request){words, .folder = folder, .environment = variables,
-                                  .input = SPAWN_NO_FILE, .errors = SPAWN_NO_FILE}, &output);
+    const int wait_status =
+        spawn_run((spawn_request){words, .folder = folder, .environment = variables,
+                                  .input = SPAWN_NO_FILE, .errors = SPAWN_NO_FILE},
+                  &output);
     const char *answer = strstr(text_string(&output), "\n{\"version\"");
-    json_t *found = wait_status == 0 && answer ? json_loads(answer, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    json_t *found =
+        wait_status == 0 && answer ? json_loads(answer, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
     text_free(&output);
     return found;
 }

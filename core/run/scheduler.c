@@ -176,7 +176,9 @@ static ablate_status check_sources(const scheduler *self, source_use use, ablate
                        "%s changed during the run, which stops here so that old and new results "
                        "do not mix%s",
                        path,
-                       has_command ? "\nif the command itself writes this file, or does not read it, add !NAME to command.depends" : "");
+                       has_command ? "\nif the command itself writes this file, or does not read "
+                                     "it, add !NAME to command.depends"
+                                   : "");
 }
 
 /* The workers that are there have chosen their devices as `device_slots_spread` will. */
@@ -392,9 +394,11 @@ static json_t *request_training(const scheduler *self, const job *shared, uint64
 
 static json_t *request_program(const scheduler *self, size_t index, const ordered_trial *trial) {
     const plan_setting *setting = &self->context.experiment->settings[trial->setting];
-    char *stem = saved_stem(self->context.run_folder, setting->name, self->work.identities[trial->setting].hex, trial->seed);
+    char *stem = saved_stem("", setting->name,
+                            self->work.identities[trial->setting].hex, trial->seed);
     json_t *request = program_request(self->context.experiment, setting, trial->seed,
-        &self->context.slots->items[index].environment, stem, save_wanted(self->work.save, SAVED_CURVES));
+                                      &self->context.slots->items[index].environment, stem,
+                                      save_wanted(self->work.save, SAVED_CURVES));
     free(stem);
     return request;
 }
@@ -415,9 +419,8 @@ static void send_job(scheduler *self, size_t index) {
     worker_state *idle = &self->states[index];
     const ordered_trial *first = queue_trial(self->work.trials, idle->current.trials[0]);
     const plan_setting *setting = &self->context.experiment->settings[first->setting];
-    json_t *request = setting->command
-                          ? request_program(self, index, first)
-                          : request_training(self, &idle->current, first->seed);
+    json_t *request = setting->command ? request_program(self, index, first)
+                                       : request_training(self, &idle->current, first->seed);
     free(idle->log);
     idle->log = trial_writer_name_log(self->work.writer, setting->name,
                                       self->work.identities[first->setting].hex, first->seed);
@@ -450,9 +453,8 @@ static ablate_status feed_idle_workers(scheduler *self, ablate_error *error) {
     return status;
 }
 
-static const trial_metric *headline_of(const plan_objective *objective,
-                                       const trial_record *record) {
-    const char *names[] = {objective->metric, "accuracy", "loss"};
+static const trial_metric *headline_of(const char *metric, const trial_record *record) {
+    const char *names[] = {metric, "accuracy", "loss"};
     const trial_metric *found = NULL;
     for (size_t i = 0; i < COUNT_OF(names) && !found; i++) {
         found = names[i] ? trial_metric_find(record, names[i]) : NULL;
@@ -467,7 +469,7 @@ static void announce(const scheduler *self, const plan_setting *setting, const t
                 (unsigned long long)record->seed);
     if (record->status == TRIAL_OK) {
         const trial_metric *headline =
-            headline_of(plan_objective_of(self->context.experiment, setting), record);
+            headline_of(plan_objective_of(self->context.experiment, setting)->metric, record);
         text_printf(&line, "%s %.5g in %.2f s", headline->name, headline->value,
                     trial_metric_value(record, QUEUE_WALL_METRIC));
     } else {
@@ -568,7 +570,9 @@ static ablate_status record_job(scheduler *self, size_t index, const json_t *out
 }
 
 static double wall_seconds(const worker_state *done, const json_t *reply) {
-    return clock_seconds() - done->sent_at + json_number_value(json_object_get(reply, "resumed_s")) - json_number_value(json_object_get(reply, "startup_s"));
+    return clock_seconds() - done->sent_at +
+           json_number_value(json_object_get(reply, "resumed_s")) -
+           json_number_value(json_object_get(reply, "startup_s"));
 }
 
 /* The outcomes of a job whose worker did not see it through; else NULL. */

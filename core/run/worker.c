@@ -12,27 +12,27 @@
 #include "run/gpu_sampler.h"
 #include "run/interrupt.h"
 #include "run/outcome.h"
+#include "run/processes.h"
 #include "run/program.h"
 #include "run/reference_matmul.h"
 #include "store/checkpoints.h"
-#include "run/processes.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 typedef struct worker {
     const worker_options *options;
     registry *plugins;
     engine *trainer;
     gpu_sampler *watcher;
-program_host programs;
+    program_host programs;
 } worker;
 
 /* An outside program can use GPUs for which this build has no back end. With "auto" it is left to
@@ -100,8 +100,8 @@ static ablate_status open_device(worker *self, const json_t *request, json_t *re
     first = json_is_object(first) ? first : NULL;
     json_object_set_new(reply, "opening_at", json_real(clock_seconds()));
     if (!first && !json_is_true(json_object_get(request, "needs_device"))) {
-split_in_two();
-if (turn) {
+        split_in_two();
+        if (turn) {
             (void)report_visible(reply, list_for_program(options->device), turn);
         }
         return ABLATE_OK;
@@ -223,7 +223,9 @@ static void run_program(worker *self, const json_t *request, json_t *reply, int 
     json_object_update_new(reply, program_run(&self->programs, request, log));
     const double startup_s = json_number_value(json_object_get(reply, "startup_s"));
     json_object_set_new(reply, "phases",
-        json_pack("{s:f, s:f}", phase_field(RUN_PHASE_WARM_UP), startup_s, phase_field(RUN_PHASE_TRAIN), clock_seconds() - start - startup_s));
+                        json_pack("{s:f, s:f}", phase_field(RUN_PHASE_WARM_UP), startup_s,
+                                  phase_field(RUN_PHASE_TRAIN),
+                                  clock_seconds() - start - startup_s));
 }
 
 static ablate_status run_trial(worker *self, const json_t *request, json_t *reply,
@@ -237,8 +239,8 @@ static ablate_status run_trial(worker *self, const json_t *request, json_t *repl
         run_program(self, request, reply, log);
     } else {
         program_host_close(&self->programs); /* it may hold the device's memory */
-(void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-status = train(self, request, reply, log, error);
+        (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+        status = train(self, request, reply, log, error);
     }
     if (log >= 0) {
         (void)close(log);
@@ -325,21 +327,21 @@ ablate_status worker_serve(const worker_options *options, ablate_error *error) {
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     program_prepare_process();
 
-    worker self = {options, .programs = {options->program_folder, WORKER_SOCKET, tell_of_start}};
+    worker self = {options, .programs = {options->program_folder, options->run_folder, WORKER_SOCKET, tell_of_start}};
     channel runner = {.socket = WORKER_SOCKET};
     while (channel_read(&runner) && !runner_has_gone()) {
         json_t *request = channel_take(&runner);
         json_t *reply = request ? answer(&self, request) : NULL;
-if (reply && !runner_has_gone()) {
-channel_send(&runner, json_incref(reply));
-}
-json_decref(reply);
+        if (reply && !runner_has_gone()) {
+            channel_send(&runner, json_incref(reply));
+        }
+        json_decref(reply);
         interrupt_deliver();
         json_decref(request);
         gpu_sampler_until_readable(self.watcher, WORKER_SOCKET);
     }
     program_host_close(&self.programs);
-gpu_sampler_free(self.watcher);
+    gpu_sampler_free(self.watcher);
     channel_close(&runner);
     engine_close(self.trainer);
     registry_close(self.plugins);

@@ -45,7 +45,7 @@ struct worker_set {
     int signals; /* a signalfd, or -1 */
     int caught;
     double caught_at;
-double polled_at;
+    double polled_at;
     bool lingering;
     strings told; /* the workers' notes that the user has heard */
 };
@@ -164,8 +164,8 @@ void workers_send(worker_set *self, size_t worker, json_t *request, double limit
     addressee->deaf = !json_object_get(request, "words");
     addressee->limit_s = limit_s;
     excuse_standstill(self);
-const double first_s = json_object_get(request, "trial") ? fmax(limit_s, startup_s) : limit_s;
-addressee->deadline = limit_s > 0 ? clock_seconds() + first_s : 0;
+    const double first_s = json_object_get(request, "keys") ? fmax(limit_s, startup_s) : limit_s;
+    addressee->deadline = limit_s > 0 ? clock_seconds() + first_s : 0;
     channel_send(&addressee->link, request);
 }
 
@@ -245,11 +245,11 @@ static worker_event hear(worker_set *self, size_t worker) {
         return (worker_event){.kind = EVENT_DEATH, .worker = worker, .wait_status = reap(speaker)};
     }
     json_t *reply = channel_take(&speaker->link);
-if (json_object_get(reply, "started")) {
-speaker->deadline = speaker->limit_s > 0 ? clock_seconds() + speaker->limit_s : 0;
-json_decref(reply);
-reply = channel_take(&speaker->link);
-}
+    if (json_object_get(reply, "started")) {
+        speaker->deadline = speaker->limit_s > 0 ? clock_seconds() + speaker->limit_s : 0;
+        json_decref(reply);
+        reply = channel_take(&speaker->link);
+    }
     if (!reply) {
         return (worker_event){.kind = EVENT_QUIET};
     }

@@ -213,7 +213,7 @@ static json_t *request_trial(const pass *self, const plan_setting *setting, size
     const seed_list *seeds = setting->seeds.count ? &setting->seeds : &experiment->seeds;
     const uint64_t seed = seeds->items[number % seeds->count];
     /* Not the folder of the run's own trial, whose files must stay. */
-char *out = string_printf("%s.out", self->path);
+char *out = string_printf("%s.out", self->log);
 json_t *request = setting->command ? program_request(experiment, setting, seed, &self->request.place->environment, out, false)
                                        : json_pack("{s:s, s:[O], s:I}", "do", "train", "configs",
                                                    setting->config, "seed", (json_int_t)seed);
