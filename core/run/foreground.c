@@ -142,7 +142,7 @@ static ablate_status train(json_t **outcome, const foreground_request *request,
 static ablate_status run_program(json_t **outcome, const foreground_request *request,
                                  ablate_error *error) {
     char *stem = trial_file_name(request->setting->name, NULL, request->seed);
-json_t *trial = program_request(request->experiment, request->setting, request->seed,
+    json_t *trial = program_request(request->experiment, request->setting, request->seed,
                                     &request->place->environment, stem,
                                     save_wanted(request->save, SAVED_CURVES));
     char *path = NULL;
@@ -158,7 +158,8 @@ json_t *trial = program_request(request->experiment, request->setting, request->
         json_decref(reply);
     }
     json_decref(trial);
-    free(path); free(stem);
+    free(path);
+    free(stem);
     return status;
 }
 

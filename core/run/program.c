@@ -62,9 +62,10 @@ json_t *program_request(const plan *experiment, const plan_setting *setting, uin
     strings words = plan_command_words(setting, seed, OUT_MARK);
     json_t *keys = json_copy(setting->command->served_keys);
     json_object_set_new(keys, "seed", json_integer((json_int_t)seed));
-    json_t *request = json_pack("{s:s, s:o, s:o, s:s?, s:s, s:b, s:o*}", "do", "run", "words", array_of(&words),
-                  "environment", array_of(environment), "headline", plan_objective_of(experiment, setting)->metric,
-                  "stem", stem, "curve", wants_curve, "keys", keys);
+    json_t *request = json_pack("{s:s, s:o, s:o, s:s?, s:s, s:b, s:o*}", "do", "run", "words",
+                                array_of(&words), "environment", array_of(environment), "headline",
+                                plan_objective_of(experiment, setting)->metric, "stem", stem,
+                                "curve", wants_curve, "keys", keys);
     strings_free(&words);
     return request;
 }
@@ -104,13 +105,13 @@ static void close_if_open(int *file) {
 }
 
 /* On failure the pid is -1, and `errno` says why. */
-static running_program *start(const program_host *host, const json_t *request, const strings *words, const char *folder) {
+static running_program *start(const program_host *host, const json_t *request, const strings *words,
+                              const char *folder) {
     const bool served = json_object_get(request, "keys") != NULL;
     strings environment = member_strings(request, "environment");
 
-    strings_adopt(&environment, served
-                                    ? string_copy("ABLATE_SERVE=1")
-                                    : string_printf("ABLATE_OUT=%s", folder));
+    strings_adopt(&environment,
+                  served ? string_copy("ABLATE_SERVE=1") : string_printf("ABLATE_OUT=%s", folder));
     if (!getenv("PYTHONUNBUFFERED")) {
         /* Python would hold its output back, and lose it when killed at the time limit. */
         strings_add(&environment, "PYTHONUNBUFFERED=1");
@@ -306,7 +307,10 @@ static json_t *save_curve(json_t *outcome, const running_program *self, const ch
 }
 
 /* Sees the trial through in a program that has been started, and fills in the reply. */
-static json_t *run_trial(json_t *reply, const program_host *host, const json_t *request, const char *out, int log) { running_program *self = host->server; json_t *keys = json_object_get(request, "keys");
+static json_t *run_trial(json_t *reply, const program_host *host, const json_t *request,
+                         const char *out, int log) {
+    running_program *self = host->server;
+    json_t *keys = json_object_get(request, "keys");
     const char *silence = "printed no line that is a JSON object";
     const double start = clock_seconds();
     listen_anew(self, request, log);
@@ -320,7 +324,7 @@ static json_t *run_trial(json_t *reply, const program_host *host, const json_t *
             host->on_start();
         }
         json_object_update_missing_new(keys, json_pack("{s:s}", "out", out));
-channel_send(&self->input, json_pack("{s:O, s:s}", "keys", keys, "out", out));
+        channel_send(&self->input, json_pack("{s:O, s:s}", "keys", keys, "out", out));
         follow(self);
         relay_waiting(self);
         silence = self->ready ? silence : "ended in the middle of a trial";
@@ -341,9 +345,9 @@ channel_send(&self->input, json_pack("{s:O, s:s}", "keys", keys, "out", out));
 
 json_t *program_run(program_host *host, const json_t *request, int log) {
     char *stem = path_join(host->out_folder, member_text(request, "stem"));
-char *out = path_absolute(stem);
-strings words = words_of(request, out);
-json_t *wanted = array_of(&words);
+    char *out = path_absolute(stem);
+    strings words = words_of(request, out);
+    json_t *wanted = array_of(&words);
     if (host->server &&
         (!json_object_get(request, "keys") || !json_equal(host->server->words, wanted) ||
          process_ends_within(host->server->pid, 0))) {
@@ -361,7 +365,7 @@ json_t *wanted = array_of(&words);
     } else {
         const int failure = errno;
         char *cause = string_printf("cannot %s %s: %s", has_folder ? "run" : "create",
-                                    has_folder ? words.items[0] : out,
+                                    has_folder ? json_string_value(json_array_get(wanted, 0)) : out,
                                     strerror(failure));
         outcome = outcome_failed(TRIAL_CRASHED, cause);
         json_object_set_new(reply, "log_errno", json_integer(has_folder ? 0 : failure));
@@ -371,10 +375,10 @@ json_t *wanted = array_of(&words);
         program_host_close(host);
     }
     (void)run_folder_keep("", out);
-json_decref(wanted);
-strings_free(&words);
-free(out);
-free(stem);
+    json_decref(wanted);
+    strings_free(&words);
+    free(out);
+    free(stem);
     json_object_set_new(reply, "outcomes", json_pack("[o]", outcome));
     return reply;
 }

@@ -99,7 +99,8 @@ static void use_code(json_t *used, const project *self, const char *root) {
         /* Where a folder outside the project lies is no part of an identity. */
         const char *inner = name[strlen(root)] ? name + strlen(root) + 1 : path_name(name);
         if (depth_of(name) == members_index(least_depths, keys.items[i])) {
-            use_hash(used, *root == '/' ? "module" : "file", *root == '/' ? inner : name, content_of(self, name).hex);
+            use_hash(used, *root == '/' ? "module" : "file", *root == '/' ? inner : name,
+                     content_of(self, name).hex);
         }
     }
     strings_free(&keys);
@@ -306,7 +307,9 @@ ablate_status project_gather(json_t *used, json_t *sources, const plan *experime
     strings others = plan_command_words(setting, 1, "1");
     strings words = {0};
     strings_add(&words, all.items[0]);
-for (size_t i = 1; i < all.count; i++) { const char *word = all.items[i]; if (string_equal(word, others.items[i])) {
+    for (size_t i = 1; i < all.count; i++) {
+        const char *word = all.items[i];
+        if (string_equal(word, others.items[i])) {
             use_named_file(used, &self, word);
             use_named_file(used, &self, strchr(word, '=') ? strchr(word, '=') + 1 : "");
         }

@@ -11,7 +11,7 @@ from typing import Any
 _READY = "\nablate: ready\n"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Tensors and NumPy's numbers become Python's. What else JSON lacks is no metric."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
