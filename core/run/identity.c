@@ -143,16 +143,19 @@ static void use_data(gathering *self, const data_set *set) {
     char *common = string_slice(paths->items[0], skipped);
     forget_data_folders(self, set, common);
     if (paths->count > DATA_MOST_FILES_APART) {
-/* Pictures may be a million, and a worker reads them only once. */
-const bool streamed = set->instance.plugin->hooks.dataset.kind == ABLATE_DATA_TOKENS;
+        /* Pictures may be a million, and a worker reads them only once. */
+        const bool streamed = set->instance.plugin->hooks.dataset.kind == ABLATE_DATA_TOKENS;
         char *name = string_printf("one of the %zu files in %s", paths->count, common);
-        use_hash(self, "data", set->name, fingerprints_hash_data(self->files, name, paths, streamed ? SOURCE_READ_BY_TRIALS : SOURCE_READ_AT_START));
+        use_hash(self, "data", set->name,
+                 fingerprints_hash_data(self->files, name, paths,
+                                        streamed ? SOURCE_READ_BY_TRIALS : SOURCE_READ_AT_START));
         free(name);
     }
     for (size_t i = 0; i < paths->count && paths->count <= DATA_MOST_FILES_APART; i++) {
         char *name = path_join(set->source ? set->source->folder : "", paths->items[i] + skipped);
         const strings one = {&paths->items[i], 1};
-        use_hash(self, "data", name, fingerprints_hash_data(self->files, paths->items[i], &one, SOURCE_READ_BY_TRIALS));
+        use_hash(self, "data", name,
+                 fingerprints_hash_data(self->files, paths->items[i], &one, SOURCE_READ_BY_TRIALS));
         free(name);
     }
     free(common);
@@ -213,7 +216,8 @@ ablate_status identities_begin_as(identities *self, const earlier_build *earlier
         const plan_setting *setting = &experiment->settings[i];
         gathered.definition = json_copy(setting->definition);
         gathered.used = json_object();
-        status = setting->command ? project_gather(gathered.used, self->sources, experiment, setting, files, error)
+        status = setting->command ? project_gather(gathered.used, self->sources, experiment,
+                                                   setting, files, error)
                                   : gather_built_in(&gathered, setting->config, error);
         needs_backend = needs_backend || !setting->command;
         json_object_update(self->sources, gathered.used);
@@ -251,6 +255,25 @@ void identities_finish(identities *self, const plan *experiment, const registry 
         }
     }
     json_decref(gathered.used);
+}
+
+ablate_status identities_check_data(const json_t *sources, const plan *experiment,
+                                    registry *plugins, fingerprints *files, ablate_error *error) {
+    identities now;
+    ablate_status status = identities_begin(&now, experiment, plugins, files, error);
+    const char *label = NULL;
+    json_t *digest = NULL;
+    json_object_foreach(now.sources, label, digest) {
+        if (status == ABLATE_OK && string_after(label, "data ") &&
+            !json_equal(digest, json_object_get(sources, label))) {
+            status = ablate_fail(error, ABLATE_FAILED,
+                                 "%s changed during the run, which stops here so that old and new "
+                                 "results do not mix",
+                                 label);
+        }
+    }
+    identities_free(&now);
+    return status;
 }
 
 void identities_free(identities *self) {

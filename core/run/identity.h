@@ -37,6 +37,10 @@ ablate_status identities_begin_as(identities *self, const earlier_build *earlier
  * `kernels` is the path that the user forced, or NULL. */
 void identities_finish(identities *self, const plan *experiment, const registry *plugins,
                        fingerprints *files, const char *backend, const char *kernels);
+/* Fails if a data set has gained files since `sources` were gathered. A new worker would read them.
+ */
+ablate_status identities_check_data(const json_t *sources, const plan *experiment,
+                                    registry *plugins, fingerprints *files, ablate_error *error);
 /* Accepts a zeroed struct. */
 void identities_free(identities *self);
 

@@ -19,8 +19,8 @@ typedef struct running_program running_program;
 
 /* What runs one trial after another. */
 typedef struct program_host {
-    const char *folder; /* where programs start */
-const char *out_folder; /* where stems start */
+    const char *folder;     /* where programs start */
+    const char *out_folder; /* where stems start */
     /* A program and all that it started are ended if this descriptor hangs up. With -1 the program
      * is in the foreground instead: it keeps our standard input and process group. */
     int lifeline;

@@ -99,9 +99,9 @@ static ablate_status start(runner *self, ablate_error *error) {
                            "%s: the run folder is a file; name another with --out",
                            request->folder);
     }
-    scheduler_context context = {request->experiment, request->slots, request->kernels,
-                                 request->folder,     self->files,    &self->display,
-                                 self->journal};
+    scheduler_context context = {request->experiment, request->slots,  request->kernels,
+                                 request->folder,     self->files,     &self->display,
+                                 self->journal,       request->plugins};
     ablate_status status = scheduler_start(&self->workers, &context, error);
     if (status == ABLATE_OK) {
         status = identities_begin(&self->known, request->experiment, request->plugins, self->files,

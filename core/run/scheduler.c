@@ -5,6 +5,7 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "run/identity.h"
 #include "run/outcome.h"
 #include "run/processes.h"
 #include "run/program.h"
@@ -228,7 +229,12 @@ static ablate_status on_opening(scheduler *self, const worker_event *event, abla
         if (!opening->opened) {
             opening->opened = json_incref(event->reply);
         }
-        return check_sources(self, SOURCE_READ_AT_START, error);
+        status = check_sources(self, SOURCE_READ_AT_START, error);
+        const scheduler_context *context = &self->context;
+        return status == ABLATE_OK && self->work.sources && member_text(opening->opened, "backend")
+                   ? identities_check_data(self->work.sources, context->experiment,
+                                           context->plugins, context->files, error)
+                   : status;
     }
     if (!opening->opened && !self->spread) {
         return status;
@@ -394,8 +400,8 @@ static json_t *request_training(const scheduler *self, const job *shared, uint64
 
 static json_t *request_program(const scheduler *self, size_t index, const ordered_trial *trial) {
     const plan_setting *setting = &self->context.experiment->settings[trial->setting];
-    char *stem = saved_stem("", setting->name,
-                            self->work.identities[trial->setting].hex, trial->seed);
+    char *stem =
+        saved_stem("", setting->name, self->work.identities[trial->setting].hex, trial->seed);
     json_t *request = program_request(self->context.experiment, setting, trial->seed,
                                       &self->context.slots->items[index].environment, stem,
                                       save_wanted(self->work.save, SAVED_CURVES));

@@ -22,6 +22,7 @@ typedef struct scheduler_context {
     fingerprints *files;
     progress *display;
     run_log *journal;
+    registry *plugins;
 } scheduler_context;
 
 /* What the workers are to do, and where it goes. */

@@ -252,6 +252,34 @@ static void a_plugin_may_be_overwritten_while_it_is_loaded(void **state) {
     assert_true(number_in(row_of(FOLDER, "baseline"), "n") == 40);
 }
 
+static void write_picture(int number) {
+    static const uint8_t two_pixels[] = {
+        137, 80, 78,  71,  13,  10, 26, 10,  0,   0,  0,  13,  73,  72,  68, 82, 0,
+        0,   0,  2,   0,   0,   0,  1,  8,   0,   0,  0,  0,   209, 73,  32, 86, 0,
+        0,   0,  11,  73,  68,  65, 84, 120, 156, 99, 96, 248, 15,  0,   1,  2,  1,
+        0,   66, 190, 188, 104, 0,  0,  0,   0,   73, 69, 78,  68,  174, 66, 96, 130};
+    char *path = string_printf("pictures/%d/%d.png", number % 2, number);
+    write_bytes(path, two_pixels, sizeof two_pixels);
+    free(path);
+}
+
+static void a_new_worker_never_trains_on_pictures_added_in_mid_run(void **state) {
+    (void)state;
+    for (int i = 0; i < 20; i++) {
+        write_picture(i);
+    }
+    write_file(
+        "study.ini",
+        "[experiment]\nextends = recipes/mlp.ini\nseeds = 3\n[dataset]\nname = image_folder\npath "
+        "= pictures\n"
+        "[model]\nwidths = 4\n[train]\nsteps = 2\nbatch_size = 2\n[trick.fault]\nmode = hang\n");
+    process run = start_ablate("run", "study.ini", "--device=cpu");
+    await_lines("pids", 1);
+    write_picture(20);
+    kill(noted_pid(0), SIGKILL);
+    assert_contains(expect_end(1, run)->err, "data image_folder changed during the run");
+}
+
 static void a_shard_that_is_overwritten_in_place_counts(void **state) {
     (void)state;
     write_file("text.txt",
@@ -284,6 +312,7 @@ int main(void) {
         built_in_test(a_busy_worker_ends_with_its_runner),
         built_in_test(the_run_ends_only_when_no_worker_comes_back),
         built_in_test(a_plugin_may_be_overwritten_while_it_is_loaded),
+        built_in_test(a_new_worker_never_trains_on_pictures_added_in_mid_run),
         built_in_test(a_shard_that_is_overwritten_in_place_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

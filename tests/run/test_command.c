@@ -255,7 +255,8 @@ static void each_trial_has_a_folder_and_may_leave_a_curve(void **state) {
 
 static void the_run_folder_may_have_any_name(void **state) {
     (void)state;
-    write_file("study.ini", "[command]\nrun = sh -c 'echo {\\\"a\\\": {seed}} | tee \"$0/x\"' {out}\n");
+    write_file("study.ini",
+               "[command]\nrun = sh -c 'echo {\\\"a\\\": {seed}} | tee \"$0/x\"' {out}\n");
     expect_ablate(0, "run", "study.ini", "--seeds=1", "--out", "caf\xe9 dir");
     assert_true(number_in(record_of("caf\xe9 dir", "baseline", 0), "a") == 0);
 }
@@ -287,7 +288,7 @@ int main(void) {
         scratch_test(trial_shows_the_output_and_records_nothing),
         scratch_test(each_trial_has_a_folder_and_may_leave_a_curve),
         scratch_test(the_run_folder_may_have_any_name),
-scratch_test(jobs_that_would_share_the_first_gpu_draw_a_warning),
+        scratch_test(jobs_that_would_share_the_first_gpu_draw_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
