@@ -221,6 +221,20 @@ bool comparison_unresolved(const comparison *self) {
     return self->p_holm >= STATS_ALPHA;
 }
 
+bool analysis_beats(const analysis *self, const sample *a, const sample *b) {
+    size_t *in_a = memory_new(2 * a->summary.n, sizeof *in_a);
+    size_t *in_b = in_a + a->summary.n;
+    const size_t shared = match_seeds(in_a, in_b, a, b);
+    double lead = 0;
+    for (size_t i = 0; i < shared; i++) {
+        lead += a->values[in_a[i]] - b->values[in_b[i]];
+    }
+    free(in_a);
+    const bool same_seeds = shared == a->summary.n && shared == b->summary.n;
+    return shared && !same_seeds ? metric_prefers(self->metric, lead, 0)
+                                 : metric_prefers(self->metric, a->summary.mean, b->summary.mean);
+}
+
 static double failure_rate(const sample *self) {
     return (double)self->failed / (double)(self->failed + self->summary.n);
 }
@@ -244,17 +258,7 @@ static bool leads(const analysis *self, const sample *a, const sample *b) {
         return !of_b->modelled ||
                (of_a->modelled && metric_prefers(self->metric, of_a->expected, of_b->expected));
     }
-    size_t *in_a = memory_new(2 * a->summary.n, sizeof *in_a);
-    size_t *in_b = in_a + a->summary.n;
-    const size_t shared = match_seeds(in_a, in_b, a, b);
-    double lead = 0;
-    for (size_t i = 0; i < shared; i++) {
-        lead += a->values[in_a[i]] - b->values[in_b[i]];
-    }
-    free(in_a);
-    const bool same_seeds = shared == a->summary.n && shared == b->summary.n;
-    return shared && !same_seeds ? metric_prefers(self->metric, lead, 0)
-                                 : metric_prefers(self->metric, a->summary.mean, b->summary.mean);
+    return analysis_beats(self, a, b);
 }
 
 size_t *analysis_leaders(const analysis *self) {

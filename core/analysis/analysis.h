@@ -57,6 +57,8 @@ bool comparison_unresolved(const comparison *self);
 /* Holm's correction, in place. */
 void correct_family(double *p, size_t count);
 
+/* Whether `a` has the better mean, on the seeds that the two share if those are not all. */
+bool analysis_beats(const analysis *self, const sample *a, const sample *b);
 /* For each group, the setting with the best mean among those that fail least often, or NO_SETTING.
  * Two settings with different seeds meet on those that they share. The caller frees the array. */
 size_t *analysis_leaders(const analysis *self);

@@ -46,7 +46,7 @@ int comparisons_order_by_mean(const void *left, const void *right, void *context
 /* A grid without a baseline keeps its own order, in which trends show. */
 static void sort_rows(comparison_list *list) {
     const results *subject = list->analysis.results;
-    if (!subject->against_best) {
+    if (!subject->against_best || (list->analysis.stage == STAGE_FRESH && subject->reference)) {
         qsort_r(list->rows, list->count, sizeof(comparison_row), by_effect, &list->analysis);
     } else if (subject->sampled || subject->plan->axis_count == 0) {
         qsort_r(list->rows, list->count, sizeof(comparison_row), comparisons_order_by_mean,

@@ -46,19 +46,20 @@ char *escape_markdown(const char *string) {
  * symbol at `at`, or NULL if there is none. */
 static const char *add_latex_symbol(text *escaped, const char *at) {
     static const char *const symbols[][2] = {
-        {"±", "\\pm"},     {"×", "\\times"},      {"≤", "\\le"},    {"≥", "\\ge"},
-        {"≈", "\\approx"}, {"≠", "\\ne"},         {"−", "-"},       {"∞", "\\infty"},
-        {"√", "\\surd"},   {"α", "\\alpha"},      {"β", "\\beta"},  {"γ", "\\gamma"},
-        {"δ", "\\delta"},  {"ε", "\\varepsilon"}, {"ζ", "\\zeta"},  {"η", "\\eta"},
-        {"θ", "\\theta"},  {"ι", "\\iota"},       {"κ", "\\kappa"}, {"λ", "\\lambda"},
-        {"μ", "\\mu"},     {"ν", "\\nu"},         {"ξ", "\\xi"},    {"π", "\\pi"},
-        {"ρ", "\\rho"},    {"σ", "\\sigma"},      {"τ", "\\tau"},   {"υ", "\\upsilon"},
-        {"φ", "\\varphi"}, {"χ", "\\chi"},        {"ψ", "\\psi"},   {"ω", "\\omega"},
-        {"Γ", "\\Gamma"},  {"Δ", "\\Delta"},      {"Θ", "\\Theta"}, {"Λ", "\\Lambda"},
-        {"Ξ", "\\Xi"},     {"Π", "\\Pi"},         {"Σ", "\\Sigma"}, {"Φ", "\\Phi"},
-        {"Ψ", "\\Psi"},    {"Ω", "\\Omega"},      {"₀", "_0"},      {"₁", "_1"},
-        {"₂", "_2"},       {"₃", "_3"},           {"₄", "_4"},      {"₅", "_5"},
-        {"₆", "_6"},       {"₇", "_7"},           {"₈", "_8"},      {"₉", "_9"},
+        {"±", "\\pm"},         {"×", "\\times"},   {"≤", "\\le"},        {"≥", "\\ge"},
+        {"≈", "\\approx"},     {"≠", "\\ne"},      {"−", "-"},           {"∞", "\\infty"},
+        {"√", "\\surd"},       {"↑", "\\uparrow"}, {"↓", "\\downarrow"}, {"†", "\\dagger"},
+        {"α", "\\alpha"},      {"β", "\\beta"},    {"γ", "\\gamma"},     {"δ", "\\delta"},
+        {"ε", "\\varepsilon"}, {"ζ", "\\zeta"},    {"η", "\\eta"},       {"θ", "\\theta"},
+        {"ι", "\\iota"},       {"κ", "\\kappa"},   {"λ", "\\lambda"},    {"μ", "\\mu"},
+        {"ν", "\\nu"},         {"ξ", "\\xi"},      {"π", "\\pi"},        {"ρ", "\\rho"},
+        {"σ", "\\sigma"},      {"τ", "\\tau"},     {"υ", "\\upsilon"},   {"φ", "\\varphi"},
+        {"χ", "\\chi"},        {"ψ", "\\psi"},     {"ω", "\\omega"},     {"Γ", "\\Gamma"},
+        {"Δ", "\\Delta"},      {"Θ", "\\Theta"},   {"Λ", "\\Lambda"},    {"Ξ", "\\Xi"},
+        {"Π", "\\Pi"},         {"Σ", "\\Sigma"},   {"Φ", "\\Phi"},       {"Ψ", "\\Psi"},
+        {"Ω", "\\Omega"},      {"₀", "_0"},        {"₁", "_1"},          {"₂", "_2"},
+        {"₃", "_3"},           {"₄", "_4"},        {"₅", "_5"},          {"₆", "_6"},
+        {"₇", "_7"},           {"₈", "_8"},        {"₉", "_9"},
     };
     for (size_t i = 0; i < COUNT_OF(symbols); i++) {
         const char *rest = string_after(at, symbols[i][0]);

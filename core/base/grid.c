@@ -4,6 +4,7 @@
 #include "base/csv.h"
 #include "base/decode.h"
 #include "base/escape.h"
+#include "base/grid_cells.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
@@ -13,27 +14,9 @@
 #include <math.h>
 #include <string.h>
 
-enum { NOTE_WIDTH = 100, COLUMN_GAP = 2, SHORTEST_MARKDOWN_RULE = 3 };
+enum { NOTE_WIDTH = 100, COLUMN_GAP = 2, SHORTEST_MARKDOWN_RULE = 3, MOST_HTML_ROWS = 2000 };
 
 const char *const grid_format_names[] = {"text", "markdown", "latex", "csv", "json", NULL};
-
-typedef enum cell_kind { CELL_TEXT, CELL_NAME, CELL_NUMBER } cell_kind;
-
-typedef struct cell {
-    char *shown;
-    double value;
-    cell_kind kind;
-    bool emphasized;
-} cell;
-
-struct grid {
-    char *title;
-    grid_align *aligns;
-    size_t column_count;
-    cell *cells; /* row by row, starting with the headings */
-    size_t cell_count;
-    strings notes;
-};
 
 grid *grid_new(const char *title) {
     grid *table = memory_new(1, sizeof *table);
@@ -344,7 +327,8 @@ void grid_print_html(FILE *out, const grid *table) {
     static const style look = {escape_html};
     print_escaped(out, &look, "<h3>", table->title, "</h3>\n");
     (void)fputs("<div class='scroll' tabindex='0'><table>\n", out);
-    for (size_t i = 0; i < table->cell_count; i++) {
+    const size_t rows = row_count(table) <= MOST_HTML_ROWS ? row_count(table) : MOST_HTML_ROWS + 1;
+    for (size_t i = 0; i < rows * table->column_count; i++) {
         const cell *entry = &table->cells[i];
         const size_t column = i % table->column_count;
         (void)fprintf(out, "%s<%s%s>", column == 0 ? "<tr>" : "",
@@ -355,6 +339,10 @@ void grid_print_html(FILE *out, const grid *table) {
         (void)fputs(column + 1 == table->column_count ? "\n" : "", out);
     }
     (void)fputs("</table></div>\n", out);
+    if (rows < row_count(table)) {
+        (void)fprintf(out, "<p class='note'>These are the first %zu of %zu rows.</p>\n", rows - 1,
+                      row_count(table) - 1);
+    }
     for (size_t i = 0; i < table->notes.count; i++) {
         print_escaped(out, &look, "<p class='note'>", table->notes.items[i], "</p>\n");
     }

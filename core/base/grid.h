@@ -48,6 +48,11 @@ __attribute__((format(printf, 2, 3))) void grid_note(grid *table, const char *fo
 void grid_add_notes(grid *table, strings notes);
 
 void grid_print(FILE *out, const grid *table, grid_format format);
+/* LaTeX that fits one column of a two-column page at 8 points or more: the first column wraps,
+ * spreads go below their means, and columns that still find no room continue in a block below. The
+ * notes join the caption, but those that name a flag or a command become comments. `label` has
+ * letters, digits and hyphens only. */
+void grid_print_paper(FILE *out, const grid *table, const char *label);
 /* As a caption, a table and a list of notes. Cells of right-aligned columns have the class "n". */
 void grid_print_html(FILE *out, const grid *table);
 

@@ -66,16 +66,16 @@ static ablate_status check_path(const char *path, const sources_request *source,
     return status;
 }
 
-static ablate_status write_report(const char *path, const comparisons *found,
-                                  const cost_tables *spent, const report_options *options,
-                                  const sources_request *source, ablate_error *error) {
+static ablate_status write_report(const char *path, const report *shown, const cost_tables *spent,
+                                  const report_options *options, const sources_request *source,
+                                  ablate_error *error) {
     strings folders = {0};
     for (size_t i = 0; i < source->path_count; i++) {
         strings_add(&folders, source->paths[i]);
     }
-    figures drawn = figures_draw(found, (const char *const *)folders.items);
+    figures drawn = figures_draw(shown, (const char *const *)folders.items);
     char *name = path_stem(string_equal(source->paths[0], "-") ? "results" : source->paths[0]);
-    ablate_status status = page_save(path, found, &drawn, spent->tables, name, error);
+    ablate_status status = page_save(path, shown, &drawn, spent->tables, name, error);
     if (status == ABLATE_OK && options->svg) {
         status = figures_save(&drawn, *options->svg ? options->svg : ".", error);
     }
@@ -90,8 +90,8 @@ static ablate_status write_report(const char *path, const comparisons *found,
     return status;
 }
 
-static ablate_status report(const sources *read, const sources_request *source,
-                            const report_options *options, ablate_error *error) {
+static ablate_status make_report(const sources *read, const sources_request *source,
+                                 const report_options *options, ablate_error *error) {
     results *subject = read->results;
     print_request request = {.goal = (plan_goal)options->goal, .device = options->device};
     if (options->metric) {
@@ -106,11 +106,11 @@ static ablate_status report(const sources *read, const sources_request *source,
         status = print_check_request(subject, &request, error);
     }
     if (status == ABLATE_OK) {
-        comparisons found = print_comparisons(subject, &request, 0);
+        report shown = report_new(subject, &request);
         cost_tables spent = cost_tables_gather(read, source, options->device, stderr);
-        status = write_report(path, &found, &spent, options, source, error);
+        status = write_report(path, &shown, &spent, options, source, error);
         cost_tables_free(&spent);
-        comparisons_free(&found);
+        report_free(&shown);
     }
     free(path);
     strings_free(&request.metrics);
@@ -125,7 +125,7 @@ static int run(const void *parsed, cli_words operands) {
     ablate_status status = cli_read_sources(&read, &request, &error);
     if (status == ABLATE_OK) {
 
-        status = report(&read, &request, options, &error);
+        status = make_report(&read, &request, options, &error);
     }
     sources_free(&read);
     return cli_finish(status, &error);

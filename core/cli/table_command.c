@@ -10,14 +10,16 @@
 #include <math.h>
 
 typedef struct table_options {
-    cli_words metrics, conditions;
+    cli_words metrics, conditions, columns;
     const char *baseline, *seeds, *target, *device;
-    int format, part, goal;
+    int format, part, goal, style;
     bool full;
     source_options source;
     int64_t rows, attempts;
     double attempt_cost, retry_budget;
 } table_options;
+
+static const char *const style_names[] = {"full", "paper", NULL};
 
 static const ablate_option flags[] = {
     {CLI_FLAG("metric NAME[,NAME]", table_options, metrics, WORDS),
@@ -30,6 +32,11 @@ static const ablate_option flags[] = {
      .preset = "text", .help = "How to write the tables"},
     {CLI_FLAG("part", table_options, part, CHOICE), .choices = table_part_names, .preset = "all",
      .help = "One table only; CSV holds one, by default the settings"},
+    {CLI_FLAG("columns NAME[,NAME]", table_options, columns, WORDS),
+     .help =
+         "The columns of the table of settings, in order: mean_sd, diff, p, time, a metric, ..."},
+    {CLI_FLAG("style", table_options, style, CHOICE), .choices = style_names, .preset = "full",
+     .help = "paper: a short LaTeX table for one column of a page, with a caption and a label"},
     {CLI_FLAG("where KEY=VALUE", table_options, conditions, WORDS),
      .help = "Fit --part axes to these points only; also != < <= > >=, and may be repeated"},
     {CLI_FLAG("rows N", table_options, rows, INT), .min = 1, .max = 1e9,
@@ -97,9 +104,13 @@ static ablate_status print_results(results *subject, const table_options *option
         .metrics = list_metrics(subject, options->metrics),
         .goal = (plan_goal)options->goal,
         .target = options->target ? &target : NULL,
+        .columns = list_metrics(subject, options->columns),
+        .paper = options->style != 0,
         .device = options->device,
         .rows = options->full && !options->rows ? SIZE_MAX : (size_t)options->rows};
+    request.format = request.paper && request.format == GRID_TEXT ? GRID_LATEX : request.format;
     const ablate_status status = print_tables(stdout, subject, &request, error);
+    strings_free(&request.columns);
     strings_free(&request.metrics);
     return status;
 }
@@ -200,6 +211,7 @@ const cli_command table_command = {
     .flags = flags,
     .options_size = sizeof(table_options),
     .example = "ablate table runs/demo --metric accuracy,loss --format latex\n"
+               "ablate table runs/demo --style paper --columns mean_sd,loss,time\n"
                "ablate table runs/search --part axes --where train.epochs=8\n"
                "ablate table results.csv --baseline sgd\n"
                "ablate table wandb-export.csv --by optimizer,lr\n"

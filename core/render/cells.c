@@ -58,6 +58,10 @@ int decimals_of_effects(const effect_list *effects) {
     return decimals;
 }
 
+int decimals_of_seconds(double shortest) {
+    return (int)fmin(fmax(decimals_for(NULL, 0, shortest) - 1, 0), 3);
+}
+
 static number_text show(double value, int decimals, const char *plus) {
     number_text shown = {""};
     if (!isfinite(value)) {
@@ -131,6 +135,17 @@ void cells_of_estimate(grid *table, stats_estimate estimate, double p_holm, int 
     cell_value(table, estimate.se, decimals);
     cell_taken(table, show_interval(estimate, decimals));
     cell_p(table, p_holm);
+}
+
+const char *mark_of_rank(bool failed, bool best, bool tie) {
+    if (failed || best) {
+        return failed ? "!" : "*";
+    }
+    return tie ? "~" : " ";
+}
+
+const char *arrow_of(metric measure) {
+    return measure.goal == GOAL_MIN ? "\u2193" : "\u2191";
 }
 
 char *metric_label(metric measure) {

@@ -11,6 +11,8 @@
 int decimals_for(double *errors, size_t count, double magnitude);
 int decimals_of_rows(const comparison_list *list);
 int decimals_of_effects(const effect_list *effects);
+/* Three digits of the shortest time, and no finer than milliseconds. */
+int decimals_of_seconds(double shortest);
 
 number_text show_value(double value, int decimals);
 /* With its sign. */
@@ -35,6 +37,10 @@ void cells_of_estimate(grid *table, stats_estimate estimate, double p_holm, int 
 char *show_interval(stats_estimate estimate, int decimals);
 char *show_spread(double value, double spread, int decimals);
 
+/* What follows a mean in a matrix: "!", "*", "~" or a space. */
+const char *mark_of_rank(bool failed, bool best, bool tie);
+/* Up if higher is better, and else down. */
+const char *arrow_of(metric measure);
 /* "accuracy (%)", and that with ", higher is better"; for the caller to free. */
 char *metric_label(metric measure);
 char *describe_metric(metric measure);

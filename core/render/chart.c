@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum { WIDTH = 860, PLOT_HEIGHT = 320, RIGHT_MARGIN = 28, BOTTOM_MARGIN = 56, LEGEND_LINE = 20 };
-enum { MOST_MARKS_WITH_DOTS = 25 };
+enum { MOST_MARKS_WITH_DOTS = 25, MOST_MARKS = 1500 };
 
 point chart_place(const chart *self, double x, double y) {
     return (point){scale_place(&self->x, x), scale_place(&self->y, y)};
@@ -21,7 +21,7 @@ static int by_x(const void *left, const void *right) {
 static double draw_legend(const chart *self, figure *drawing, double left) {
     point at = {left, 0};
     for (const series *line = self->lines; line < self->lines + self->line_count; line++) {
-        if (!line->name) {
+        if (!line->name || !*line->name) {
             continue;
         }
         const double width = 44 + svg_text_width(line->name);
@@ -35,20 +35,24 @@ static double draw_legend(const chart *self, figure *drawing, double left) {
     return at.y + LEGEND_LINE;
 }
 
-static void cover_marks(chart *self) {
+/* Returns how many there are. */
+static size_t cover_marks(chart *self) {
     for (size_t i = 0; i < self->x_labels.count; i++) {
         scale_cover(&self->x, self->x_marks[i]);
     }
+    stats_estimate *heights = NULL;
+    size_t count = 0;
     for (const series *line = self->lines; line < self->lines + self->line_count; line++) {
-        for (size_t i = 0; i < line->count; i++) {
-            scale_cover(&self->x, line->marks[i].x);
-            scale_cover(&self->y, line->marks[i].y.value);
-            if (line->colour != INK_FAINT) {
-                scale_cover_estimate(&self->y, line->marks[i].y);
-            }
+        for (const mark *at = line->marks; at < line->marks + line->count; at++) {
+            scale_cover(&self->x, at->x);
+            *ARRAY_PUSH(heights, count) =
+                line->colour == INK_FAINT ? stats_t_estimate(at->y.value, NAN, NAN) : at->y;
         }
     }
+    scale_cover_bulk(&self->y, heights, count, self->goal);
+    free(heights);
     self->x.log = self->log_x;
+    return count;
 }
 
 static void draw_x_mark(const chart *self, figure *drawing, double value, const char *label,
@@ -101,11 +105,21 @@ static void draw_band(const chart *self, figure *drawing, const series *line) {
 }
 
 static void draw_path(const chart *self, figure *drawing, const series *line) {
-    point *path = memory_new(line->count, sizeof *path);
+    point *path = memory_new(2 * line->count, sizeof *path);
+    size_t count = 0;
     for (size_t i = 0; i < line->count; i++) {
-        path[i] = chart_place(self, line->marks[i].x, line->marks[i].y.value);
+        const point at = chart_place(self, line->marks[i].x, line->marks[i].y.value);
+        const bool steps = self->kind == CHART_STEPS && count > 0;
+        if (steps && at.y == path[count - 1].y && i + 1 < line->count) {
+            continue;
+        }
+        if (steps) {
+            path[count] = (point){at.x, path[count - 1].y};
+            count++;
+        }
+        path[count++] = at;
     }
-    svg_polyline(drawing, path, line->count, line->colour, line->colour == INK_FAINT ? 0.8 : 2);
+    svg_polyline(drawing, path, count, line->colour, line->colour == INK_FAINT ? 0.8 : 2);
     free(path);
 }
 
@@ -121,27 +135,43 @@ static void draw_mark(const chart *self, figure *drawing, const mark *at, ink co
         svg_line(drawing, chart_place(self, at->x, at->y.ci_low),
                  chart_place(self, at->x, at->y.ci_high), colour, 1.2);
     }
-    svg_dot(drawing, centre, self->kind == CHART_BANDS || colour == INK_FAINT ? 2 : 3, colour,
-            true);
+    const int side = scale_side(&self->y, at->y.value);
+    if (side) {
+        svg_triangle(drawing, centre, (point){0, -side}, colour);
+    } else {
+        svg_dot(drawing, centre, self->kind == CHART_BANDS || colour == INK_FAINT ? 2 : 3, colour,
+                true);
+    }
     if (at->name) {
         svg_end_tip(drawing);
     }
 }
 
-static void draw_series(const chart *self, figure *drawing, const series *line) {
+static void draw_series(const chart *self, figure *drawing, const series *line, size_t stride) {
     const bool banded = self->kind == CHART_BANDS;
-    if (self->kind != CHART_POINTS) {
+    if (self->kind != CHART_POINTS &&
+        (line->colour != INK_FAINT || (size_t)(line - self->lines) % stride == 0)) {
         draw_path(self, drawing, line);
     }
     const bool dotted = banded ? line->count <= MOST_MARKS_WITH_DOTS
                                : self->kind == CHART_POINTS || line->colour != INK_FAINT;
-    for (size_t i = 0; i < line->count && dotted; i++) {
-        draw_mark(self, drawing, &line->marks[i], line->colour);
+    for (size_t i = 0; i < line->count && dotted && self->kind != CHART_STEPS; i++) {
+        if (i % stride == 0 || line->marks[i].ringed || line->count <= MOST_MARKS_WITH_DOTS) {
+            draw_mark(self, drawing, &line->marks[i], line->colour);
+        }
     }
 }
 
 void chart_draw(chart *self, figure *drawing) {
-    cover_marks(self);
+    const size_t stride = 1 + (cover_marks(self) / MOST_MARKS);
+    const bool lines_only = self->kind == CHART_BANDS || self->kind == CHART_STEPS;
+    if (self->y.clipped) {
+        figure_explain(drawing, lines_only ? "A line that runs along an edge is beyond the axis."
+                                           : CLIPPED_CAPTION);
+    }
+    if (stride > 1 && !lines_only) {
+        figure_explain(drawing, "Of so many points, an even sample is drawn.");
+    }
     scale_fit(&self->y, PLOT_HEIGHT, 0);
     const ticks up = scale_ticks(&self->y, 55);
     double left = 0;
@@ -162,14 +192,14 @@ void chart_draw(chart *self, figure *drawing) {
             qsort(line->marks, line->count, sizeof(mark), by_x);
         }
         if (line->colour == INK_FAINT) {
-            draw_series(self, drawing, line);
+            draw_series(self, drawing, line, stride);
         } else if (self->kind == CHART_BANDS) {
             draw_band(self, drawing, line);
         }
     }
     for (const series *line = self->lines; line < end; line++) {
         if (line->colour != INK_FAINT) {
-            draw_series(self, drawing, line);
+            draw_series(self, drawing, line, stride);
         }
     }
 }

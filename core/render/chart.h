@@ -19,7 +19,7 @@ typedef struct series {
     size_t count;
 } series;
 
-typedef enum chart_kind { CHART_POINTS, CHART_JOINED_POINTS, CHART_BANDS } chart_kind;
+typedef enum chart_kind { CHART_POINTS, CHART_JOINED_POINTS, CHART_BANDS, CHART_STEPS } chart_kind;
 
 /* Fill in the fields up to `x_marks`. The chart owns its series and their marks. */
 typedef struct chart {
@@ -32,7 +32,8 @@ typedef struct chart {
     const double *x_marks;
     strings x_labels;
 
-    scale x, y; /* may be made to cover more than the marks */
+    plan_goal goal; /* of the y values, if the best must stay in view */
+    scale x, y;     /* may be made to cover more than the marks */
 } chart;
 
 /* Sizes the figure, and sorts each series by x. */

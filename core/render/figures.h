@@ -3,7 +3,7 @@
 #ifndef ABLATE_RENDER_FIGURES_H
 #define ABLATE_RENDER_FIGURES_H
 
-#include "analysis/comparisons.h"
+#include "analysis/workloads.h"
 #include "render/svg.h"
 
 typedef struct figure_list {
@@ -12,6 +12,8 @@ typedef struct figure_list {
 } figure_list;
 
 typedef enum figure_topic {
+    TOPIC_WORKLOADS,
+    TOPIC_SPEEDUP,
     TOPIC_EFFECTS,
     TOPIC_SWEEP,
     TOPIC_SEEDS,
@@ -24,8 +26,17 @@ typedef struct figures {
     figure_list of[TOPIC_COUNT];
 } figures;
 
+/* What a report shows. */
+typedef struct report {
+    const results *all;
+    comparisons *parts; /* one for each workload, and again for each further folder */
+    size_t part_count;
+    workload_list *workloads; /* one for each folder */
+    size_t folder_count;
+} report;
+
 /* Learning curves are looked for in `folders`, which ends with NULL. */
-figures figures_draw(const comparisons *found, const char *const *folders);
+figures figures_draw(const report *shown, const char *const *folders);
 void figures_free(figures *self);
 /* Writes FOLDER/NAME.svg for each. */
 ablate_status figures_save(const figures *self, const char *folder, ablate_error *error);
@@ -45,6 +56,9 @@ void plot_factorial(figure_list *out, const comparisons *found);
 void plot_seeds(figure_list *out, const comparison_list *list);
 void plot_sweep_curves(figure_list *out, const comparisons *found);
 void plot_heat_maps(figure_list *out, const comparisons *found);
+void plot_search_progress(figure_list *out, const comparisons *found);
+void plot_speedup(figure_list *out, const workload_result *own);
+void plot_workloads(figure_list *out, const workload_list *all);
 void plot_time(figure_list *out, const comparisons *found);
 void plot_learning_curves(figure_list *out, const comparisons *found, const char *const *folders);
 

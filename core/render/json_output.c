@@ -184,6 +184,81 @@ json_t *json_output_comparisons(const comparisons *found) {
     return object;
 }
 
+static void set_ratio(json_t *row, const char *const names[3], stats_ratio ratio) {
+    set(row, names[0], json_real(ratio.value));
+    set(row, names[1], json_real(ratio.ci_low));
+    set(row, names[2], json_real(ratio.ci_high));
+}
+
+static json_t *data_of_speedup(const workload_result *own, const arm_result *arm) {
+    static const char *const reaches[] = {"yes", "before the shortest", "no"};
+    json_t *row = json_object();
+    set(row, "arm", json_string(arm->name));
+    set(row, "length", json_real(arm->speedup.length));
+    set(row, "seconds", json_real(arm->speedup.seconds));
+    set_ratio(row, (const char *[]){"ratio", "ci_low", "ci_high"}, arm->speedup.ratio);
+    set_ratio(row, (const char *[]){"seconds_ratio", "seconds_ci_low", "seconds_ci_high"},
+              arm->speedup.seconds_ratio);
+    set(row, "reached", json_string(reaches[arm->speedup.reach]));
+    set(row, "length_key", json_string(arm->length_key));
+    set(row, "target", json_real(own->target));
+    set(row, "versus", json_string(own->arms[own->baseline].name));
+    set(row, "failed", count_of(arm->failed));
+    return row;
+}
+
+static json_t *data_of_arm(const workload_list *all, const workload_result *own,
+                           const arm_result *arm) {
+    const sample *observed = &own->measured.samples[arm->shown];
+    json_t *row = json_object();
+    set(row, "setting", json_string(arm->name));
+    set(row, "point", json_string(own->view->settings[arm->shown].name));
+    set(row, "n", count_of(observed->summary.n));
+    set(row, "failed", count_of(observed->failed));
+    set(row, "mean", json_real(observed->summary.mean));
+    set(row, "sd", json_real(observed->summary.sd));
+    set_estimate(row, "diff", arm->comparison.difference, arm->comparison.p_holm);
+    set(row, "versus", json_string(own->arms[own->baseline].name));
+    set(row, "best", json_boolean(arm->best));
+    set(row, "tie", json_boolean(arm->tie));
+    set(row, "fresh", json_boolean(own->measured.stage == STAGE_FRESH));
+    set(row, "speedup", own->has_speedups ? json_real(arm->speedup.ratio.value) : NULL);
+    set(row, "speedup_geomean", json_real(workloads_mean_speedup(all, arm->name)));
+    set(row, "goal", json_string(own->measured.metric.goal == GOAL_MIN ? "min" : "max"));
+    return row;
+}
+
+static void add_workload_row(json_t *rows, json_t *row, const workload_result *own) {
+    set(row, "workload", *own->name ? json_string(own->name) : NULL);
+    set(row, "metric", json_string(own->measured.metric.name));
+    (void)json_array_append_new(rows, row);
+}
+
+json_t *json_output_workloads(const workload_list *all) {
+    json_t *speedups = json_array();
+    json_t *cells = json_array();
+    json_t *speedup_notes = json_array();
+    json_t *notes = json_array();
+    for (const workload_result *own = all->items; own < all->items + all->count; own++) {
+        for (const arm_result *arm = own->arms; arm < own->arms + own->arm_count; arm++) {
+            if (own->has_speedups) {
+                add_workload_row(speedups, data_of_speedup(own, arm), own);
+            }
+            if (own->view->workloads.count > 1) {
+                add_workload_row(cells, data_of_arm(all, own, arm), own);
+            }
+        }
+        if (own->has_speedups) {
+            add_notes(speedup_notes, *own->name ? own->name : NULL, view_speedup_notes(own));
+        }
+    }
+    if (json_array_size(cells)) {
+        add_notes(notes, NULL, view_workloads_notes(all, true));
+    }
+    return json_pack("{s:o, s:o, s:o, s:o}", "speedup", speedups, "speedup_notes", speedup_notes,
+                     "workloads", cells, "workloads_notes", notes);
+}
+
 void json_output_tag(json_t *object, const char *field, const char *value) {
     const char *name = NULL;
     json_t *table = NULL;

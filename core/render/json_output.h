@@ -2,7 +2,7 @@
 #ifndef ABLATE_RENDER_JSON_OUTPUT_H
 #define ABLATE_RENDER_JSON_OUTPUT_H
 
-#include "analysis/comparisons.h"
+#include "analysis/workloads.h"
 
 #include <stdio.h>
 
@@ -13,6 +13,9 @@
 json_t *json_output_comparisons(const comparisons *found);
 /* Makes the fit of the axes, and adds its table to such an object. */
 void json_output_add_axes(json_t *object, const comparisons *found);
+
+/* A new object with the tables `speedup` and `workloads`, and their notes. */
+json_t *json_output_workloads(const workload_list *all);
 
 /* Gives the field to each row of its tables that lacks it. */
 void json_output_tag(json_t *object, const char *field, const char *value);

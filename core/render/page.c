@@ -11,11 +11,39 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_SECTIONS = TOPIC_COUNT + 4 };
+enum { MOST_SECTIONS = TOPIC_COUNT + 4, MOST_ROWS_OF_A_GROUP = 1000 };
+
+report report_new(const results *all, const print_request *request) {
+    report self = {all};
+    for (size_t k = 0; k <= all->other_count; k++) {
+        const results *folder = k ? all->others[k - 1] : all;
+        *ARRAY_PUSH(self.workloads, self.folder_count) = print_workloads(folder, request, 0);
+        for (size_t i = 0; i < results_section_count(folder); i++) {
+            comparisons *part = ARRAY_PUSH(self.parts, self.part_count);
+            *part = print_comparisons(
+                folder->plan->workload_count ? results_of_section(folder, i) : folder, request, 0);
+            part->most_rows = MOST_ROWS_OF_A_GROUP;
+        }
+    }
+    return self;
+}
+
+void report_free(report *self) {
+    for (size_t i = 0; i < self->part_count; i++) {
+        results *view = (results *)self->parts[i].results;
+        comparisons_free(&self->parts[i]);
+        results_free(view->plan->workload_count ? view : NULL);
+    }
+    for (size_t i = 0; i < self->folder_count; i++) {
+        workloads_free(&self->workloads[i]);
+    }
+    free(self->parts);
+    free(self->workloads);
+}
 
 typedef struct page {
     FILE *out;
-    const comparisons *found;
+    const report *shown;
     const figures *drawn;
     grid *const *costs;
     grid *failures; /* or NULL */
@@ -154,17 +182,35 @@ static void print_sweep_tables(FILE *out, const comparisons *found) {
     }
 }
 
-static void print_tables(page *self) {
-    const comparisons *found = self->found;
+static void print_part(page *self, const comparisons *found) {
     if (found->results->sampled) {
         print_sweep_tables(self->out, found);
     }
-    print_table(self->out, view_settings(found, &found->main, false));
+    if (!found->results->is_other) {
+        print_table(self->out, view_settings(found, &found->main, &(settings_style){0}));
+    }
     print_table(self->out, view_effects(found));
     print_table(self->out, view_selection(found));
     if (found->fresh.count > 0) {
         grid *retuned = view_retuned(found);
-        print_table(self->out, retuned ? retuned : view_settings(found, &found->fresh, false));
+        print_table(self->out,
+                    retuned ? retuned : view_settings(found, &found->fresh, &(settings_style){0}));
+    }
+}
+
+static void print_all_tables(page *self) {
+    const report *shown = self->shown;
+    for (const workload_list *list = shown->workloads;
+         list < shown->workloads + shown->folder_count; list++) {
+        print_table(
+            self->out,
+            view_workloads(list, list->count ? list->items[0].view->plan->name : NULL, false));
+        for (size_t i = 0; i < list->count; i++) {
+            print_table(self->out, view_speedup(&list->items[i], false));
+        }
+    }
+    for (size_t i = 0; i < shown->part_count; i++) {
+        print_part(self, &shown->parts[i]);
     }
 }
 
@@ -180,7 +226,7 @@ static void print_failures(page *self) {
 }
 
 static void print_provenance(page *self) {
-    const results *subject = self->found->results;
+    const results *subject = self->shown->all;
     print_table(self->out, view_machines(subject));
     print_table(self->out, view_changes(subject));
     grid *common = view_common_keys(subject);
@@ -226,8 +272,8 @@ static void print_reference_tile(FILE *out, const comparisons *found) {
     free(label);
 }
 
-static void print_tiles(FILE *out, const comparisons *found) {
-    const trial_list trials = all_trials(found->results);
+static void print_tiles(FILE *out, const report *shown) {
+    const trial_list trials = all_trials(shown->all);
     size_t failed = 0;
     for (size_t i = 0; i < trials.count; i++) {
         failed += trials.items[i]->status != TRIAL_OK;
@@ -235,18 +281,24 @@ static void print_tiles(FILE *out, const comparisons *found) {
     free((void *)trials.items);
     size_t compared = 0;
     size_t resolved = 0;
-    for (size_t i = 0; i < found->main.count; i++) {
-        compared += !isnan(found->main.rows[i].comparison.p_holm);
-        resolved += comparison_resolved(&found->main.rows[i].comparison);
+    size_t settings = 0;
+    for (size_t k = 0; k < results_section_count(shown->all); k++) {
+        const comparison_list *list = &shown->parts[k].main;
+        for (size_t i = 0; i < list->count; i++, settings++) {
+            compared += !isnan(list->rows[i].comparison.p_holm);
+            resolved += comparison_resolved(&list->rows[i].comparison);
+        }
     }
-    const size_t pending = results_pending_trials(found->results);
+    const size_t pending = results_pending_trials(shown->all);
     (void)fputs("<dl class='tiles'>\n", out);
-    print_reference_tile(out, found);
+    if (shown->all->workloads.count == 1) {
+        print_reference_tile(out, &shown->parts[0]);
+    }
     if (compared) {
         print_tile(out, "differences resolved", string_printf("%zu of %zu", resolved, compared),
                    false);
     }
-    print_tile(out, "settings", string_printf("%zu", found->main.count), false);
+    print_tile(out, "settings", string_printf("%zu", settings), false);
     print_tile(out, "trials", string_printf("%zu", trials.count), false);
     print_tile(out, "failed", string_printf("%zu", failed), false);
     if (pending) {
@@ -259,11 +311,13 @@ static void print_tiles(FILE *out, const comparisons *found) {
 static size_t choose_sections(section *chosen, const page *self) {
     const section effects = {"effects", "Effects", .topic = TOPIC_EFFECTS};
     const section sweep = {"sweep", "Sweep", .topic = TOPIC_SWEEP};
-    const bool effects_first = !self->found->results->against_best;
+    const bool effects_first = !self->shown->all->against_best;
     const section all[MOST_SECTIONS] = {
+        {"workloads", "Workloads", .topic = TOPIC_WORKLOADS},
+        {"speedup", "Speed-up", .topic = TOPIC_SPEEDUP},
         effects_first ? effects : sweep,
         effects_first ? sweep : effects,
-        {"tables", "Tables", print_tables},
+        {"tables", "Tables", print_all_tables},
         {"seeds", "Seeds", .topic = TOPIC_SEEDS},
         {"time", "Time", .topic = TOPIC_TIME},
         {"curves", "Learning curves", .topic = TOPIC_CURVES},
@@ -292,10 +346,12 @@ static void print_page(page *self, const char *name) {
     print_text(out, "<title>", name, " \u00b7 ablate</title>\n<style>\n");
     print_style(out);
     print_text(out, "</style>\n<header>\n<h1>", name, "</h1>\n");
-    char *described = describe_metric(self->found->metric);
+    char *described = self->shown->all->plan->workload_count > 1
+                          ? string_printf("%zu workloads", self->shown->all->workloads.count)
+                          : describe_metric(self->shown->parts[0].metric);
     print_text(out, "<p>", described, "</p>\n");
     free(described);
-    print_tiles(out, self->found);
+    print_tiles(out, self->shown);
     (void)fputs("<nav>\n", out);
     for (size_t i = 0; i < count; i++) {
         (void)fprintf(out, "<a href='#%s'>%s</a>\n", sections[i].id, sections[i].heading);
@@ -313,15 +369,15 @@ static void print_page(page *self, const char *name) {
     (void)fputs("</main>\n</html>\n", out);
 }
 
-ablate_status page_save(const char *path, const comparisons *found, const figures *drawn,
+ablate_status page_save(const char *path, const report *shown, const figures *drawn,
                         grid *const *costs, const char *name, ablate_error *error) {
     text content = {0};
     FILE *out = open_memstream(&content.data, &content.length);
     if (!out) {
         return ablate_fail(error, ABLATE_FAILED, "%s: out of memory", path);
     }
-    const char *planned = found->results->title;
-    print_page(&(page){out, found, drawn, costs, view_failures(found->results)},
+    const char *planned = shown->all->title;
+    print_page(&(page){out, shown, drawn, costs, view_failures(shown->all)},
                planned ? planned : name);
     const ablate_status status = fclose(out) == 0
                                      ? file_write(path, &content, error)

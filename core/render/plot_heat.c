@@ -4,6 +4,7 @@
 #include "render/cells.h"
 #include "render/figures.h"
 #include "render/scale.h"
+#include "render/views.h"
 
 #include <math.h>
 
@@ -64,10 +65,10 @@ static void choose_range(heat_map *self) {
     free(means);
 }
 
-/* Where further axes put several settings in a cell, the best counts. Returns the arm, or NULL. */
-static const char *fill_cells(heat_map *self, size_t group, size_t down, size_t across) {
+/* Where further axes put several settings in a cell, the best counts. Returns one, or NULL. */
+static const results_setting *fill_cells(heat_map *self, size_t group, size_t down, size_t across) {
     const comparison_list *list = &self->found->main;
-    const char *arm = NULL;
+    const results_setting *any = NULL;
     for (const comparison_row *row = list->rows; row < list->rows + list->count; row++) {
         const size_t y = axis_index(self->down, json_array_get(row->setting->point, down));
         const size_t x = axis_index(self->across, json_array_get(row->setting->point, across));
@@ -80,9 +81,9 @@ static const char *fill_cells(heat_map *self, size_t group, size_t down, size_t 
              comparisons_order_by_mean(row, *cell, (void *)&list->analysis) < 0)) {
             *cell = row;
         }
-        arm = row->sample->summary.n > 0 ? row->setting->arm : arm;
+        any = row->sample->summary.n > 0 ? row->setting : any;
     }
-    return arm;
+    return any;
 }
 
 static void draw_cell(const heat_map *self, figure *drawing, const comparison_row *row,
@@ -192,20 +193,22 @@ static void add_map(figure_list *out, heat_map map, size_t group, size_t down, s
     map.across = &subject->plan->axes[across];
     map.rows = axis_size(map.down);
     map.columns = axis_size(map.across);
-    if (map.rows < 2 || map.columns < 2 || map.rows * map.columns > MOST_CELLS ||
-        out->count >= MOST_MAPS) {
+    if (map.down->separate || map.across->separate || map.rows < 2 || map.columns < 2 ||
+        map.rows * map.columns > MOST_CELLS || out->count >= MOST_MAPS) {
         return;
     }
     map.cells = (const comparison_row **)memory_new(map.rows * map.columns, sizeof(void *));
-    const char *arm = fill_cells(&map, group, down, across);
-    if (arm) {
-        const bool named = subject->group_count > 1;
+    const results_setting *any = fill_cells(&map, group, down, across);
+    if (any) {
+        char *arm = view_group_label(subject, any);
+        const bool named = *arm && subject->group_count > 1;
         char *title = string_printf("%s%s%s by %s and %s", named ? arm : "", named ? ": " : "",
                                     map.found->metric.name, map.down->name, map.across->name);
         char *caption = string_printf(
             "Means%s. Deeper is better, the best has a frame, and ! marks failed trials.",
             subject->plan->axis_count > 2 ? ", each the best over the other axes" : "");
         draw_map(&map, figure_add(out, string_printf("heat-%zu", out->count + 1), title, caption));
+        free(arm);
     }
     free((void *)map.cells);
 }

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { MOST_ROWS = 500, MOST_TALL_ROWS = 24, MOST_SEEDS_WITH_TIPS = 2000 };
+enum { MOST_ROWS = 500, MOST_TALL_ROWS = 24, MOST_SEEDS_WITH_TIPS = 2000, MOST_SPECKS = 10000 };
 enum { WIDTH = 860, LEAST_PLOT_WIDTH = 300, MARGIN = 14, GAP = 18, TOP = 34 };
 
 typedef struct row {
@@ -29,35 +29,46 @@ typedef struct row_plot {
     scale x;
     double row_height;
     bool seed_tips;
+    size_t stride; /* of a row's seeds, one in so many is drawn */
 } row_plot;
 
 static void draw_seeds(const row_plot *self, figure *drawing, const row *shown, double y) {
+    scale range = {0};
     for (size_t i = 0; i < shown->seeds->summary.n; i++) {
+        scale_cover(&range, shown->seeds->values[i]);
+    }
+    for (size_t i = 0; i < shown->seeds->summary.n; i++) {
+        const double own = shown->seeds->values[i];
+        if (i % self->stride != 0 && own != range.low && own != range.high) {
+            continue;
+        }
+        range.low = own == range.low ? NAN : range.low; /* one dot for each extreme */
+        range.high = own == range.high ? NAN : range.high;
         /* Steps of the golden ratio spread any number of dots evenly. */
         const double offset = fmod(0.5 + ((double)i * 0.618034), 1) - 0.5;
-        const double value = shown->seeds->values[i];
+        const point at = {scale_place(&self->x, own), y + (offset * (self->row_height - 11))};
         if (self->seed_tips) {
             svg_begin_tip(drawing, "seed %llu: %.6g",
-                          (unsigned long long)shown->seeds->trials[i]->seed, value);
+                          (unsigned long long)shown->seeds->trials[i]->seed, own);
         }
-        svg_speck(drawing,
-                  (point){scale_place(&self->x, value), y + (offset * (self->row_height - 11))},
-                  shown->colour);
+        if (scale_side(&self->x, own)) {
+            svg_triangle(drawing, at, (point){scale_side(&self->x, own), 0}, INK_WORSE);
+        } else {
+            svg_speck(drawing, at, shown->colour);
+        }
         if (self->seed_tips) {
             svg_end_tip(drawing);
         }
     }
-    const double x = scale_place(&self->x, shown->estimate.value);
+    const double mean = shown->estimate.value;
+    const double x = scale_side(&self->x, mean) ? NAN : scale_place(&self->x, mean);
     const double half = (self->row_height / 2) - 4;
     svg_line(drawing, (point){x, y - half}, (point){x, y + half}, INK_TEXT, 2);
 }
 
 static void draw_estimate(const row_plot *self, figure *drawing, const row *shown, double y) {
-    const stats_estimate *estimate = &shown->estimate;
-    svg_line(drawing, (point){scale_place(&self->x, estimate->ci_low), y},
-             (point){scale_place(&self->x, estimate->ci_high), y}, shown->colour, 2.2);
-    svg_dot(drawing, (point){scale_place(&self->x, estimate->value), y},
-            self->count > MOST_TALL_ROWS ? 3 : 4, shown->colour, shown->filled);
+    scale_draw_estimate(&self->x, drawing, shown->estimate, y, shown->colour,
+                        self->count > MOST_TALL_ROWS ? 3 : 4, shown->filled);
 }
 
 static void draw_grid(const row_plot *self, figure *drawing, double bottom) {
@@ -115,22 +126,33 @@ static double lay_out(row_plot *self, figure *drawing) {
     double names = 0;
     double values = svg_text_width(self->value_heading);
     double details = svg_text_width(self->detail_heading);
-    size_t seeds = 0;
+    stats_estimate *places = NULL;
+    size_t count = 0;
     scale_cover(&self->x, self->reference);
     for (const row *shown = self->rows; shown < self->rows + self->count; shown++) {
         names = fmax(names, svg_text_width(shown->name));
         values = fmax(values, svg_text_width(shown->value));
         details = fmax(details, svg_text_width(shown->detail));
-        for (size_t i = 0; shown->seeds && i < shown->seeds->summary.n; i++, seeds++) {
-            scale_cover(&self->x, shown->seeds->values[i]);
+        for (size_t i = 0; shown->seeds && i < shown->seeds->summary.n; i++) {
+            *ARRAY_PUSH(places, count) = stats_t_estimate(shown->seeds->values[i], NAN, NAN);
         }
         if (!shown->seeds) {
-            scale_cover_estimate(&self->x, shown->estimate);
+            *ARRAY_PUSH(places, count) = shown->estimate;
         }
+    }
+    scale_cover_bulk(&self->x, places, count, self->goal);
+    free(places);
+    self->stride = 1 + (count / MOST_SPECKS);
+    if (self->x.clipped) {
+        figure_explain(drawing, CLIPPED_CAPTION);
+    }
+    if (self->stride > 1) {
+        figure_explain(drawing,
+                       "Of so many trials, an even sample and each row's extremes are drawn.");
     }
     const double left = MARGIN + names + GAP;
     const double right = GAP + values + GAP + details + MARGIN;
-    self->seed_tips = seeds <= MOST_SEEDS_WITH_TIPS;
+    self->seed_tips = count <= MOST_SEEDS_WITH_TIPS;
     self->row_height = self->count > MOST_TALL_ROWS ? 20 : 32;
     drawing->width = fmax(WIDTH, left + LEAST_PLOT_WIDTH + right);
     drawing->height = TOP + ((double)self->count * self->row_height) + 56;
@@ -237,7 +259,7 @@ void plot_differences(figure_list *out, const comparison_list *list) {
     const metric measure = list->analysis.metric;
     const bool fresh = list->analysis.stage == STAGE_FRESH;
     const char *versus = reference ? reference->label : "its own baseline";
-    versus = !list->analysis.results->against_best ? versus : "the best";
+    versus = fresh || !list->analysis.results->against_best ? versus : "the best";
     char *label = metric_label(measure);
     row_plot plot = {.value_heading = "diff",
                      .goal = measure.goal,
@@ -290,6 +312,7 @@ void plot_seeds(figure_list *out, const comparison_list *list) {
     row_plot plot = {.value_heading = "mean \u00b1 sd",
                      .detail_heading = "n",
                      .axis_title = metric_label(list->analysis.metric),
+                     .goal = list->analysis.metric.goal,
                      .reference = NAN};
     const comparison_row **ranked = rank_rows(list);
     const int decimals = decimals_of_rows(list);

@@ -35,7 +35,9 @@ static double position_of(sweep_plot *self, const json_t *value) {
 static char *series_name(const sweep_plot *self, const results_setting *setting) {
     const results *subject = self->found->results;
     text name = {0};
-    text_add(&name, subject->group_count > 1 ? setting->arm : "");
+    if (subject->reference && subject->group_count > 1) {
+        text_add(&name, setting->planned->arm_label ? setting->planned->arm_label : setting->arm);
+    }
     for (size_t i = 0; i < subject->plan->axis_count && !subject->sampled; i++) {
         const plan_axis *other = &subject->plan->axes[i];
         if (i != self->along && plan_coordinate(setting->planned, i)) {
@@ -142,14 +144,14 @@ void plot_sweep_curves(figure_list *out, const comparisons *found) {
     }
     for (size_t along = 0; along < subject->plan->axis_count; along++) {
         const plan_axis *axis = &subject->plan->axes[along];
-        sweep_plot plot = {
-            found,
-            along,
-            axis,
-            is_numeric(found, along),
-            {.values = json_array()},
-            json_object(),
-            {subject->sampled ? CHART_POINTS : CHART_JOINED_POINTS, axis->name, label}};
+        sweep_plot plot = {found,
+                           along,
+                           axis,
+                           is_numeric(found, along),
+                           {.values = json_array()},
+                           json_object(),
+                           {subject->sampled ? CHART_POINTS : CHART_JOINED_POINTS, axis->name,
+                            label, .goal = found->metric.goal}};
         plot.axis = subject->sampled && !plot.numeric ? &plot.words : axis;
         for (size_t i = 0; i < subject->setting_count; i++) {
             if (planned[i]) {

@@ -72,8 +72,9 @@ static bool is_beaten(const series *all, const mark *own, metric measure) {
 
 static void draw(figure *drawing, const series *all, metric measure, const char *x_title) {
     char *label = metric_label(measure);
-    chart drawn = {CHART_POINTS, x_title, label, .lines = memory_new(2, sizeof(series)),
-                   .line_count = 2};
+    chart drawn = {CHART_POINTS,    x_title,
+                   label,           .lines = memory_new(2, sizeof(series)),
+                   .line_count = 2, .goal = measure.goal};
     const bool few = all->count <= MOST_POINTS_ALL_NAMED;
     series *rest = &drawn.lines[0];
     series *front = &drawn.lines[1];

@@ -7,32 +7,67 @@
 #include "render/views.h"
 #include "render/winners.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
-const char *const table_part_names[] = {"all",       "settings", "matrix", "effects",
-                                        "selection", "fresh",    "axes",   "cost",
-                                        "phases",    "energy",   "timing", NULL};
+const char *const table_part_names[] = {"all",    "settings", "matrix",  "effects",   "selection",
+                                        "fresh",  "axes",     "speedup", "workloads", "cost",
+                                        "phases", "energy",   "timing",  NULL};
+
+enum { MOST_PAPER_ROWS = 30 };
 
 typedef struct printer {
     FILE *out;
     const print_request *request;
     size_t printed;
-    json_t *data; /* for JSON and CSV: an object for each metric */
-    bool tagged;  /* each row says which folder it is from */
+    json_t *data;     /* for JSON and CSV: an object for each metric */
+    bool tagged;      /* each row says which folder it is from */
+    const char *name; /* of the experiment, for the labels of a paper's tables */
+    json_t *labels;   /* {label: how often it was used} */
 } printer;
 
-/* Takes over `table`, which may be NULL. */
-static void print_grid(printer *self, grid *table) {
-    if (table) {
-        (void)fputs(self->printed++ ? "\n" : "", self->out);
-        grid_print(self->out, table, self->request->format);
-        grid_free(table);
+static char *label_for(printer *self, table_part part) {
+    text label = {0};
+    for (const char *at = self->name ? self->name : "results"; *at; at++) {
+        text_add_char(&label, (char)(isascii(*at) && isalnum(*at) ? *at : '-'));
     }
+    text_printf(&label, "%s%s", part == PART_SETTINGS ? "" : "-",
+                part == PART_SETTINGS ? "" : table_part_names[part]);
+    const json_int_t uses = json_integer_value(json_object_get(self->labels, label.data)) + 1;
+    (void)json_object_set_new(self->labels, label.data, json_integer(uses));
+    if (uses > 1) {
+        text_printf(&label, "-%lld", (long long)uses);
+    }
+    return text_take(&label);
+}
+
+/* Takes over `table`, which may be NULL. */
+static void print_grid(printer *self, table_part part, grid *table) {
+    if (!table) {
+        return;
+    }
+    (void)fputs(self->printed++ ? "\n" : "", self->out);
+    if (self->request->paper && self->request->format == GRID_LATEX) {
+        char *label = label_for(self, part);
+        grid_print_paper(self->out, table, label);
+        free(label);
+    } else {
+        grid_print(self->out, table, self->request->format);
+    }
+    grid_free(table);
+}
+
+/* Then one table shows all the metrics, and only the tables that give the verdict are printed. */
+static bool is_brief(const print_request *request) {
+    return request->paper || request->columns.count > 0;
 }
 
 static bool wants(const printer *self, table_part part) {
-    return self->request->part == part || self->request->part == PART_ALL;
+    const print_request *request = self->request;
+    const bool verdict = part == PART_SPEEDUP || part == PART_WORKLOADS;
+    return request->part == part || (request->part == PART_ALL &&
+                                     (!is_brief(request) || (verdict && !request->columns.count)));
 }
 
 static void print_winners(printer *self, const comparisons *found) {
@@ -52,33 +87,56 @@ static void print_axes(printer *self, const comparisons *found) {
     axis_effects fits = axis_effects_estimate(found);
     for (size_t i = 0; i < fits.count; i++) {
         if (asked || axis_effects_tell_anything(&fits.items[i])) {
-            print_grid(self, view_axes(found, &fits.items[i]));
+            print_grid(self, PART_AXES, view_axes(found, &fits.items[i]));
         }
     }
     axis_effects_free(&fits);
 }
 
+/* A paper gets the workloads' table if there is one, else the retuned arms, else the settings. */
+static table_part part_for_brief(const printer *self, const comparisons *found) {
+    if (self->request->part != PART_ALL || !is_brief(self->request)) {
+        return self->request->part;
+    }
+    const results *subject = found->results;
+    if (!self->request->columns.count && subject->workloads.count > 1) {
+        return PART_WORKLOADS;
+    }
+    return self->request->paper && subject->plan->retune && found->fresh.count ? PART_FRESH
+                                                                               : PART_SETTINGS;
+}
+
 static void print_grids(printer *self, const comparisons *found, bool first_metric) {
-    const bool bars = self->request->format == GRID_TEXT;
-    if (wants(self, PART_SETTINGS) && !found->results->is_other) {
-        print_grid(self, view_settings(found, &found->main, bars));
-        print_winners(self, found);
+    const print_request *request = self->request;
+    const bool brief = is_brief(request);
+    settings_style style = {request->format == GRID_TEXT && !brief, request->paper,
+                            request->columns};
+    if (brief && request->metrics.count > 1) {
+        style.metrics = (strings){request->metrics.items + 1, request->metrics.count - 1};
+    }
+    const table_part main_part = part_for_brief(self, found);
+    if ((main_part == PART_ALL || main_part == PART_SETTINGS) && !found->results->is_other) {
+        print_grid(self, PART_SETTINGS, view_settings(found, &found->main, &style));
+        if (!brief) {
+            print_winners(self, found);
+        }
     }
     if (wants(self, PART_AXES)) {
         print_axes(self, found);
     }
     for (size_t i = 0; wants(self, PART_MATRIX) && i < found->results->group_count; i++) {
-        print_grid(self, view_matrix(found, i));
+        print_grid(self, PART_MATRIX, view_matrix(found, i));
     }
     if (wants(self, PART_EFFECTS)) {
-        print_grid(self, view_effects(found));
+        print_grid(self, PART_EFFECTS, view_effects(found));
     }
     if (wants(self, PART_SELECTION) && first_metric) {
-        print_grid(self, view_selection(found));
+        print_grid(self, PART_SELECTION, view_selection(found));
     }
-    if (wants(self, PART_FRESH) && found->fresh.count > 0) {
-        grid *retuned = view_retuned(found);
-        print_grid(self, retuned ? retuned : view_settings(found, &found->fresh, bars));
+    if ((main_part == PART_ALL || main_part == PART_FRESH) && found->fresh.count > 0) {
+        grid *retuned = brief ? NULL : view_retuned(found);
+        print_grid(self, PART_FRESH,
+                   retuned ? retuned : view_settings(found, &found->fresh, &style));
     }
 }
 
@@ -171,23 +229,83 @@ ablate_status print_check_request(const results *subject, const print_request *r
     if (request->device && !find_device(&subject->devices, request->device)) {
         return refuse_name("device", request->device, &subject->devices, error);
     }
-    return ABLATE_OK;
+    if (request->columns.count && request->part > PART_SETTINGS && request->part != PART_FRESH) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "--columns is for --part settings and fresh only");
+    }
+    if ((request->target || request->goal) && subject->plan->workload_count > 1 &&
+        !request->metrics.count) {
+        return ablate_fail(
+            error, ABLATE_BAD_INPUT,
+            "each workload has its own metric, so --target and --goal need --metric");
+    }
+    return view_check_columns(subject, &request->columns, error);
 }
 
-comparisons print_comparisons(const results *subject, const print_request *request, size_t index) {
+static metric choose_metric(double *target, const results *subject, const print_request *request,
+                            size_t index) {
     const char *headline = metric_headline(subject);
     metric measure =
         metric_of(subject, request->metrics.count ? request->metrics.items[index] : headline);
-    double target = string_equal_fold(measure.name, headline) ? subject->objective->target : NAN;
+    *target = string_equal_fold(measure.name, headline) ? subject->objective->target : NAN;
     if (index == 0) {
         measure.goal = request->goal ? request->goal : measure.goal;
         measure.guessed &= !request->goal;
-        target = request->target ? *request->target : target;
+        *target = request->target ? *request->target : *target;
     }
-    if (measure.device && request->device) {
+    if (measure.device && request->device && find_device(&subject->devices, request->device)) {
         measure.device = find_device(&subject->devices, request->device);
     }
+    return measure;
+}
+
+comparisons print_comparisons(const results *subject, const print_request *request, size_t index) {
+    double target = NAN;
+    const metric measure = choose_metric(&target, subject, request, index);
     return comparisons_new(subject, measure, target);
+}
+
+workload_list print_workloads(const results *subject, const print_request *request, size_t index) {
+    workload_list list = {0};
+    for (size_t i = 0; i < subject->workloads.count && workloads_apply(subject); i++) {
+        results *view = results_of_workload(subject, i);
+        double target = NAN;
+        const metric measure = choose_metric(&target, view, request, index);
+        workloads_add(&list, view, i, measure, target);
+    }
+    return list;
+}
+
+/* Unasked, a speed-up needs a baseline or a target that the user chose. */
+static void print_verdict(printer *self, const results *subject, size_t index) {
+    const print_request *request = self->request;
+    const bool all_data = request->format == GRID_JSON && self->data;
+    if (!all_data && !wants(self, PART_SPEEDUP) && !wants(self, PART_WORKLOADS)) {
+        return;
+    }
+    workload_list list = print_workloads(subject, request, index);
+    if (self->data) {
+        json_t *object = json_output_workloads(&list);
+        if (self->tagged) {
+            json_output_tag(object, "source", subject->plan->name);
+        }
+        json_output_append(json_array_get(self->data, index), object);
+        workloads_free(&list);
+        return;
+    }
+    for (size_t i = 0; i < list.count && wants(self, PART_SPEEDUP); i++) {
+        const workload_result *own = &list.items[i];
+        const bool meant = (subject->reference || subject->baseline) && own->arm_count > 1;
+        const bool summed_up = request->paper && list.count > 1;
+        if (request->part == PART_SPEEDUP || ((meant || !own->own_target) && !summed_up)) {
+            print_grid(self, PART_SPEEDUP, view_speedup(own, request->paper));
+        }
+    }
+    if (wants(self, PART_WORKLOADS)) {
+        print_grid(self, PART_WORKLOADS,
+                   view_workloads(&list, subject->plan->name, request->format == GRID_TEXT));
+    }
+    workloads_free(&list);
 }
 
 static size_t rows_to_show(const results *subject, const print_request *request) {
@@ -199,13 +317,18 @@ static size_t rows_to_show(const results *subject, const print_request *request)
             setting->point && !setting->untuned && ++points[setting->group] > PLAN_MOST_LISTED;
     }
     free(points);
+    if (request->paper && !request->rows && !is_long && subject->against_best) {
+        return MOST_PAPER_ROWS;
+    }
     return request->rows || !is_long ? request->rows : PLAN_LISTED_ROWS;
 }
 
 /* Each workload has tables of its own, for those of the metrics that it reports. */
 static void print_sections(printer *self, const results *all, size_t index) {
     const print_request *request = self->request;
-    for (size_t i = 0; i < results_section_count(all); i++) {
+    const bool verdict_only = (request->part == PART_SPEEDUP || request->part == PART_WORKLOADS) &&
+                              request->format != GRID_JSON;
+    for (size_t i = 0; i < results_section_count(all) && !verdict_only; i++) {
         results *section = all->plan->workload_count ? results_of_section(all, i) : NULL;
         const results *subject = section ? section : all;
         comparisons found = print_comparisons(subject, request, index);
@@ -220,6 +343,16 @@ static void print_sections(printer *self, const results *all, size_t index) {
         comparisons_free(&found);
         results_free(section);
     }
+    print_verdict(self, all, index);
+}
+
+static const char *need_of(table_part part) {
+    if (part == PART_SPEEDUP) {
+        return ", which needs results for several values of train.steps or train.epochs, or of a "
+               "command's steps or epochs";
+    }
+    return part == PART_WORKLOADS ? ", which needs [workload.NAME] sections or an axis of data sets"
+                                  : "";
 }
 
 ablate_status print_tables(FILE *out, const results *subject, const print_request *request,
@@ -228,9 +361,17 @@ ablate_status print_tables(FILE *out, const results *subject, const print_reques
         return ABLATE_BAD_INPUT;
     }
     const bool as_data =
-        request->format == GRID_JSON || (request->format == GRID_CSV && csv_table(request->part));
-    printer self = {out, request, .data = as_data ? json_array() : NULL, subject->other_count > 0};
-    for (size_t i = 0; i == 0 || i < request->metrics.count; i++) {
+        !is_brief(request) &&
+        (request->format == GRID_JSON || (request->format == GRID_CSV && csv_table(request->part)));
+    printer self = {out,
+                    request,
+                    .data = as_data ? json_array() : NULL,
+                    subject->other_count > 0,
+                    subject->plan->name,
+                    json_object()};
+    const bool side_by_side =
+        is_brief(request) && (request->part <= PART_SETTINGS || request->part == PART_FRESH);
+    for (size_t i = 0; i == 0 || (i < request->metrics.count && !side_by_side); i++) {
         (void)json_array_append_new(self.data, json_object());
         print_sections(&self, subject, i);
         for (size_t k = 0; k < subject->other_count; k++) {
@@ -241,10 +382,11 @@ ablate_status print_tables(FILE *out, const results *subject, const print_reques
         print_data(&self);
     }
     json_decref(self.data);
+    json_decref(self.labels);
     return self.printed
                ? ABLATE_OK
-               : ablate_fail(error, ABLATE_BAD_INPUT, "--part: this experiment has no table '%s'",
-                             table_part_names[request->part]);
+               : ablate_fail(error, ABLATE_BAD_INPUT, "--part: this experiment has no table '%s'%s",
+                             table_part_names[request->part], need_of(request->part));
 }
 
 ablate_status print_plan(FILE *out, const char *folder, const records_store *store,

@@ -2,7 +2,7 @@
 #ifndef ABLATE_RENDER_PRINT_H
 #define ABLATE_RENDER_PRINT_H
 
-#include "analysis/comparisons.h"
+#include "analysis/workloads.h"
 #include "base/grid.h"
 
 typedef enum table_part {
@@ -13,6 +13,8 @@ typedef enum table_part {
     PART_SELECTION,
     PART_FRESH,
     PART_AXES, /* among "all" for a random search */
+    PART_SPEEDUP,
+    PART_WORKLOADS,
     PART_COST, /* not for `print_tables`: see cost/expenses.h */
     /* These come from journals, and are not among "all". */
     PART_PHASES,
@@ -31,7 +33,9 @@ typedef struct print_request {
     plan_goal goal;       /* of the first metric */
     const double *target; /* for the first metric */
     const char *device;   /* for metrics that depend on it; any part of its name */
-    size_t rows; /* the best of each arm that people see; 0: all, or a few of a long search */
+    size_t rows;     /* the best of each arm that people see; 0: all, or a few of a long search */
+    strings columns; /* of the table of settings, which then has all the metrics side by side */
+    bool paper;
 } print_request;
 
 /* Whether the format is for programs, which get every row under its full name. */
@@ -44,6 +48,9 @@ ablate_status print_check_request(const results *subject, const print_request *r
                                   ablate_error *error);
 /* What the tables say of the request's metric number `index`, or of the headline if it has none. */
 comparisons print_comparisons(const results *subject, const print_request *request, size_t index);
+
+/* The same for the arms on each workload; empty unless `workloads_apply`. */
+workload_list print_workloads(const results *subject, const print_request *request, size_t index);
 
 /* Bad input is refused before anything is printed. */
 ablate_status print_tables(FILE *out, const results *subject, const print_request *request,

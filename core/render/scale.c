@@ -1,5 +1,6 @@
 #include "render/scale.h"
 
+#include "base/memory.h"
 #include "render/cells.h"
 
 #include <math.h>
@@ -8,6 +9,10 @@
 #define LARGEST 1e300
 #define SMALLEST_SPAN 1e-300
 #define MARGIN 0.05
+/* The bulk is the narrowest range with this share of the values. What lies more than REACH times
+ * its width away from it is left out. */
+#define BULK_SHARE 0.7
+#define REACH 6.0
 
 static double warp(const scale *self, double value) {
     const double bounded = fmax(fmin(value, LARGEST), -LARGEST);
@@ -22,10 +27,73 @@ void scale_cover(scale *self, double value) {
     }
 }
 
-void scale_cover_estimate(scale *self, stats_estimate estimate) {
-    scale_cover(self, estimate.value);
-    scale_cover(self, estimate.ci_low);
-    scale_cover(self, estimate.ci_high);
+static int by_value(const void *left, const void *right) {
+    const double a = ((const stats_estimate *)left)->value;
+    const double b = ((const stats_estimate *)right)->value;
+    return (a > b) - (a < b);
+}
+
+static scale find_bulk(const stats_estimate *estimates, size_t count) {
+    stats_estimate *sorted = memory_new(count, sizeof *sorted);
+    size_t finite = 0;
+    for (size_t i = 0; i < count; i++) {
+        sorted[finite] = estimates[i];
+        finite += isfinite(estimates[i].value) != 0;
+    }
+    qsort(sorted, finite, sizeof *sorted, by_value);
+    const size_t size = (size_t)ceil(BULK_SHARE * (double)finite);
+    size_t first = 0;
+    for (size_t i = 1; i + size <= finite && size > 0; i++) {
+        const double width = sorted[i + size - 1].value - sorted[i].value;
+        first = width < sorted[first + size - 1].value - sorted[first].value ? i : first;
+    }
+    scale bulk = {0};
+    double *margins = memory_new(size, sizeof *margins);
+    for (size_t i = 0; i < size; i++) {
+        const stats_estimate own = sorted[first + i];
+        scale_cover(&bulk, own.value);
+        margins[i] = own.ci_high > own.value ? own.ci_high - own.value : 0;
+    }
+    const double margin = size ? stats_median(margins, size) : 0;
+    bulk.low -= margin;
+    bulk.high += margin;
+    free(margins);
+    free(sorted);
+    return bulk;
+}
+
+void scale_cover_bulk(scale *self, const stats_estimate *estimates, size_t count, plan_goal goal) {
+    const scale bulk = find_bulk(estimates, count);
+    const double reach = bulk.high > bulk.low ? REACH * (bulk.high - bulk.low) : INFINITY;
+    for (const stats_estimate *own = estimates; own < estimates + count; own++) {
+        if ((own->value < bulk.low - reach && goal != GOAL_MIN) ||
+            (own->value > bulk.high + reach && goal != GOAL_MAX)) {
+            self->clipped = true;
+            continue;
+        }
+        scale_cover(self, own->value);
+        if (own->ci_high - own->ci_low <= 2 * reach) {
+            scale_cover(self, own->ci_low);
+            scale_cover(self, own->ci_high);
+        }
+    }
+}
+
+int scale_side(const scale *self, double value) {
+    return self->clipped && isfinite(value) ? (value > self->high) - (value < self->low) : 0;
+}
+
+void scale_draw_estimate(const scale *self, figure *drawing, stats_estimate estimate, double y,
+                         ink colour, double radius, bool filled) {
+    const point at = {scale_place(self, estimate.value), y};
+    const int side = scale_side(self, estimate.value);
+    svg_line(drawing, (point){scale_place(self, estimate.ci_low), y},
+             (point){scale_place(self, estimate.ci_high), y}, colour, 2.2);
+    if (side) {
+        svg_triangle(drawing, at, (point){side, 0}, colour);
+    } else {
+        svg_dot(drawing, at, radius, colour, filled);
+    }
 }
 
 void scale_fit(scale *self, double from, double to) {
@@ -45,7 +113,7 @@ void scale_fit(scale *self, double from, double to) {
 double scale_place(const scale *self, double value) {
     const double low = warp(self, self->low);
     const double share = (warp(self, value) - low) / (warp(self, self->high) - low);
-    return isfinite(value) ? self->from + (share * (self->to - self->from)) : NAN;
+    return isfinite(value) ? self->from + (fmax(0, fmin(share, 1)) * (self->to - self->from)) : NAN;
 }
 
 static void add_tick(ticks *marks, const scale *self, double value, number_text label) {

@@ -117,6 +117,16 @@ void svg_dot(figure *self, point at, double radius, ink colour, bool filled) {
     }
 }
 
+void svg_triangle(figure *self, point at, point towards, ink colour) {
+    const point base = {at.x - (8 * towards.x), at.y - (8 * towards.y)};
+    const point half = {4 * towards.y, 4 * towards.x};
+    open_path(
+        self,
+        (const point[]){at, {base.x + half.x, base.y + half.y}, {base.x - half.x, base.y - half.y}},
+        3);
+    text_printf(&self->body, "' fill='%s'/>\n", ink_light(colour));
+}
+
 void svg_speck(figure *self, point at, ink colour) {
     if (is_drawn(at)) {
         text_printf(&self->body, "<circle cx='%.1f' cy='%.1f' r='3' fill='%s' opacity='.5'/>\n",
@@ -135,6 +145,12 @@ void svg_begin_tip(figure *self, const char *format, ...) {
 
 void svg_end_tip(figure *self) {
     text_add(&self->body, "</g>\n");
+}
+
+void figure_explain(figure *self, const char *sentence) {
+    char *longer = string_printf("%s %s", self->caption, sentence);
+    free(self->caption);
+    self->caption = longer;
 }
 
 char *svg_document(const figure *self) {

@@ -59,12 +59,17 @@ void svg_polyline(figure *self, const point *points, size_t count, ink colour, d
 void svg_area(figure *self, const point *outline, size_t count, ink colour);
 void svg_box(figure *self, point corner, point size, const char *fill);
 void svg_dot(figure *self, point at, double radius, ink colour, bool filled);
+/* For a value beyond an axis. `towards` is a unit vector. */
+void svg_triangle(figure *self, point at, point towards, ink colour);
 /* Translucent, so that crowds show. */
 void svg_speck(figure *self, point at, ink colour);
 
 /* A browser shows the text over whatever is drawn between these two. */
 __attribute__((format(printf, 2, 3))) void svg_begin_tip(figure *self, const char *format, ...);
 void svg_end_tip(figure *self);
+
+/* Adds a sentence to the caption. */
+void figure_explain(figure *self, const char *sentence);
 
 /* The whole <svg> element, which is also a file's content, for the caller to free. */
 char *svg_document(const figure *self);

@@ -171,23 +171,14 @@ grid *view_retuned(const comparisons *found) {
     return table;
 }
 
-static char mark_of(const comparison_row *row) {
-    if (row->sample->failed) {
-        return '!';
-    }
-    if (row->rank.best) {
-        return '*';
-    }
-    return row->rank.tie ? '~' : ' ';
-}
-
 static void add_cell(grid *table, const comparison_row *row, int decimals) {
     if (!row) {
         grid_blank(table);
         return;
     }
     const double mean = row->sample->summary.mean;
-    grid_number(table, mean, "%s%c", show_value(mean, decimals).string, mark_of(row));
+    grid_number(table, mean, "%s%s", show_value(mean, decimals).string,
+                mark_of_rank(row->sample->failed > 0, row->rank.best, row->rank.tie));
     if (row->rank.best) {
         grid_emphasize(table);
     }

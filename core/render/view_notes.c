@@ -405,3 +405,34 @@ strings view_notes(const comparisons *found, const comparison_list *list) {
     view_device_notes(&notes, list);
     return notes;
 }
+
+strings view_caption_notes(const comparisons *found, const comparison_list *list, bool diff,
+                           bool p) {
+    const tally counts = count_rows(list);
+    const bool main_stage = list->analysis.stage == STAGE_MAIN;
+    strings notes = {0};
+    if (main_stage) {
+        note_stage(&notes, found, STAGE_MAIN);
+    } else if (found->results->plan->retune) {
+        strings_add(&notes, "Each setting is at its own best point, chosen on other seeds.");
+    }
+    if (diff && counts.paired + counts.unpaired > 0) {
+        strings_printf(&notes, "\u0394: the difference from %s.", name_reference(list, counts));
+    }
+    if (p && counts.tested) {
+        strings_printf(&notes, "p: two-sided %s%s%s.",
+                       counts.paired ? "paired t test" : "Welch's t test",
+                       counts.tested > 1 ? " with Holm's correction" : "",
+                       counts.tested > 1 && main_stage && found->results->against_best
+                           ? ", allowing for the best having been picked"
+                           : "");
+    }
+    if (counts.best) {
+        strings_printf(&notes, "Bold: the best by %s.", found->by.name);
+        view_goal_note(&notes, found->by);
+    }
+    note_outliers(&notes, list);
+    view_failure_notes(&notes, list);
+    view_device_notes(&notes, list);
+    return notes;
+}

@@ -1,8 +1,12 @@
+/* The table with a row for each setting. It is a list of columns, which --columns can give. */
+#include "base/members.h"
 #include "base/memory.h"
+#include "base/suggest.h"
 #include "render/cells.h"
 #include "render/views.h"
 
 #include <math.h>
+#include <string.h>
 
 #define MOST_SEEDS_WORTH_NAMING 1e5
 
@@ -14,6 +18,83 @@ typedef struct bar_scale {
     double per_cell; /* 0: there is nothing to draw */
     int cells_below; /* left of the line */
 } bar_scale;
+
+typedef enum column_kind {
+    /* Each metric has these. */
+    COLUMN_MEAN,
+    COLUMN_SD,
+    COLUMN_MEAN_SD,
+    COLUMN_DIFF,
+    COLUMN_SE,
+    COLUMN_INTERVAL,
+    COLUMN_P,
+    /* These are of the first, or of the setting. */
+    COLUMN_SETTING,
+    COLUMN_N,
+    COLUMN_FAILED,
+    COLUMN_PAIRS,
+    COLUMN_P_TARGET,
+    COLUMN_MET,
+    COLUMN_TIME,
+    COLUMN_ENERGY,
+    COLUMN_REMARKS,
+    COLUMN_BAR,
+    COLUMN_KEY,
+    COLUMN_UNKNOWN,
+} column_kind;
+
+static const struct {
+    const char *names; /* for --columns: the documented one, then the JSON's and the heading */
+    const char *heading, *paper_heading;
+    bool left;
+} kinds[] = {
+    [COLUMN_MEAN] = {"mean", "mean", "mean"},
+    [COLUMN_SD] = {"sd", "sd", "SD"},
+    [COLUMN_MEAN_SD] = {"mean_sd,mean\u00b1sd,mean \u00b1 sd,mean+-sd", "mean \u00b1 sd", ""},
+    [COLUMN_DIFF] = {"diff", "diff", "\u0394"},
+    [COLUMN_SE] = {"se", "se", "SE"},
+    [COLUMN_INTERVAL] = {"interval,ci,95% interval", "95% interval", "95% interval"},
+    [COLUMN_P] = {"p,p_holm,Holm p", "Holm p", "p"},
+    [COLUMN_SETTING] = {"setting", "setting", "", true},
+    [COLUMN_N] = {"n", "n", "n"},
+    [COLUMN_FAILED] = {"failed", "failed", "failed"},
+    [COLUMN_PAIRS] = {"pairs,n_pairs", "pairs", "pairs"},
+    [COLUMN_P_TARGET] = {"p_target,p target", "p target", "p target"},
+    [COLUMN_MET] = {"met,target_met", "met", "met", true},
+    [COLUMN_TIME] = {"time,median_s", "", "time (s)"},
+    [COLUMN_ENERGY] = {"trial_j", "trial_j", "energy (J)"},
+    [COLUMN_REMARKS] = {"remarks", "", "", true},
+    [COLUMN_BAR] = {"", "", "", true},
+    [COLUMN_KEY] = {""},
+};
+
+typedef struct column {
+    column_kind kind;
+    size_t index; /* of its metric, or of its device */
+    const char *key;
+} column;
+
+/* The shown rows, with one metric's samples and comparisons. */
+typedef struct metric_rows {
+    comparison_list list;
+    int decimals;
+} metric_rows;
+
+typedef struct sheet {
+    const comparisons *found;
+    const comparison_list *all;
+    const settings_style *style;
+    metric_rows *metrics; /* the first is that of `found` */
+    size_t metric_count;
+    column *columns;
+    size_t column_count;
+    bar_scale bars;
+    const char *time_metric;
+    size_t devices; /* a column of times for each; 0 without times */
+    timing *times;  /* for each row, on each device */
+    double length;  /* that all the rows of a paper's retuned table have, or NaN */
+    timing any;     /* the shortest, and whether any is marked */
+} sheet;
 
 static bar_scale bar_scale_of(const comparison_list *list) {
     double low = 0;
@@ -47,18 +128,6 @@ static void cell_bar(grid *table, bar_scale scale, const comparison *compared) {
     }
     text_free(&bar);
 }
-
-/* Which of the optional columns a table has. */
-typedef struct columns {
-    int decimals;
-    bool failures, differences, broken_pairs, remarks;
-    bar_scale bars;
-    const char *time_metric;
-    size_t devices; /* a column of times for each; 0 without times */
-    int time_decimals;
-    timing *times; /* for each row, on each device */
-    bool shared_times, general_times;
-} columns;
 
 static void add_remark(text *remarks, const char *remark) {
     text_printf(remarks, "%s%s", remarks->length ? ", " : "", remark);
@@ -99,87 +168,6 @@ static char *remarks_on(const comparisons *found, const comparison_row *row) {
     return text_take(&remarks);
 }
 
-static void measure_times(columns *shown, const comparison_list *list) {
-    const strings *devices = &list->analysis.results->devices;
-    shown->devices = devices->count < MOST_TIME_COLUMNS ? devices->count : MOST_TIME_COLUMNS;
-    shown->times = memory_new(list->count * shown->devices, sizeof(timing));
-    double shortest = INFINITY;
-    for (size_t i = 0; i < list->count * shown->devices; i++) {
-        const results_setting *setting = list->rows[i / shown->devices].setting;
-        shown->times[i] = timing_median(setting->trials[list->analysis.stage], shown->time_metric,
-                                        devices->items[i % shown->devices]);
-        shown->shared_times |= shown->times[i].shared;
-        shown->general_times |= shown->times[i].general;
-        shortest = fmin(shortest, shown->times[i].seconds);
-    }
-    /* Three digits, and no finer than milliseconds. */
-    shown->time_decimals = (int)fmin(fmax(decimals_for(NULL, 0, shortest) - 1, 0), 3);
-}
-
-static columns choose_columns(const comparisons *found, const comparison_list *list) {
-    columns shown = {.decimals = decimals_of_rows(list),
-                     .time_metric = timing_metric(found->results)};
-    for (size_t i = 0; i < list->count; i++) {
-        const comparison_row *row = &list->rows[i];
-        const bool compared = row->comparison.versus != NO_SETTING;
-        char *remarks = remarks_on(found, row);
-        shown.failures |= row->sample->failed > 0;
-        shown.differences |= compared;
-        shown.broken_pairs |= compared && row->comparison.paired &&
-                              row->comparison.pair_count < row->sample->summary.n;
-        shown.remarks |= *remarks != '\0';
-        free(remarks);
-    }
-    if (shown.time_metric) {
-        measure_times(&shown, list);
-    }
-    return shown;
-}
-
-static void add_headings(grid *table, const comparisons *found, const columns *shown) {
-    grid_column(table, "setting", GRID_LEFT);
-    grid_column(table, "n", GRID_RIGHT);
-    if (shown->failures) {
-        grid_column(table, "failed", GRID_RIGHT);
-    }
-    grid_columns(table, "mean,sd", GRID_RIGHT);
-    if (shown->broken_pairs) {
-        grid_column(table, "pairs", GRID_RIGHT);
-    }
-    if (shown->differences) {
-        columns_of_estimate(table, "diff");
-    }
-    if (shown->bars.per_cell > 0) {
-        grid_column(table, "", GRID_LEFT);
-    }
-    if (!isnan(found->target)) {
-        grid_column(table, "p target", GRID_RIGHT);
-        grid_column(table, "met", GRID_LEFT);
-    }
-    for (size_t i = 0; i < shown->devices; i++) {
-        char *numbered = string_printf("%s (%zu)", shown->time_metric, i + 1);
-        grid_column(table, shown->devices > 1 ? numbered : shown->time_metric, GRID_RIGHT);
-        free(numbered);
-    }
-    if (found->energy_device) {
-        grid_column(table, "trial_j", GRID_RIGHT);
-    }
-    if (shown->remarks) {
-        grid_column(table, "", GRID_LEFT);
-    }
-}
-
-static void add_times(grid *table, const columns *shown, size_t row) {
-    for (size_t i = row * shown->devices; i < (row + 1) * shown->devices; i++) {
-        const timing time = shown->times[i];
-        const int unmarked =
-            (shown->shared_times && !time.shared) + (shown->general_times && !time.general);
-        grid_number(table, time.seconds, "%s%s%s%*s",
-                    show_value(time.seconds, shown->time_decimals).string, time.shared ? "*" : "",
-                    time.general ? GENERAL_MARK : "", unmarked, "");
-    }
-}
-
 static const char *verdict_on_target(const comparison_row *row) {
     if (row->target_met) {
         return "yes";
@@ -187,44 +175,330 @@ static const char *verdict_on_target(const comparison_row *row) {
     return sample_is_empty(row->sample) ? "" : "no";
 }
 
-static void add_row(grid *table, const comparisons *found, const columns *shown,
-                    const comparison_row *row, size_t index) {
-    grid_name(table, row->setting->label);
-    cell_count(table, row->sample->summary.n);
-    if (shown->failures) {
-        cell_count(table, row->sample->failed);
+static column_kind find_kind(const char *name) {
+    column_kind found = COLUMN_UNKNOWN;
+    for (column_kind kind = 0; kind < COLUMN_BAR; kind++) {
+        strings names = string_split(kinds[kind].names, ",");
+        found = strings_contain(&names, name) ? kind : found;
+        strings_free(&names);
     }
-    cell_value(table, row->sample->summary.mean, shown->decimals);
-    if (row->rank.best) {
-        grid_emphasize(table);
+    return found;
+}
+
+static bool is_key(const results *subject, const char *name) {
+    bool found = false;
+    for (size_t i = 0; i < subject->setting_count && !found; i++) {
+        found = json_object_get(subject->settings[i].changes, name) ||
+                plan_value(subject->settings[i].planned, name);
     }
-    cell_value(table, row->sample->summary.sd, shown->decimals);
-    if (shown->broken_pairs) {
-        cell_value(table, row->comparison.paired ? (double)row->comparison.pair_count : NAN, 0);
+    return found;
+}
+
+/* COLUMN, METRIC, METRIC:COLUMN or KEY. Sets `*of` to the metric's name, or to NULL. */
+static column_kind parse_column(const results *subject, const char *written, const char **of) {
+    const char *clock = timing_metric(subject);
+    const column_kind plain =
+        clock && string_equal(written, clock) ? COLUMN_TIME : find_kind(written);
+    *of = NULL;
+    if (plain != COLUMN_UNKNOWN) {
+        return plain;
     }
-    if (shown->differences) {
-        cells_of_estimate(table, row->comparison.difference, row->comparison.p_holm,
-                          shown->decimals);
+    const char *colon = strrchr(written, ':');
+    const column_kind part = colon ? find_kind(colon + 1) : COLUMN_UNKNOWN;
+    char *name =
+        string_slice(written, part <= COLUMN_P ? (size_t)(colon - written) : strlen(written));
+    const char *spelling = metric_of(subject, name).name;
+    for (size_t i = 0; i < subject->metric_names.count; i++) {
+        *of = string_equal(subject->metric_names.items[i], spelling)
+                  ? subject->metric_names.items[i]
+                  : *of;
     }
-    if (shown->bars.per_cell > 0) {
-        cell_bar(table, shown->bars, &row->comparison);
+    free(name);
+    if (*of) {
+        return part <= COLUMN_P ? part : COLUMN_MEAN_SD;
     }
-    if (!isnan(found->target)) {
-        cell_p(table, row->p_target);
-        grid_text(table, "%s", verdict_on_target(row));
+    return is_key(subject, written) ? COLUMN_KEY : COLUMN_UNKNOWN;
+}
+
+ablate_status view_check_columns(const results *subject, const strings *columns,
+                                 ablate_error *error) {
+    for (size_t i = 0; i < columns->count; i++) {
+        const char *of = NULL;
+        if (parse_column(subject, columns->items[i], &of) == COLUMN_UNKNOWN) {
+            strings valid = {0};
+            for (column_kind kind = 0; kind < COLUMN_BAR; kind++) {
+                strings_printf(&valid, "%.*s", (int)strcspn(kinds[kind].names, ","),
+                               kinds[kind].names);
+            }
+            for (size_t j = 0; j < subject->metric_names.count; j++) {
+                strings_add(&valid, subject->metric_names.items[j]);
+            }
+            char *hint = suggest_hint(columns->items[i], &valid);
+            (void)ablate_fail(error, ABLATE_BAD_INPUT,
+                              "--columns: '%s' is no column, metric or key%s", columns->items[i],
+                              hint);
+            free(hint);
+            strings_free(&valid);
+            return ABLATE_BAD_INPUT;
+        }
+        if (member_text(subject->faults, of)) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "%s", member_text(subject->faults, of));
+        }
     }
-    add_times(table, shown, index);
-    if (found->energy_device) {
-        cell_joules(table, row->trial_j);
+    return ABLATE_OK;
+}
+
+/* A paper shows the SD, so two digits of that will do, if the standard errors keep one. */
+static int decimals_of(const comparison_list *list, bool paper) {
+    double *spreads = memory_new(list->count, sizeof *spreads);
+    for (size_t i = 0; i < list->count; i++) {
+        spreads[i] = list->rows[i].sample->summary.sd;
     }
-    if (shown->remarks) {
-        cell_taken(table, remarks_on(found, row));
+    const int usual = decimals_of_rows(list);
+    const int of_spreads = decimals_for(spreads, list->count, 0);
+    free(spreads);
+    return paper && of_spreads < usual ? usual - 1 : usual;
+}
+
+/* Another metric's differences are from the same settings as the first's. */
+static size_t add_metric(sheet *self, const char *name) {
+    const results *subject = self->found->results;
+    metric measure = metric_of(subject, name);
+    for (size_t i = 0; i < self->metric_count; i++) {
+        if (string_equal(self->metrics[i].list.analysis.metric.name, measure.name)) {
+            return i;
+        }
+    }
+    measure.device = measure.device ? self->found->timed_device : NULL;
+    const plan_stage stage = self->all->analysis.stage;
+    const comparison_list first = self->metrics[0].list;
+    comparison_list list = {analysis_new(subject, measure, stage),
+                            memory_new(first.count, sizeof(comparison_row)), first.count};
+    size_t *versus = memory_new(subject->setting_count, sizeof *versus);
+    memset(versus, 0xff, subject->setting_count * sizeof *versus); /* NO_SETTING */
+    for (size_t i = 0; i < self->all->count; i++) {
+        versus[self->all->rows[i].setting - subject->settings] =
+            self->all->rows[i].comparison.versus;
+    }
+    comparison *compared =
+        analysis_compare(&list.analysis, versus, subject->against_best && stage == STAGE_MAIN);
+    for (size_t i = 0; i < first.count; i++) {
+        const size_t own = (size_t)(first.rows[i].setting - subject->settings);
+        list.rows[i] =
+            (comparison_row){first.rows[i].setting, &list.analysis.samples[own], compared[own]};
+    }
+    free(compared);
+    free(versus);
+    *ARRAY_PUSH(self->metrics, self->metric_count) =
+        (metric_rows){list, decimals_of(&list, self->style->paper)};
+    return self->metric_count - 1;
+}
+
+static void measure_times(sheet *self) {
+    const comparison_list *list = &self->metrics[0].list;
+    const strings *devices = &self->found->results->devices;
+    self->time_metric = timing_metric(self->found->results);
+    self->devices = devices->count < MOST_TIME_COLUMNS ? devices->count : MOST_TIME_COLUMNS;
+    self->devices = self->time_metric ? self->devices : 0;
+    self->times = memory_new(list->count * self->devices, sizeof(timing));
+    self->any.seconds = INFINITY;
+    for (size_t i = 0; i < list->count * self->devices; i++) {
+        const results_setting *setting = list->rows[i / self->devices].setting;
+        const timing own = timing_median(setting->trials[list->analysis.stage], self->time_metric,
+                                         devices->items[i % self->devices]);
+        self->times[i] = own;
+        self->any = (timing){fmin(self->any.seconds, own.seconds), self->any.shared || own.shared,
+                             self->any.general || own.general};
     }
 }
 
-static void note_times(grid *table, const strings *devices, const columns *shown) {
+static void add_column(sheet *self, column_kind kind, bool wanted) {
+    const size_t of_metric = kind <= COLUMN_P ? self->style->metrics.count + 1 : 1;
+    for (size_t i = 0; wanted && i < (kind == COLUMN_TIME ? self->devices : of_metric); i++) {
+        const size_t index =
+            kind <= COLUMN_P && i ? add_metric(self, self->style->metrics.items[i - 1]) : i;
+        *ARRAY_PUSH(self->columns, self->column_count) = (column){kind, index};
+    }
+}
+
+static bool has_column(const sheet *self, column_kind kind) {
+    bool found = false;
+    for (size_t i = 0; i < self->column_count; i++) {
+        found |= self->columns[i].kind == kind;
+    }
+    return found;
+}
+
+static void take_columns(sheet *self) {
+    const strings *names = &self->style->columns;
+    add_column(self, COLUMN_SETTING, !strings_contain(names, "setting"));
+    for (size_t i = 0; i < names->count; i++) {
+        const char *of = NULL;
+        const column_kind kind = parse_column(self->found->results, names->items[i], &of);
+        if (of || kind == COLUMN_KEY) {
+            const size_t index = of ? add_metric(self, of) : 0;
+            *ARRAY_PUSH(self->columns, self->column_count) = (column){kind, index, names->items[i]};
+        } else {
+            add_column(self, kind, kind != COLUMN_UNKNOWN); /* a metric of another workload */
+        }
+    }
+}
+
+/* The number of seeds if all rows have the same, and else 0. */
+static size_t common_n(const comparison_list *list) {
+    size_t n = list->count ? list->rows[0].sample->summary.n : 0;
+    for (size_t i = 1; i < list->count; i++) {
+        n = list->rows[i].sample->summary.n == n ? n : 0;
+    }
+    return n;
+}
+
+static void choose_columns(sheet *self) {
+    const comparison_list *list = &self->metrics[0].list;
+    bool needs[COLUMN_UNKNOWN] = {0};
+    for (const comparison_row *row = list->rows; row < list->rows + list->count; row++) {
+        const bool compared = row->comparison.versus != NO_SETTING;
+        char *remarks = remarks_on(self->found, row);
+        needs[COLUMN_FAILED] |= row->sample->failed > 0;
+        needs[COLUMN_DIFF] |= compared;
+        needs[COLUMN_P] |= !isnan(row->comparison.p_holm);
+        needs[COLUMN_PAIRS] |= compared && row->comparison.paired &&
+                               row->comparison.pair_count < row->sample->summary.n;
+        needs[COLUMN_REMARKS] |= *remarks != '\0';
+        free(remarks);
+    }
+    const bool paper = self->style->paper;
+    const bool alone = self->style->metrics.count == 0;
+    const bool targeted = !isnan(self->found->target) && !paper;
+    add_column(self, COLUMN_SETTING, true);
+    add_column(self, COLUMN_N, !paper || !common_n(list));
+    add_column(self, COLUMN_FAILED, needs[COLUMN_FAILED] && !paper);
+    add_column(self, paper ? COLUMN_MEAN_SD : COLUMN_MEAN, true);
+    add_column(self, COLUMN_SD, !paper);
+    add_column(self, COLUMN_PAIRS, needs[COLUMN_PAIRS] && !paper);
+    add_column(self, COLUMN_DIFF, needs[COLUMN_DIFF] && alone);
+    add_column(self, COLUMN_SE, needs[COLUMN_DIFF] && !paper);
+    add_column(self, COLUMN_INTERVAL, needs[COLUMN_DIFF] && !paper);
+    add_column(self, COLUMN_P, needs[paper ? COLUMN_P : COLUMN_DIFF] && alone);
+    add_column(self, COLUMN_BAR, self->bars.per_cell > 0);
+    add_column(self, COLUMN_P_TARGET, targeted);
+    add_column(self, COLUMN_MET, targeted);
+    add_column(self, COLUMN_TIME, !paper);
+    add_column(self, COLUMN_ENERGY, self->found->energy_device && !paper);
+    add_column(self, COLUMN_REMARKS, needs[COLUMN_REMARKS] && !paper);
+}
+
+static char *heading_of(const sheet *self, column shown) {
+    const bool paper = self->style->paper;
+    const char *own = paper ? kinds[shown.kind].paper_heading : kinds[shown.kind].heading;
+    if (shown.kind == COLUMN_KEY) {
+        return string_copy(shown.key);
+    }
+    if (shown.kind == COLUMN_TIME) {
+        own = paper ? own : self->time_metric;
+        return self->devices > 1 ? string_printf("%s (%zu)", own, shown.index + 1)
+                                 : string_copy(own);
+    }
+    const bool is_mean = shown.kind == COLUMN_MEAN || shown.kind == COLUMN_MEAN_SD;
+    if (shown.kind > COLUMN_P || (self->metric_count == 1 && !(paper && is_mean))) {
+        return string_copy(own);
+    }
+    const metric measure = self->metrics[shown.index].list.analysis.metric;
+    char *label = metric_label(measure);
+    char *heading = paper && is_mean ? string_printf("%s %s", label, arrow_of(measure))
+                                     : string_printf("%s %s", measure.name, own);
+    free(label);
+    return heading;
+}
+
+static void add_time(grid *table, const sheet *self, timing time) {
+    const int unmarked = (self->any.shared && !time.shared) + (self->any.general && !time.general);
+    grid_number(table, time.seconds, "%s%s%s%*s",
+                show_value(time.seconds, decimals_of_seconds(self->any.seconds)).string,
+                time.shared ? "*" : "", time.general ? GENERAL_MARK : "", unmarked, "");
+}
+
+static void add_result(grid *table, const metric_rows *own, column_kind kind, size_t index) {
+    const comparison_row *row = &own->list.rows[index];
+    const stats_summary summary = row->sample->summary;
+    const stats_estimate difference = row->comparison.difference;
+    if (kind == COLUMN_MEAN_SD) {
+        cell_taken(table, show_spread(summary.mean, summary.sd, own->decimals));
+    } else if (kind == COLUMN_DIFF) {
+        grid_number(table, difference.value, "%s",
+                    show_difference(difference.value, own->decimals).string);
+    } else if (kind == COLUMN_INTERVAL) {
+        cell_taken(table, show_interval(difference, own->decimals));
+    } else if (kind == COLUMN_P) {
+        cell_p(table, row->comparison.p_holm);
+    } else {
+        const double spread = kind == COLUMN_SD ? summary.sd : difference.se;
+        cell_value(table, kind == COLUMN_MEAN ? summary.mean : spread, own->decimals);
+    }
+    if (row->rank.best && (kind == COLUMN_MEAN || kind == COLUMN_MEAN_SD)) {
+        grid_emphasize(table);
+    }
+}
+
+/* In a paper, a retuned arm goes by its own name, not its point's. */
+static void add_name(grid *table, const sheet *self, const results_setting *setting) {
+    const results *subject = self->found->results;
+    char *group = view_group_label(subject, setting);
+    const bool tuned = self->style->paper && subject->plan->retune && *group &&
+                       self->all->analysis.stage == STAGE_FRESH;
+    const char *arm = setting->planned->arm_label ? setting->planned->arm_label : setting->arm;
+    const bool by_arm = !isnan(self->length) && subject->reference && subject->workloads.count == 1;
+    const char *of_group = by_arm ? arm : group;
+    grid_name(table, tuned ? of_group : setting->label);
+    free(group);
+}
+
+static void add_cell(grid *table, const sheet *self, column shown, size_t index) {
+    const comparison_row *row = &self->metrics[0].list.rows[index];
+    switch (shown.kind) {
+    case COLUMN_SETTING:
+        add_name(table, self, row->setting);
+        break;
+    case COLUMN_N:
+    case COLUMN_FAILED:
+        cell_count(table, shown.kind == COLUMN_N ? row->sample->summary.n : row->sample->failed);
+        break;
+    case COLUMN_PAIRS:
+        cell_value(table, row->comparison.paired ? (double)row->comparison.pair_count : NAN, 0);
+        break;
+    case COLUMN_P_TARGET:
+        cell_p(table, row->p_target);
+        break;
+    case COLUMN_MET:
+        grid_text(table, "%s", isnan(self->found->target) ? "" : verdict_on_target(row));
+        break;
+    case COLUMN_TIME:
+        add_time(table, self, self->times[(index * self->devices) + shown.index]);
+        break;
+    case COLUMN_ENERGY:
+        cell_joules(table, row->trial_j);
+        break;
+    case COLUMN_REMARKS:
+        cell_taken(table, remarks_on(self->found, row));
+        break;
+    case COLUMN_BAR:
+        cell_bar(table, self->bars, &row->comparison);
+        break;
+    case COLUMN_KEY: {
+        const json_t *value = json_object_get(row->setting->changes, shown.key);
+        cell_taken(table,
+                   spell_value(value ? value : plan_value(row->setting->planned, shown.key)));
+        break;
+    }
+    default:
+        add_result(table, &self->metrics[shown.index], shown.kind, index);
+    }
+}
+
+static void note_times(grid *table, const sheet *self) {
+    const strings *devices = &self->found->results->devices;
     text where = {0};
-    for (size_t i = 0; i < shown->devices; i++) {
+    for (size_t i = 0; i < self->devices; i++) {
         const char *device = devices->items[i];
         if (devices->count > 1) {
             text_printf(&where, "%s(%zu) %s", i ? ", " : " on ", i + 1,
@@ -233,53 +507,103 @@ static void note_times(grid *table, const strings *devices, const columns *shown
             text_printf(&where, " on %s", device);
         }
     }
-    if (devices->count > shown->devices) {
-        text_printf(&where, "; %zu rarer types are not shown", devices->count - shown->devices);
+    if (devices->count > self->devices) {
+        text_printf(&where, "; %zu rarer types are not shown", devices->count - self->devices);
     }
-    grid_note(table, "%s: median seconds%s.%s", shown->time_metric, text_string(&where),
-              shown->shared_times ? " * Taken while trials shared the device." : "");
+    grid_note(table, "%s: median seconds%s.%s", self->style->paper ? "Time" : self->time_metric,
+              text_string(&where),
+              self->any.shared ? " * Taken while trials shared the device." : "");
     text_free(&where);
-    if (shown->general_times) {
+    if (self->any.general) {
         grid_note(table, GENERAL_NOTE);
     }
 }
 
-static void note_omissions(grid *table, const comparison_list *all, size_t shown) {
-    if (shown < all->count) {
-        grid_note(table,
-                  "These are the best %zu of %zu settings; 'ablate table --rows N' shows more, and "
-                  "--full all.",
-                  shown, all->count);
+static void add_notes(grid *table, const sheet *self) {
+    const comparisons *found = self->found;
+    const comparison_list *shown = &self->metrics[0].list;
+    const bool paper = self->style->paper;
+    if (paper && has_column(self, COLUMN_MEAN_SD)) {
+        const size_t n = common_n(shown);
+        grid_note(table, n ? "Mean \u00b1 SD over %zu seed%s." : "Mean \u00b1 SD over n seeds.", n,
+                  plural(n));
     }
-    if (all->analysis.results->short_labels && all->analysis.stage == STAGE_MAIN) {
+    if (!isnan(self->length)) {
+        grid_note(table, "At the longest length, %s.", number_print(self->length).string);
+    }
+    if (shown->count < self->all->count) {
+        grid_note(table, "These are the best %zu of %zu settings%s", shown->count, self->all->count,
+                  paper ? "." : "; 'ablate table --rows N' shows more, and --full all.");
+    }
+    if (found->results->short_labels && shown->analysis.stage == STAGE_MAIN) {
         grid_note(table, "point-N stands for a long name, which --full spells out.");
+    }
+    grid_add_notes(table, paper
+                              ? view_caption_notes(found, self->all, has_column(self, COLUMN_DIFF),
+                                                   has_column(self, COLUMN_P))
+                              : view_notes(found, self->all));
+    if (has_column(self, COLUMN_TIME)) {
+        note_times(table, self);
+    }
+    if (found->energy_device && has_column(self, COLUMN_ENERGY)) {
+        grid_note(table, "%s: joules above idle for one trial on %s%s.",
+                  paper ? "Energy" : "trial_j", found->energy_device,
+                  paper ? "" : ", from 'ablate energy'");
     }
 }
 
-grid *view_settings(const comparisons *found, const comparison_list *all, bool bars) {
-    const comparison_list abridged = comparisons_abridge(found, all);
-    const comparison_list *list = &abridged;
-    const char *name = found->results->title ? found->results->title : "";
-    grid *table =
-        grid_of_metric(list->analysis.stage == STAGE_FRESH ? view_title(found, "On fresh seeds")
-                                                           : string_copy(name),
-                       found->metric);
-    columns shown = choose_columns(found, list);
-    shown.bars = bars ? bar_scale_of(list) : (bar_scale){0};
-    add_headings(table, found, &shown);
+/* A paper's retuned table has the tuned arms only, and where each length was tuned, the longest.
+ * Returns that length, or NaN. */
+static double keep_tuned(comparison_list *list) {
+    const plan *design = list->analysis.results->plan;
+    double longest = NAN;
     for (size_t i = 0; i < list->count; i++) {
-        add_row(table, found, &shown, &list->rows[i], i);
+        const results_setting *setting = list->rows[i].setting;
+        longest = setting->untuned ? fmax(longest, plan_length(design, setting->planned)) : longest;
     }
-    note_omissions(table, all, list->count);
-    grid_add_notes(table, view_notes(found, all));
-    if (shown.devices > 0) {
-        note_times(table, &found->results->devices, &shown);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const results_setting *setting = list->rows[i].setting;
+        list->rows[kept] = list->rows[i];
+        kept += !setting->untuned && !(plan_length(design, setting->planned) < longest);
     }
-    if (found->energy_device) {
-        grid_note(table, "trial_j: joules above idle for one trial on %s, from 'ablate energy'.",
-                  found->energy_device);
+    list->count = kept;
+    return longest;
+}
+
+grid *view_settings(const comparisons *found, const comparison_list *all,
+                    const settings_style *style) {
+    comparison_list shown = comparisons_abridge(found, all);
+    const bool fresh = all->analysis.stage == STAGE_FRESH;
+    const bool tuned = fresh && style->paper;
+    const double length = tuned ? keep_tuned(&shown) : NAN;
+    sheet self = {found, tuned ? &shown : all, style, .length = length,
+                  .bars = style->bars ? bar_scale_of(&shown) : (bar_scale){0}};
+    *ARRAY_PUSH(self.metrics, self.metric_count) =
+        (metric_rows){shown, decimals_of(&shown, style->paper)};
+    measure_times(&self);
+    (style->columns.count ? take_columns : choose_columns)(&self);
+
+    const char *name = found->results->title ? found->results->title : "";
+    grid *table = grid_of_metric(fresh ? view_title(found, "On fresh seeds") : string_copy(name),
+                                 found->metric);
+    for (size_t i = 0; i < self.column_count; i++) {
+        char *heading = heading_of(&self, self.columns[i]);
+        grid_column(table, heading, kinds[self.columns[i].kind].left ? GRID_LEFT : GRID_RIGHT);
+        free(heading);
     }
-    free(shown.times);
-    free(abridged.rows);
+    for (size_t i = 0; i < shown.count * self.column_count; i++) {
+        add_cell(table, &self, self.columns[i % self.column_count], i / self.column_count);
+    }
+    add_notes(table, &self);
+    for (size_t i = 0; i < self.metric_count; i++) {
+        free(self.metrics[i].list.rows);
+        if (i > 0) {
+            analysis_free(&self.metrics[i].list.analysis);
+        }
+    }
+    free(self.metrics);
+    free(self.columns);
+    free(self.times);
     return table;
 }

@@ -4,7 +4,9 @@
 
 #include "analysis/axis_effects.h"
 #include "analysis/comparisons.h"
+#include "analysis/workloads.h"
 #include "base/grid.h"
+#include "base/number.h"
 
 #define GENERAL_MARK "\u2020"
 #define GENERAL_NOTE                                                                               \
@@ -17,11 +19,24 @@ char *view_title(const comparisons *found, const char *subject);
 /* The part of a setting's label that all its group has: its arm, data set and so on. */
 char *view_group_label(const results *subject, const results_setting *setting);
 
-/* A row for each setting of `all`, which is `found->main` or `found->fresh`, up to `most_rows`.
- * `bars` draws each difference too, for a font of fixed width. */
-grid *view_settings(const comparisons *found, const comparison_list *all, bool bars);
+typedef struct settings_style {
+    bool bars;       /* each difference is drawn too, for a font of fixed width */
+    bool paper;      /* few columns, and notes that suit a caption */
+    strings columns; /* of --columns; none: those that the rows need */
+    strings metrics; /* to show beside the first */
+} settings_style;
+
+/* Refuses a name that is no column, no metric and no varied key. */
+ablate_status view_check_columns(const results *subject, const strings *columns,
+                                 ablate_error *error);
+/* A row for each setting of `all`, which is `found->main` or `found->fresh`, up to `most_rows`. */
+grid *view_settings(const comparisons *found, const comparison_list *all,
+                    const settings_style *style);
 /* The footnotes of such a table. */
 strings view_notes(const comparisons *found, const comparison_list *list);
+/* Those that a reader of a paper needs, who sees a `diff` or a p only if that says so. */
+strings view_caption_notes(const comparisons *found, const comparison_list *list, bool diff,
+                           bool p);
 /* The one that tells of a goal which was guessed. */
 void view_goal_note(strings *notes, metric measure);
 /* Those among them that tell of failed and missing trials. */
@@ -41,5 +56,15 @@ grid *view_effects(const comparisons *found);
 grid *view_selection(const comparisons *found);
 /* Each arm at its own best point beside the arm as it came, both on fresh seeds. */
 grid *view_retuned(const comparisons *found);
+grid *view_speedup(const workload_result *own, bool paper);
+/* `name` may be NULL. Without `starred`, only bold type marks the best. */
+grid *view_workloads(const workload_list *all, const char *name, bool starred);
+
+/* Parts of those two, which the figures and the JSON have too. The caller frees the title. */
+char *view_speedup_title(const workload_result *own);
+strings view_speedup_notes(const workload_result *own);
+strings view_workloads_notes(const workload_list *all, bool starred);
+int decimals_of_arms(const workload_result *own);
+number_text show_ratio(double ratio);
 
 #endif
