@@ -284,6 +284,27 @@ static void add_tokens(strings *cases) {
         ADD(cases, "tokens tokens:%s embed:o64 rms %s head%s", data[i % COUNT_OF(data)],
             layers[i / COUNT_OF(data)], i % 2 ? ":b" : "");
     }
+    /* Blocks as a user might write them, which must reach the right pieces of the fused ones. */
+    static const char *const blocks[] = {
+        "dup rms dup linear rope:g2 rms:g2,G swap dup linear rope:g2 rms:g2,G swap linear attn:g2 "
+        "linear add",
+        "dup rms dup linear:o45 swap dup linear:o45 swap linear:o45 attn:g3 linear:o64 add",
+        "dup ln dup linear swap dup linear swap linear attn:g4 linear add dup ln linear:o100 gelu "
+        "linear:o64 add ln",
+        "dup dup rms linear add dup rms linear relu2 linear add add",
+        "dup dup rms linear add dup rms dup linear swap linear silu mul linear swap add mul",
+        "dup rms dup linear gelu swap linear mul linear swap add",
+        "linear:o36 dup rms:g3,G rope:g3 swap dup tanh rms:g3,G rope:g3 swap attn:g3 linear:o20",
+        "linear:o272 dup rope:g2 dup tanh attn:g2",
+    };
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        ADD(cases, "tokens tokens:%s embed:o64 rms %s rms head", data[i % 2 * 2], blocks[i]);
+        ADD(cases, "tokens images:h9,w8,n3 conv:o64 bn %s mean head", blocks[i]);
+    }
+    /* Too wide for the GEMMs with epilogues. */
+    ADD(cases,
+        "transformer tokens:w12,n2,l70 model.name=\"transformer\" model.depth=1 model.width=832 "
+        "model.heads=13 model.mlp=\"gelu\" model.mlp_width=64 trick.logit_cap.cap=2");
     ADD(cases, "tokens tokens:w9,n4,l5,r2 embed:o3 param:w9,o3 add head:t");
     ADD(cases, "tokens tokens:w1,n9,l300 embed:o40 dup dup attn:g5 head:t,b");
 }
