@@ -16,7 +16,9 @@ static const double LARGEST_EXACT = 9007199254740992.0;
 
 const ablate_option *option_find(const ablate_option *table, const char *name) {
     for (; table->name; table++) {
-        if (string_equal(table->name, name)) {
+        const char *rest = string_after(name, table->name);
+        if (rest &&
+            (!rest[0] || (table->type == ABLATE_OPTION_KEYWORDS && rest[0] == '.' && rest[1]))) {
             return table;
         }
     }
@@ -32,7 +34,8 @@ strings option_names(const ablate_option *table) {
 }
 
 bool option_is_text(const ablate_option *option) {
-    return option->type == ABLATE_OPTION_TEXT || option->type == ABLATE_OPTION_PATH;
+    return option->type == ABLATE_OPTION_TEXT || option->type == ABLATE_OPTION_PATH ||
+           option->type == ABLATE_OPTION_KEYWORDS || option->type == ABLATE_OPTION_PYTHON;
 }
 
 static bool is_list(const ablate_option *option) {
@@ -59,6 +62,8 @@ size_t option_field_size(const ablate_option *option) {
         [ABLATE_OPTION_REALS] = sizeof(ablate_reals),
         [ABLATE_OPTION_DURATION] = sizeof(ablate_duration),
         [ABLATE_OPTION_DURATIONS] = sizeof(ablate_durations),
+        [ABLATE_OPTION_KEYWORDS] = sizeof(char *),
+        [ABLATE_OPTION_PYTHON] = sizeof(char *),
     };
     return (size_t)option->type < COUNT_OF(sizes) ? sizes[option->type] : 0;
 }
@@ -89,6 +94,10 @@ char *option_describe(const ablate_option *option) {
             const char *separator = choice[1] ? ", " : " or ";
             text_printf(&words, "%s%s", words.length ? separator : "", *choice);
         }
+    } else if (option->type == ABLATE_OPTION_KEYWORDS) {
+        text_printf(&words, "any keys %s.NAME", option->name);
+    } else if (option->type == ABLATE_OPTION_PYTHON) {
+        text_add(&words, "package.Name or file.py:Name");
     } else if (option_is_text(option)) {
         text_add(&words, option->type == ABLATE_OPTION_PATH ? "a path" : "text");
     } else if (is_duration(option)) {
@@ -189,6 +198,38 @@ static json_t *parse_path(const char *written, const char *folder) {
     return value;
 }
 
+static json_t *parse_keyword(const char *written) {
+    int64_t whole = 0;
+    double real = 0;
+    if (number_parse_int(written, &whole)) {
+        return json_integer(whole);
+    }
+    if (number_parse_real(written, &real)) {
+        return json_real(real);
+    }
+    const bool truth = string_equal_fold(written, "true");
+    return truth || string_equal_fold(written, "false") ? json_boolean(truth)
+                                                        : json_string(written);
+}
+
+/* `prefix` ends with the option's name. */
+static json_t *gather_keywords(const json_t *config, const char *prefix) {
+    json_t *all = json_object();
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach((json_t *)config, key, value) {
+        const char *rest = string_after(key, prefix);
+        if (rest && rest[0] == '.') {
+            (void)json_object_set(all, rest + 1, value);
+        }
+    }
+    char *dumped = json_dumps(all, JSON_SORT_KEYS);
+    json_t *joined = json_string(dumped);
+    free(dumped);
+    json_decref(all);
+    return joined;
+}
+
 static json_t *parse_durations(const ablate_option *option, const char *written,
                                ablate_error *error) {
     ablate_durations spans = {.count = 1};
@@ -222,6 +263,10 @@ static json_t *parse_value(const ablate_option *option, const char *written, con
         return json_string(written);
     case ABLATE_OPTION_PATH:
         return parse_path(written, folder);
+    case ABLATE_OPTION_KEYWORDS:
+        return parse_keyword(written);
+    case ABLATE_OPTION_PYTHON:
+        return parse_path(written, strstr(written, ".py:") ? folder : NULL);
     case ABLATE_OPTION_INTS:
     case ABLATE_OPTION_REALS:
         return parse_list(option, written);
@@ -341,7 +386,9 @@ ablate_status options_fill(void *state, json_t *values, const ablate_option *tab
                            const json_t *config, const char *prefix, ablate_error *error) {
     for (const ablate_option *option = table; option->name; option++) {
         char *key = string_printf("%s%s", prefix, option->name);
-        json_t *value = json_incref(json_object_get(config, key));
+        json_t *value = option->type == ABLATE_OPTION_KEYWORDS
+                            ? gather_keywords(config, key)
+                            : json_incref(json_object_get(config, key));
         free(key);
         value = value ? value : option_preset(option);
         if (!value && option->preset) {

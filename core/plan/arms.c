@@ -89,6 +89,7 @@ static ablate_status read_key_factor(factor *self, const experiment_file *file,
     schema keys = schema_of(file->base, file->plugins);
     const ablate_option *option = schema_find(&keys, self->key);
     schema_free(&keys);
+    option = option && option->type != ABLATE_OPTION_KEYWORDS ? option : NULL; /* its value tells */
     const assignment *item = overrides_find(file->base, self->key);
     const char *preset = option ? option->preset : NULL;
     const char *value = item ? item->value : preset;

@@ -74,11 +74,11 @@ typedef struct plan_axis {
 
 /* An outside program as the trainer. */
 typedef struct plan_command {
-    strings words;   /* values are in, but not the trial's own: see `plan_command_words` */
-    strings depends; /* globs, from the plan's folder */
-json_t *served_keys; /* with `serve`, {name: value} for the program; else NULL */
-strings unused; /* the full keys that do not reach the program */
-char *shell_word; /* the first that only a shell would understand, or NULL */
+    strings words;       /* values are in, but not the trial's own: see `plan_command_words` */
+    strings depends;     /* globs, from the plan's folder */
+    json_t *served_keys; /* with `serve`, {name: value} for the program; else NULL */
+    strings unused;      /* the full keys that do not reach the program */
+    char *shell_word;    /* the first that only a shell would understand, or NULL */
 } plan_command;
 
 typedef struct plan_setting {

@@ -151,14 +151,40 @@ static ablate_status refuse_missing(const resolver *self, const char *prefix,
                   option->name, option->name, (int)strlen(prefix) - 1, prefix);
 }
 
+/* `key` is the option's own, which only leads to others. They may be written under an alias. */
+static ablate_status add_keywords(const resolver *self, const ablate_option *option,
+                                  const char *key) {
+    const assignment *bare = schema_lookup(&self->keys, self->draft, key);
+    ablate_status status =
+        bare ? refuse(self->error, bare->at, "write each value as %s.NAME = VALUE", key)
+             : ABLATE_OK;
+    char *marker = string_printf(".%s.", option->name);
+    for (size_t i = 0; i < self->draft->count && status == ABLATE_OK; i++) {
+        const char *found = strstr(self->draft->items[i].key, marker);
+        char *full = string_printf("%s.%s", key, found ? found + strlen(marker) : "");
+        const assignment *item = found ? schema_lookup(&self->keys, self->draft, full) : NULL;
+        json_t *value = NULL;
+        if (item && item->value[0]) {
+            status = resolve_value(&value, option, item, self->error);
+            (void)json_object_set_new(self->values, full, value);
+        }
+        free(full);
+    }
+    free(marker);
+    return status;
+}
+
 static ablate_status add_values(const resolver *self, const ablate_option *table,
                                 const char *prefix) {
     ablate_status status = ABLATE_OK;
     for (const ablate_option *option = table; option->name && status == ABLATE_OK; option++) {
         char *key = string_printf("%s%s", prefix, option->name);
         const assignment *item = schema_lookup(&self->keys, self->draft, key);
-        json_t *value = item ? NULL : option_preset(option);
-        if (item) {
+        const bool is_open = option->type == ABLATE_OPTION_KEYWORDS;
+        json_t *value = item || is_open ? NULL : option_preset(option);
+        if (is_open) {
+            status = add_keywords(self, option, key);
+        } else if (item) {
             status = resolve_value(&value, option, item, self->error);
         }
         if (value) {

@@ -346,13 +346,14 @@ static overrides draft_with_axes(const space *self, const sweep *grid, const reg
     return draft;
 }
 
-/* A command's keys have no type, so their defaults tell. */
+/* A command's keys and keywords have no type, so their defaults tell. */
 static bool takes_whole_numbers(const schema *keys, const overrides *draft, const char *key) {
     const ablate_option *option = schema_find(keys, key);
     const assignment *preset = overrides_find(draft, key);
     int64_t number = 0;
-    return option ? option->type == ABLATE_OPTION_INT || option->type == ABLATE_OPTION_INTS
-                  : preset && number_parse_int(preset->value, &number);
+    return option && option->type != ABLATE_OPTION_KEYWORDS
+               ? option->type == ABLATE_OPTION_INT || option->type == ABLATE_OPTION_INTS
+               : preset && number_parse_int(preset->value, &number);
 }
 
 /* A key goes to the spaces with the best claim to it. One that none has thus goes to all, where it

@@ -70,6 +70,14 @@ typedef enum ablate_option_type {
     ABLATE_OPTION_REALS,     /* ablate_reals */
     ABLATE_OPTION_DURATION,  /* ablate_duration */
     ABLATE_OPTION_DURATIONS, /* ablate_durations */
+    /* From ABI 1.2 on. */
+    /* const char *: the keys NAME.WORD, however many, as the text of one JSON object. Numbers and
+     * booleans are typed, all else is a string, and an empty value is left out. The preset is "".
+     */
+    ABLATE_OPTION_KEYWORDS,
+    /* As text: package.Name or file.py:Name. Its source counts towards the results' identity, and
+     * the training runs inside the user's Python, where `__main__.find(text)` gives the object. */
+    ABLATE_OPTION_PYTHON,
 } ablate_option_type;
 
 /* One row of a plugin's option table, which ends with `{0}`. Validation, defaults, help, sweeps
