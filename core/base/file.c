@@ -163,8 +163,14 @@ char *path_absolute(const char *path) {
     return joined;
 }
 
+static const char *program_file = "/proc/self/exe";
+
+void path_set_program(const char *path) {
+    program_file = path;
+}
+
 char *path_of_program(void) {
-    return path_absolute("/proc/self/exe");
+    return path_absolute(program_file);
 }
 
 char *path_shipped(const char *name) {

@@ -37,6 +37,8 @@ char *path_stem(const char *path);
 char *path_absolute(const char *path);
 /* The running program's own file. */
 char *path_of_program(void);
+/* For when it runs as a library in another program. `path` must last. */
+void path_set_program(const char *path);
 /* A folder that comes with the program, such as "plugins". It lies beside the program's file. */
 char *path_shipped(const char *name);
 

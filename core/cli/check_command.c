@@ -7,6 +7,7 @@
 #include "inspect/subject.h"
 #include "loader/option.h"
 #include "plan/describe.h"
+#include "run/python.h"
 
 typedef struct check_options {
     const char *seeds;
@@ -175,6 +176,12 @@ static int check(const void *untyped, cli_words operands) {
     cli_experiment loaded;
     ablate_status status =
         cli_experiment_load(&loaded, operands.items[0], options->seeds, options->set_flags, &error);
+    if (status == ABLATE_OK) {
+        strings objects = python_objects(loaded.experiment->settings,
+                                         loaded.experiment->setting_count, loaded.plugins);
+        status = python_inspect(&(const json_t *){NULL}, &objects, &error);
+        strings_free(&objects);
+    }
     json_t *estimates = NULL;
     const bool inspects = options->network || options->gradients;
     if (status == ABLATE_OK && !options->setting && !inspects) {

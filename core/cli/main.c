@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
@@ -92,7 +93,7 @@ static void reserve_standard_streams(void) {
     }
 }
 
-int main(int argc, char **argv) {
+static int run(int argc, char **argv) {
     reserve_standard_streams();
     int exit_status = dispatch(argc > 0 ? (size_t)argc - 1 : 0, (const char **)argv + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {
@@ -102,4 +103,16 @@ int main(int argc, char **argv) {
         }
     }
     return exit_status;
+}
+
+int main(int argc, char **argv) {
+    return run(argc, argv);
+}
+
+/* The entry of modules/program.so; see run/python.h. The first word is the program's own file. */
+ABLATE_EXPORT int ablate_main(int argc, char **argv);
+
+int ablate_main(int argc, char **argv) {
+    path_set_program(argv[0]);
+    return run(argc, argv);
 }

@@ -5,6 +5,7 @@
 #include "data/supply.h"
 #include "run/foreground.h"
 #include "run/outcome.h"
+#include "run/python.h"
 #include "store/checkpoints.h"
 
 #include <stdlib.h>
@@ -104,6 +105,11 @@ static int run(const void *given, cli_words operands) {
         .experiment = loaded.experiment, .plugins = loaded.plugins, .kernels = options->kernels};
     if (status == ABLATE_OK) {
         status = choose_trial(&request, options, &error);
+    }
+    if (status == ABLATE_OK) {
+        strings objects = python_objects(request.setting, 1, loaded.plugins);
+        status = python_enter(&objects, &error);
+        strings_free(&objects);
     }
     if (status == ABLATE_OK) {
         status = cli_save_request(&request.save, options->save, options->curve_epochs,

@@ -32,6 +32,7 @@ typedef struct block {
     size_t bytes;
     bool is_tensor;
     const unnamed_region *unnamed;
+    const group *keeper; /* whose optimizer saves and restores it, at any size */
 } block;
 
 typedef struct blocks {
@@ -52,6 +53,13 @@ static blocks list_blocks(const training *self) {
         const span *kept = &self->kept[i];
         if (!kept->owner || kept->owner->variant == ALL_VARIANTS) {
             *ARRAY_PUSH(list.items, list.count) = (block){kept->name, kept->start, kept->bytes};
+        }
+    }
+    for (size_t i = 0; i < self->group_count; i++) {
+        const group *trained = &self->groups[i];
+        if (optimizer_hooks(trained)->save && optimizer_hooks(trained)->restore &&
+            trained->shown.param_count > 0) {
+            *ARRAY_PUSH(list.items, list.count) = (block){trained->shown.name, .keeper = trained};
         }
     }
     const unnamed_state *unnamed = &self->checkpointer->unnamed;
@@ -81,6 +89,19 @@ static json_t *list_params(const training *self) {
 
 /* Saving */
 
+static ablate_status ask_keepers(blocks *list, ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < list->count && status == ABLATE_OK; i++) {
+        block *item = &list->items[i];
+        if (item->keeper) {
+            status = optimizer_hooks(item->keeper)
+                         ->save(item->keeper->optimizer.instance.state, (const void **)&item->start,
+                                &item->bytes, error);
+        }
+    }
+    return status;
+}
+
 /* Gives each unnamed block its change, for the caller to free, and drops those that have none. */
 static void find_changes(blocks *list, const training *self) {
     size_t count = 0;
@@ -89,7 +110,7 @@ static void find_changes(blocks *list, const training *self) {
         if (item.unnamed) {
             item.start = unnamed_state_change(&self->checkpointer->unnamed, item.unnamed);
         }
-        if (item.start) {
+        if (item.start || item.keeper) {
             list->items[count++] = item;
         }
     }
@@ -133,6 +154,10 @@ static ablate_status write_file(training *self, double train_s, ablate_error *er
         return ABLATE_BAD_INPUT;
     }
     blocks list = list_blocks(self);
+    if (ask_keepers(&list, error) != ABLATE_OK) {
+        free(list.items);
+        return ABLATE_FAILED;
+    }
     find_changes(&list, self);
     json_t *header = describe(self, &list, train_s);
     checkpoint_writer file = checkpoint_begin(self->job->checkpoint->path, header);
@@ -281,6 +306,10 @@ static ablate_status restore_block(training *self, checkpoint_reader *file, cons
         const bool may_lack =
             item->unnamed || (file->version == 1 && string_after(item->name, "model "));
         return may_lack ? ABLATE_OK : refuse_block(item->name, "is missing", error);
+    }
+    if (item->keeper) {
+        return optimizer_hooks(item->keeper)
+            ->restore(item->keeper->optimizer.instance.state, saved->start, saved->bytes, error);
     }
     if (saved->bytes != item->bytes) {
         return refuse_block(item->name, "has another size", error);

@@ -210,6 +210,12 @@ static double memory_mib(const training *run, size_t variant) {
         bytes -=
             trick->variant == ALL_VARIANTS || trick->variant == variant ? 0 : trick->device_bytes;
     }
+    for (size_t i = 0; i < run->group_count; i++) {
+        const group *trained = &run->groups[i];
+        if (optimizer_hooks(trained)->own_bytes && trained->shown.param_count > 0) {
+            bytes += optimizer_hooks(trained)->own_bytes(trained->optimizer.instance.state);
+        }
+    }
     return (double)bytes / 0x1p20;
 }
 

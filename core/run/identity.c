@@ -10,6 +10,7 @@
 #include "plan/recipe.h"
 #include "plan/schema.h"
 #include "run/project.h"
+#include "run/python.h"
 #include "trainer_digest.h"
 
 #include <string.h>
@@ -24,6 +25,7 @@ typedef struct gathering {
     json_t *used; /* label -> hash */
     identities *known;
     char *shipped_folder;
+    const json_t *python; /* see python_inspect */
 } gathering;
 
 static void use_hash(gathering *self, const char *kind, const char *name, hash content) {
@@ -98,6 +100,30 @@ static void forget_new_options(gathering *self, const ablate_option *table, cons
     }
 }
 
+/* The object's sources stand for the folder in its name. */
+static void use_python(gathering *self, const char *prefix, const char *option) {
+    char *key = string_printf("%s%s", prefix, option);
+    const char *object = member_or_empty(self->definition, key);
+    const json_t *found = json_object_get(self->python, object);
+    const char *name = NULL;
+    const json_t *value = NULL;
+    text meaning = {0};
+    text_add(&meaning, path_name(object));
+    json_object_foreach(json_object_get(found, "files"), name, value) {
+        const hash content =
+            fingerprints_hash(self->files, json_string_value(value), SOURCE_READ_BY_TRIALS);
+        use_hash(self, "module", name, content);
+        text_printf(&meaning, " %s", content.hex);
+    }
+    json_object_foreach(json_object_get(found, "versions"), name, value) {
+        use_hash(self, "package", name,
+                 hash_bytes(json_string_value(value), json_string_length(value)));
+    }
+    json_object_set_new(self->definition, key, json_string(text_string(&meaning)));
+    text_free(&meaning);
+    free(key);
+}
+
 /* Uses the plugin's file, and puts the content of files that its options name in their place. */
 static void use_plugin(gathering *self, recipe_part part) {
     const ablate_plugin *entry = &part.plugin->entry;
@@ -105,6 +131,9 @@ static void use_plugin(gathering *self, recipe_part part) {
     forget_new_options(self, entry->options, part.prefix);
     forget_new_options(self, host_keys_of(entry->kind), part.prefix);
     for (const ablate_option *option = entry->options; option->name; option++) {
+        if (option->type == ABLATE_OPTION_PYTHON) {
+            use_python(self, part.prefix, option->name);
+        }
         if (option->type != ABLATE_OPTION_PATH) {
             continue;
         }
@@ -210,7 +239,14 @@ ablate_status identities_begin_as(identities *self, const earlier_build *earlier
                          .shipped = json_object(),
                          .earlier = earlier};
     gathering gathered = {experiment, plugins, files, .known = self};
-    ablate_status status = ABLATE_OK;
+    strings objects = python_objects(experiment->settings, experiment->setting_count, plugins);
+    ablate_status status = python_inspect(&gathered.python, &objects, error);
+    if (objects.count) { /* the workers load it anew, unlike the program's own file */
+        char *library = path_shipped("modules/program.so");
+        (void)fingerprints_hash(files, library, SOURCE_READ_AT_START);
+        free(library);
+    }
+    strings_free(&objects);
     bool needs_backend = false;
     for (size_t i = 0; i < experiment->setting_count && status == ABLATE_OK; i++) {
         const plan_setting *setting = &experiment->settings[i];

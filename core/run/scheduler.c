@@ -9,6 +9,7 @@
 #include "run/outcome.h"
 #include "run/processes.h"
 #include "run/program.h"
+#include "run/python.h"
 #include "run/workers.h"
 #include "store/checkpoint_file.h"
 #include "store/checkpoints.h"
@@ -110,13 +111,17 @@ static ablate_status restart(scheduler *self, size_t index, ablate_error *error)
     const device_slot *own = &self->context.slots->items[index];
     /* Were "auto" asked again after a GPU's loss, the CPU would carry on in its name. */
     const char *backend = scheduler_device_fact(self, "backend");
+    strings python =
+        python_objects(experiment->settings, experiment->setting_count, self->context.plugins);
     worker_options options = {.device = backend && string_equal(own->device, "auto") ? backend
                                                                                      : own->device,
                               .kernels = self->context.kernels,
                               .threads = own->threads,
                               .run_folder = self->context.run_folder,
-                              .program_folder = experiment->folder};
+                              .program_folder = experiment->folder,
+                              .python = &python};
     ablate_status status = workers_start(self->workers, index, &options, error);
+    strings_free(&python);
     if (status != ABLATE_OK) {
         return status;
     }

@@ -36,6 +36,7 @@ typedef struct worker_options {
     int64_t threads;
     const char *run_folder;     /* a request's "log" starts here */
     const char *program_folder; /* where outside programs start */
+    const strings *python;      /* objects to import first, or NULL; see python.h */
 } worker_options;
 
 ablate_status worker_serve(const worker_options *options, ablate_error *error);

@@ -9,6 +9,7 @@
 #include "run/channel.h"
 #include "run/interrupt.h"
 #include "run/processes.h"
+#include "run/python.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -135,16 +136,26 @@ ablate_status workers_start(worker_set *self, size_t worker, const worker_option
         return ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(errno));
     }
     strings words = worker_arguments(options);
-    const pid_t pid = spawn_start(&(spawn_request){
-        words.items, "/proc/self/exe", .input = SPAWN_NO_FILE,
-        .output = STDERR_FILENO, /* standard output is for tables alone */
-        .extra = sockets[1], .group = SPAWN_NEW_SESSION, .blocked = &self->usual_mask});
-    const int failure = pid < 0 ? errno : 0;
+    const spawn_request request = {words.items,
+                                   "/proc/self/exe",
+                                   .input = SPAWN_NO_FILE,
+                                   .output =
+                                       STDERR_FILENO, /* standard output is for tables alone */
+                                   .extra = sockets[1],
+                                   .group = SPAWN_NEW_SESSION,
+                                   .blocked = &self->usual_mask};
+    pid_t pid = 0;
+    ablate_status status = ABLATE_OK;
+    if (options->python && options->python->count) {
+        status = python_spawn(&pid, request, options->python, error);
+    } else if ((pid = spawn_start(&request)) < 0) {
+        status = ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(errno));
+    }
     strings_free(&words);
     (void)close(sockets[1]);
-    if (failure) {
+    if (status != ABLATE_OK) {
         (void)close(sockets[0]);
-        return ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(failure));
+        return status;
     }
     self->members[worker] = (member){.pid = pid, .link = {.socket = sockets[0]}};
     return ABLATE_OK;

@@ -29,6 +29,13 @@ typedef struct ablate_optimizer {
     void (*leave_eval)(void *state, ablate_trial *trial, const ablate_group *group);
     /* Optional. In each step, for all groups before any group's `update`; see `step_sum`. */
     void (*before_update)(void *state, ablate_trial *trial, const ablate_group *group);
+
+    /* Optional, for state in memory that the host has not allocated. `save` gives it as bytes for a
+     * checkpoint, which last until the next call. `restore` gets them back, after `reset`. */
+    ablate_status (*save)(void *state, const void **bytes, size_t *count, ablate_error *error);
+    ablate_status (*restore)(void *state, const void *bytes, size_t count, ablate_error *error);
+    /* How much of the device's memory that state takes once the training has ended. */
+    size_t (*own_bytes)(void *state);
 } ablate_optimizer;
 
 #define ABLATE_OPTIMIZER(table) ABLATE_PLUGIN_OF(ABLATE_KIND_OPTIMIZER, table)

@@ -20,6 +20,12 @@ if(Python3_FOUND)
     endforeach()
     set_tests_properties(pytorch_${device} pytorch_ladder_${device} pytorch_resnet_${device}
       pytorch_transformer_${device} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+    if(NOT ABLATE_SANITIZE) # Python cannot load a library that was built so
+      add_test(NAME pytorch_optimizers_${device}
+        COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/compare_optimizers.py
+                --build ${PROJECT_BINARY_DIR} --device ${device})
+      set_tests_properties(pytorch_optimizers_${device} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+    endif()
   endforeach()
   add_test(NAME pytorch_layers
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_layers.py

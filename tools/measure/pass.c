@@ -8,6 +8,7 @@
 #include "run/identity.h"
 #include "run/outcome.h"
 #include "run/program.h"
+#include "run/python.h"
 #include "run/run_log.h"
 #include "run/workers.h"
 #include "stats/stats.h"
@@ -95,11 +96,15 @@ static json_t *first_config(const pass_request *request) {
 
 static void start_worker(pass *self) {
     const pass_request *request = &self->request;
+    strings python = python_objects(request->experiment->settings,
+                                    request->experiment->setting_count, request->plugins);
     const worker_options options = {.device = request->place->device,
                                     .kernels = request->kernels,
                                     .run_folder = request->folder,
-                                    .program_folder = request->experiment->folder};
+                                    .program_folder = request->experiment->folder,
+                                    .python = &python};
     self->status = workers_start(self->worker, 0, &options, &self->error);
+    strings_free(&python);
     json_t *reply =
         pass_ask(self, json_pack("{s:s, s:O?, s:b}", "do", "open", "first", first_config(request),
                                  "needs_device", request->needs_device));
@@ -213,12 +218,14 @@ static json_t *request_trial(const pass *self, const plan_setting *setting, size
     const seed_list *seeds = setting->seeds.count ? &setting->seeds : &experiment->seeds;
     const uint64_t seed = seeds->items[number % seeds->count];
     /* Not the folder of the run's own trial, whose files must stay. */
-char *out = string_printf("%s.out", self->log);
-json_t *request = setting->command ? program_request(experiment, setting, seed, &self->request.place->environment, out, false)
-                                       : json_pack("{s:s, s:[O], s:I}", "do", "train", "configs",
-                                                   setting->config, "seed", (json_int_t)seed);
+    char *out = string_printf("%s.out", self->log);
+    json_t *request = setting->command
+                          ? program_request(experiment, setting, seed,
+                                            &self->request.place->environment, out, false)
+                          : json_pack("{s:s, s:[O], s:I}", "do", "train", "configs",
+                                      setting->config, "seed", (json_int_t)seed);
     json_object_set_new(request, "log", json_string(self->log));
-free(out);
+    free(out);
     return request;
 }
 

@@ -1,0 +1,137 @@
+#include "run/python.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "plan/recipe.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static void add_objects(strings *objects, recipe_part part, const json_t *config) {
+    for (const ablate_option *option = part.plugin->entry.options; option->name; option++) {
+        if (option->type == ABLATE_OPTION_PYTHON) {
+            char *key = string_printf("%s%s", part.prefix, option->name);
+            const char *object = json_string_value(json_object_get(config, key));
+            if (object && object[0] && !strings_contain(objects, object)) {
+                strings_add(objects, object);
+            }
+            free(key);
+        }
+    }
+}
+
+strings python_objects(const plan_setting *settings, size_t count, const registry *plugins) {
+    strings objects = {0};
+    for (size_t i = 0; i < count; i++) {
+        const json_t *config = settings[i].config;
+        recipe parts = {0};
+        ablate_error ignored;
+        if (!settings[i].command && recipe_read(&parts, plugins, config, &ignored) == ABLATE_OK) {
+            add_objects(&objects, parts.dataset, config);
+            add_objects(&objects, parts.model, config);
+            for (size_t k = 0; k < parts.group_count; k++) {
+                add_objects(&objects, parts.groups[k].optimizer, config);
+                add_objects(&objects, parts.groups[k].schedule, config);
+            }
+            for (size_t k = 0; k < parts.trick_count; k++) {
+                add_objects(&objects, parts.tricks[k], config);
+            }
+        }
+        recipe_free(&parts);
+    }
+    return objects;
+}
+
+/* The command that imports the objects. Further words make it run this program with them. */
+static strings host_command(const strings *objects) {
+    const char *chosen = getenv("ABLATE_PYTHON");
+    strings words = {0};
+    strings_add(&words, chosen && chosen[0] ? chosen : "python3");
+    strings_add(&words, "-u");
+    strings_adopt(&words, path_shipped("modules/python_host.py"));
+    for (size_t i = 0; i < objects->count; i++) {
+        strings_add(&words, objects->items[i]);
+    }
+    return words;
+}
+
+static strings program_command(const strings *objects) {
+    strings words = host_command(objects);
+    strings_add(&words, "--");
+    strings_adopt(&words, path_of_program());
+    return words;
+}
+
+static ablate_status refuse_python(const strings *words, const strings *objects,
+                                   ablate_error *error) {
+    return ablate_fail(error, ABLATE_BAD_INPUT,
+                       "%s needs Python, but '%s' cannot be run: %s. Activate the environment that "
+                       "has your packages, or name its interpreter in ABLATE_PYTHON",
+                       objects->items[0], words->items[0], strerror(errno));
+}
+
+ablate_status python_spawn(pid_t *pid, spawn_request request, const strings *objects,
+                           ablate_error *error) {
+    strings words = program_command(objects);
+    for (char *const *word = request.words + 1; *word; word++) {
+        strings_add(&words, *word);
+    }
+    request.words = words.items;
+    request.program = NULL;
+    *pid = spawn_start(&request);
+    const ablate_status status = *pid < 0 ? refuse_python(&words, objects, error) : ABLATE_OK;
+    strings_free(&words);
+    return status;
+}
+
+ablate_status python_enter(const strings *objects, ablate_error *error) {
+    if (!objects->count || dlsym(RTLD_DEFAULT, "Py_IsInitialized")) {
+        return ABLATE_OK;
+    }
+    text line = {0};
+    if (file_read(&line, "/proc/self/cmdline", SIZE_MAX, error) != ABLATE_OK) {
+        return ABLATE_FAILED;
+    }
+    strings words = program_command(objects);
+    for (size_t at = strlen(line.data) + 1; at < line.length; at += strlen(line.data + at) + 1) {
+        strings_add(&words, line.data + at);
+    }
+    (void)fflush(NULL);
+    (void)execvp(words.items[0], words.items);
+    const ablate_status status = refuse_python(&words, objects, error);
+    strings_free(&words);
+    text_free(&line);
+    return status;
+}
+
+static ablate_status ask_host(json_t *known, const strings *objects, ablate_error *error) {
+    strings words = host_command(objects);
+    text output = {0};
+    const int ended = spawn_run((spawn_request){words.items, .input = SPAWN_NO_FILE}, &output);
+    ablate_status status = ended < 0 ? refuse_python(&words, objects, error) : ABLATE_OK;
+    json_t *reply = json_loads(text_string(&output), JSON_DECODE_ANY, NULL);
+    if (status == ABLATE_OK && json_is_string(reply)) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT, "%s", json_string_value(reply));
+    } else if (status == ABLATE_OK && json_object_update(known, reply) != 0) {
+        status = ablate_fail(error, ABLATE_BAD_INPUT, "'%s' ended while it imported %s",
+                             words.items[0], objects->items[0]);
+    }
+    json_decref(reply);
+    text_free(&output);
+    strings_free(&words);
+    return status;
+}
+
+ablate_status python_inspect(const json_t **found, const strings *objects, ablate_error *error) {
+    static json_t *known;
+    known = known ? known : json_object();
+    *found = known;
+    for (size_t i = 0; i < objects->count; i++) {
+        if (!json_object_get(known, objects->items[i])) {
+            return ask_host(known, objects, error);
+        }
+    }
+    return ABLATE_OK;
+}
