@@ -1,3 +1,7 @@
+if(SKBUILD)
+  message(NOTICE "If a library is missing, see docs/installation.md: pip cannot install those. On "
+    "Debian and Ubuntu, 'scripts/install-packages build' in a checkout does.")
+endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)

@@ -34,9 +34,24 @@ ablate_link(prices.ini prices.ini)
 ablate_link(templates templates)
 ablate_link(include include)
 
-set(shared ${CMAKE_INSTALL_DATADIR}/ablate)
+# CMake leaves the toolkit's folder out of the search path, but the loader may not know of it.
+if(TARGET backends_cuda)
+  get_directory_property(toolkit DIRECTORY plugins/backends/cuda DEFINITION CUDAToolkit_LIBRARY_DIR)
+  set_target_properties(backends_cuda PROPERTIES BUILD_RPATH ${toolkit} INSTALL_RPATH ${toolkit})
+endif()
+
 install(TARGETS ablate DESTINATION ${ABLATE_HOME})
-install(TARGETS ablate_fetch DESTINATION ${ABLATE_HOME}/modules)
+install(TARGETS ablate_fetch ablate_program DESTINATION ${ABLATE_HOME}/modules)
+install(FILES core/run/python_host.py DESTINATION ${ABLATE_HOME}/modules)
+
+# A wheel cannot hold links, so there all lies in the program's folder, within the Python package.
+if(SKBUILD)
+  install(DIRECTORY experiments include templates DESTINATION ${ABLATE_HOME})
+  install(FILES prices.ini DESTINATION ${ABLATE_HOME})
+  return()
+endif()
+
+set(shared ${CMAKE_INSTALL_DATADIR}/ablate)
 install(DIRECTORY include/ablate TYPE INCLUDE)
 install(DIRECTORY experiments templates DESTINATION ${shared})
 install(FILES prices.ini DESTINATION ${shared})
@@ -52,12 +67,6 @@ ablate_install_link(${ABLATE_HOME} experiments ${shared}/experiments)
 ablate_install_link(${ABLATE_HOME} prices.ini ${shared}/prices.ini)
 ablate_install_link(${ABLATE_HOME} templates ${shared}/templates)
 ablate_install_link(${ABLATE_HOME} include ${CMAKE_INSTALL_INCLUDEDIR})
-
-# CMake leaves the toolkit's folder out of the search path, but the loader may not know of it.
-if(TARGET backends_cuda)
-  get_directory_property(toolkit DIRECTORY plugins/backends/cuda DEFINITION CUDAToolkit_LIBRARY_DIR)
-  set_target_properties(backends_cuda PROPERTIES BUILD_RPATH ${toolkit} INSTALL_RPATH ${toolkit})
-endif()
 
 # The man page and the completion come from the program's own tables.
 add_custom_command(OUTPUT ${staged}/ablate.1 ${staged}/ablate.bash

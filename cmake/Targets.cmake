@@ -1,6 +1,9 @@
 # Where the program and its plugins are installed; see Install.cmake.
 include(GNUInstallDirs)
 set(ABLATE_HOME ${CMAKE_INSTALL_LIBDIR}/ablate)
+if(SKBUILD) # pip is making a wheel
+  set(ABLATE_HOME ablate/home)
+endif()
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for libraries outside the system's folders
 
 # The plugin API: headers only, so a plugin links nothing of the host's.

@@ -1,0 +1,3 @@
+from ablate._command import main
+
+main()
