@@ -1,9 +1,10 @@
 /* The first layers finish early, and the backward pass then ends above them: Brock et al.,
  * "FreezeOut: Accelerate Training by Progressively Freezing Layers", arXiv 1706.04983.
  *
- * A layer is the matrices and filters whose names agree up to the last dot, such as layer1.query
- * and layer1.key, and the parameters that the model declares after them. Whatever the optimizer,
- * its steps are shortened so that they fade out by the layer's end. */
+ * A layer is all whose names start like that of a trained matrix or set of filters, up to its last
+ * dot: layer1.query, layer1.key and layer1.layer_scale.gain, say. Other parameters go with the
+ * layer before them. Whatever the optimizer, a layer's steps are shortened so that they fade out
+ * by its end. */
 #include <ablate/trick.h>
 
 #include <inttypes.h>
@@ -26,7 +27,7 @@ typedef struct freeze_out {
 
 static const ablate_option options[] = {
     {ABLATE_OPTION(freeze_out, after, DURATIONS), .preset = "75% 75%",
-     .help = "When each layer stops training, from the input up"},
+     .help = "When each layer stops training, from the input up; a residual block is one layer"},
     {ABLATE_OPTION(freeze_out, boost, REAL), .preset = "1", .min = 0, .max = 1e3,
      .help = "In step t of T, a layer that ends at E moves boost (1 - t/E) / (1 - t/T) as far"},
     {0},
@@ -34,27 +35,28 @@ static const ablate_option options[] = {
 
 static bool is_matrix(const ablate_param *param) {
     return param->role == ABLATE_ROLE_FILTERS || param->role == ABLATE_ROLE_MATRIX ||
-           param->role == ABLATE_ROLE_HEAD;
+           param->role == ABLATE_ROLE_HEAD || (param->role == ABLATE_ROLE_STEM && param->group);
 }
 
-static bool are_siblings(const char *name, const char *other) {
-    const char *dot = strrchr(name, '.');
-    const size_t length = dot ? (size_t)(dot - name) + 1 : 0;
-    return dot && strncmp(name, other, length) == 0 && !strchr(other + length, '.') &&
-           strcmp(name, other) != 0;
+/* How much of the name is its layer's; the least that is a matrix's too, or else 0. */
+static size_t layer_name_length(const ablate_trial *trial, const char *name) {
+    size_t least = 0;
+    for (int32_t i = 0; i < trial->param_count; i++) {
+        const char *other = trial->params[i]->name;
+        const char *dot = strrchr(other, '.');
+        const size_t length = dot && is_matrix(trial->params[i]) ? (size_t)(dot - other) + 1 : 0;
+        if (length > 0 && strncmp(name, other, length) == 0 && (least == 0 || length < least)) {
+            least = length;
+        }
+    }
+    return least;
 }
 
-/* A norm's gain may come before its layer's first matrix. */
-static bool opens_layer(const ablate_trial *trial, int32_t index, const char *open) {
-    const char *name = trial->params[index]->name;
-    if (are_siblings(name, open)) {
-        return false;
-    }
-    while (!is_matrix(trial->params[index]) && index + 1 < trial->param_count &&
-           are_siblings(name, trial->params[index + 1]->name)) {
-        index++;
-    }
-    return is_matrix(trial->params[index]);
+/* A model may also give its layers no names, or all the same. */
+static bool opens_layer(const ablate_trial *trial, const ablate_param *param, const char *open) {
+    const size_t length = layer_name_length(trial, param->name);
+    return length > 0 ? strncmp(param->name, open, length) != 0 || strcmp(param->name, open) == 0
+                      : is_matrix(param);
 }
 
 /* Returns the number of layers. */
@@ -63,7 +65,7 @@ static int64_t find_ends(const freeze_out *self, const ablate_trial *trial) {
     const char *open = "";
     bool in_layer = false;
     for (int32_t i = 0; i < trial->param_count; i++) {
-        if (opens_layer(trial, i, open)) {
+        if (opens_layer(trial, trial->params[i], open)) {
             open = trial->params[i]->name;
             layer++;
             in_layer = true;

@@ -116,7 +116,7 @@ static void list_frozen(void *state, ablate_trial *trial) {
     }
 }
 
-static void freeze_out_counts_a_transformers_layers(void **state) {
+static void freeze_out_counts_no_matrix_as_a_layer(void **state) {
     rig *self = *state;
     text frozen = {0};
     rig_add_trick(self, "lister", &(ablate_trick){.after_training = list_frozen}, &frozen);
@@ -132,12 +132,31 @@ static void freeze_out_counts_a_transformers_layers(void **state) {
     rig_assert_refused(self, ABLATE_BAD_INPUT, "only 2 layers");
 }
 
+static void nor_a_shortcut_or_a_tricks_layers(void **state) {
+    rig *self = *state;
+    text frozen = {0};
+    rig_add_trick(self, "lister", &(ablate_trick){.after_training = list_frozen}, &frozen);
+    rig_set(self,
+            "'model.name': 'resnet', 'model.blocks': [1, 1], 'trick.squeeze_excite.enabled': true,"
+            "'trick.freeze_out.enabled': true, 'trick.freeze_out.after': '50%% never 50%%'");
+    rig_set_groups(self, "norms", "sgd");
+    rig_set_groups(self, "filters", "adamw");
+    rig_train(self);
+    assert_contains(frozen.data,
+                    "stem.filters stem.gain stem.bias stem.running stage2.block1.shortcut.filters");
+    assert_contains(frozen.data, "stage2.block1.squeeze_excite.excite.bias");
+    assert_lacks(frozen.data, "stage1");
+    assert_lacks(frozen.data, "head");
+    text_free(&frozen);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_optimizer_moves_a_frozen_parameter),
         cmocka_unit_test(no_model_leaves_a_gradient),
         cmocka_unit_test(nor_do_the_models_of_vectors),
-        cmocka_unit_test(freeze_out_counts_a_transformers_layers),
+        cmocka_unit_test(freeze_out_counts_no_matrix_as_a_layer),
+        cmocka_unit_test(nor_a_shortcut_or_a_tricks_layers),
     };
     return rig_run_tests_in_scratch(tests, COUNT_OF(tests));
 }
