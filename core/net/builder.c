@@ -105,17 +105,22 @@ static void leave(ablate_net *net) {
     }
 }
 
+static void move_to_end(const network *built, network_param *param) {
+    int32_t at = built->param_count - 1;
+    while (built->params[at] != param) {
+        at--;
+    }
+    for (; at < built->param_count - 1; at++) {
+        built->params[at] = built->params[at + 1];
+    }
+    built->params[at] = param;
+}
+
 static void list_last(ablate_net *net, ablate_value x) {
     const network *built = builder_of(net)->built;
     for (int k = 0; k < LAYER_PARAMS && builder_knows(builder_of(net), x); k++) {
-        network_param *moved = built->layers[x]->params[k];
-        /* It displaces each later one, until its own old place is filled. */
-        network_param *displaced = moved;
-        for (int32_t i = built->param_count - 1; moved && i >= 0; i--) {
-            network_param *here = built->params[i];
-            built->params[i] = displaced;
-            displaced = here;
-            moved = here == moved ? NULL : moved;
+        if (built->layers[x]->params[k]) {
+            move_to_end(built, built->layers[x]->params[k]);
         }
     }
 }

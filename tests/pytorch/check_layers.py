@@ -89,7 +89,9 @@ def in_heads(layer: Json, inputs: list[Tensor], causal: bool) -> Tensor:
         x = (scores + hidden).softmax(-1) @ z
     elif layer["kind"] == "rope":
         rates = layer["base"] ** -(torch.arange(width // 2).double() / (width // 2))
-        turned = torch.complex(*x.chunk(2, -1)) * (1j * torch.arange(positions)[:, None] * rates).exp()
+        turned = (
+            torch.complex(*x.chunk(2, -1)) * (1j * torch.arange(positions)[:, None] * rates).exp()
+        )
         x = torch.cat([turned.real, turned.imag], -1)
     elif layer["kind"] == "layer_norm":
         x = functional.layer_norm(x, [width], eps=layer["epsilon"])

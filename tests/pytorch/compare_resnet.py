@@ -140,7 +140,9 @@ def replay(
 ) -> Iterator[tuple[str, float, str]]:
     """Yields the kind of each comparison, its error, and its place."""
     before = trace.tensors("weights", 0)
-    weights = {name: value.clone().requires_grad_("running" not in name) for name, value in before.items()}
+    weights = {
+        name: value.clone().requires_grad_("running" not in name) for name, value in before.items()
+    }
     trained = {name: value for name, value in weights.items() if value.requires_grad}
     optimizer = torch.optim.SGD(trained.values(), 0.1, 0.9, weight_decay=5e-4, nesterov=True)
     drops = [int(share * STEPS) for share in (0.3, 0.6, 0.8)]
@@ -149,7 +151,9 @@ def replay(
         images, targets = batch_of(trace, step, pixels[TEST_COUNT:], labels[TEST_COUNT:])
         loss = functional.cross_entropy(ResNet(weights, *kind, training=True)(images), targets)
         grads, after = trace.tensors("grads", step), trace.tensors("weights", step + 1)
-        for name, expected in zip(trained, torch.autograd.grad(loss, [*trained.values()]), strict=True):
+        for name, expected in zip(
+            trained, torch.autograd.grad(loss, [*trained.values()]), strict=True
+        ):
             yield "gradients", error(grads[name], expected), f"{name}, step {step}"
             yield "slopes", slope_error(grads[name], expected), f"{name}, step {step}"
             trained[name].grad = grads[name].clone()

@@ -134,7 +134,9 @@ def replay_tricks(trace: Trace, loss: float) -> Iterator[tuple[str, float, str]]
         weights = {n: w.clone().requires_grad_() for n, w in trace.tensors("weights", step).items()}
         tokens = sequences(step * BATCH_SIZE, BATCH_SIZE)
         step_loss = loss_with_tricks(weights, SHAPE, tokens, CAP)
-        expected = dict(zip(weights, torch.autograd.grad(step_loss, [*weights.values()]), strict=True))
+        expected = dict(
+            zip(weights, torch.autograd.grad(step_loss, [*weights.values()]), strict=True)
+        )
         grads = trace.tensors("grads", step)
         # A single number's gradient may be small by chance, so those are judged together.
         scalars = [name for name in weights if weights[name].numel() == 1]

@@ -101,7 +101,9 @@ def adamw(model: Transformer, lr: float, **options: bool) -> torch.optim.AdamW:
     return torch.optim.AdamW(groups, lr, betas=(0.9, 0.98), **options)
 
 
-def loss_with_tricks(weights: dict[str, Tensor], shape: Shape, tokens: Tensor, cap: float) -> Tensor:
+def loss_with_tricks(
+    weights: dict[str, Tensor], shape: Shape, tokens: Tensor, cap: float
+) -> Tensor:
     """With the changes of modded-nanogpt: QK-norm, a squared ReLU, an untied head with capped
     logits, and shortcuts from the embedding and from the first layer's values."""
     cos, sin = Transformer(shape).buffers()
