@@ -7,7 +7,8 @@
 #include <gsl/gsl_statistics_double.h>
 #include <string.h>
 
-enum { WARM_UPS = 3 };
+/* Enough for a GPU to capture a pass that recurs. Short benchmarks do without. */
+enum { WARM_UPS = 5 };
 
 typedef struct bench {
     struct training *run;
@@ -236,6 +237,9 @@ static figures time_work(bench *self, void (*work)(void *argument)) {
 static double time_running(bench *self) {
     const ablate_trial *trial = self->trial;
     ablate_error error;
+    for (int i = 0; i < WARM_UPS && self->repeats > WARM_UPS; i++) {
+        take_step(self);
+    }
     (void)trial->backend->wait(trial->device, &error);
     const double start = clock_seconds();
     for (int i = 0; i < 2 * self->repeats; i++) {
