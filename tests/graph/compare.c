@@ -10,13 +10,15 @@ tolerance tolerance_of(const network *built) {
         [ABLATE_FP32] = 2e-6, [ABLATE_TF32] = 0x1p-10, [ABLATE_BF16] = 0x1p-8};
     ablate_precision precision = built->kind == ABLATE_DATA_IMAGES ? ABLATE_TF32 : ABLATE_FP32;
     bool has_kinks = false;
+    bool has_fp8 = false;
     for (int32_t i = 0; i < built->layer_count; i++) {
         const ablate_node *node = &built->layers[i]->node;
         precision = node->precision > precision ? node->precision : precision;
         has_kinks |= node->op == ABLATE_OP_MAX_POOL || node->activation == ABLATE_RELU || node->fp8;
+        has_fp8 |= node->fp8;
     }
     return (tolerance){roundings[built->kind == ABLATE_DATA_TOKENS ? ABLATE_BF16 : precision],
-                       has_kinks};
+                       has_kinks, has_fp8};
 }
 
 /* The root mean square of a - b; `b` may be NULL. */
@@ -66,7 +68,10 @@ static finding judge(const pass_output *found, const pass_output *expected,
     const double smooth = 5 * given.rounding + 3 * distance(jittered, expected) / size;
     /* A tipped unit changes its part of a gradient wholly, and a share of about the rounding tips.
      */
-    const double tipped = found->is_gradient && given.has_kinks ? 6 * sqrt(given.rounding) : 0;
+    double tipped = found->is_gradient && given.has_kinks ? 6 * sqrt(given.rounding) : 0;
+    /* A tipped 8-bit value moves by a tenth, and with it the loss of a small network by 1%. That is
+     * too rare for the jitter to show. */
+    tipped += given.has_fp8 ? 0.015 : 0;
     const slope_fit fit = fit_slope(found->values, expected->values, found->count);
     finding result = {found->name, error, smooth + tipped, fit.slope, error / (smooth + tipped)};
     if (!fit.is_one && found->count >= FEW && size == distance(expected, NULL)) {

@@ -7,6 +7,7 @@
 typedef struct tolerance {
     double rounding; /* of one value, as a share of it */
     bool has_kinks;  /* ReLUs, maxima or 8-bit values, which rounding can tip over */
+    bool has_fp8;
 } tolerance;
 
 tolerance tolerance_of(const network *built);
