@@ -307,7 +307,9 @@ static ablate_status choose_by(plan *self, plan_objective *objective, const name
                                       objective->metric);
     }
     const char *picker = objective->by ? objective->by : objective->metric;
-    const bool picks = self->retune || self->race || self->search == SEARCH_ADAPTIVE;
+    /* A rule names the metric of its bound itself. */
+    const bool confirms = find_rule(file, "select.confirm") && !find_rule(file, "select.cheapest");
+    const bool picks = self->retune || confirms || self->race || self->search == SEARCH_ADAPTIVE;
     if (picks && !uses_command(file) && !string_after(picker, "val_") &&
         !string_after(picker, "train_")) {
         warn(&self->warnings, NOWHERE,

@@ -88,6 +88,14 @@ static void what_cannot_matter_draws_a_warning(void **state) {
     plan_free(made);
 }
 
+static void confirming_a_winner_of_the_test_data_draws_a_warning(void **state) {
+    (void)state;
+    plan *made = plan_of(ON_BASE "[sweep]\ntrain.epochs = 1, 2\n[select]\nconfirm = 2\n");
+    assert_int_equal(made->warnings.count, 1);
+    assert_contains(made->warnings.items[0], "by = val_accuracy");
+    plan_free(made);
+}
+
 static void a_list_that_may_be_one_decimal_draws_a_warning(void **state) {
     (void)state;
     plan *made = plan_of(ON_BASE "[sweep]\ntrain.epochs = 7,5\ntrain.batch_size = 10,20\n"
@@ -179,6 +187,7 @@ int main(void) {
         PLAN_TEST(a_setting_may_bring_its_own_line_and_keys),
         PLAN_TEST(a_default_and_the_ends_tell_whether_points_are_whole),
         PLAN_TEST(what_cannot_matter_draws_a_warning),
+        PLAN_TEST(confirming_a_winner_of_the_test_data_draws_a_warning),
         PLAN_TEST(a_list_that_may_be_one_decimal_draws_a_warning),
         PLAN_TEST(truth_values_keep_their_spelling_when_ablated),
         PLAN_TEST(a_flag_is_present_or_absent),
