@@ -10,12 +10,25 @@
 /* A search that samples more lengths than this has too few points at each to pick from. */
 enum { MOST_SAMPLED_LENGTHS = 12 };
 
+bool workloads_need_arms(const results *subject) {
+    bool unmatched = false;
+    for (size_t i = 0; i < subject->setting_count && subject->reference; i++) {
+        const results_setting *own = &subject->settings[i];
+        if (own->trials[STAGE_FRESH].count > 0) {
+            return false;
+        }
+        unmatched |= own->point && own->versus == NO_SETTING && own->rival_group != NO_SETTING &&
+                     own->rival_group != own->group;
+    }
+    return unmatched && subject->workloads.count == 1;
+}
+
 bool workloads_apply(const results *subject) {
     bool lengths = false;
     for (size_t a = 0; a < subject->plan->axis_count; a++) {
         lengths |= axis_is_length(&subject->plan->axes[a]);
     }
-    return lengths || subject->workloads.count > 1;
+    return lengths || subject->workloads.count > 1 || workloads_need_arms(subject);
 }
 
 static const char *length_key_of(const plan *design, const results_setting *setting) {

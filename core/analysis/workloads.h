@@ -43,9 +43,13 @@ typedef struct workload_result {
 typedef struct workload_list {
     workload_result *items;
     size_t count;
+    bool unmatched; /* as `workloads_need_arms` has it */
 } workload_list;
 
-/* Whether there is anything to compare: several workloads, or an axis of lengths. */
+/* Whether some arm shares no point with the reference arm, and no fresh seeds bring them together.
+ * Only their best points can then be compared. */
+bool workloads_need_arms(const results *subject);
+/* Whether there is anything to compare: those, several workloads, or an axis of lengths. */
 bool workloads_apply(const results *subject);
 /* Adds a workload, unless it has no result. Takes over `view`, which `results_of_workload` made.
  * `target` may be NaN. */

@@ -244,7 +244,7 @@ json_t *json_output_workloads(const workload_list *all) {
             if (own->has_speedups) {
                 add_workload_row(speedups, data_of_speedup(own, arm), own);
             }
-            if (own->view->workloads.count > 1) {
+            if (own->view->workloads.count > 1 || all->unmatched) {
                 add_workload_row(cells, data_of_arm(all, own, arm), own);
             }
         }
@@ -252,7 +252,7 @@ json_t *json_output_workloads(const workload_list *all) {
             add_notes(speedup_notes, *own->name ? own->name : NULL, view_speedup_notes(own));
         }
     }
-    if (json_array_size(cells)) {
+    if (json_array_size(cells) && !all->unmatched) {
         add_notes(notes, NULL, view_workloads_notes(all, true));
     }
     return json_pack("{s:o, s:o, s:o, s:o}", "speedup", speedups, "speedup_notes", speedup_notes,

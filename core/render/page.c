@@ -202,9 +202,9 @@ static void print_all_tables(page *self) {
     const report *shown = self->shown;
     for (const workload_list *list = shown->workloads;
          list < shown->workloads + shown->folder_count; list++) {
-        print_table(
-            self->out,
-            view_workloads(list, list->count ? list->items[0].view->plan->name : NULL, false));
+        print_table(self->out,
+                    view_workloads(list, list->count ? list->items[0].view->plan->name : NULL,
+                                   false, false));
         for (size_t i = 0; i < list->count; i++) {
             print_table(self->out, view_speedup(&list->items[i], false));
         }

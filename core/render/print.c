@@ -99,7 +99,8 @@ static table_part part_for_brief(const printer *self, const comparisons *found) 
         return self->request->part;
     }
     const results *subject = found->results;
-    if (!self->request->columns.count && subject->workloads.count > 1) {
+    if (!self->request->columns.count &&
+        (subject->workloads.count > 1 || workloads_need_arms(subject))) {
         return PART_WORKLOADS;
     }
     return self->request->paper && subject->plan->retune && found->fresh.count ? PART_FRESH
@@ -266,7 +267,7 @@ comparisons print_comparisons(const results *subject, const print_request *reque
 }
 
 workload_list print_workloads(const results *subject, const print_request *request, size_t index) {
-    workload_list list = {0};
+    workload_list list = {.unmatched = workloads_need_arms(subject)};
     for (size_t i = 0; i < subject->workloads.count && workloads_apply(subject); i++) {
         results *view = results_of_workload(subject, i);
         double target = NAN;
@@ -303,7 +304,8 @@ static void print_verdict(printer *self, const results *subject, size_t index) {
     }
     if (wants(self, PART_WORKLOADS)) {
         print_grid(self, PART_WORKLOADS,
-                   view_workloads(&list, subject->plan->name, request->format == GRID_TEXT));
+                   view_workloads(&list, subject->plan->name, request->format == GRID_TEXT,
+                                  request->paper));
     }
     workloads_free(&list);
 }

@@ -95,8 +95,9 @@ static void note_test(strings *notes, const comparison_list *list, tally counts)
     if (counts.tested > 1) {
         const bool picked =
             list->analysis.results->against_best && list->analysis.stage == STAGE_MAIN;
-        text_printf(&note, " Holm p: over %zu tests%s; intervals unadjusted.", counts.tested,
-                    picked ? ", allowing for the best having been picked" : "");
+        text_printf(&note, " Holm p: over %zu tests%s; intervals unadjusted%s.", counts.tested,
+                    picked ? ", allowing for the best having been picked" : "",
+                    picked ? ", so they flatter it" : "");
     }
     strings_adopt(notes, text_take(&note));
 }
@@ -127,6 +128,22 @@ static void note_doubts(strings *notes, const comparison_list *list, tally count
     }
 }
 
+/* Known only where the trials also have the metric's validation form, or its name says so. */
+static void note_test_labels(strings *notes, const results *subject, const char *by) {
+    const char *bare = string_after(by, "test_") ? by + strlen("test_") : by;
+    char *held_out = string_printf("val_%s", bare);
+    if (strings_contain(&subject->metric_names, held_out)) {
+        strings_printf(notes,
+                       "The best was picked by %s, on the test data, which flatters it even on "
+                       "fresh seeds; pick by %s with --metric or [select] by.",
+                       by, held_out);
+    } else if (bare != by || string_after(by, "test/")) {
+        strings_printf(
+            notes, "The best was picked on the test data, which flatters it even on fresh seeds.");
+    }
+    free(held_out);
+}
+
 static void note_winners(strings *notes, const comparisons *found, tally counts) {
     const strings *reported = &found->results->metric_names;
     if (reported->count && !strings_contain(reported, found->by.name) &&
@@ -152,6 +169,7 @@ static void note_winners(strings *notes, const comparisons *found, tally counts)
                    modelled ? " by the search's model of all points" : "",
                    confirmed ? "rerun on fresh seeds" : "flattered by being picked",
                    counts.ties ? " tie: not resolved from it." : "");
+    note_test_labels(notes, found->results, found->by.name);
     if (counts.passed_over) {
         strings_printf(notes,
                        "A setting with a failed trial is never the best, whatever its mean.");
@@ -430,6 +448,7 @@ strings view_caption_notes(const comparisons *found, const comparison_list *list
     if (counts.best) {
         strings_printf(&notes, "Bold: the best by %s.", found->by.name);
         view_goal_note(&notes, found->by);
+        note_test_labels(&notes, found->results, found->by.name);
     }
     note_outliers(&notes, list);
     view_failure_notes(&notes, list);

@@ -267,9 +267,52 @@ strings view_workloads_notes(const workload_list *all, bool starred) {
     return notes;
 }
 
-grid *view_workloads(const workload_list *all, const char *name, bool starred) {
+/* One workload has room for the differences. */
+static grid *view_arms(const workload_result *own, bool paper) {
+    grid *table = grid_of_metric(string_copy("Each arm at its best point"), own->measured.metric);
+    grid_columns(table, paper ? "arm" : "arm,best point", GRID_LEFT);
+    grid_columns(table, paper ? "n,mean \u00b1 SD,diff,Holm p" : "n,mean \u00b1 sd", GRID_RIGHT);
+    if (!paper) {
+        columns_of_estimate(table, "diff");
+    }
+    const int decimals = decimals_of_arms(own);
+    strings notes = {0};
+    for (const arm_result *arm = own->arms; arm < own->arms + own->arm_count; arm++) {
+        const sample *observed = &own->measured.samples[arm->shown];
+        const stats_estimate difference = arm->comparison.difference;
+        grid_name(table, arm->label);
+        if (!paper) {
+            grid_name(table, own->view->settings[arm->shown].point_label);
+        }
+        cell_count(table, observed->summary.n);
+        cell_taken(table, show_spread(observed->summary.mean, observed->summary.sd, decimals));
+        if (arm->best) {
+            grid_emphasize(table);
+        }
+        if (paper) {
+            grid_number(table, difference.value, "%s",
+                        show_difference(difference.value, decimals).string);
+            cell_p(table, arm->comparison.p_holm);
+        } else {
+            cells_of_estimate(table, difference, arm->comparison.p_holm, decimals);
+        }
+        if (observed->failed) {
+            strings_printf(&notes, "%s: left out %zu failed trial%s.", arm->label, observed->failed,
+                           plural(observed->failed));
+        }
+    }
+    grid_note(table, "diff: minus %s.", own->arms[own->baseline].label);
+    grid_note(
+        table,
+        "The points were picked on these same seeds, so the intervals and p are too confident; "
+        "'retune = true' under [select] has 'ablate run' measure them on fresh ones.");
+    grid_add_notes(table, notes);
+    return table;
+}
+
+grid *view_workloads(const workload_list *all, const char *name, bool starred, bool paper) {
     if (all->count == 0 || all->items[0].view->workloads.count < 2) {
-        return NULL;
+        return all->count && all->unmatched ? view_arms(&all->items[0], paper) : NULL;
     }
     grid *table = grid_titled("%s%settings by workloads", name ? name : "", name ? ": s" : "S");
     int *decimals = memory_new(all->count, sizeof *decimals);

@@ -58,7 +58,7 @@ grid *view_selection(const comparisons *found);
 grid *view_retuned(const comparisons *found);
 grid *view_speedup(const workload_result *own, bool paper);
 /* `name` may be NULL. Without `starred`, only bold type marks the best. */
-grid *view_workloads(const workload_list *all, const char *name, bool starred);
+grid *view_workloads(const workload_list *all, const char *name, bool starred, bool paper);
 
 /* Parts of those two, which the figures and the JSON have too. The caller frees the title. */
 char *view_speedup_title(const workload_result *own);

@@ -106,6 +106,33 @@ static void each_workload_has_its_own_metric_and_best(void **state) {
     rig_close(&run);
 }
 
+static void arms_with_spaces_of_their_own_meet_at_their_best(void **state) {
+    (void)state;
+    rig run = run_all(ARMS "sweep.command.steps = 300, 600\n" LENGTHS);
+    assert_contains(rig_text(&run), "Each arm at its best point: loss");
+    const json_t *slow = json_array_get(rig_data(&run, "workloads"), 2);
+    assert_string_equal(member_text(slow, "point"), "slow command.steps=600");
+    assert_near(number_in(slow, "diff"), 1 + log2(800.0 / 600), 1e-9);
+    rig_close(&run);
+}
+
+static void a_pick_on_the_test_data_is_said(void **state) {
+    (void)state;
+    write_file("a.csv", "setting,accuracy,val_accuracy\na,90,91\nb,91,90\n");
+    process ran = run_ablate("table", "a.csv");
+    assert_contains(ran.out, "picked by accuracy, on the test data");
+    process_free(&ran);
+    ran = run_ablate("table", "a.csv", "--metric", "val_accuracy");
+    assert_lacks(ran.out, "test data");
+    process_free(&ran);
+
+    write_file("a.ini", "[experiment]\nextends = recipes/mlp.ini\n[sweep]\ntrain.epochs = 1, 2\n"
+                        "[select]\nconfirm = 2\n");
+    ran = run_ablate("check", "a.ini");
+    assert_contains(ran.err, "give 'by = val_accuracy'");
+    process_free(&ran);
+}
+
 static void the_best_is_never_picked_across_data_sets(void **state) {
     (void)state;
     write_file("a.csv", "optimizer,dataset,seed,acc\nsgd,easy,0,99\nsgd,easy,1,99.1\n"
@@ -337,6 +364,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(a_speedup_is_in_steps_and_in_seconds),
         scratch_test(each_workload_has_its_own_metric_and_best),
+        scratch_test(arms_with_spaces_of_their_own_meet_at_their_best),
+        scratch_test(a_pick_on_the_test_data_is_said),
         scratch_test(the_best_is_never_picked_across_data_sets),
         scratch_test(the_best_wins_on_the_seeds_that_are_shared),
         scratch_test(a_name_tells_which_way_is_better),

@@ -1,11 +1,13 @@
 /* Seeded simulations with known truth: how often intervals miss, and tables claim a difference. */
 #include "stats/best.h"
 #include "stats/near.h"
+#include "stats/search.h"
 #include "stats/seeds.h"
 #include "stats/speedup.h"
 
 #include <ablate/random.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_SEEDS = 200, MOST_SETTINGS = 100, LENGTHS = 5 };
 
@@ -114,6 +116,80 @@ static void equal_settings_rarely_differ_from_their_best(void **state) {
     }
     const stats_lead lead = stats_lead_of_best(20);
     assert_int_equal(count_claims(&noise, (table){20, 10, 1, 5}, &lead), 19);
+}
+
+enum { RACERS = 20, RACE_SEEDS = 20 };
+
+typedef struct race_result {
+    double values[RACERS][RACE_SEEDS]; /* lower is better */
+    size_t seeds[RACERS];
+    size_t best;
+} race_result;
+
+static race_result run_race(source *noise, double spacing, size_t total) {
+    race_result self = {0};
+    bool racing[RACERS];
+    for (size_t i = 0; i < RACERS; i++) {
+        racing[i] = true;
+        for (size_t j = 0; j < total; j++) {
+            self.values[i][j] = (spacing * (double)i) + normal(noise);
+        }
+    }
+    for (size_t done = 0; done < total;) {
+        done = stats_race_next(done, total);
+        double so_far[RACERS * RACE_SEEDS];
+        for (size_t i = 0; i < RACERS * done; i++) {
+            so_far[i] = self.values[i / done][i % done];
+            self.seeds[i / done] = racing[i / done] ? done : self.seeds[i / done];
+        }
+        stats_race(racing, so_far, RACERS, done, total);
+    }
+    double least = INFINITY;
+    for (size_t i = 0; i < RACERS; i++) {
+        const double mean = stats_summarize(self.values[i], total).mean;
+        self.best = racing[i] && mean < least ? i : self.best;
+        least = racing[i] ? fmin(least, mean) : least;
+    }
+    return self;
+}
+
+static stats_estimate compare_racers(const race_result *self, size_t a, size_t b) {
+    double values[RACE_SEEDS];
+    memcpy(values, self->values[a], sizeof values);
+    return stats_paired(values, self->values[b],
+                        self->seeds[a] < self->seeds[b] ? self->seeds[a] : self->seeds[b]);
+}
+
+static void a_race_keeps_the_level(void **state) {
+    (void)state;
+    enum { RUNS = 1500 };
+    source noise = {ablate_random_key(0, "race")};
+    const stats_lead lead = stats_lead_of_best(RACERS);
+    const double spacings[] = {0, 0.1, 0.5};
+    for (size_t k = 0; k < 6; k++) {
+        const double spacing = spacings[k % 3];
+        double alarms = 0;
+        double missed = 0;
+
+        for (size_t run = 0; run < RUNS; run++) {
+            const race_result raced = run_race(&noise, spacing, k < 3 ? 10 : 20);
+            bool alarm = false;
+            for (size_t i = 0; i < RACERS; i++) {
+                const stats_estimate gap = compare_racers(&raced, i, raced.best);
+                alarm |= gap.p < STATS_ALPHA / (RACERS - 1) &&
+                         stats_p_against_best(&lead, gap) < STATS_ALPHA / (RACERS - 1);
+                const stats_estimate step = compare_racers(&raced, i, 1);
+                const double truth = spacing * ((double)i - 1);
+                missed += truth < step.ci_low || truth > step.ci_high;
+            }
+            alarms += alarm;
+        }
+        print_message("%d seeds, means %g apart, ", k < 3 ? 10 : 20, spacing);
+        assert_percent("misses against a baseline", missed, RUNS * (RACERS - 1), 4, 6.5);
+        if (spacing == 0) {
+            assert_percent("tables with a claim", alarms, RUNS, 1, 6.5);
+        }
+    }
 }
 
 static void the_p_against_the_best_has_its_limits(void **state) {
@@ -261,6 +337,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stopping_on_precision_keeps_the_level),
         cmocka_unit_test(equal_settings_rarely_differ_from_their_best),
+        cmocka_unit_test(a_race_keeps_the_level),
         cmocka_unit_test(the_p_against_the_best_has_its_limits),
         cmocka_unit_test(collapsed_seeds_are_flagged_and_noise_is_not),
         cmocka_unit_test(a_match_of_coarse_values_tells_little),
