@@ -107,8 +107,8 @@ static void add_single_ops(strings *cases) {
         "images:h5,w3,n7 conv:o24 ln:g3 tanh rms:g4 linear:o40 rms:g5,G tanh flat head",
         "images:h7,w9,n6 conv:o16,p-1 tanh conv:o5,k2 tanh conv:k4,s4,o24 tanh flat head:b",
         "images:h5,w4,n6 conv:o16 param:h5,w4,o16 add tanh param:h5,w4 mul tanh flat head",
-        "images:h16,n12 conv:o64,k4,s4,b param:h4,w4,o64 add dup ln dup linear over linear "
-        "over linear attn:g2 swap linear add add ln mean head",
+        ("images:h16,n12 conv:o64,k4,s4,b param:h4,w4,o64 add dup ln dup linear over linear "
+         "over linear attn:g2 swap linear add add ln mean head"),
         "images:h5,w3,n5 conv:o24 dup linear rope:g3 over linear rope:g3 over attn:g3 add mean "
         "head",
         "images:h6,n9 bn dup conv add max:k2 flat head",
@@ -257,8 +257,8 @@ static void add_tokens(strings *cases) {
         "w7,n3,l11,r2 model.name=\"transformer\" model.width=12 model.heads=2 model.microbatch=2",
         "w128,n2,l256 model.name=\"transformer\" model.width=128 model.heads=2",
         "w64,n3,l1000,r2 model.name=\"transformer\" model.width=64 model.heads=2",
-        "w100,n3,l301,r2 model.name=\"transformer\" model.width=128 model.heads=1 "
-        "model.microbatch=2 model.packed=false",
+        ("w100,n3,l301,r2 model.name=\"transformer\" model.width=128 model.heads=1 "
+         "model.microbatch=2 model.packed=false"),
         "w33,n2,l50 model.name=\"transformer\" model.width=72 model.heads=3",
     };
     for (size_t i = 0; i < COUNT_OF(changes) * COUNT_OF(bodies); i++) {
@@ -276,8 +276,8 @@ static void add_tokens(strings *cases) {
         "dup linear over linear over linear attn:g2 add",
         "dup dup attn",
         "dup linear:o1 sigmoid mul dup linear custom",
-        "dup ln linear:b dup rope over attn:g4 linear:b add dup ln linear:o136,b relu linear:o64 "
-        "add",
+        ("dup ln linear:b dup rope over attn:g4 linear:b add dup ln linear:o136,b relu linear:o64 "
+         "add"),
     };
     static const char *const data[] = {"w5,n3,l7,r3,m2", "w64,n4,l256", "w70,n3,l90,r2,t"};
     for (size_t i = 0; i < COUNT_OF(layers) * COUNT_OF(data); i++) {

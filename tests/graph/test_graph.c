@@ -250,7 +250,7 @@ static pid_t start_job(tester *self, size_t job) {
 }
 
 static void run_jobs(tester *self, size_t jobs) {
-    pid_t children[MAX_JOBS];
+    pid_t children[MAX_JOBS] = {0};
     for (size_t job = 0; job < jobs; job++) {
         children[job] = start_job(self, job);
     }

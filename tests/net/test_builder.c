@@ -78,8 +78,8 @@ static void frozen_layers_stop_the_backward_pass(void **state) {
     ablate_error error;
     assert_int_equal(
         test_network_read(&net, "images:h8 conv bn:G conv:f bn:G mean head", NULL, &error), 0);
-    ablate_param params[7];
-    for (size_t i = 0; i < COUNT_OF(params); i++) {
+    ablate_param *params = memory_new((size_t)net.built.param_count, sizeof *params);
+    for (int32_t i = 0; i < net.built.param_count; i++) {
         params[i] = (ablate_param){.group = net.built.params[i]->group};
         net.built.params[i]->bound = &params[i];
     }
@@ -89,6 +89,7 @@ static void frozen_layers_stop_the_backward_pass(void **state) {
     assert_states(&net.built, "..t8gggg");
     params[2].frozen = true; /* the running statistics */
     assert_states(&net.built, "...ggggg");
+    free(params);
     test_network_free(&net);
 }
 

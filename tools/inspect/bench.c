@@ -140,12 +140,13 @@ static int32_t time_segments(const bench *self, ablate_segment *segments, int32_
     const size_t repeats = (size_t)self->repeats;
     double *times = memory_new(2 * repeats * (size_t)program->graph.count, sizeof *times);
     int32_t count = 0;
-    for (size_t i = 0; i <= repeats; i++) { /* the last overwrites the first, which warms up */
+    for (size_t i = 0; i <= repeats; i++) {
+        const size_t place = i < repeats ? i : 0; /* the first only warms up */
         count =
             program->ops->segments(self->trial->device, segments, owners, program->compiled, pass);
         for (size_t k = 0; k < (size_t)count; k++) {
-            times[2 * k * repeats + i % repeats] = segments[k].forward_s;
-            times[(2 * k + 1) * repeats + i % repeats] = segments[k].backward_s;
+            times[2 * k * repeats + place] = segments[k].forward_s;
+            times[(2 * k + 1) * repeats + place] = segments[k].backward_s;
         }
     }
     for (size_t k = 0; k < (size_t)count; k++) {
