@@ -109,8 +109,8 @@ static void add_single_ops(strings *cases) {
         "images:h5,w4,n6 conv:o16 param:h5,w4,o16 add tanh param:h5,w4 mul tanh flat head",
         ("images:h16,n12 conv:o64,k4,s4,b param:h4,w4,o64 add dup ln dup linear over linear "
          "over linear attn:g2 swap linear add add ln mean head"),
-        "images:h5,w3,n5 conv:o24 dup linear rope:g3 over linear rope:g3 over attn:g3 add mean "
-        "head",
+        ("images:h5,w3,n5 conv:o24 dup linear rope:g3 over linear rope:g3 over attn:g3 add mean "
+         "head"),
         "images:h6,n9 bn dup conv add max:k2 flat head",
         "images:h4,n9 dup conv mul param:o3 add flat head",
         "images:h32,n4 conv:o32,k7,s2 bn silu max:k3,s2,p1 conv:o48,s2 bn silu mean head:b",
@@ -286,11 +286,11 @@ static void add_tokens(strings *cases) {
     }
     /* Blocks as a user might write them, which must reach the right pieces of the fused ones. */
     static const char *const blocks[] = {
-        "dup rms dup linear rope:g2 rms:g2,G swap dup linear rope:g2 rms:g2,G swap linear attn:g2 "
-        "linear add",
+        ("dup rms dup linear rope:g2 rms:g2,G swap dup linear rope:g2 rms:g2,G swap linear attn:g2 "
+         "linear add"),
         "dup rms dup linear:o45 swap dup linear:o45 swap linear:o45 attn:g3 linear:o64 add",
-        "dup ln dup linear swap dup linear swap linear attn:g4 linear add dup ln linear:o100 gelu "
-        "linear:o64 add ln",
+        ("dup ln dup linear swap dup linear swap linear attn:g4 linear add dup ln linear:o100 gelu "
+         "linear:o64 add ln"),
         "dup dup rms linear add dup rms linear relu2 linear add add",
         "dup dup rms linear add dup rms dup linear swap linear silu mul linear swap add mul",
         "dup rms dup linear gelu swap linear mul linear swap add",
