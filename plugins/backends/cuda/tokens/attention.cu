@@ -218,6 +218,7 @@ struct AttentionSegment : CarvedSegment {
             const transformer::Chunk all = whole_pass(batch.extent());
             project_down(device, all, weights.for_forward(pass).panel(Side::writer, all),
                          static_cast<bf16 *>(pass.value(last()).data), {mixed});
+            add_bias(pass, last());
         } else {
             scatter_heads(device, {pass.value(last())}, view(mixed, 1), 0, units, false);
         }
@@ -231,6 +232,7 @@ struct AttentionSegment : CarvedSegment {
         transformer::Weights shown = {};
         if (has_writer()) {
             const auto *branch_grad = static_cast<bf16 *>(given.rows.data);
+            find_bias_gradient(pass, last(), given);
             shown = weights.for_backward(pass);
             gradient.begin(device, shown, all, Side::writer, {mixed}, branch_grad);
             project_up(device, all, shown.panel(Side::writer, all), mixed_grad, branch_grad);
@@ -267,7 +269,8 @@ std::unique_ptr<Segment> match_attention_block(const Program &program, const Ent
     const auto has_one_user = [&](ablate_value value) {
         return program.values[value].users.size() == 1;
     };
-    if (entry.readers.size() != 3 || !std::ranges::all_of(entry.readers, has_one_user)) {
+    if (entry.readers.size() != 3 || entry.has_bias ||
+        !std::ranges::all_of(entry.readers, has_one_user)) {
         return nullptr;
     }
     const auto pattern = find_pattern(program, program.values[entry.readers[0]].users[0]);

@@ -41,8 +41,10 @@ struct MlpSegment : CarvedSegment {
         bind(pass);
         entry.forward(pass, batch);
         mlp.weights = weights.for_forward(pass);
+        mlp.bias = pass.weights(pass.node(entry.readers[0]).bias);
         mlp.forward(pass.device, static_cast<bf16 *>(pass.value(last()).data), entry.normed.values,
                     pass.needs_grad(last()));
+        add_bias(pass, last());
     }
     void backward(Pass &pass) override {
         bind(pass);
@@ -50,6 +52,10 @@ struct MlpSegment : CarvedSegment {
         mlp.backward(pass.device, entry.normed_grad,
                      static_cast<bf16 *>(pass.gradient(last()).rows.data), entry.normed.values,
                      gradient);
+        find_bias_gradient(pass, last(), pass.gradient(last()));
+        Rows read_grad = batch.view(mlp.hidden_grad, Element::bf16, mlp.weights.units.count());
+        read_grad.pitch = mlp.weights.units.padded();
+        find_bias_gradient(pass, entry.readers[0], {read_grad});
         entry.backward(pass, batch);
     }
 };
@@ -75,7 +81,7 @@ std::unique_ptr<Segment> make_mlp(const Program &program, const Entry &entry, No
 }
 
 std::unique_ptr<Segment> match_swiglu(const Program &program, const Entry &entry) {
-    if (entry.readers.size() != 2) {
+    if (entry.readers.size() != 2 || entry.has_bias) {
         return nullptr;
     }
     ablate_value gate = entry.readers[0];
@@ -150,7 +156,7 @@ ablate_value sole_positive_scale(const Program &program, ablate_value value) {
 }
 
 std::unique_ptr<Segment> match_token_head(const Program &program, const Entry &entry) {
-    if (entry.readers.size() != 1) {
+    if (entry.readers.size() != 1 || entry.has_bias) {
         return nullptr;
     }
     auto segment = std::make_unique<HeadSegment>();
@@ -210,12 +216,14 @@ struct ProjectionSegment : CarvedSegment {
         for (size_t i = 0; i < weights.size(); i++) {
             project_up(pass.device, all, weights[i].for_forward(pass).panel(Side::readers, all),
                        static_cast<bf16 *>(pass.value(entry.readers[i]).data), entry.normed.values);
+            add_bias(pass, entry.readers[i]);
         }
     }
     void backward(Pass &pass) override {
         bind(pass);
         for (size_t i = 0; i < weights.size(); i++) {
             if (pass.needs_grad(entry.readers[i])) {
+                find_bias_gradient(pass, entry.readers[i], pass.gradient(entry.readers[i]));
                 readers_backward(pass.device, weights[i].for_backward(pass), batch.extent(),
                                  entry.normed_grad,
                                  static_cast<bf16 *>(pass.gradient(entry.readers[i]).rows.data),

@@ -1,15 +1,15 @@
 #include "tokens/parts.cuh"
 
+#include "graph/sums.cuh"
+
 #include <algorithm>
 #include <set>
 
 namespace graph {
 namespace {
 
-bool is_plain_linear(const Program &program, ablate_value value) {
-    const ablate_node &node = program.node(value);
-    return node.op == ABLATE_OP_LINEAR && node.bias == nullptr &&
-           program.values[value].segment == nullptr;
+bool is_free_linear(const Program &program, ablate_value value) {
+    return program.node(value).op == ABLATE_OP_LINEAR && program.values[value].segment == nullptr;
 }
 
 bool have_one_shape(const Program &program, ablate_value a, ablate_value b) {
@@ -38,7 +38,7 @@ bool is_foldable_norm(const Program &program, ablate_value value) {
     return node.op == ABLATE_OP_RMS_NORM && node.groups <= 1 && node.bias == nullptr &&
            program.values[value].segment == nullptr &&
            std::ranges::all_of(program.values[value].users,
-                               [&](ablate_value user) { return is_plain_linear(program, user); });
+                               [&](ablate_value user) { return is_free_linear(program, user); });
 }
 
 } // namespace
@@ -66,8 +66,7 @@ bool has_tuned_gemms(const Program &program) {
 }
 
 ablate_value sole_linear(const Program &program, ablate_value value) {
-    const ablate_value user = value != 0 ? program.sole_user(value, ABLATE_OP_LINEAR) : 0;
-    return user != 0 && is_plain_linear(program, user) ? user : 0;
+    return value != 0 ? program.sole_user(value, ABLATE_OP_LINEAR) : 0;
 }
 
 std::unique_ptr<Segment> with_nodes(const Program &program, std::unique_ptr<Segment> segment,
@@ -87,6 +86,24 @@ std::unique_ptr<Segment> with_nodes(const Program &program, std::unique_ptr<Segm
 
 void store_as_bf16(Program &program, ablate_value value) {
     program.values[value].element = program.values[value].grad_element = Element::bf16;
+}
+
+void add_bias(const Pass &pass, ablate_value linear) {
+    const float *bias = pass.weights(pass.node(linear).bias);
+    if (bias == nullptr) {
+        return;
+    }
+    const Rows rows = pass.value(linear);
+    const int examples = pass.call.examples;
+    write(pass.device, {rows, {}, {rows}}, [=] __device__(const Place &at) {
+        const float *own = bias + at.example / examples * rows.channels;
+        return make_octet([&](int k) { return own[min(at.channel + k, rows.channels - 1)]; });
+    });
+}
+
+void find_bias_gradient(Pass &pass, ablate_value linear, const Gradient &grad) {
+    sum_bias_gradient(pass.device, pass.param_grad(pass.node(linear).bias), grad,
+                      pass.call.replicas);
 }
 
 void RotationTable::plan(Program &program) {
@@ -172,7 +189,7 @@ std::optional<Entry> Entry::find(const Program &program, ablate_value first) {
         entry.norm = *norm;
     } else if (is_foldable_norm(program, first)) {
         entry.norm = first;
-    } else if (!is_plain_linear(program, first)) {
+    } else if (!is_free_linear(program, first)) {
         return {};
     }
     entry.width = channels_of(program, entry.stream);
@@ -182,8 +199,9 @@ std::optional<Entry> Entry::find(const Program &program, ablate_value first) {
     entry.gain = entry.norm != 0 ? program.node(entry.norm).weights : nullptr;
     for (const ablate_value user :
          program.values[entry.norm != 0 ? entry.norm : entry.stream].users) {
-        if (is_plain_linear(program, user)) {
+        if (is_free_linear(program, user)) {
             entry.readers.push_back(user);
+            entry.has_bias |= program.node(user).bias != nullptr;
         }
     }
     return entry;

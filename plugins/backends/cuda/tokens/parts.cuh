@@ -70,7 +70,7 @@ inline transformer::Sequences sequences_of(const Pass &pass) {
 // Whether the GEMMs of this program may run on the transformer's kernels.
 bool has_tuned_gemms(const Program &program);
 
-// The linear map without a bias that alone uses a value, or 0.
+// The linear map that alone uses a value, or 0.
 ablate_value sole_linear(const Program &program, ablate_value value);
 
 // Sorts a segment's nodes, among which a 0 stands for none, and returns it. Returns null if another
@@ -80,6 +80,10 @@ std::unique_ptr<Segment> with_nodes(const Program &program, std::unique_ptr<Segm
 
 // A linear map's result has 16 bits, and so has its gradient.
 void store_as_bf16(Program &program, ablate_value value);
+
+// Unless the linear map has none, a pass over its stored result, and one over its gradient.
+void add_bias(const Pass &pass, ablate_value linear);
+void find_bias_gradient(Pass &pass, ablate_value linear, const Gradient &grad);
 
 // The rotary positions' table, for the longest context.
 struct RotationTable {
@@ -120,6 +124,7 @@ struct Entry {
     int width = 0;
     const ablate_param *gain = nullptr;
     Nodes readers;
+    bool has_bias = false; // one of them has
 
     transformer::Normed normed = {};
     bf16 *normed_grad = nullptr;

@@ -16,12 +16,13 @@ void Mlp::forward(ablate_device *device, bf16 *branch, const bf16 *normed, bool 
     const Panel readers = weights.panel(Side::readers, all);
     const EpilogueBase base = {units, weights.readers == 2 ? activated : hidden_grad, activated,
                                training ? 0 : 1};
+    const Bias added = {bias, weights.units.count(), extent.rows};
     if (weights.readers == 2) {
         project_up_fused(device, all, readers, normed, Swiglu{base});
     } else if (activation == ABLATE_GELU) {
-        project_up_fused(device, all, readers, normed, Activate<ABLATE_GELU>{base});
+        project_up_fused(device, all, readers, normed, Activate<ABLATE_GELU>{base, added});
     } else {
-        project_up_fused(device, all, readers, normed, Activate<ABLATE_RELU2>{base});
+        project_up_fused(device, all, readers, normed, Activate<ABLATE_RELU2>{base, added});
     }
     project_down(device, all, weights.panel(Side::writer, all), branch,
                  {activated + units, 2 * units});

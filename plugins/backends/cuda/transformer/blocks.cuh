@@ -16,9 +16,10 @@ struct Mlp {
     Weights weights;
     Extent extent;
     ablate_activation activation; // with one reader: gelu or relu2
+    const float *bias;            // of that one reader, [replicas][units]; may be null
 
     bf16 *activated;   // memo. In each row the gates or the slopes, and then the hidden units
-    bf16 *hidden_grad; // scratch
+    bf16 *hidden_grad; // scratch. With one reader, `backward` leaves the gradient of its result
 
     void take_buffers(Carver &memo, Carver &scratch);
     void forward(ablate_device *device, bf16 *branch, const bf16 *normed, bool training) const;

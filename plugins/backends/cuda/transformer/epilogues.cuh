@@ -171,12 +171,34 @@ struct SwigluBackward : EpilogueBase {
     }
 };
 
-// From z to the slope and the value of an activation. `raw` must not be `out`.
+// [replicas][units], or null.
+struct Bias {
+    const float *values;
+    int units, replica_rows;
+};
+
+// From z, plus a bias, to the slope and the value of an activation. `raw` must not be `out`.
 template <ablate_activation activation>
 struct Activate : EpilogueBase {
     static constexpr int outputs = 2;
+    struct Row {
+        int first_bias;
+    };
 
-    __device__ void apply(Row &, const Fetched &, Spot, Octet (&values)[2]) const {
+    Bias bias;
+
+    __device__ Row begin(int row, int) const {
+        return {row / bias.replica_rows * bias.units};
+    }
+    __device__ void apply(Row &state, const Fetched &, Spot spot, Octet (&values)[2]) const {
+        if (bias.values != nullptr) {
+#pragma unroll
+            for (int i = 0; i < 8; i++) {
+                const int unit = spot.column + i;
+                values[0].at[i] +=
+                    unit < bias.units ? __ldg(bias.values + state.first_bias + unit) : 0;
+            }
+        }
 #pragma unroll
         for (int i = 0; i < 8; i++) {
             float &slope = values[0].at[i];
