@@ -77,7 +77,7 @@ follow_pages() {
     mapfile -t pages < <(grep -lsx "\`\`\`sh $1" "$source_dir"/*.md "$source_dir"/docs/*.md)
     ((${#pages[@]})) || fail "no page has an example to run"
     for page in "${pages[@]}"; do
-        folder=$scratch/$(basename "$page" .md)
+        folder=$scratch/page-$(basename "$page" .md)
         mkdir "$folder"
         script_of "$page" "$1" >"$folder.sh"
         (cd "$folder" && bash -euxo pipefail "$folder.sh") >log 2>&1 || fail "$page"$'\n'"$(cat log)"
