@@ -61,9 +61,11 @@ ablate_status cli_save_request(save_request *request, const char *list, double c
     const ablate_status status = save_parse(request, list, error);
     for (size_t i = 0; i < count && status == ABLATE_OK; i++) {
         if (settings[i].command && request->kinds & ~(1U << SAVED_CURVES)) {
-return ablate_fail(error, ABLATE_BAD_INPUT, "--save needs the built-in trainer for all but curves; a [command] saves its own files, in {out}");
-}
-if (save_wanted(*request, SAVED_PREDICTIONS) && plan_is_on_tokens(&settings[i], plugins)) {
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "--save needs the built-in trainer for all but curves; a [command] "
+                               "saves its own files, in {out}");
+        }
+        if (save_wanted(*request, SAVED_PREDICTIONS) && plan_is_on_tokens(&settings[i], plugins)) {
             return ablate_fail(error, ABLATE_BAD_INPUT,
                                "--save: a model of tokens has no predictions to save; save its "
                                "weights instead");

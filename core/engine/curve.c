@@ -133,7 +133,7 @@ void curves_end(training *self) {
         json_t *curve = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
         (void)json_object_update(curve, json_array_get(self->curves.columns, i));
         ablate_error error;
-training_fail(self, saved_write_curve(self->job->stems[i], curve, &error), error.message);
+        training_fail(self, saved_write_curve(self->job->stems[i], curve, &error), error.message);
         json_decref(curve);
     }
     json_decref(self->curves.columns);

@@ -126,7 +126,8 @@ json_t *plan_to_json(const plan *self) {
         json_real(self->objective.target), "select", select_to_json(self), "minimum", self->minimum,
         "workloads", workloads, "design", self->design, "reference", self->reference, "factors",
         factors, "sweep", self->axis_count ? sweep_to_json(self) : NULL, "settings", settings,
-        "sources", self->sources, "rebuilds", json_object_size(self->rebuilds) ? self->rebuilds : NULL);
+        "sources", self->sources, "rebuilds",
+        json_object_size(self->rebuilds) ? self->rebuilds : NULL);
 }
 
 /* In */

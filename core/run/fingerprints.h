@@ -21,7 +21,8 @@ hash fingerprints_hash(fingerprints *self, const char *path, source_use use);
 
 /* The same for data, from its stored fingerprint. One file's `name` is its path. Several are
  * watched as one. */
-hash fingerprints_hash_data(fingerprints *self, const char *name, const strings *paths, source_use use);
+hash fingerprints_hash_data(fingerprints *self, const char *name, const strings *paths,
+                            source_use use);
 
 /* The walk as it was when first asked for. A file that joins it later is a change. */
 const file_walk *fingerprints_walk(fingerprints *self, const walk_request *request);
@@ -31,7 +32,8 @@ strings fingerprints_appeared(const fingerprints *self);
 json_t *fingerprints_memo(fingerprints *self);
 
 /* A file of that use that is new or whose content is no longer the same, or NULL. It reads only
- * files whose size, times or inode have changed; in a large project, the kernel tells when to look. */
+ * files whose size, times or inode have changed; in a large project, the kernel tells when to look.
+ */
 const char *fingerprints_find_changed(fingerprints *self, source_use use);
 
 #endif

@@ -11,7 +11,8 @@
 ablate_status project_gather(json_t *used, json_t *sources, const plan *experiment,
                              const plan_setting *setting, fingerprints *files, ablate_error *error);
 
-/* A sentence on what counts among these sources and what cannot be known, for the caller to free. */
+/* A sentence on what counts among these sources and what cannot be known, for the caller to free.
+ */
 char *project_describe(const json_t *sources);
 
 #endif

@@ -327,7 +327,8 @@ ablate_status worker_serve(const worker_options *options, ablate_error *error) {
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     program_prepare_process();
 
-    worker self = {options, .programs = {options->program_folder, options->run_folder, WORKER_SOCKET, tell_of_start}};
+    worker self = {options, .programs = {options->program_folder, options->run_folder,
+                                         WORKER_SOCKET, tell_of_start}};
     channel runner = {.socket = WORKER_SOCKET};
     while (channel_read(&runner) && !runner_has_gone()) {
         json_t *request = channel_take(&runner);
