@@ -92,9 +92,13 @@ void launch_kernel(ablate_device *device, const Queue &queue, const void *kernel
         return;
     }
     if (shape.shared_bytes > 0 && device->granted_kernels.insert(kernel).second) {
+        // All there is, since a kernel's need may grow with its shapes.
+        cudaFuncAttributes own = {};
+        check(device, cudaFuncGetAttributes(&own, kernel), "granting shared memory");
+        const size_t most = device->properties.sharedMemPerBlockOptin - own.sharedSizeBytes;
         check(device,
               cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                   static_cast<int>(shape.shared_bytes)),
+                                   static_cast<int>(most)),
               "granting shared memory");
     }
     cudaLaunchAttribute attributes[2] = {};

@@ -65,7 +65,7 @@ struct Activation {
 };
 
 // One channel's batch norm. All zero for a padding channel, which so stays zero.
-struct ChannelNorm {
+struct alignas(16) ChannelNorm {
     float inverse, shift; // of the deviation; of the mean
     float gain, offset;   // with the learned gain and bias
 

@@ -15,7 +15,3 @@ int convolve_3x3(ablate_device *device, Convolution job) {
     return device->path == KernelPath::hopper ? hopper::convolve(device, job)
                                               : mma::convolve(device, job);
 }
-
-bool finishes_residuals(const ablate_device *device) {
-    return device->path != KernelPath::hopper;
-}

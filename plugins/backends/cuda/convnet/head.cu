@@ -4,52 +4,92 @@
 #include "reduce.cuh"
 
 #include <algorithm>
+#include <bit>
 
 namespace {
 
 constexpr int forward_threads = 128;
-constexpr int pixels_in_flight = 16;
+constexpr int pixels_in_flight = 9;
 
-// A block for each image: norm, activation and pooling with a thread on two channels, then the
-// logits with a warp on each class. The activation is not monotonic, so it precedes the maximum.
-__global__ void __launch_bounds__(forward_threads)
-    classify(float *logits, HeadLayer head, LayerOutput input) {
-    await_inputs();
-    const Map &map = input.raw;
-    const int image = blockIdx.x;
-    const int64_t row = int64_t{image} * map.channels;
-    for (int first = 2 * threadIdx.x; first < map.channels; first += 2 * forward_threads) {
-        const ChannelNorm norms[2] = {input.norm.channel(first), input.norm.channel(first + 1)};
-        float best[2] = {}, sum[2] = {};
-        int position[2] = {};
-        for (int start = 0; start < map.pixels(); start += pixels_in_flight) {
-            Halves<2> raws[pixels_in_flight] = {}, residuals[pixels_in_flight] = {};
-#pragma unroll
-            for (int k = 0; k < pixels_in_flight; k++) {
-                const int64_t i = map.at(min(start + k, map.pixels() - 1), image, first) - map.data;
-                raws[k] = Halves<2>::at(map.data + i);
-                if (input.residual != nullptr) {
-                    residuals[k] = Halves<2>::at(input.residual + i);
-                }
-            }
-#pragma unroll
-            for (int k = 0; k < pixels_in_flight; k++) {
-                for (int c = 0; c < 2 && start + k < map.pixels(); c++) {
-                    const float value =
-                        input.norm.activation.value(norms[c].biased(raws[k][c]) + residuals[k][c]);
-                    sum[c] += value;
-                    if (start + k == 0 || value > best[c]) {
-                        best[c] = value;
-                        position[c] = start + k;
-                    }
-                }
+// The pooled values of two channels, over some of the pixels.
+struct Pooled {
+    float values[2];
+    int positions[2];
+
+    // `other` has later pixels.
+    __device__ void take(const Pooled &other, bool takes_mean) {
+        for (int c = 0; c < 2; c++) {
+            if (takes_mean) {
+                values[c] += other.values[c];
+            } else if (other.values[c] > values[c] || isnan(other.values[c])) {
+                values[c] = other.values[c];
+                positions[c] = other.positions[c];
             }
         }
-        for (int c = 0; c < 2 && first + c < map.channels; c++) {
-            const bool takes_mean = head.positions == nullptr;
-            head.features[row + first + c] = takes_mean ? sum[c] / map.pixels() : best[c];
+    }
+};
+
+template <bool straight>
+__device__ Pooled pool_pixels(const LayerOutput &input, bool takes_mean, int channel, int first,
+                              int end) {
+    const Map &map = input.raw;
+    const Activation activation = input.norm.activation.known<straight>();
+    const ChannelNorm norms[2] = {input.norm.channel(channel), input.norm.channel(channel + 1)};
+    const float nothing = takes_mean ? 0 : -INFINITY;
+    Pooled pooled = {{nothing, nothing}};
+    for (int start = first; start < end; start += pixels_in_flight) {
+        Halves<2> raws[pixels_in_flight] = {}, residuals[pixels_in_flight] = {};
+#pragma unroll
+        for (int k = 0; k < pixels_in_flight; k++) {
+            const int64_t i = map.at(min(start + k, end - 1), blockIdx.x, channel) - map.data;
+            raws[k] = Halves<2>::at(map.data + i);
+            if (input.residual != nullptr) {
+                residuals[k] = Halves<2>::at(input.residual + i);
+            }
+        }
+#pragma unroll
+        for (int k = 0; k < pixels_in_flight; k++) {
+            const auto value = [&](int c) {
+                return activation.value(norms[c].biased(raws[k][c]) + residuals[k][c]);
+            };
+            if (start + k < end) {
+                pooled.take({{value(0), value(1)}, {start + k, start + k}}, takes_mean);
+            }
+        }
+    }
+    return pooled;
+}
+
+// A block for each image: norm, activation and pooling with a thread on two channels and one of
+// `slices` runs of pixels, then the logits with a warp on each class. The activation is not
+// monotonic, so it precedes the maximum.
+__global__ void __launch_bounds__(forward_threads)
+    classify(float *logits, HeadLayer head, LayerOutput input, int slices) {
+    await_inputs();
+    __shared__ Pooled shares[forward_threads];
+    const Map &map = input.raw;
+    const bool takes_mean = head.positions == nullptr;
+    const int image = blockIdx.x;
+    const int64_t row = int64_t{image} * map.channels;
+    const int across = forward_threads / slices, slice = threadIdx.x / across;
+    for (int start = 0; start < map.channels; start += 2 * across) {
+        const int channel = start + threadIdx.x % across * 2;
+        const int first = map.pixels() * slice / slices;
+        const int end = channel < map.channels ? map.pixels() * (slice + 1) / slices : first;
+        Pooled pooled = input.norm.activation.is_straight
+                            ? pool_pixels<true>(input, takes_mean, channel, first, end)
+                            : pool_pixels<false>(input, takes_mean, channel, first, end);
+        if (slices > 1) { // and so one round has all channels
+            shares[threadIdx.x] = pooled;
+            __syncthreads();
+        }
+        for (int other = 1; other < slices && slice == 0; other++) {
+            pooled.take(shares[other * across + threadIdx.x], takes_mean);
+        }
+        for (int c = 0; c < 2 && slice == 0 && channel + c < map.channels; c++) {
+            head.features[row + channel + c] = pooled.values[c] / (takes_mean ? map.pixels() : 1);
             if (!takes_mean) {
-                head.positions[row + first + c] = position[c];
+                head.positions[row + channel + c] = pooled.positions[c];
             }
         }
     }
@@ -181,8 +221,9 @@ __global__ void head_weight_grad(ParamGrad weight_grad, ParamGrad bias_grad, Hea
 
 void head_forward(ablate_device *device, float *logits, const HeadLayer &head,
                   const LayerOutput &input) {
+    const int slices = std::max(2 * forward_threads / std::bit_ceil(unsigned(input.raw.pitch)), 1U);
     launch(device, device->main, classify, {dim3(input.raw.batch), forward_threads}, logits, head,
-           input);
+           input, slices);
 }
 
 void head_weight_gradient(ablate_device *device, ParamGrad weight_grad, ParamGrad bias_grad,

@@ -155,8 +155,6 @@ void fused_filter_gradient(ablate_device *device, const Queue &queue, const Filt
 
 // convolve.cu. A padded 3x3 convolution on the device's path. With `fp8`, `in` is an fp8 map.
 int convolve_3x3(ablate_device *device, Convolution job);
-// Whether that kernel's backward epilogue takes `raw` together with an addend or a residual.
-bool finishes_residuals(const ablate_device *device);
 
 // norm.cu
 struct Moments {

@@ -1,4 +1,4 @@
-#include "graph/convolver.cuh"
+#include "graph/layer.cuh"
 
 namespace graph {
 namespace {
@@ -68,20 +68,17 @@ void Convolver::plan(Program &program, bool pools) {
     const Rows largest = program.largest(id);
     const Map in = operand(program.largest(input), largest), out = as_map(largest);
     const bool fp8 = program.node(id).fp8;
-    const Value &source = program.values[input];
-    const bool follows_stem =
-        source.segment->nodes[0] == 0 && program.node(input).op == ABLATE_OP_ACTIVATION;
+    const bool follows_stem = dynamic_cast<const Stem *>(program.values[input].segment) != nullptr;
     if (can_pool() && (pools || fp8 || follows_stem || in.pitch > 32 || out.pitch > 32 ||
                        largest.count() >= least_narrow_rows)) {
         kernel = Kernel::tuned;
         packed[0] = program.reserve(packed_bytes(program.device, in.channels, out.channels));
     } else {
-        bands[0] = {window, out, in};
-        bands[1] = {window, in, out};
+        bands[0] = {window::choose_kernel(program.device, window, false, in, out), window, out, in};
+        bands[1] = {window::choose_kernel(program.device, window, true, out, in), window, in, out};
         for (int k = 0; k < 2; k++) {
             packed[k] = program.reserve(sizeof(half) * bands[k].elements());
         }
-        is_direct = window::is_direct(window, in, out);
     }
     if (has_patches) {
         reserve_dense_input(program);
@@ -91,15 +88,12 @@ void Convolver::plan(Program &program, bool pools) {
     }
 }
 
-bool Convolver::finishes_residuals(const ablate_device *device) const {
-    return !is_tuned() || ::finishes_residuals(device);
-}
-
 std::string Convolver::describe(const ablate_device *device) const {
     if (is_tuned()) {
         return device->path == KernelPath::hopper ? "wgmma 3x3" : "mma 3x3";
     }
-    return std::string(has_patches ? "patches, " : "") + (is_direct ? "mma direct" : "mma tiled");
+    const char *const names[] = {"mma narrow", "mma tiled", "wgmma any window"};
+    return std::string(has_patches ? "patches, " : "") + names[static_cast<int>(bands[0].kernel)];
 }
 
 Filters Convolver::filters(const Pass &pass) const {

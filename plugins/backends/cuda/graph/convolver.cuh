@@ -37,8 +37,6 @@ class Convolver {
     bool is_tuned() const {
         return kernel == Kernel::tuned;
     }
-    // Whether `input_gradient` takes `raw` together with an addend or a residual.
-    bool finishes_residuals(const ablate_device *device) const;
     std::string describe(const ablate_device *device) const;
 
     void plan(Program &program, bool pools);
@@ -66,7 +64,6 @@ class Convolver {
     window::Bands bands[2]; // forward, and transposed
     Buffer packed[2] = {}, converted = {};
     int patch_channels = 0;
-    bool is_direct = false;
 };
 
 } // namespace graph

@@ -256,15 +256,9 @@ void Layer::input_gradient(Pass &pass, const ConvGradient &grad) {
         return;
     }
     const LayerOutput before = source->output(pass);
-    const half *before_residual = source->activation != 0 ? before.residual : nullptr;
-    if ((job.addend != nullptr || before_residual != nullptr) &&
-        !convolver->finishes_residuals(pass.device)) {
-        convolver->input_gradient(pass, job, grad);
-        return;
-    }
     job.norm = before.norm;
     job.raw = before.raw.data;
-    job.residual = before_residual;
+    job.residual = source->activation != 0 ? before.residual : nullptr;
     job.sums = partial_sums(pass.device, job.out);
     source->finish_gradient(pass, job.sums, convolver->input_gradient(pass, job, grad));
 }

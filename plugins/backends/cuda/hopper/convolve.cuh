@@ -1,10 +1,11 @@
 // Implicit-GEMM convolution on wgmma: the forward pass, and the gradient by the input.
 //
 // A tile is 64 channels x up to 256 "columns": a run of pixels of one row x some images. A stage
-// holds 32 channels of one input row, with a pixel more on each side, and the filters of one dy.
-// The three dx are offsets into that one copy. Rows of padding and outputs that pooling drops are
-// never computed; the padding at a row's two ends is multiplied as zeros, since products of
-// different widths cannot be in flight on the same registers.
+// holds 32 channels of one input row, with a pixel more on each side, and the filters of up to
+// three dx, which are offsets into that one copy. Which stages a tile has is up to a `Taps`:
+// taps_3x3.cuh, or window.cu. Rows of padding and outputs that pooling drops are never computed;
+// the padding at a row's two ends is multiplied as zeros, since products of different widths cannot
+// be in flight on the same registers.
 //
 // Blocks are persistent. One thread loads, and two store. Two warpgroups take turns on the tensor
 // cores, each with tiles of its own, so one's epilogue runs under the other's products. The two
@@ -12,9 +13,10 @@
 // leaves some 30 bytes of L2 traffic per clock and SM. The tensor cores bound wide layers, and
 // memory those of 64 channels.
 //
-// In fp8 the same stage holds 64 channels, and only the instruction differs.
+// A gradient's addend and residual follow the tile's stages through the ring, a stage each.
 #pragma once
 
+#include "divisor.cuh"
 #include "hopper/epilogue.cuh"
 #include "hopper/tensor_map.cuh"
 #include "hopper/wgmma.cuh"
@@ -25,32 +27,34 @@ namespace hopper {
 
 constexpr int cluster_blocks = 2;
 
-// Division by multiplication, exact below 2^24: a division would hold up a warpgroup between tiles.
-struct Divisor {
-    uint32_t value;
-    uint64_t inverse = (uint64_t{1} << 40) / value + 1;
-
-    // Returns the remainder, and leaves the quotient in `number`.
-    __device__ int split(uint32_t &number) const {
-        const auto quotient = static_cast<uint32_t>(number * inverse >> 40);
-        const uint32_t remainder = number - quotient * value;
-        number = quotient;
-        return remainder;
-    }
+// Of one class of the output's columns.
+struct OutputMaps {
+    CUtensorMap out, first; // `first` is raw or else the addend, and comes in the results' buffer
+    CUtensorMap addend, residual;
 };
 
+// With a transposed stride, the even and the odd columns have different taps, and are two classes.
+template <typename Taps>
 struct ConvolutionPlan {
-    CUtensorMap in, out, raw;
+    Taps taps;
+    OutputMaps outputs[Taps::most_classes];
     Convolution job;
     Divisor deep, across, down; // tiles along the channels, a row and a column
     int tiles;                  // for each block of a cluster
 };
 
+// How many of the ring's stages follow a tile's products.
+template <Kind kind>
+__device__ int extra_stages(const Convolution &job) {
+    return kind == Kind::merge ? (job.addend != nullptr) + (job.residual != nullptr) : 0;
+}
+
 template <typename Shape>
 struct SharedLayout {
     static constexpr int input_bytes = (Shape::pixels + 2) * Shape::images * 64;
-    static constexpr int stage_bytes = round_up(PackedFilters::block_bytes + input_bytes, 1024);
     static constexpr int result_bytes = Shape::results * 128;
+    static constexpr int stage_bytes =
+        std::max(round_up(PackedFilters::block_bytes + input_bytes, 1024), result_bytes);
     static constexpr int barrier_room = 256;
     static constexpr int stages =
         (most_shared_bytes - 2 * result_bytes - barrier_room) / stage_bytes;
@@ -79,9 +83,9 @@ struct SharedLayout {
 
 // A block's tiles come in rounds of two, one for each warpgroup. Channels vary fastest and images
 // slowest, so that the tiles in flight across the GPU share their inputs in L2.
-template <typename Shape>
+template <typename Shape, typename Taps>
 struct Schedule {
-    const ConvolutionPlan &plan;
+    const ConvolutionPlan<Taps> &plan;
     int index = blockIdx.x / cluster_blocks;
 
     __device__ int stride() const {
@@ -98,50 +102,66 @@ struct Schedule {
         Tile tile;
         tile.exists = rest < plan.tiles;
         tile.out.channel = plan.deep.split(rest) * PackedFilters::tile_rows;
-        tile.out.x = plan.across.split(rest) * (Shape::pixels / Shape::window);
+        const int class_bits = plan.taps.class_bits();
+        const int column = plan.across.split(rest);
+        tile.out.x = (column >> class_bits) * (Shape::pixels / Shape::window);
         tile.out.y = plan.down.split(rest);
         tile.out.image = (rest * cluster_blocks + blockIdx.x % cluster_blocks) * Shape::images;
+        // Turned, so that no block gets only the class with more taps.
+        tile.column_class = (column + tile.out.y / 2 + rest) & class_bits;
+        tile.pixels_left =
+            ((plan.job.out.width + class_bits - tile.column_class) >> class_bits) - tile.out.x;
+        if (Taps::most_classes > 1 && tile.pixels_left <= 0) {
+            tile.out.x = plan.job.out.width; // outside, even for a class without columns
+        }
         return tile;
     }
 };
 
-// The input rows that one row of a tile's convolution reads.
-struct RowTaps {
-    int y, first_dy, end_dy;
+// Fills the ring's stages in turn.
+template <typename Shape>
+struct StageLoader {
+    SharedLayout<Shape> shared;
+    typename SharedLayout<Shape>::Place place = shared.first_place();
 
-    __device__ RowTaps(const Convolution &job, const Tile &tile, int row)
-        : y(row), first_dy(row == 0 ? 1 : 0),
-          end_dy(tile.exists ? min(3, job.in.height + 1 - row) : first_dy) {}
-
-    __device__ int stages(const Convolution &job) const {
-        return (end_dy - first_dy) * job.filters.depth_chunks;
+    __device__ void load(const CUtensorMap &in, Corner corner, int pixels, const char *filters,
+                         int taps) {
+        const int share = taps * PackedFilters::tap_bytes / cluster_blocks;
+        const int offset = blockIdx.x % cluster_blocks * share;
+        place.wait_until_empty();
+        place.full().arrive_expecting(cluster_blocks * share + pixels * Shape::images * 64);
+        load_box(shared.inputs(place.stage), in, corner, place.full());
+        broadcast_bytes(shared.filters(place.stage) + offset, filters + offset, share, place.full(),
+                        cluster_blocks);
+        place.advance();
+    }
+    __device__ void load_extra(const CUtensorMap &map, Corner corner) {
+        place.wait_until_empty();
+        place.full().arrive_expecting(shared.result_bytes);
+        load_box(shared.filters(place.stage), map, corner, place.full());
+        place.advance();
     }
 };
 
-template <typename Shape>
-__device__ void load_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> shared) {
+template <typename Shape, Kind kind, typename Taps>
+__device__ void load_tiles(const ConvolutionPlan<Taps> &plan, SharedLayout<Shape> shared) {
     const Convolution &job = plan.job;
-    const int share = PackedFilters::block_bytes / cluster_blocks;
-    const int offset = blockIdx.x % cluster_blocks * share;
-    auto place = shared.first_place();
-    for (Schedule<Shape> schedule = {plan}; schedule.has_round(); schedule.next_round()) {
+    StageLoader<Shape> loader = {shared};
+    for (Schedule<Shape, Taps> schedule = {plan}; schedule.has_round(); schedule.next_round()) {
 #pragma unroll 1
         for (int turn = 0; turn < 2 * Shape::window; turn++) {
             const Tile tile = schedule.tile(turn % 2);
-            const RowTaps taps(job, tile, Shape::window * tile.out.y + turn / 2);
-            for (int dy = taps.first_dy; dy < taps.end_dy; dy++) {
-#pragma unroll 1
-                for (int chunk = 0; chunk < job.filters.depth_chunks; chunk++, place.advance()) {
-                    place.wait_until_empty();
-                    place.full().arrive_expecting(PackedFilters::block_bytes + shared.input_bytes);
-                    load_box(shared.inputs(place.stage), plan.in,
-                             {chunk * PackedFilters::chunk_depth, tile.out.image,
-                              Shape::window * tile.out.x - 1, taps.y + dy - 1},
-                             place.full());
-                    const char *filters =
-                        job.filters.block(tile.out.channel / PackedFilters::tile_rows, dy, chunk);
-                    broadcast_bytes(shared.filters(place.stage) + offset, filters + offset, share,
-                                    place.full(), cluster_blocks);
+            if (!tile.exists) {
+                continue;
+            }
+            plan.taps.load(loader, job, tile, Shape::window * tile.out.y + turn / 2);
+            if (kind == Kind::merge) {
+                const OutputMaps &maps = plan.outputs[tile.column_class];
+                if (job.addend != nullptr) {
+                    loader.load_extra(maps.addend, tile.out);
+                }
+                if (job.residual != nullptr) {
+                    loader.load_extra(maps.residual, tile.out);
                 }
             }
         }
@@ -159,57 +179,55 @@ __host__ __device__ inline const half *tile_input(const Convolution &job) {
 }
 
 // A warp serves each warpgroup's buffer of results, so that the warpgroup never waits for a copy.
-template <typename Shape, Epilogue epilogue>
-__device__ void store_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> shared,
+template <typename Shape, Kind kind, typename Taps>
+__device__ void store_tiles(const ConvolutionPlan<Taps> &plan, SharedLayout<Shape> shared,
                             int warpgroup) {
     const bool is_leader = threadIdx.x % 32 == 0;
     const Barrier ready = shared.results_ready(warpgroup);
-    for (Schedule<Shape> schedule = {plan}; schedule.tile(warpgroup).exists;
+    for (Schedule<Shape, Taps> schedule = {plan}; schedule.tile(warpgroup).exists;
          schedule.next_round()) {
-        const Corner corner = schedule.tile(warpgroup).out;
-        if (is_leader && epilogue == Epilogue::backward && tile_input(plan.job) != nullptr) {
+        const Tile tile = schedule.tile(warpgroup);
+        const Corner corner = tile.out;
+        const OutputMaps &maps = plan.outputs[tile.column_class];
+        if (is_leader && is_backward(kind) && tile_input(plan.job) != nullptr) {
             ready.arrive_expecting(shared.result_bytes);
-            load_box(shared.results(warpgroup), plan.raw, corner, ready);
+            load_box(shared.results(warpgroup), maps.first, corner, ready);
         } else if (is_leader) {
             ready.arrive();
         }
         __syncwarp();
         sync_threads(written_barrier + warpgroup, written_threads);
         if (is_leader) {
-            store_box(plan.out, corner, shared.results(warpgroup));
+            store_box(maps.out, corner, shared.results(warpgroup));
             wait_for_stored_boxes();
         }
     }
 }
 
-// Multiplies `stages` stages, and calls `pass_turn` once the last has been issued.
-template <Operands operands, typename Shape, typename PassTurn>
-__device__ void multiply_row(float (&sums)[Shape::columns / 2], SharedLayout<Shape> shared,
-                             typename SharedLayout<Shape>::Place &place, int stages,
-                             PassTurn pass_turn) {
-    const auto release = [&](Barrier empty) {
-        if (threadIdx.x % 32 < cluster_blocks) {
-            empty.arrive_in(threadIdx.x % 32);
-        }
-    };
+// For whole warps, once they have read the stage.
+__device__ inline void release(Barrier empty) {
+    if (threadIdx.x % 32 < cluster_blocks) {
+        empty.arrive_in(threadIdx.x % 32);
+    }
+}
+
+// Calls `issue(stage, filters, inputs)` for each of `stages` stages, at least one, and `at_end`
+// with the place after them once the last has been issued.
+template <typename Shape, typename Issue, typename AtEnd>
+__device__ void multiply_stages(float (&sums)[Shape::columns / 2], SharedLayout<Shape> shared,
+                                typename SharedLayout<Shape>::Place &place, int stages, Issue issue,
+                                AtEnd at_end) {
     Barrier previous = {};
 #pragma unroll 1
     for (int stage = 0; stage < stages; stage++, place.advance()) {
         const uint64_t filters = describe_operand<64>(shared.filters(place.stage));
         const uint64_t inputs = describe_operand<64>(shared.inputs(place.stage));
         place.wait_until_full();
-        begin_products();
-#pragma unroll
-        for (int slice = 0; slice < 6; slice++) {
-            const int dx = slice / 2;
-            const int depth_bytes = slice % 2 * 32;
-            multiply<Shape::columns, operands>(
-                sums, filters + (dx * PackedFilters::tap_bytes + depth_bytes) / 16,
-                inputs + (dx * Shape::images * 64 + depth_bytes) / 16, stage > 0 || slice > 0);
-        }
-        commit_products();
+        issue(stage, filters, inputs);
         if (stage == stages - 1) {
-            pass_turn();
+            auto next = place;
+            next.advance();
+            at_end(next);
         }
         wait_for_products<1>();
         if (stage > 0) {
@@ -222,12 +240,12 @@ __device__ void multiply_row(float (&sums)[Shape::columns / 2], SharedLayout<Sha
     release(previous);
 }
 
-template <typename Shape, Epilogue epilogue>
-__device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> shared,
+template <typename Shape, Kind kind, typename Taps>
+__device__ void compute_tiles(const ConvolutionPlan<Taps> &plan, SharedLayout<Shape> shared,
                               int warpgroup) {
     const Convolution &job = plan.job;
     const int slot = 2 * blockIdx.x + warpgroup;
-    if (epilogue != Epilogue::infer) {
+    if (kind != Kind::infer) {
         clear_sums(job.sums, slot);
     }
     const auto await_turn = [&] { sync_threads(turn_barrier + warpgroup, 2 * warpgroup_threads); };
@@ -239,9 +257,10 @@ __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> s
     }
     auto place = shared.first_place();
     uint32_t ready_parity = 0;
-    GradientScale scale = {epilogue == Epilogue::backward ? job.begin_gradient() : float2{}};
+    GradientScale scale = {is_backward(kind) ? job.begin_gradient() : float2{}};
     float sums[Shape::columns / 2] = {};
-    for (Schedule<Shape> schedule = {plan}; schedule.has_round(); schedule.next_round()) {
+    const int extras = extra_stages<kind>(job);
+    for (Schedule<Shape, Taps> schedule = {plan}; schedule.has_round(); schedule.next_round()) {
         const Tile tile = schedule.tile(warpgroup);
         const Tile other = schedule.tile(1 - warpgroup);
         if (!tile.exists) {
@@ -251,32 +270,49 @@ __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> s
             }
             break;
         }
-        TileResults<Shape, epilogue> results(job, tile, scale);
+        TileResults<Shape, kind> results(job, tile, scale);
+        auto extra = place;
 #pragma unroll
         for (int row = 0; row < Shape::window; row++) {
-            const int others = RowTaps(job, other, Shape::window * other.out.y + row).stages(job);
-            const int own = RowTaps(job, tile, Shape::window * tile.out.y + row).stages(job);
+            const int others =
+                other.exists
+                    ? plan.taps.stages(job, other, Shape::window * other.out.y + row) + extras
+                    : 0;
+            const int own = plan.taps.stages(job, tile, Shape::window * tile.out.y + row);
             place.skip(warpgroup == 1 ? others : 0);
             await_turn();
-            const auto at_end = [&] {
+            // The other warpgroup may only wait for a stage once all before it have landed.
+            const auto at_end = [&](auto next) {
+                for (int k = 0; k < extras; k++, next.advance()) {
+                    next.wait_until_full();
+                }
                 pass_turn();
                 results.load_norms(); // under the last products
             };
-            constexpr Operands bytes =
-                epilogue == Epilogue::backward ? Operands::e4m3_e5m2 : Operands::e4m3_e4m3;
-            if (epilogue != Epilogue::infer && job.fp8) {
-                multiply_row<bytes>(sums, shared, place, own, at_end);
+            if (Taps::most_classes > 1 && own == 0) {
+                at_end(place);
+                results.ignore_sums();
             } else {
-                multiply_row<Operands::halves>(sums, shared, place, own, at_end);
+                plan.taps.template multiply<kind>(sums, shared, place, job, tile, own, at_end);
             }
-            place.skip(warpgroup == 0 ? others : 0);
+            extra = place;
+            place.skip(extras + (warpgroup == 0 ? others : 0));
             if (row + 1 < Shape::window) {
                 results.keep_upper_row(sums);
             }
         }
+        auto last_extra = extra;
+        if (extras == 2) {
+            last_extra.advance();
+        }
         shared.results_ready(warpgroup).wait(ready_parity);
         ready_parity ^= 1;
-        results.write(shared.results(warpgroup), sums);
+        results.write(shared.results(warpgroup), sums, shared.filters(extra.stage),
+                      shared.filters(last_extra.stage));
+        for (int k = 0; k < extras; k++, extra.advance()) {
+            __syncwarp();
+            release(extra.empty());
+        }
         publish_to_copy_engine(); // would also wait for global stores, so those come after
         signal_threads(written_barrier + warpgroup, written_threads);
         results.store_choices();
@@ -285,19 +321,19 @@ __device__ void compute_tiles(const ConvolutionPlan &plan, SharedLayout<Shape> s
     if (warpgroup == 0) {
         await_turn();
     }
-    if (epilogue == Epilogue::backward) {
+    if (is_backward(kind)) {
         job.end_gradient(scale.factors, __half2float(__hmax(scale.peak.x, scale.peak.y)));
     }
 }
 
-template <typename Shape, Epilogue epilogue>
+template <typename Shape, Kind kind, typename Taps>
 __global__ void __launch_bounds__(3 * warpgroup_threads, 1)
-    convolve_tiles(const __grid_constant__ ConvolutionPlan plan) {
+    convolve_tiles(const __grid_constant__ ConvolutionPlan<Taps> plan) {
     extern __shared__ __align__(1024) char memory[];
     const SharedLayout<Shape> shared = {shared_address(memory)};
     if (threadIdx.x == 0) {
-        prefetch(plan.in);
-        prefetch(plan.out);
+        plan.taps.prefetch_maps();
+        prefetch(plan.outputs[0].out);
         shared.first_place().init(cluster_blocks * warpgroup_threads / 32);
         shared.results_ready(0).init(1);
         shared.results_ready(1).init(1);
@@ -311,13 +347,13 @@ __global__ void __launch_bounds__(3 * warpgroup_threads, 1)
         give_up_registers<40>();
         const int warp = __shfl_sync(whole_warp, threadIdx.x % warpgroup_threads / 32, 0);
         if (warp < 2) {
-            store_tiles<Shape, epilogue>(plan, shared, warp);
+            store_tiles<Shape, kind>(plan, shared, warp);
         } else if (warp == 2 && threadIdx.x % 32 == 0) {
-            load_tiles(plan, shared);
+            load_tiles<Shape, kind>(plan, shared);
         }
     } else {
         take_registers<232>();
-        compute_tiles<Shape, epilogue>(plan, shared, warpgroup);
+        compute_tiles<Shape, kind>(plan, shared, warpgroup);
     }
     __syncwarp();
     sync_cluster(); // a block's barriers must outlive the other block's last arrival
@@ -330,60 +366,54 @@ struct TileCount {
 };
 
 template <typename Shape>
-TileCount tile_job(const ablate_device *device, const Convolution &job) {
+TileCount tile_job(const ablate_device *device, const Convolution &job, int classes) {
     constexpr int overhead_in_columns = 16;
-    const int across = ceil_div(Shape::window * job.out.width, Shape::pixels);
-    const int tiles = job.filters.row_tiles * across * job.out.height *
-                      ceil_div(job.out.batch, cluster_blocks * Shape::images);
+    const int across =
+        classes * ceil_div(Shape::window * ceil_div(job.out.width, classes), Shape::pixels);
+    const int tiles = ceil_div(job.out.channels, PackedFilters::tile_rows) * across *
+                      job.out.height * ceil_div(job.out.batch, cluster_blocks * Shape::images);
     const int clusters = std::min(tiles, device->properties.multiProcessorCount / cluster_blocks);
     return {across, tiles, clusters,
             int64_t{ceil_div(tiles, clusters)} * (Shape::columns + overhead_in_columns)};
 }
 
-template <typename Shape, Epilogue epilogue>
-int launch_tiles(ablate_device *device, const Convolution &job) {
-    const TileCount count = tile_job<Shape>(device, job);
-    const Box results = {PackedFilters::tile_rows, Shape::images, Shape::pixels / Shape::window};
-    ConvolutionPlan plan = {
-        .in = describe_map(device, job.in,
-                           {PackedFilters::chunk_depth, Shape::images, Shape::pixels + 2}),
-        .out = describe_map(device, job.out, results),
+template <typename Shape, Kind kind, typename Taps>
+int launch_tiles(ablate_device *device, const Convolution &job, const Taps &taps) {
+    const int classes = 1 + taps.class_bits();
+    const TileCount count = tile_job<Shape>(device, job, classes);
+    ConvolutionPlan<Taps> plan = {
+        .taps = taps,
         .job = job,
-        .deep = {static_cast<uint32_t>(job.filters.row_tiles)},
+        .deep = {static_cast<uint32_t>(ceil_div(job.out.channels, PackedFilters::tile_rows))},
         .across = {static_cast<uint32_t>(count.across)},
         .down = {static_cast<uint32_t>(job.out.height)},
         .tiles = count.tiles,
     };
-    if (epilogue == Epilogue::backward && tile_input(job) != nullptr) {
-        plan.raw = describe_map(device, job.out.at(tile_input(job)), results);
+    plan.taps.describe_inputs(device, job.in, Shape::images, Shape::pixels);
+    const Box results = {PackedFilters::tile_rows, Shape::images, Shape::pixels / Shape::window};
+    for (int k = 0; k < classes; k++) {
+        const auto describe = [&](const half *data) {
+            return data != nullptr ? describe_map(device, job.out.at(data), results, {k, classes})
+                                   : CUtensorMap{};
+        };
+        plan.outputs[k] = {describe(job.out.data), describe(tile_input(job)),
+                           describe(job.raw != nullptr ? job.addend : nullptr),
+                           describe(job.residual)};
     }
     const int blocks = count.clusters * cluster_blocks;
-    launch(device, device->main, convolve_tiles<Shape, epilogue>,
+    launch(device, device->main, convolve_tiles<Shape, kind, Taps>,
            {dim3(blocks), 3 * warpgroup_threads, SharedLayout<Shape>::bytes, cluster_blocks}, plan);
     return 2 * blocks;
 }
 
 // Any shape serves any job; the cheapest is launched.
-template <Epilogue epilogue, typename... Shapes>
-int launch_cheapest(ablate_device *device, const Convolution &job) {
-    const int64_t costs[] = {tile_job<Shapes>(device, job).cost...};
-    int (*const launchers[])(ablate_device *,
-                             const Convolution &) = {launch_tiles<Shapes, epilogue>...};
-    return launchers[std::min_element(std::begin(costs), std::end(costs)) - costs](device, job);
-}
-
-template <Epilogue epilogue>
-int convolve_plain(ablate_device *device, const Convolution &job) {
-    return launch_cheapest<epilogue, TileShape<15, 16>, TileShape<13, 16>, TileShape<7, 32>,
-                           TileShape<6, 32>, TileShape<5, 48>, TileShape<3, 64>, TileShape<2, 80>,
-                           TileShape<8, 32>, TileShape<4, 64>>(device, job);
-}
-
-template <Epilogue epilogue>
-int convolve_and_pool(ablate_device *device, const Convolution &job) {
-    return launch_cheapest<epilogue, TileShape<30, 8, 2>, TileShape<26, 8, 2>, TileShape<14, 16, 2>,
-                           TileShape<12, 16, 2>, TileShape<10, 24, 2>, TileShape<6, 32, 2>,
-                           TileShape<4, 48, 2>>(device, job);
+template <Kind kind, typename... Shapes, typename Taps>
+int launch_cheapest(ablate_device *device, const Convolution &job, const Taps &taps) {
+    const int64_t costs[] = {tile_job<Shapes>(device, job, 1 + taps.class_bits()).cost...};
+    int (*const launchers[])(ablate_device *, const Convolution &,
+                             const Taps &) = {launch_tiles<Shapes, kind, Taps>...};
+    return launchers[std::min_element(std::begin(costs), std::end(costs)) - costs](device, job,
+                                                                                   taps);
 }
 
 } // namespace hopper

@@ -20,9 +20,28 @@ struct TileShape {
     static_assert(images % 8 == 0 && pixels % window == 0);
 };
 
+// The epilogues, of which the backward one has a second kernel for `raw` with an addend or
+// residual.
+enum class Kind { train, infer, backward, merge };
+
+__host__ __device__ constexpr bool is_backward(Kind kind) {
+    return kind == Kind::backward || kind == Kind::merge;
+}
+
+inline Kind kind_of(const Convolution &job) {
+    if (job.epilogue != Epilogue::backward) {
+        return job.epilogue == Epilogue::train ? Kind::train : Kind::infer;
+    }
+    return job.raw != nullptr && (job.addend != nullptr || job.residual != nullptr)
+               ? Kind::merge
+               : Kind::backward;
+}
+
 struct Tile {
     bool exists;
-    Corner out;
+    Corner out; // x counts the columns of its class
+    int column_class;
+    int pixels_left; // in its row, from its first on
 };
 
 // The thread that clears a sum is the one that adds to it.
@@ -43,6 +62,37 @@ __device__ inline uint32_t transpose_nibbles(uint32_t word) {
            ((is_odd ? word : other << 4) & 0xf0f0f0f0U);
 }
 
+// Of the row that this lane addresses, in a tile's first octet in shared memory.
+__device__ inline uint32_t own_row_offset() {
+    const int lane = threadIdx.x % 32;
+    return swizzled<128>(lane % 8, threadIdx.x % warpgroup_threads / 32 * 2 + lane / 8 % 2);
+}
+
+// Reads such a tile in the order of the sums, a few octets ahead. Of no octets, it reads zeros.
+template <int octets>
+class TileReader {
+  public:
+    __device__ explicit TileReader(uint32_t tile) : row(tile + own_row_offset()) {
+#pragma unroll
+        for (int octet = -lead; octet < 0; octet++) {
+            load_ahead(octet);
+        }
+    }
+    __device__ void load_ahead(int octet) {
+        if (octet + lead < octets) {
+            load_transposed(fragments[octet + lead], row + 1024 * (octet + lead));
+        }
+    }
+    __device__ half2 at(int octet, int c) const {
+        return octets > 0 ? as_pair(fragments[octet][c]) : half2{};
+    }
+
+  private:
+    static constexpr int lead = 4;
+    uint32_t row;
+    uint32_t fragments[octets + 1][2];
+};
+
 // What a warpgroup keeps of a gradient's range from tile to tile.
 struct GradientScale {
     float2 factors; // of the products, and of the addend
@@ -52,7 +102,7 @@ struct GradientScale {
 // The epilogue's code is written out for each of these, and chosen once for each tile.
 enum class Form { smooth, straight, plain };
 
-template <typename Shape, Epilogue epilogue>
+template <typename Shape, Kind kind>
 class TileResults {
     static constexpr int octets_per_pixel = Shape::images / 8;
     static constexpr int octets = Shape::results / 8;
@@ -62,10 +112,11 @@ class TileResults {
 
   public:
     __device__ TileResults(const Convolution &job, const Tile &tile, GradientScale &scale)
-        : job(job), scale(scale), corner(tile.out), channel(tile.out.channel + own_row()) {}
+        : job(job), scale(scale), factor(scale.factors.x), corner(tile.out),
+          pixels_left(tile.pixels_left), channel(tile.out.channel + own_row()) {}
 
     __device__ void load_norms() {
-        for (int c = 0; c < 2 && epilogue != Epilogue::train; c++) {
+        for (int c = 0; c < 2 && kind != Kind::train; c++) {
             norms[c] = job.norm.channel(channel + 8 * c);
         }
     }
@@ -79,38 +130,38 @@ class TileResults {
         }
     }
 
-    // In the backward pass `results` holds the raw values or the addend, which are replaced.
-    __device__ void write(uint32_t results, const Sums &sums) {
-        if (epilogue == Epilogue::train || (epilogue == Epilogue::backward && job.raw == nullptr)) {
-            write<Form::plain>(results, sums);
+    // For a tile without taps. Writing its sums instead would make ptxas serialise all products.
+    __device__ void ignore_sums() {
+        factor = 0;
+    }
+
+    // In the backward pass `results` holds the raw values or the addend, which are replaced. An
+    // addend or a residual that a merge lacks may be any tile.
+    __device__ void write(uint32_t results, const Sums &sums, uint32_t addend, uint32_t residual) {
+        if (kind == Kind::train || (kind == Kind::backward && job.raw == nullptr)) {
+            write<Form::plain>(results, sums, addend, residual);
         } else if (job.norm.activation.is_straight) {
-            write<Form::straight>(results, sums);
+            write<Form::straight>(results, sums, addend, residual);
         } else {
-            write<Form::smooth>(results, sums);
+            write<Form::smooth>(results, sums, addend, residual);
         }
     }
 
     template <Form form>
-    __device__ void write(uint32_t results, const Sums &sums) {
-        const int lane = threadIdx.x % 32;
-        const uint32_t row =
-            results +
-            swizzled<128>(lane % 8, threadIdx.x % warpgroup_threads / 32 * 2 + lane / 8 % 2);
-        uint32_t raws[octets][2] = {};
-        constexpr int lead = 4; // octets by which the loads run ahead
-#pragma unroll
-        for (int octet = 0; octet < lead && epilogue == Epilogue::backward; octet++) {
-            load_transposed(raws[octet], row + 1024 * octet);
-        }
+    __device__ void write(uint32_t results, const Sums &sums, uint32_t addend, uint32_t residual) {
+        TileReader<is_backward(kind) ? octets : 0> raws(results);
+        TileReader<kind == Kind::merge ? octets : 0> addends(addend), residuals(residual);
+        const uint32_t row = results + own_row_offset();
 #pragma unroll
         for (int octet = 0; octet < octets; octet++) {
-            if (epilogue == Epilogue::backward && octet + lead < octets) {
-                load_transposed(raws[octet + lead], row + 1024 * (octet + lead));
-            }
+            raws.load_ahead(octet);
+            addends.load_ahead(octet);
+            residuals.load_ahead(octet);
             uint32_t fragment[2];
             uint32_t choices[2];
             for (int c = 0; c < 2; c++) {
-                const Winner winner = result<form>(sums, octet, c, as_pair(raws[octet][c]));
+                const Winner winner = result<form>(sums, octet, c, raws.at(octet, c),
+                                                   addends.at(octet, c), residuals.at(octet, c));
                 fragment[c] = as_bits(winner.value);
                 choices[c] = winner.position;
             }
@@ -123,7 +174,7 @@ class TileResults {
 
     // Of four octets, each lane of a quartet gathers and stores one.
     __device__ void store_choices() const {
-        if (!pools || epilogue != Epilogue::train) {
+        if (!pools || kind != Kind::train) {
             return;
         }
         const Map &out = job.out;
@@ -149,7 +200,7 @@ class TileResults {
     }
 
     __device__ void add_sums(int slot) {
-        if (epilogue == Epilogue::infer || job.sums.pitch == 0) {
+        if (kind == Kind::infer || job.sums.pitch == 0) {
             return;
         }
         // Even lanes gather the first channel, odd lanes the second.
@@ -191,11 +242,12 @@ class TileResults {
 
     // Pixels past the end of the row must not count. Images past the batch are zeros anyway.
     __device__ bool is_inside(int octet) const {
-        return octet / octets_per_pixel < job.out.width - corner.x;
+        return octet / octets_per_pixel < pixels_left;
     }
 
     template <Form form>
-    __device__ Winner result(const Sums &sums, int octet, int c, half2 raw) {
+    __device__ Winner result(const Sums &sums, int octet, int c, half2 raw, half2 addend,
+                             half2 residual) {
         const Activation activation = job.norm.activation.known<form == Form::straight>();
         float2 value;
         Winner winner = {};
@@ -209,25 +261,29 @@ class TileResults {
             value = {sums[4 * octet + 2 * c], sums[4 * octet + 2 * c + 1]};
         }
         ChannelSums grown = totals[c];
-        if (epilogue == Epilogue::train) {
+        if (kind == Kind::train) {
             winner.value = __hmul2(winner.value, __float2half2_rn(job.scale));
             value = __half22float2(winner.value);
             grown.add(value.x, value.x);
             grown.add(value.y, value.y);
-        } else if (epilogue == Epilogue::infer) {
+        } else if (kind == Kind::infer) {
             winner.value = __floats2half2_rn(activation.value(norms[c].biased(value.x)),
                                              activation.value(norms[c].biased(value.y)));
         } else {
-            const float2 factors = scale.factors;
-            if (form == Form::plain) {
-                const float2 addend = job.addend != nullptr ? __half22float2(raw) : float2{};
-                value = {fmaf(factors.x, value.x, factors.y * addend.x),
-                         fmaf(factors.x, value.y, factors.y * addend.y)};
-            } else {
-                value = {
-                    through_activation(value.x, raw.x, norms[c], activation, grown, factors.x),
-                    through_activation(value.y, raw.y, norms[c], activation, grown, factors.x)};
-            }
+            const float by_addend = job.addend != nullptr ? scale.factors.y : 0;
+            const auto finish = [&](float sum, float raw_value, float old, float skipped) {
+                if (form == Form::plain) {
+                    return fmaf(factor, sum, job.addend != nullptr ? by_addend * raw_value : 0);
+                }
+                if (kind == Kind::merge) {
+                    return through_activation(fmaf(factor, sum, by_addend * old), raw_value,
+                                              norms[c], activation, grown, 1,
+                                              job.residual != nullptr ? skipped : -0.0F);
+                }
+                return through_activation(sum, raw_value, norms[c], activation, grown, factor);
+            };
+            value = {finish(value.x, raw.x, addend.x, residual.x),
+                     finish(value.y, raw.y, addend.y, residual.y)};
             winner.value = saturated(value.x, value.y);
             scale.peak = __hmax2(scale.peak, __habs2(winner.value));
         }
@@ -239,7 +295,9 @@ class TileResults {
 
     const Convolution &job;
     GradientScale &scale;
+    float factor; // of the sums
     Corner corner;
+    int pixels_left;
     int channel;
     ChannelNorm norms[2] = {};
     ChannelSums totals[2];

@@ -1,5 +1,7 @@
 #include "hopper/tensor_map.cuh"
 
+#include <algorithm>
+
 namespace hopper {
 namespace {
 
@@ -20,16 +22,19 @@ struct Elements {
 };
 
 // `sides` and `box` run from the innermost axis out.
-CUtensorMap describe(ablate_device *device, void *data, Elements elements, int4 sides, Box box) {
+CUtensorMap describe(ablate_device *device, void *data, Elements elements, int4 sides, Box box,
+                     Columns columns = {}) {
     const auto wide = [](int value) { return static_cast<cuuint64_t>(value); };
     const auto narrow = [](int value) { return static_cast<cuuint32_t>(value); };
     const cuuint64_t row_bytes = elements.bytes * sides.x;
-    return encode_tensor_map(device, data,
+    const cuuint64_t pixel_bytes = row_bytes * sides.y;
+    const int width = std::max(ceil_div(sides.z - columns.first, columns.step), 1);
+    return encode_tensor_map(device, static_cast<char *>(data) + columns.first * pixel_bytes,
                              {elements.type,
                               elements.swizzle,
                               4,
-                              {wide(sides.x), wide(sides.y), wide(sides.z), wide(sides.w)},
-                              {row_bytes, row_bytes * sides.y, row_bytes * sides.y * sides.z},
+                              {wide(sides.x), wide(sides.y), wide(width), wide(sides.w)},
+                              {row_bytes, pixel_bytes * columns.step, pixel_bytes * sides.z},
                               {narrow(box.channels), narrow(box.images), narrow(box.pixels), 1}});
 }
 
@@ -49,11 +54,12 @@ CUtensorMap encode_tensor_map(ablate_device *device, const void *data, const Til
     return map;
 }
 
-CUtensorMap describe_map(ablate_device *device, const Map &map, Box box) {
+CUtensorMap describe_map(ablate_device *device, const Map &map, Box box, Columns columns) {
     const Elements halves = {CU_TENSOR_MAP_DATA_TYPE_FLOAT16, sizeof(half),
                              box.channels == 64 ? CU_TENSOR_MAP_SWIZZLE_128B
                                                 : CU_TENSOR_MAP_SWIZZLE_64B};
-    return describe(device, map.data, halves, {map.pitch, map.batch, map.width, map.height}, box);
+    return describe(device, map.data, halves, {map.pitch, map.batch, map.width, map.height}, box,
+                    columns);
 }
 
 // A box's side is at most 256 elements, so these are the widest there are.

@@ -23,7 +23,12 @@ struct Box {
     int images, pixels;
 };
 
-CUtensorMap describe_map(ablate_device *device, const Map &map, Box box);
+// The columns `first`, `first + step` and so on. If there are none, boxes must lie outside.
+struct Columns {
+    int first = 0, step = 1;
+};
+
+CUtensorMap describe_map(ablate_device *device, const Map &map, Box box, Columns columns = {});
 
 // Boxes of 64 channels x a block of images x `pixels` of the turned copy. Their corners count
 // images in blocks, and channels in units of 8 bytes.

@@ -63,6 +63,12 @@ __device__ void copy_piece(char *to, const void *from, bool exists) {
     *reinterpret_cast<uint4 *>(to) = exists ? __ldcg(static_cast<const uint4 *>(from)) : uint4{};
 }
 
+__device__ inline void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
 // Runs `compute(step, buffer)` for each step on what `load(step, buffer)` copied. Loads come in the
 // steps' order. With asynchronous copies later steps load meanwhile; without, other blocks of the
 // SM hide the wait.

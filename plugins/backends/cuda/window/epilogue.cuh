@@ -31,6 +31,13 @@ class RowEpilogue {
         }
     }
 
+    __device__ void take_norms(const ChannelNorm *first) {
+#pragma unroll
+        for (int c = 0; c < span; c++) {
+            norms[c] = first[c];
+        }
+    }
+
     __device__ Inputs fetch(int row, bool exists) const {
         const auto from = [&](const half *map) {
             return exists && map != nullptr ? Halves<span>::at(map + index(row)) : Halves<span>{};
@@ -38,17 +45,18 @@ class RowEpilogue {
         return {from(job.raw), from(job.addend), from(job.residual)};
     }
 
-    __device__ void store(int row, float (&values)[span], const Inputs &inputs) {
-        const Activation &activation = job.norm.activation;
+    // The first two are the job's, from a caller that may know them as constants.
+    __device__ void store(Epilogue epilogue, const Activation &activation, int row,
+                          float (&values)[span], const Inputs &inputs) {
         half *to = job.out.data + index(row);
-        if (job.epilogue == Epilogue::train) {
+        if (epilogue == Epilogue::train) {
             const Halves<span> rounded = to_halves<false>(values);
             rounded.store(to);
 #pragma unroll
             for (int c = 0; c < span; c++) {
                 sums[c].add(rounded[c], rounded[c]);
             }
-        } else if (job.epilogue == Epilogue::infer) {
+        } else if (epilogue == Epilogue::infer) {
 #pragma unroll
             for (int c = 0; c < span; c++) {
                 values[c] = activation.value(norms[c].biased(values[c]));

@@ -1,7 +1,7 @@
 // The filter gradient of any window. For each tap it is a product whose depth is the images of
 // every pixel at which that tap lies inside the input. The depth is cut into splits, whose sums
 // are added in order.
-#include "mma/ptx.cuh"
+#include "window/patch.cuh"
 #include "window/window.cuh"
 
 #include <algorithm>
@@ -74,70 +74,99 @@ class DepthWalk {
 
 constexpr int sum_warps = 4;
 
-// Narrow and grouped layers: a warp sums 16 or 32 filters x 16 or 32 inputs of one tap, from
-// global memory. A lane loads adjacent channels of four images, and interleaves pairs of images.
-// Warps: taps, fastest, x splits. Grid: those x chunks of the band x tiles of filters.
+constexpr int tap_warps = 9;
+constexpr int patch_rows = 4;
+
+struct PatchPlan {
+    GradientJob job;
+    PatchShape inputs, grads;
+    Divisor across, down;
+    int patches;
+    int block_taps, sharers; // a tap's warps share out the pixels, and each has a split
+};
+
+// Narrow and grouped layers: a block sums 16 or 32 filters x 16 or 32 inputs of up to nine taps,
+// a warp for each, over patches of both maps. Two pixels' 8 images are the depth of a product.
+// Grid: blocks that stride over the patches x (groups of taps, chunks of the band) x tiles of
+// filters.
 template <bool ampere, int tile, int chunk>
-__global__ void __launch_bounds__(32 * sum_warps)
-    sum_direct(const __grid_constant__ GradientJob job) {
-    await_inputs();
-    constexpr int out_span = tile / 8, in_span = chunk / 8, in_flight = 4;
+__global__ void __launch_bounds__(32 * tap_warps, 2)
+    sum_patches(const __grid_constant__ PatchPlan plan) {
+    extern __shared__ __align__(128) char buffers[];
+    const GradientJob &job = plan.job;
     const Bands &bands = job.bands;
-    const int warp = element_index() / 32;
-    const int tap = warp % bands.taps, split = warp / bands.taps;
-    const int first_row = blockIdx.z * tile;
-    if (split >= job.splits || blockIdx.y >= bands.chunks(first_row)) {
-        return;
-    }
-    const int line = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
-    const int out_channel = first_row + line * out_span;
-    const int in_channel = bands.first_depth(first_row) + blockIdx.y * chunk + line * in_span;
-    float sums[out_span / 2][in_span][4] = {};
-    DepthWalk<16> walk(job, tap, split);
-    for (int step = 0; step < walk.steps; step += in_flight) {
-        Halves<out_span> grads[in_flight][4] = {};
-        Halves<in_span> inputs[in_flight][4] = {};
+    const int tap_groups = ceil_div(bands.taps, plan.block_taps);
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int tap = blockIdx.y % tap_groups * plan.block_taps + warp % plan.block_taps;
+    const int sharer = warp / plan.block_taps;
+    const bool has_tap = tap < bands.taps && sharer < plan.sharers;
+    const int first_row = blockIdx.z * tile, in_band = blockIdx.y / tap_groups * chunk;
+    const int first_depth = bands.first_depth(first_row) + in_band;
+    const bool has_chunk = in_band < chunk * bands.chunks(first_row);
+    constexpr int grad_pixel_bytes = patch_images * tile * 2,
+                  input_pixel_bytes = patch_images * chunk * 2;
+    constexpr int grad_bytes = patch_rows * patch_columns * grad_pixel_bytes;
+    const int tap_offset =
+        (tap / job.window.side * plan.inputs.width + tap % job.window.side) * input_pixel_bytes;
+    const int steps =
+        has_chunk ? ceil_div(plan.patches - static_cast<int>(blockIdx.x), gridDim.x) : 0;
+    await_inputs();
+
+    const auto load = [&](int step, char *buffer) {
+        uint32_t rest = blockIdx.x + step * gridDim.x;
+        const int x = plan.across.split(rest) * patch_columns;
+        const int y = plan.down.split(rest) * patch_rows;
+        const int image = rest * patch_images;
+        const Window &window = job.window;
+        copy_patch<ampere, tile, 32 * tap_warps, true>(buffer, job.grad, plan.grads,
+                                                       {first_row, image, x, y});
+        copy_patch<ampere, chunk, 32 * tap_warps, true>(buffer + grad_bytes, job.in, plan.inputs,
+                                                        {first_depth, image,
+                                                         x * window.stride - window.padding,
+                                                         y * window.stride - window.padding});
+    };
+    float sums[tile / 16][chunk / 8][4] = {};
+    const auto compute = [&](int, const char *buffer) {
+        const int step_bytes = plan.inputs.advance * input_pixel_bytes;
+        const uint32_t grads = mma::shared_address(buffer) + lane / 16 * grad_pixel_bytes;
+        const uint32_t inputs =
+            mma::shared_address(buffer) + grad_bytes + tap_offset + lane / 8 % 2 * step_bytes;
+        for (int y = has_tap ? sharer : patch_rows; y < patch_rows; y += plan.sharers) {
 #pragma unroll
-        for (int s = 0; s < in_flight; s++, walk.advance()) {
-            const half *grad = walk.grads() + quarter * job.grad.pitch + out_channel;
-            const half *input = walk.inputs() + quarter * job.in.pitch + in_channel;
-            const int count = step + s < walk.steps ? walk.count() - quarter : 0;
+            for (int x = 0; x < patch_columns; x += 2) {
+                uint32_t b[chunk / 16][4];
 #pragma unroll
-            for (int k = 0; k < 4; k++) {
-                if (4 * k < count) {
-                    grads[s][k] = Halves<out_span>::at(grad + 4 * k * job.grad.pitch);
-                    inputs[s][k] = Halves<in_span>::at(input + 4 * k * job.in.pitch);
+                for (int j = 0; j < chunk / 16; j++) {
+                    mma::load_matrices_transposed(
+                        b[j], inputs + (y * plan.inputs.width + x) * step_bytes +
+                                  piece_offset<chunk, true>(lane % 8, 2 * j + lane / 16));
+                }
+#pragma unroll
+                for (int i = 0; i < tile / 16; i++) {
+                    uint32_t a[4];
+                    mma::load_matrices_transposed(
+                        a, grads + (y * patch_columns + x) * grad_pixel_bytes +
+                               piece_offset<tile, true>(lane % 8, 2 * i + lane / 8 % 2));
+#pragma unroll
+                    for (int j = 0; j < chunk / 8; j++) {
+                        mma::multiply<ampere>(sums[i][j], a, b[j / 2][j % 2 * 2],
+                                              b[j / 2][j % 2 * 2 + 1]);
+                    }
                 }
             }
         }
-        // Channel c of images k and k + 1.
-        const auto pair = [](const auto &loaded, int k, int c) {
-            return __byte_perm(loaded[k].words[c / 2], loaded[k + 1].words[c / 2],
-                               c % 2 == 0 ? 0x5410 : 0x7632);
-        };
+    };
+    mma::run_pipeline<ampere>(buffers, grad_bytes + plan.inputs.bytes(chunk), steps, load, compute);
+
+    float *partial = job.partials + (blockIdx.x * plan.sharers + sharer) * bands.elements();
 #pragma unroll
-        for (int s = 0; s < in_flight; s++) {
+    for (int i = 0; i < tile / 8 && has_tap; i++) {
 #pragma unroll
-            for (int i = 0; i < out_span / 2; i++) {
-                const uint32_t a[4] = {pair(grads[s], 0, 2 * i), pair(grads[s], 0, 2 * i + 1),
-                                       pair(grads[s], 2, 2 * i), pair(grads[s], 2, 2 * i + 1)};
-#pragma unroll
-                for (int j = 0; j < in_span; j++) {
-                    mma::multiply<ampere>(sums[i][j], a, pair(inputs[s], 0, j),
-                                          pair(inputs[s], 2, j));
-                }
-            }
-        }
-    }
-    float *first = job.partials + split * bands.elements() +
-                   bands.index(tap, out_channel, blockIdx.y * chunk + 2 * quarter * in_span);
-#pragma unroll
-    for (int c = 0; c < out_span; c++) {
-        const auto sum = [&](int k) { return sums[c / 2][k % in_span][c % 2 * 2 + k / in_span]; };
-#pragma unroll
-        for (int k = 0; k < 2 * in_span; k += 4) {
-            *reinterpret_cast<float4 *>(first + c * bands.band + k) = {sum(k), sum(k + 1),
-                                                                       sum(k + 2), sum(k + 3)};
+        for (int j = 0; j < chunk / 8; j++) {
+            const float *pair = &sums[i / 2][j][i % 2 * 2];
+            *reinterpret_cast<float2 *>(partial + bands.index(tap, first_row + 8 * i + lane / 4,
+                                                              in_band + 8 * j + lane % 4 * 2)) = {
+                pair[0], pair[1]};
         }
     }
 }
@@ -146,7 +175,7 @@ constexpr int step_images = 32;
 constexpr int slab_bytes = step_images * 128; // 64 channels
 constexpr int sum_depth = 4;
 
-// Wide layers: a block sums 64 or 128 filters x 64 inputs of one tap, through shared memory. A warp
+// Any layer: a block sums 64 or 128 filters x 64 inputs of one tap, through shared memory. A warp
 // takes half of each side. Grid: (taps, tiles of inputs, tiles of filters) x splits.
 template <bool ampere, int slabs>
 __global__ void __launch_bounds__(32 * sum_warps, 3)
@@ -158,13 +187,15 @@ __global__ void __launch_bounds__(32 * sum_warps, 3)
     const int tap = blockIdx.x % bands.taps;
     const int first_in = blockIdx.x / bands.taps % in_tiles * 64;
     const int first_out = blockIdx.x / bands.taps / in_tiles * 64 * slabs;
+    const int first_depth = bands.first_depth(first_out);
     DepthWalk<step_images> walk(job, tap, blockIdx.y);
     const auto load = [&](int, char *buffer) {
         const int piece = threadIdx.x % 8;
 #pragma unroll
         for (int slab = 0; slab <= slabs; slab++) {
             const Map &map = slab < slabs ? job.grad : job.in;
-            const int channel = (slab < slabs ? first_out + 64 * slab : first_in) + 8 * piece;
+            const int channel =
+                (slab < slabs ? first_out + 64 * slab : first_depth + first_in) + 8 * piece;
             const half *from = (slab < slabs ? walk.grads() : walk.inputs()) + channel;
 #pragma unroll
             for (int image = threadIdx.x / 8; image < step_images; image += 4 * sum_warps) {
@@ -256,31 +287,58 @@ __global__ void __launch_bounds__(add_threads)
     }
 }
 
+void allocate_splits(ablate_device *device, Queue &queue, GradientJob &job, int splits) {
+    job.splits = splits;
+    job.partials =
+        static_cast<float *>(scratch(device, queue, sizeof(float) * splits * job.bands.elements()));
+}
+
+// Returns false if the patches do not fit in shared memory.
+template <bool ampere>
+bool sum_narrow(ablate_device *device, Queue &queue, GradientJob &job) {
+    constexpr int least_steps = 3;
+    const Bands &bands = job.bands = {Kernel::narrow, job.window, job.grad, job.in};
+    PatchPlan plan = {job,
+                      {job.window.side, job.window.stride, patch_rows},
+                      {1, 1, patch_rows},
+                      {static_cast<uint32_t>(ceil_div(job.grad.width, patch_columns))},
+                      {static_cast<uint32_t>(ceil_div(job.grad.height, patch_rows))}};
+    const size_t bytes =
+        mma::buffer_count<ampere> * (plan.inputs.bytes(bands.chunk) + plan.grads.bytes(bands.tile));
+    if (bytes > device->properties.sharedMemPerBlockOptin) {
+        return false;
+    }
+    plan.patches = plan.across.value * plan.down.value * ceil_div(job.grad.batch, patch_images);
+    plan.block_taps = std::min(bands.taps, tap_warps);
+    plan.sharers = std::min(tap_warps / plan.block_taps, patch_rows);
+    const int columns = ceil_div(bands.taps, plan.block_taps) * (bands.band / bands.chunk);
+    const int tiles = bands.row_pitch / bands.tile;
+    const int blocks = std::clamp(2 * device->properties.multiProcessorCount / (columns * tiles), 1,
+                                  ceil_div(plan.patches, least_steps));
+    allocate_splits(device, queue, job, blocks * plan.sharers);
+    plan.job = job;
+    const auto kernel =
+        bands.tile == 16
+            ? (bands.chunk == 16 ? sum_patches<ampere, 16, 16> : sum_patches<ampere, 16, 32>)
+            : (bands.chunk == 16 ? sum_patches<ampere, 32, 16> : sum_patches<ampere, 32, 32>);
+    launch(device, queue, kernel, {dim3(blocks, columns, tiles), 32 * tap_warps, bytes}, plan);
+    return true;
+}
+
 template <bool ampere>
 void sum_splits(ablate_device *device, Queue &queue, GradientJob &job) {
-    const Bands &bands = job.bands;
-    const int sms = device->properties.multiProcessorCount;
-    const auto split = [&](int wanted, int images, int least_steps) {
-        const int steps = job.grad.pixels() * ceil_div(job.grad.batch, images);
-        job.splits = std::clamp(wanted, 1, ceil_div(steps, least_steps));
-        job.partials = static_cast<float *>(
-            scratch(device, queue, sizeof(float) * job.splits * bands.elements()));
-    };
-    if (bands.groups > 1 || std::min(job.in.pitch, job.grad.pitch) <= 32) {
-        const int chunks = bands.band / bands.chunk, tiles = bands.row_pitch / bands.tile;
-        split(12 * sms / (bands.taps * chunks * tiles), 16, 16);
-        const auto kernel =
-            bands.tile == 16
-                ? (bands.chunk == 16 ? sum_direct<ampere, 16, 16> : sum_direct<ampere, 16, 32>)
-                : (bands.chunk == 16 ? sum_direct<ampere, 32, 16> : sum_direct<ampere, 32, 32>);
-        launch(device, queue, kernel,
-               {dim3(ceil_div(bands.taps * job.splits, sum_warps), chunks, tiles), 32 * sum_warps},
-               job);
+    constexpr int least_steps = 16;
+    const bool is_narrow = job.window.groups > 1 || std::min(job.in.pitch, job.grad.pitch) <= 32;
+    if (is_narrow && sum_narrow<ampere>(device, queue, job)) {
         return;
     }
-    const int slabs = round_up(bands.row_pitch, 128) == round_up(bands.row_pitch, 64) ? 2 : 1;
-    const int tiles = bands.taps * ceil_div(bands.band, 64) * ceil_div(bands.row_pitch, 64 * slabs);
-    split(3 * sms / tiles, step_images, 16);
+    const Bands &bands = job.bands = {Kernel::tiled, job.window, job.grad, job.in};
+    const int slabs = bands.groups == 1 && bands.row_pitch % 128 == 0 ? 2 : 1;
+    const int tiles = bands.taps * ceil_div(bands.band, 64) * bands.row_pitch / (64 * slabs);
+    const int steps = job.grad.pixels() * ceil_div(job.grad.batch, step_images);
+    allocate_splits(device, queue, job,
+                    std::clamp(3 * device->properties.multiProcessorCount / tiles, 1,
+                               ceil_div(steps, least_steps)));
     launch(device, queue, slabs == 2 ? sum_tiled<ampere, 2> : sum_tiled<ampere, 1>,
            {dim3(tiles, job.splits), 32 * sum_warps,
             size_t{mma::buffer_count<ampere, sum_depth>} * (slabs + 1) * slab_bytes},
@@ -291,7 +349,7 @@ void sum_splits(ablate_device *device, Queue &queue, GradientJob &job) {
 
 void filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const Window &window,
                      const Map &in, const ConvGradient &grad) {
-    GradientJob job = {in, grad.map, window, Bands(window, grad.map, in)};
+    GradientJob job = {in, grad.map, window};
     (device->path == KernelPath::general ? sum_splits<false> : sum_splits<true>)(device, queue,
                                                                                  job);
     const int sharers = job.splits > 64 ? 16 : job.splits > 16 ? 4 : 1;

@@ -7,7 +7,7 @@ namespace window {
 namespace {
 
 struct TapPacking {
-    static constexpr int capacity = 40;
+    static constexpr int capacity = 48;
     TapFilters layers[capacity];
 };
 
@@ -21,17 +21,18 @@ __global__ void __launch_bounds__(256) pack_bands(const __grid_constant__ TapPac
     const int group_depth = bands.depth / bands.groups;
     const int across = ceil_div(bands.band, 32);
     const int down = ceil_div(bands.row_pitch, 32);
-    __shared__ half square[32][34];
+    __shared__ __align__(4) half square[32][34];
     for (int index = blockIdx.x; index < bands.taps * down * across; index += gridDim.x) {
         const int first_in_band = index % across * 32;
         const int first_row = index / across % down * 32;
         const int tap = index / across / down;
-        const int first_depth = bands.first_depth(first_row) + first_in_band;
+        const int first_depth =
+            bands.first_depth(first_row / bands.tile * bands.tile) + first_in_band;
 #pragma unroll
         for (int k = threadIdx.y; k < 32; k += 8) {
             const int row = first_row + (layer.transposed ? threadIdx.x : k);
             const int depth = first_depth + (layer.transposed ? k : threadIdx.x);
-            const int group = row / group_rows;
+            const int group = bands.groups > 1 ? row / group_rows : 0;
             const int in_group = depth - group * group_depth;
             const bool exists = row < bands.rows && in_group >= 0 && in_group < group_depth;
             const int64_t source =
@@ -41,11 +42,18 @@ __global__ void __launch_bounds__(256) pack_bands(const __grid_constant__ TapPac
             square[row - first_row][depth - first_depth] = exists ? layer.weights[source] : 0;
         }
         __syncthreads();
-        for (int k = threadIdx.y; k < 32; k += 8) {
-            if (first_row + k < bands.row_pitch && first_in_band + threadIdx.x < bands.band) {
-                layer.data[bands.index(tap, first_row + k, first_in_band + threadIdx.x)] =
-                    square[k][threadIdx.x];
-            }
+        const int own_row = threadIdx.y * 4 + threadIdx.x / 8, own_depth = threadIdx.x % 8 * 4;
+        const int row = first_row + own_row;
+        if (row < bands.row_pitch && first_in_band + own_depth < bands.band) {
+            const int side = bands.window.side;
+            const int64_t place = bands.kernel != Kernel::hopper
+                                      ? bands.index(tap, row, first_in_band + own_depth)
+                                      : bands.block(row / 64, tap / side, first_in_band / 32) +
+                                            bands.column_place(tap % side) * 64 * 32 +
+                                            swizzled<64>(row % 64, own_depth / 8) / 2 +
+                                            own_depth % 8;
+            const auto *words = reinterpret_cast<const uint32_t *>(&square[own_row][own_depth]);
+            *reinterpret_cast<uint2 *>(layer.data + place) = {words[0], words[1]};
         }
         __syncthreads();
     }
@@ -53,10 +61,12 @@ __global__ void __launch_bounds__(256) pack_bands(const __grid_constant__ TapPac
 
 } // namespace
 
-Bands::Bands(const Window &window, const Map &yielded, const Map &summed)
-    : taps(window.side * window.side), groups(window.groups), rows(yielded.channels),
-      depth(summed.channels), row_pitch(yielded.pitch), tile(std::min(yielded.pitch, 32)),
-      chunk(std::min(summed.pitch, 32)), band(0) {
+Bands::Bands(Kernel kernel, const Window &window, const Map &yielded, const Map &summed)
+    : kernel(kernel), window(window), taps(window.side * window.side), groups(window.groups),
+      rows(yielded.channels), depth(summed.channels),
+      tile(kernel == Kernel::narrow ? std::min(yielded.pitch, 32) : 64),
+      chunk(kernel == Kernel::narrow ? std::min(summed.pitch, 32) : 32), band(0) {
+    row_pitch = round_up(yielded.pitch, tile);
     for (int first_row = 0; first_row < row_pitch; first_row += tile) {
         band = std::max(band, chunk * chunks(first_row));
     }

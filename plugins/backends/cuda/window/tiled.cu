@@ -1,4 +1,4 @@
-// Wide convolutions of any window, as an implicit GEMM through shared memory.
+// Convolutions of any window, as an implicit GEMM through shared memory.
 //
 // A tile is 128 rows x 64 or 128 channels. Its rows are the images of one pixel or, in a small
 // batch, of several that have the same taps. A step brings 32 channels of one tap. Shared memory's
@@ -50,17 +50,20 @@ __device__ void accumulate(float (&sums)[2][tile / 16][4], char *buffers, const 
 
     const int lane = threadIdx.x % 32;
     const int own_row = threadIdx.x / 4, piece = threadIdx.x % 4;
+    const int first_depth = bands.first_depth(blockIdx.y * tile);
+    const int chunks = bands.chunks(blockIdx.y * tile);
     int ky = 0, kx = 0, depth = 0;
     const auto load = [&](int, char *buffer) {
         const int y = down.source + ky * down.direction;
 #pragma unroll
         for (int row = own_row; row < tile_rows; row += tiled_threads / 4) {
             const int x = across.source + kx * across.direction + rows.pixel(row) * job.advance();
-            const bool exists = x >= 0 && x < in.width && rows.image(row) < in.batch;
+            const int channel = first_depth + depth + 8 * piece;
+            const bool exists =
+                x >= 0 && x < in.width && rows.image(row) < in.batch && channel < in.pitch;
             mma::copy_piece<ampere>(
                 buffer + swizzled<64>(row, piece),
-                exists ? in.at(y * in.width + x, rows.image(row), depth + 8 * piece) : in.data,
-                exists);
+                exists ? in.at(y * in.width + x, rows.image(row), channel) : in.data, exists);
         }
         const int tap =
             (down.first + ky * down.step) * job.window.side + across.first + kx * across.step;
@@ -73,7 +76,7 @@ __device__ void accumulate(float (&sums)[2][tile / 16][4], char *buffers, const 
                                         (exists ? bands.index(tap, filter, depth + 8 * piece) : 0),
                                     exists);
         }
-        if (depth += 32; depth == bands.band) {
+        if (depth += 32; depth == 32 * chunks) {
             depth = 0;
             if (++kx == across.count) {
                 kx = 0;
@@ -107,8 +110,8 @@ __device__ void accumulate(float (&sums)[2][tile / 16][4], char *buffers, const 
             }
         }
     };
-    mma::run_pipeline<ampere, tiled_depth>(
-        buffers, step_bytes<tile>, down.count * across.count * (bands.band / 32), load, compute);
+    mma::run_pipeline<ampere, tiled_depth>(buffers, step_bytes<tile>,
+                                           down.count * across.count * chunks, load, compute);
 }
 
 // In slabs of 64 channels.
@@ -176,7 +179,8 @@ __global__ void __launch_bounds__(tiled_threads, 2)
                     result_at(buffers, first + k * down, own_channel)));
                 float values[span] = {result[0], result[1], result[2], result[3]};
                 if (places[k] >= 0) {
-                    epilogue.store(places[k], values, fetched[k]);
+                    epilogue.store(job.conv.epilogue, job.conv.norm.activation, places[k], values,
+                                   fetched[k]);
                 }
             }
         }
@@ -208,7 +212,7 @@ int convolve_tiled(ablate_device *device, const Job &job) {
     }
     const int row_tiles = count_tiles(image_bits);
     const bool is_wide =
-        round_up(out.pitch, 128) == round_up(out.pitch, 64) &&
+        job.window.groups == 1 && round_up(out.pitch, 128) == round_up(out.pitch, 64) &&
         row_tiles * ceil_div(out.pitch, 128) >= device->properties.multiProcessorCount;
     const auto launcher = device->path == KernelPath::general
                               ? (is_wide ? launch_rows<false, 128> : launch_rows<false, 64>)

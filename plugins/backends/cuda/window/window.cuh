@@ -1,4 +1,4 @@
-// Convolutions of any side, stride, padding and groups, on mma.sync, for every kernel path.
+// Convolutions of any side, stride, padding and groups, for every kernel path.
 //
 // In a map each pixel is a matrix of images x channels. So a tap is a plain product, a stride is a
 // choice of pixels, and taps that fall into the padding are left out.
@@ -42,16 +42,24 @@ struct Taps {
     }
 };
 
+enum class Kernel {
+    narrow, // narrow.cu: a patch of the input in shared memory serves all taps
+    tiled,  // tiled.cu: takes anything
+    hopper, // hopper/window.cu
+};
+
 // Filters, or their gradient, as [tap][row][band]. Rows are the channels that a product yields. A
 // tile of rows keeps only the band of depths, the channels summed over, that its groups reach.
 struct Bands {
+    Kernel kernel;
+    Window window;
     int taps, groups;
     int rows, depth;            // without padding
-    int row_pitch, tile, chunk; // a tile has 16 or 32 rows, and bands are whole chunks of 16 or 32
+    int row_pitch, tile, chunk; // rows come in whole tiles, and bands in whole chunks
     int band;
 
     Bands() = default;
-    Bands(const Window &window, const Map &yielded, const Map &summed);
+    Bands(Kernel kernel, const Window &window, const Map &yielded, const Map &summed);
 
     __host__ __device__ int first_depth(int first_row) const {
         return first_row / (rows / groups) * (depth / groups) / chunk * chunk;
@@ -66,6 +74,16 @@ struct Bands {
     }
     __device__ int64_t index(int tap, int row, int in_band) const {
         return (int64_t{tap} * row_pitch + row) * band + in_band;
+    }
+
+    // Hopper's kernel has blocks [dx][64 rows][32 deep] instead, as PackedFilters, with the even dx
+    // of a stride 2 before the odd.
+    __device__ int64_t block(int row_tile, int dy, int depth_chunk) const {
+        return ((int64_t{row_tile} * window.side + dy) * (band / 32) + depth_chunk) * window.side *
+               64 * 32;
+    }
+    __device__ int column_place(int dx) const {
+        return dx % window.stride * ceil_div(window.side, window.stride) + dx / window.stride;
     }
 };
 
@@ -102,20 +120,17 @@ struct Job {
 // filters.cu
 void pack(ablate_device *device, std::span<const TapFilters> layers);
 
+// choice.cu. The kernel for a convolution, or its gradient by the input, of these largest maps.
+Kernel choose_kernel(const ablate_device *device, const Window &window, bool transposed,
+                     const Map &in, const Map &out);
 // These return how many slots of the sums they fill.
-int convolve_direct(ablate_device *device, const Job &job); // direct.cu: narrow or grouped
-int convolve_tiled(ablate_device *device, const Job &job);  // tiled.cu: wide
+int convolve(ablate_device *device, const Job &job);
+int convolve_narrow(ablate_device *device, const Job &job);
+int convolve_tiled(ablate_device *device, const Job &job);
+int convolve_on_hopper(ablate_device *device, const Job &job);
 
-inline bool is_direct(const Window &window, const Map &in, const Map &out) {
-    const bool has_little_work = window.side == 1 || window.stride > 1;
-    return window.groups > 1 || out.pitch <= 32 || in.pitch < 32 ||
-           (in.pitch == 32 && has_little_work);
-}
-
-inline int convolve(ablate_device *device, const Job &job) {
-    return is_direct(job.window, job.conv.in, job.conv.out) ? convolve_direct(device, job)
-                                                            : convolve_tiled(device, job);
-}
+bool suits_hopper(const Window &window);
+size_t narrow_shared_bytes(const Window &window, bool transposed, const Map &in, const Map &out);
 
 // filter_gradient.cu
 void filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const Window &window,
