@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Time is cubic in the points, so beyond these counts an even sample of them is used. */
-enum { MOST_TO_LEARN_FROM = 100, MOST_TO_PREDICT_FROM = 600 };
+enum { MOST_TO_LEARN_FROM = 72, MOST_TO_PREDICT_FROM = 600 };
 enum { LEARNING_STEPS = 24 };
 /* The logarithms of the parameters come in this order, the relevance of each axis last. */
 enum { JOINT, ADDITIVE, NOISE, KNEE, RELEVANCE };
@@ -75,7 +75,8 @@ static double kernel(const gp *self, const double *a, const double *b, double *s
     return 1 + joint + (self->additive * alone);
 }
 
-/* Linear up to the knee and logarithmic beyond, so that ruinous results do not drown the good. */
+/* Linear around the better results and logarithmic beyond the knee, so that ruinous results do not
+ * drown the good. */
 static double warp(const gp *self, double result) {
     return asinh((result - self->origin) / self->knee);
 }
@@ -167,7 +168,7 @@ static void take_points(gp *self, gsl_vector *results, const stats_search *data,
 static double place_warp(gp *self, const gsl_vector *results) {
     double *sorted = memcpy(self->scratch->data, results->data, self->count * sizeof(double));
     gsl_sort(sorted, 1, self->count);
-    self->origin = sorted[0];
+    self->origin = sorted[self->count / 4];
     size_t middle = self->count / 2;
     while (middle < self->count && sorted[middle] == sorted[0]) {
         middle++;

@@ -111,14 +111,29 @@ static void model_free(model *self) {
     gsl_rng_free(self->random);
 }
 
-static void find_leader(model *self) {
+static void find_leader(model *self, double *expected) {
     for (size_t i = 0; i < self->sound->size; i++) {
+        if (isnan(self->sound->data[i])) {
+            continue;
+        }
         const double mean = gp_mean(&self->results, gsl_matrix_ptr(self->points, i, 0));
-        if (!isnan(self->sound->data[i]) && mean < self->to_beat) {
+        expected[i] = gp_unwarp(&self->results, mean);
+        if (mean < self->to_beat) {
             self->to_beat = mean;
             self->leader = i;
         }
     }
+}
+
+/* A model is least sure at the ends of an interval, and would spend its points there. But those who
+ * choose an interval expect the best inside it, and a key such as momentum is treacherous at 1. */
+static double prior_weight(const stats_search *search, const double *point) {
+    double weight = 1;
+    for (size_t i = 0; i < search->axis_count; i++) {
+        const double margin = fmin(point[i], 1 - point[i]);
+        weight *= search->axes[i].levels ? 1 : 1 - (0.7 * exp(-margin / 0.04));
+    }
+    return weight;
 }
 
 /* The expected improvement, with the model's uncertainty scaled by `daring`, less the share that
@@ -131,7 +146,8 @@ static double promise(const model *self, const double *point, double daring) {
     const double gain =
         z < -5 ? 1.3e-6 / (z * z) : (z * gsl_cdf_ugaussian_P(z)) + gsl_ran_ugaussian_pdf(z);
     const double noise = self->results.noise;
-    return sd * gain * (daring < 1 ? 1 : 1 - sqrt(noise / (noise + belief.variance))) *
+    return prior_weight(self->search, point) * sd * gain *
+           (daring < 1 ? 1 : 1 - sqrt(noise / (noise + belief.variance))) *
            chance_of_success(self, point);
 }
 
@@ -212,15 +228,16 @@ static bool propose_one(model *self, double daring, stats_accept *accept, void *
     return taken;
 }
 
-size_t stats_search_propose(const stats_search *search, size_t count, stats_accept *accept,
-                            void *context) {
+size_t stats_search_round(double *expected, const stats_search *search, size_t count,
+                          stats_accept *accept, void *context) {
     gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
     gsl_rng_set(random, ((search->seed * 1000003) + search->point_count + 1) % UINT32_MAX);
     size_t taken = 0;
     model self;
-    if (count > 0 && model_fit(&self, search, count)) {
+    memcpy(expected, search->results, search->point_count * sizeof *expected);
+    if (model_fit(&self, search, count)) {
         self.random = random;
-        find_leader(&self);
+        find_leader(&self, expected);
         /* The pick must be a point that was tried, so each round tries the model's own best. */
         while (taken < count && propose_one(&self, taken == 0 ? CAUTION : 1, accept, context)) {
             taken++;
@@ -236,19 +253,4 @@ size_t stats_search_propose(const stats_search *search, size_t count, stats_acce
     gsl_vector_free(point);
     gsl_rng_free(random);
     return taken;
-}
-
-void stats_search_expect(double *expected, const stats_search *search) {
-    memcpy(expected, search->results, search->point_count * sizeof *expected);
-    model self;
-    if (!model_fit(&self, search, 0)) {
-        return;
-    }
-    for (size_t i = 0; i < search->point_count; i++) {
-        if (!isnan(self.sound->data[i])) {
-            expected[i] =
-                gp_unwarp(&self.results, gp_mean(&self.results, gsl_matrix_ptr(self.points, i, 0)));
-        }
-    }
-    model_free(&self);
 }

@@ -212,15 +212,16 @@ static size_t recall_points(search *self, size_t wanted) {
     return taken;
 }
 
-static void note_expectations(const search *self, const scores *known) {
+static size_t choose_points(search *self, const scores *known, size_t wanted) {
     double *expected = memory_new(self->data.point_count, sizeof *expected);
-    stats_search_expect(expected, &self->data);
+    const size_t taken = stats_search_round(expected, &self->data, wanted, add_point, self);
     for (size_t p = 0; p < self->data.point_count; p++) {
         plan_setting *setting = &self->run->design->settings[self->members[p]];
         setting->modelled = isfinite(expected[p]);
         setting->expected = sign_of(&known->ranked[setting->workload]) * expected[p];
     }
     free(expected);
+    return taken;
 }
 
 /* Returns the points that the group may still get after this round. */
@@ -232,8 +233,7 @@ static size_t extend_search(rounds *self, const scores *known, size_t group) {
         const size_t wanted = left < self->design->round ? left : self->design->round;
         size_t taken = recall_points(&so_far, wanted);
         if (so_far.data.axis_count && (taken < wanted || wanted == 0)) {
-            note_expectations(&so_far, known);
-            taken += stats_search_propose(&so_far.data, wanted - taken, add_point, &so_far);
+            taken += choose_points(&so_far, known, wanted - taken);
         }
         self->searched[group] = taken == 0;
         left = taken ? left - taken : 0;

@@ -33,14 +33,13 @@ void stats_sobol_free(stats_sobol *self);
 /* Whether to use a point. It may round the coordinates, and refuse one that it has seen. */
 typedef bool stats_accept(double *point, void *context);
 
-/* The next round of an adaptive search: offers points to `accept` until it has taken `count`.
- * Returns how many it took, which is fewer only if it refuses nearly everything. */
-size_t stats_search_propose(const stats_search *search, size_t count, stats_accept *accept,
-                            void *context);
-
-/* What a model of all the points expects of each one, in the results' units; NaN where it failed.
- * The least of these is the search's pick. */
-void stats_search_expect(double *expected, const stats_search *search);
+/* The next round of an adaptive search: offers points to `accept` until it has taken `count`, which
+ * may be 0. Returns how many it took, which is fewer only if it refuses nearly everything.
+ *
+ * `expected` gets what a model of all the points so far expects of each, in the results' units; NaN
+ * where it failed. The least of these is the search's pick. */
+size_t stats_search_round(double *expected, const stats_search *search, size_t count,
+                          stats_accept *accept, void *context);
 
 /* After how many seeds a race of `total` seeds is next judged; `done` is 0 at the start. */
 size_t stats_race_next(size_t done, size_t total);
