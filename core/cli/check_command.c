@@ -60,15 +60,15 @@ static void add_settings(grid *table, const plan *checked, size_t most_changes, 
         ranks[i] = setting->point && !setting->untuned ? ++points[setting->group] : 0;
         most = ranks[i] > most ? ranks[i] : most;
     }
-    const bool cut = !full && checked->search != SEARCH_GRID && most > PLAN_MOST_LISTED;
+    const size_t listed = plan_listed_points(checked);
+    const bool cut = !full && listed > 0 && listed < most;
     for (size_t i = 0; i < checked->setting_count; i++) {
-        if (!cut || ranks[i] <= PLAN_LISTED_ROWS) {
+        if (!cut || ranks[i] <= listed) {
             add_setting(table, checked, &checked->settings[i], most_changes, full);
         }
     }
     if (cut) {
-        grid_note(table, "These are the first %d of %zu points; --full lists all.",
-                  PLAN_LISTED_ROWS, most);
+        grid_note(table, "These are the first %zu of %zu points; --full lists all.", listed, most);
     }
     if (!full && checked->settings[0].label) {
         grid_note(table,

@@ -8,6 +8,8 @@
 #include <string.h>
 
 enum { LONGEST_READABLE_NAME = 100 };
+/* The groups of a long search share the rows of a short one, within these bounds. */
+enum { MOST_OF_GROUP = 10, FEWEST_OF_GROUP = 3 };
 
 const char *const plan_search_names[] = {"grid", "random", "sobol", "adaptive", NULL};
 #include "loader/compatibility.h"
@@ -138,6 +140,19 @@ void plan_group(plan *self) {
     self->group_count = json_object_size(numbers);
     json_decref(numbers);
     free(points);
+}
+
+size_t plan_listed_points(const plan *self) {
+    size_t points = 0;
+    for (size_t i = 0; i < self->setting_count && self->search != SEARCH_GRID; i++) {
+        points += self->settings[i].point && !self->settings[i].untuned;
+    }
+    /* At random the arms share their points, and are compared at each. */
+    if (self->search == SEARCH_RANDOM || points <= PLAN_MOST_LISTED) {
+        return points > PLAN_MOST_LISTED * self->group_count ? MOST_OF_GROUP : 0;
+    }
+    return (size_t)fmax(fmin(PLAN_MOST_LISTED / (double)self->group_count, MOST_OF_GROUP),
+                        FEWEST_OF_GROUP);
 }
 
 ablate_status plan_find_setting(const plan_setting **found, const plan *self, const char *name,

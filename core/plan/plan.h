@@ -19,9 +19,7 @@ enum {
     PLAN_FORMAT_VERSION = 1,
     PLAN_MOST_SETTINGS = 10000,
     PLAN_MOST_TRIALS = 1000000,
-    /* Of a search with more points than the first, people see as many as the second. */
-    PLAN_MOST_LISTED = 30,
-    PLAN_LISTED_ROWS = 10,
+    PLAN_MOST_LISTED = 30, /* points of a search that people see in full */
 };
 
 /* Winners are chosen in the main stage, on `seeds` and `extra_seeds`, and measured again on
@@ -187,6 +185,9 @@ void plan_free(plan *self);
 void plan_setting_free(plan_setting *self);
 /* Sets each setting's `group` and `label`. */
 void plan_group(plan *self);
+
+/* How many points of each group people see of a long search; 0 if they see all. */
+size_t plan_listed_points(const plan *self);
 
 /* What `check --format json` prints and a run folder stores; docs/formats.md has the fields. More
  * may be added, and "plan_version" rises only if one changes its meaning. */

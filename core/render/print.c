@@ -311,18 +311,11 @@ static void print_verdict(printer *self, const results *subject, size_t index) {
 }
 
 static size_t rows_to_show(const results *subject, const print_request *request) {
-    size_t *points = memory_new(subject->group_count, sizeof *points);
-    bool is_long = false;
-    for (size_t i = 0; i < subject->setting_count && subject->sampled; i++) {
-        const results_setting *setting = &subject->settings[i];
-        is_long |=
-            setting->point && !setting->untuned && ++points[setting->group] > PLAN_MOST_LISTED;
-    }
-    free(points);
-    if (request->paper && !request->rows && !is_long && subject->against_best) {
+    const size_t listed = plan_listed_points(subject->plan);
+    if (request->paper && !request->rows && !listed && subject->against_best) {
         return MOST_PAPER_ROWS;
     }
-    return request->rows || !is_long ? request->rows : PLAN_LISTED_ROWS;
+    return request->rows ? request->rows : listed;
 }
 
 /* Each workload has tables of its own, for those of the metrics that it reports. */
