@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/experiment.h"
 #include "inspect/subject.h"
+#include "run/python.h"
 
 typedef struct bench_options {
     int64_t batch, side, threads, repeats;
@@ -77,6 +78,12 @@ static ablate_status load(cli_experiment *loaded, const bench_options *options, 
         const cli_words words = {(const char **)sets.items, sets.count};
         status = cli_experiment_load(loaded, file, NULL, words, error);
     }
+    if (status == ABLATE_OK) {
+        strings objects = python_objects(loaded->experiment->settings,
+                                         loaded->experiment->setting_count, loaded->plugins);
+        status = python_enter(&objects, error);
+        strings_free(&objects);
+    }
     free(file);
     strings_free(&sets);
     return status;
@@ -89,6 +96,9 @@ static ablate_status print_timings(subject *model, const bench_options *options,
     ablate_status status = engine_open(&trainer, model->plugins, &spec, NULL, error);
     if (status != ABLATE_OK) {
         return status;
+    }
+    if (engine_device(trainer)->warning.message[0]) {
+        terminal_say("%s", engine_device(trainer)->warning.message);
     }
     const bool on_cpu = string_equal(engine_device(trainer)->backend_name, "cpu");
     const int usual_repeats = on_cpu ? 3 : 15;

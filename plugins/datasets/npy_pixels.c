@@ -9,7 +9,7 @@
 
 /* As shares of the range: how far resizing may overshoot, and how dark the brightest pixel of a
  * set may be. */
-static const double most_overshoot = 0.5, least_top = 0.125;
+static const double most_overshoot = 0.8, least_top = 0.125;
 static const double most_relative_error = 0.1;
 enum { MOST_SAMPLES = 1U << 20U };
 
@@ -84,16 +84,22 @@ static void tell_clipping(const npy_array *array, const extent *values, double s
 /* Both splits are scaled alike, unless one runs to 1 and the other does not. */
 static ablate_status choose_scale(double *scale, const npy_array *array, const extent *own,
                                   const extent *other, ablate_error *error) {
-    *scale = npy_holds_bytes(array)
-                 ? 1
-                 : suggest_scale(fmax(own->most, other->most), own->whole && other->whole);
-    if (npy_holds_bytes(array) || is_faithful(array, own, *scale)) {
+    *scale = 1;
+    if (npy_holds_bytes(array)) {
         return ABLATE_OK;
     }
-    *scale = 255;
-    return suggest_scale(own->most, own->whole) == 255 && is_faithful(array, own, 255)
-               ? ABLATE_OK
-               : refuse_value(array, own->least < 0 ? own->least_at : own->most_at, error);
+    const double most = fmax(own->most, other->most);
+    const double suggested = suggest_scale(most, own->whole && other->whole);
+    const double choices[] = {suggested,
+                              suggest_scale(own->most, own->whole) == 255 ? 255 : suggested,
+                              most > 0 ? 255 / most : suggested};
+    for (size_t i = 0; i < sizeof choices / sizeof choices[0]; i++) {
+        *scale = choices[i];
+        if (is_faithful(array, own, *scale)) {
+            return ABLATE_OK;
+        }
+    }
+    return refuse_value(array, own->least < 0 ? own->least_at : own->most_at, error);
 }
 
 ablate_status npy_pixels_scale(double scales[2], const npy_array *train, const npy_array *test,

@@ -152,6 +152,7 @@ static void floats_keep_their_shades_whatever_their_range(void **state) {
         {{-9.5F, 64, 128, 271}, "\x00\x40\x80\xff", "clipped to 0 and 255"},
         {{0, 0.001F, 0.00201F, 0.004F}, "\x00\x40\x80\xff", "from 0 to 0.004,"},
         {{0, 0.75F, 1.51F, 3}, "\x00\x40\x80\xff", "from 0 to 3,"},
+        {{0, 0.4F, 0.803F, 1.6F}, "\x00\x40\x80\xff", "from 0 to 1.6,"},
         {{0, 1024, 2056, 4095}, "\x00\x40\x80\xff", "from 0 to 4095,"},
         {{0, 4, 8, 16}, "\x00\x04\x08\x10", ""},
     };
