@@ -21,7 +21,7 @@ except ImportError:
     sys.exit(77)
 
 SOURCE = Path(__file__).resolve().parents[2]
-GROUPS = ("filters", "head", "biases", "stem_bias")
+GROUPS = ("hidden", "head", "biases")
 
 CLASSES = """
 import os, signal, torch
@@ -67,19 +67,19 @@ def everywhere(**keys: object) -> str:
 
 
 def mine(name: str, *lines: str) -> str:
+    """A class on the filters of a convolutional network."""
     keys = ("name = torch", f"class = {name}", *lines)
-    return "".join(f"optimizer.filters.{key}\n" for key in keys)
+    model = "model.name = airbench\noptimizer.stem_bias.name = sgd\noptimizer.stem_bias.lr = 0\n"
+    return model + "".join(f"optimizer.hidden.{key}\n" for key in keys)
 
 
+ADAMW = everywhere(name="torch", **{"class": "torch.optim.AdamW"}, arg_betas=(0.9, 0.99))
+SGD = everywhere(name="torch", **{"class": "torch.optim.SGD"}, arg_momentum=0.5, arg_nesterov=True)
 SETTINGS = {
     "still": everywhere(lr=0),
-    "torch-adamw": everywhere(
-        name="torch", **{"class": "torch.optim.AdamW"}, arg_betas=(0.9, 0.99)
-    ),
+    "torch-adamw": ADAMW,
     "sgd": everywhere(name="sgd", momentum=0.5),
-    "torch-sgd": everywhere(
-        name="torch", **{"class": "torch.optim.SGD"}, arg_momentum=0.5, arg_nesterov=True
-    ),
+    "torch-sgd": SGD,
     "mine": mine("idea/classes.py:Mine", "arg.Noise = 1e-2"),
     "failing": mine("idea/classes.py:Mine", "arg.fail_at = 3"),
     "blind": "optimizer.head.name = torch\noptimizer.head.class = idea/classes.py:Blind\n",
@@ -96,7 +96,7 @@ def write_project() -> None:
     Path("idea/helper.py").write_text("SCALE = 1\n")
     Path("a.ini").write_text(
         "[experiment]\nseeds = 1\n[dataset]\nname = npy\ntrain_images = set.npz\n"
-        "[model]\nname = airbench\nwidths = 16 16 16\n[train]\nepochs = 3\nbatch_size = 16\n"
+        "[model]\nname = mlp\nwidths = 16 16 16\n[train]\nepochs = 3\nbatch_size = 16\n"
         + "".join(
             f"[optimizer.{group}]\nname = adamw\nlr = 0.001\nbeta2 = 0.99\nschedule = linear\n"
             for group in GROUPS
@@ -135,7 +135,8 @@ class Program:
         return ended.stdout + ended.stderr
 
 
-def check_trainings(ablate: Program, tolerance: float) -> None:
+def check_trainings(ablate: Program) -> None:
+    """The MLP is fp32 on every device. 16-bit activations would amplify each last bit."""
     ablate(1, "run", "a.ini", "--out=r", "--save=weights,curves")
     start = read_weights("r/saved/still-*")
     for ours, theirs in (("baseline", "torch-adamw"), ("sgd", "torch-sgd")):
@@ -143,7 +144,7 @@ def check_trainings(ablate: Program, tolerance: float) -> None:
         gap = np.linalg.norm(read_weights(f"r/saved/{theirs}-*") - expected)
         share = gap / np.linalg.norm(expected - start)
         print(f"{theirs} differs from ours by {share:.1e} of the distance that the weights moved")
-        assert share < tolerance
+        assert share < 1e-4
 
     rows = {row["setting"]: row for row in csv.DictReader(io.StringIO(ablate(0, "export", "r")))}
     assert {name for name, row in rows.items() if row["status"] != "ok"} == {"failing"}
@@ -227,8 +228,7 @@ def main() -> None:
         os.chdir(folder)
         write_project()
         ablate(0, "trial", "a.ini")  # without a GPU, this skips at once
-        # On a GPU, a last bit of a weight can change how a 16-bit activation is rounded.
-        check_trainings(ablate, 1e-4 if options.device == "cpu" else 0.1)
+        check_trainings(ablate)
         check_checkpoint(ablate)
         if options.device == "cpu":
             check_identity(ablate)

@@ -67,8 +67,7 @@ ablate_status refuse_driver(const char *problem, ablate_error *error) {
 ablate_status find_gpu(int *ordinal, const char *id, ablate_error *error) {
     int count = 0;
     const cudaError_t result = cudaGetDeviceCount(&count);
-    if (result != cudaSuccess && result != cudaErrorNoDevice && driver_version() > 0 &&
-        driver_version() / 1000 < CUDART_VERSION / 1000) {
+    if (result == cudaErrorInsufficientDriver && driver_version() > 0) {
         return refuse_driver("NVIDIA's driver is too old", error);
     }
     if (result != cudaSuccess || count == 0) {
