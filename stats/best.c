@@ -6,6 +6,7 @@
  * from LOWEST, in the same steps. */
 #define STEP 0.05
 #define LOWEST (-6.0)
+#define NEGLIGIBLE (-20.0) /* of the log density, beyond its peak */
 enum { MEAN_STEPS = 340 };
 
 static double normal_cdf(double x) {
@@ -22,6 +23,10 @@ stats_lead stats_lead_of_best(size_t settings) {
     double below[MEAN_STEPS + STATS_LEAD_STEPS];
     for (size_t i = 0; i < MEAN_STEPS + STATS_LEAD_STEPS; i++) {
         below[i] = normal_cdf(LOWEST + ((double)i * STEP) - lead_at(STATS_LEAD_STEPS - 1));
+    }
+    for (size_t i = 0; i < STATS_LEAD_STEPS; i++) {
+        lead.tail_of_two[i] = erfc(lead_at(i) / 2);
+        lead.log_lead[i] = log(lead_at(i));
     }
     const double k = (double)settings;
     for (size_t j = 0; j < MEAN_STEPS && settings >= 2; j++) {
@@ -42,13 +47,19 @@ double stats_p_against_best(const stats_lead *lead, stats_estimate difference) {
         return difference.p;
     }
     const double observed = M_SQRT2 * fabs(difference.value) / difference.se;
+    const double log_observed = log(observed);
     double of_best = 0;
     double of_two = 0;
     for (size_t i = 0; i < STATS_LEAD_STEPS; i++) {
         const double s = lead_at(i) / observed;
-        const double density = exp(difference.df * (log(s) + ((1 - (s * s)) / 2))) / s;
+        const double log_s = lead->log_lead[i] - log_observed;
+        const double exponent = (difference.df * (log_s + ((1 - (s * s)) / 2))) - log_s;
+        if (s > 1 && exponent < NEGLIGIBLE) {
+            break;
+        }
+        const double density = exp(exponent);
         of_best += density * lead->tail[i];
-        of_two += density * erfc(lead_at(i) / 2);
+        of_two += density * lead->tail_of_two[i];
     }
     /* Without any weight the ratio is NaN, and the upper bound holds. */
     const double factor = fmax(1, fmin(of_best / of_two, (double)lead->settings / 2));

@@ -156,15 +156,20 @@ static void plan_seeds(comparison *self, stats_summary a, stats_summary b, size_
     self->detectable = stats_detectable_effect(design, seeds);
 }
 
-void correct_family(double *p, size_t count) {
-    if (!stats_holm(p, count)) {
-        for (size_t i = 0; i < count; i++) {
-            p[i] = NAN;
-        }
+void correct_family(double *first_p, size_t count, size_t size) {
+    const size_t stride = size / sizeof(double);
+    double *p = memory_new(count, sizeof *p);
+    for (size_t i = 0; i < count; i++) {
+        p[i] = first_p[i * stride];
     }
+    const bool corrected = stats_holm(p, count);
+    for (size_t i = 0; i < count; i++) {
+        first_p[i * stride] = corrected ? p[i] : NAN;
+    }
+    free(p);
 }
 
-static void allow_for_picking(double *p, const analysis *self, const comparison *compared) {
+static void allow_for_picking(comparison *compared, const analysis *self) {
     const results *subject = self->results;
     size_t *sizes = memory_new(subject->group_count, sizeof *sizes);
     for (size_t i = 0; i < subject->setting_count; i++) {
@@ -173,9 +178,9 @@ static void allow_for_picking(double *p, const analysis *self, const comparison 
     stats_lead lead = {0};
     for (size_t i = 0; i < subject->setting_count; i++) {
         const size_t size = sizes[subject->settings[i].group];
-        if (size > 2 && p[i] < 1) {
+        if (size > 2 && compared[i].p_holm < 1) {
             lead = lead.settings == size ? lead : stats_lead_of_best(size);
-            p[i] = stats_p_against_best(&lead, compared[i].difference);
+            compared[i].p_holm = stats_p_against_best(&lead, compared[i].difference);
         }
     }
     free(sizes);
@@ -183,21 +188,16 @@ static void allow_for_picking(double *p, const analysis *self, const comparison 
 
 comparison *analysis_compare(const analysis *self, const size_t *versus, bool picked) {
     const size_t count = self->results->setting_count;
-    comparison *observed = memory_new(count, sizeof *observed);
-    double *p = memory_new(count, sizeof *p);
+    comparison *compared = memory_new(count + 1, sizeof *compared);
     for (size_t i = 0; i < count; i++) {
-        observed[i] = compare(self, i, versus[i]);
-        p[i] = observed[i].difference.p;
+        compared[i] = compare(self, i, versus[i]);
+        compared[i].p_holm = compared[i].difference.p;
     }
     if (picked) {
-        allow_for_picking(p, self, observed);
+        allow_for_picking(compared, self);
     }
-    correct_family(p, count);
-    for (size_t i = 0; i < count; i++) {
-        observed[i].p_holm = p[i];
-    }
-    free(p);
-    return observed;
+    correct_family(&compared->p_holm, count, sizeof *compared);
+    return compared;
 }
 
 void analysis_plan_seeds(const analysis *self, comparison *observed) {

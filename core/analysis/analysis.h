@@ -54,8 +54,8 @@ void analysis_plan_seeds(const analysis *self, comparison *observed);
 bool comparison_resolved(const comparison *self);
 bool comparison_unresolved(const comparison *self);
 
-/* Holm's correction, in place. */
-void correct_family(double *p, size_t count);
+/* Holm's correction, in place, of one field of `count` structs that are `size` bytes apart. */
+void correct_family(double *first_p, size_t count, size_t size);
 
 /* Whether `a` has the better mean, on the seeds that the two share if those are not all. */
 bool analysis_beats(const analysis *self, const sample *a, const sample *b);

@@ -41,7 +41,7 @@ static void fit_rows(axis_effect_table *self, const double *means, const double 
     size_t *references = memory_new(size, sizeof *references);
     stats_estimate *differences = memory_new(size, sizeof *differences);
     double *log_ratios = memory_new(size, sizeof *log_ratios);
-    double *p = memory_new(size, sizeof *p);
+
     for (size_t i = 0; i < size; i++) {
         references[i] = reference_of(self, i);
     }
@@ -55,13 +55,9 @@ static void fit_rows(axis_effect_table *self, const double *means, const double 
         row->reference = references[i];
         row->difference = fitted ? differences[i] : stats_t_estimate(NAN, NAN, NAN);
         row->time_percent = fitted ? 100 * expm1(log_ratios[i]) : NAN;
-        p[i] = row->difference.p;
+        row->p_holm = row->difference.p;
     }
-    correct_family(p, size);
-    for (size_t i = 0; i < size; i++) {
-        self->rows[i].p_holm = p[i];
-    }
-    free(p);
+    correct_family(&self->rows->p_holm, size, sizeof *self->rows);
     free(log_ratios);
     free(differences);
     free(references);

@@ -106,8 +106,9 @@ static void add_effects(effect_list *list, const cube *self) {
             }
             const double operands = ldexp(magnitude, (int)order_of(cell));
             const stats_summary summary = stats_summarize_derived(values, seeds, operands);
-            *ARRAY_PUSH(list->items, list->count) = (effect){
-                name_of(self, cell), self->point, order_of(cell), seeds, stats_mean(summary), NAN};
+            const stats_estimate mean = stats_mean(summary);
+            *ARRAY_PUSH(list->items, list->count) =
+                (effect){name_of(self, cell), self->point, order_of(cell), seeds, mean, mean.p};
         }
     }
     if (list->count > first) {
@@ -159,15 +160,9 @@ effect_list effects_estimate(const analysis *analysed) {
     }
     free(cubes);
 
-    double *p = memory_new(list.count, sizeof *p);
-    for (size_t i = 0; i < list.count; i++) {
-        p[i] = list.items[i].estimate.p;
+    if (list.items) {
+        correct_family(&list.items->p_holm, list.count, sizeof(effect));
     }
-    correct_family(p, list.count);
-    for (size_t i = 0; i < list.count; i++) {
-        list.items[i].p_holm = p[i];
-    }
-    free(p);
     return list;
 }
 

@@ -39,18 +39,18 @@ void merge_seeds(plan *self, const plan *other) {
     json_decref(known);
 }
 
-/* The keys whose values differ between two namesakes. Of a trick that is off in one of them, only
- * its switch counts, which is the key that has the others as its continuations. */
+/* The keys whose values differ between two namesakes. A key that only one has, as a trick's
+ * options are, counts if it is a switch, or if nothing else differs. */
 static strings list_differences(const plan_setting *a, const plan_setting *b) {
     json_t *of_a = plan_config(a);
     json_t *of_b = plan_config(b);
-    json_t *both = json_copy(of_a);
-    (void)json_object_update(both, of_b);
+    json_t *joined = json_copy(of_a);
+    (void)json_object_update(joined, of_b);
     strings keys = {0};
     for (int shared = 1; shared >= 0 && !keys.count && json_object_size(of_a) > 0; shared--) {
         const char *key = NULL;
         json_t *value = NULL;
-        json_object_foreach(both, key, value) {
+        json_object_foreach(joined, key, value) {
             const json_t *left = json_object_get(of_a, key);
             const json_t *right = json_object_get(of_b, key);
             const bool is_switch = json_is_boolean(value);
@@ -60,7 +60,7 @@ static strings list_differences(const plan_setting *a, const plan_setting *b) {
             }
         }
     }
-    json_decref(both);
+    json_decref(joined);
     json_decref(of_b);
     json_decref(of_a);
     return keys;
@@ -148,7 +148,7 @@ static void compare_recipes(merger *self) {
         a = namesakes ? self->into->settings[twin].planned : a;
         b = namesakes ? self->from->settings[i].planned : b;
     }
-    const strings all = list_differences(a, b);
+    strings all = list_differences(a, b);
     for (size_t i = 0; i < all.count; i++) {
         /* What a sweep varies is in the names already. */
         if (namesakes || !(json_object_get(a->changes, all.items[i]) ||
@@ -156,7 +156,7 @@ static void compare_recipes(merger *self) {
             strings_add(&self->differing, all.items[i]);
         }
     }
-    strings_free((strings *)&all);
+    strings_free(&all);
     if (self->differing.count) {
         char *left = spell_keys(a, &self->differing, ", ");
         char *right = spell_keys(b, &self->differing, ", ");
@@ -186,6 +186,16 @@ static void retitle(results *self, const plan *other) {
     }
 }
 
+/* Each keeps its own baseline, and a renamed baseline meets the setting that has its name. */
+static void link_baselines(const merger *self, const size_t *places, size_t first) {
+    for (size_t i = first; i < self->into->setting_count; i++) {
+        results_setting *added = &self->into->settings[i];
+        const size_t namesake = members_index(self->taken, added->planned->name);
+        added->versus = added->versus != NO_SETTING ? places[added->versus] : namesake;
+        added->versus = added->versus == i ? NO_SETTING : added->versus;
+    }
+}
+
 size_t merge_results(results *self, const results *other, bool by_keys) {
     merger state = {self, other, json_object(), .by_keys = by_keys};
     json_t *known = json_object();
@@ -212,13 +222,7 @@ size_t merge_results(results *self, const results *other, bool by_keys) {
         added->group = competing ? 0 : self->group_count + added->group;
         members_set_index(state.taken, added->name, places[i]);
     }
-    /* Each keeps its own baseline, and a renamed baseline meets the setting that has its name. */
-    for (size_t i = first; i < self->setting_count; i++) {
-        results_setting *added = &self->settings[i];
-        const size_t namesake = members_index(state.taken, added->planned->name);
-        added->versus = added->versus != NO_SETTING ? places[added->versus] : namesake;
-        added->versus = added->versus == i ? NO_SETTING : added->versus;
-    }
+    link_baselines(&state, places, first);
     for (size_t i = 0; i < self->setting_count && self->setting_count > first; i++) {
         if (i >= first || !self->settings[i].foreign) {
             show_differences(&state, &self->settings[i], i >= first ? other->plan : self->plan);

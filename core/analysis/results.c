@@ -492,12 +492,54 @@ static ablate_status no_such_baseline(const results *self, const char *name, abl
     for (size_t i = 0; i < self->setting_count; i++) {
         strings_add(&names, self->settings[i].label);
     }
-    char *hint = suggest_hint(name, &names);
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "--baseline: there is no setting '%s'%s", name,
-                      hint);
-    free(hint);
+    (void)suggest_refuse("--baseline: there is no setting", name, &names, error);
     strings_free(&names);
     return ABLATE_BAD_INPUT;
+}
+
+/* The setting's name without its value on that axis. The caller frees it. */
+static char *rest_of_point(const results_setting *setting, size_t axis) {
+    json_t *rest = json_copy((json_t *)setting->point);
+    (void)json_array_remove(rest, axis);
+    char *printed = json_dumps(rest, JSON_COMPACT);
+    char *key = string_printf("%zu %s %s", setting->section, printed ? printed : "", setting->arm);
+    free(printed);
+    json_decref(rest);
+    return key;
+}
+
+/* `name` is KEY=VALUE, or a value alone. Each point meets the one that differs in that only. */
+static bool compare_along_axis(results *self, const char *name) {
+    json_t *baselines = json_object();
+    size_t axis = 0;
+    for (; axis < self->plan->axis_count && json_object_size(baselines) == 0; axis++) {
+        for (size_t i = 0; i < self->plan->setting_count; i++) {
+            const json_t *value = plan_coordinate(self->settings[i].planned, axis);
+            char *spelling = value ? option_value_text(value) : string_copy("");
+            char *assigned = string_printf("%s=%s", self->plan->axes[axis].name, spelling);
+            if (value && !self->settings[i].untuned &&
+                (string_equal(name, assigned) ||
+                 (json_is_string(value) && string_equal(name, spelling)))) {
+                char *rest = rest_of_point(&self->settings[i], axis);
+                self->baseline =
+                    json_object_size(baselines) ? self->baseline : self->settings[i].name;
+                members_set_index(baselines, rest, i);
+                free(rest);
+            }
+            free(assigned);
+            free(spelling);
+        }
+    }
+    const bool found = json_object_size(baselines) > 0;
+    for (size_t i = 0; i < self->setting_count && found; i++) {
+        char *rest = rest_of_point(&self->settings[i], axis - 1);
+        const size_t versus = members_index(baselines, rest);
+        self->settings[i].versus = versus == i ? NO_SETTING : versus;
+        free(rest);
+    }
+    json_decref(baselines);
+    self->against_best = found ? lacks_baselines(self) : self->against_best;
+    return found;
 }
 
 ablate_status results_set_baseline(results *self, const char *name, ablate_error *error) {
@@ -516,6 +558,7 @@ ablate_status results_set_baseline(results *self, const char *name, ablate_error
         named = named == NO_SETTING && string_equal(setting->label, name) ? i : named;
     }
     named = json_object_get(indices, name) ? members_index(indices, name) : named;
+    arm = named != NO_SETTING && !self->reference ? NULL : arm;
     const bool known = arm || named != NO_SETTING;
     for (size_t i = 0; known && i < self->setting_count; i++) {
         const size_t versus = arm ? counterpart(&self->settings[i], arm, indices) : named;
@@ -523,7 +566,7 @@ ablate_status results_set_baseline(results *self, const char *name, ablate_error
     }
     json_decref(indices);
     if (!known) {
-        return no_such_baseline(self, name, error);
+        return compare_along_axis(self, name) ? ABLATE_OK : no_such_baseline(self, name, error);
     }
     self->baseline = arm ? arm : self->settings[named].name;
     self->against_best = lacks_baselines(self);

@@ -37,7 +37,7 @@ typedef struct results {
     const plan_objective *objective;
     const char *title;         /* or NULL */
     const char *reference;     /* the arm that others are compared with, or NULL */
-    const char *baseline;      /* what --baseline named, or NULL */
+    const char *baseline;      /* the arm or a setting that --baseline named, or NULL */
     bool sampled;              /* its sweep is no grid */
     bool against_best;         /* the design gives the settings no baseline */
     bool narrowed;             /* to some of its seeds */
@@ -82,7 +82,8 @@ const char *results_keep_text(results *self, char *string);
 void results_keep_seeds(results *self, const seed_list *seeds);
 /* Shows the points' full names, and with `arms_too` the arms' names in place of their labels. */
 void results_drop_labels(results *self, bool arms_too);
-/* Compares with this setting, or with the same point of this arm, in place of the plan's choice. */
+/* Compares with this setting, with the same point of this arm, or with this value of an axis, in
+ * place of the plan's choice. */
 ablate_status results_set_baseline(results *self, const char *name, ablate_error *error);
 /* Whether the two have main seeds in common by design, however many of them have ended. */
 bool results_pairs(const results *self, const results_setting *a, const results_setting *b);

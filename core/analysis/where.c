@@ -19,14 +19,6 @@ static const relation relations[] = {
     {"=", false, true, false}, {"<", true, false, false}, {">", false, false, true},
 };
 
-static ablate_status refuse_among(const char *problem, const char *name, const strings *valid,
-                                  ablate_error *error) {
-    char *hint = suggest_hint(name, valid);
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "--where: %s '%s'%s", problem, name, hint);
-    free(hint);
-    return ABLATE_BAD_INPUT;
-}
-
 /* Spells the key's value for each setting; "" for one without it. Arms may have an axis each. */
 static ablate_status read_values(strings *values, const results *subject, const char *key,
                                  ablate_error *error) {
@@ -49,7 +41,8 @@ static ablate_status read_values(strings *values, const results *subject, const 
         }
     }
     const ablate_status status =
-        values->count ? ABLATE_OK : refuse_among("no sweep has the key", key, &keys, error);
+        values->count ? ABLATE_OK
+                      : suggest_refuse("--where: no sweep has the key", key, &keys, error);
     strings_free(&keys);
     return status;
 }
@@ -77,7 +70,7 @@ static ablate_status refuse_value(const char *value, const strings *values, abla
             strings_add(&distinct, values->items[i]);
         }
     }
-    (void)refuse_among("no point has the value", value, &distinct, error);
+    (void)suggest_refuse("--where: no point has the value", value, &distinct, error);
     strings_free(&distinct);
     return ABLATE_BAD_INPUT;
 }

@@ -115,11 +115,22 @@ static void add_point(workload_result *self, json_t *numbers, size_t index) {
         index, length_of(self->view, setting),
         timing_median(setting->trials[stage], timing_metric(self->view), self->timed_device)};
     arm->failed += self->measured.samples[index].failed;
-    const char *baseline = self->view->baseline ? self->view->baseline : self->view->reference;
-    if (baseline && (string_equal(baseline, name) || string_equal(baseline, setting->name))) {
-        self->baseline = number;
-    }
+
     free(name);
+}
+
+/* The first arm, if the baseline has no result here. */
+static size_t find_baseline(const results *view, const json_t *numbers) {
+    const char *named = view->baseline ? view->baseline : view->reference;
+    size_t number = members_index(numbers, named);
+    for (size_t i = 0; i < view->setting_count && named && number == NO_SETTING; i++) {
+        if (string_equal(view->settings[i].name, named)) {
+            char *arm = name_arm(view, &view->settings[i]);
+            number = members_index(numbers, arm);
+            free(arm);
+        }
+    }
+    return number == NO_SETTING ? 0 : number;
 }
 
 static void pick_points(workload_result *self, metric measure) {
@@ -143,6 +154,7 @@ static void pick_points(workload_result *self, metric measure) {
     for (arm_result *arm = self->arms; arm < self->arms + self->arm_count; arm++) {
         qsort(arm->points, arm->point_count, sizeof *arm->points, by_length);
     }
+    self->baseline = find_baseline(view, numbers);
     json_decref(numbers);
     free(leaders);
     analysis_free(&ranked);

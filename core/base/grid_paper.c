@@ -99,8 +99,9 @@ static void print_heading(const paper *self, size_t column) {
     const char *heading = cell_at(self, 0, column)->shown;
     const double width = self->widths[column] + (2 * SPACE);
     const bool broken = strchr(heading, ' ') && width_of(heading, strlen(heading)) > width;
-    (void)fprintf(self->out, broken ? "\\shortstack[%c]{" : "",
-                  self->table->aligns[column] == GRID_LEFT ? 'l' : 'r');
+    const char *stack =
+        self->table->aligns[column] == GRID_LEFT ? "\\shortstack[l]{" : "\\shortstack[r]{";
+    (void)fputs(broken ? stack : "", self->out);
     const char *line = heading;
     for (const char *at = heading; *at; at += strspn(at, " ")) {
         const size_t length = strcspn(at, " ");
@@ -135,20 +136,22 @@ static void print_breakable(const paper *self, const char *string) {
 
 static void print_cell(const paper *self, const cell *entry, const char *mark) {
     char *shown = string_trim(string_copy(entry->shown));
-    char *room = escape_latex(mark);
+    char *escaped = escape_latex(mark);
+    char *room = *mark ? string_printf("\\hphantom{%s}", escaped) : string_copy("");
     const bool unmarked = *mark && *shown && isdigit((unsigned char)shown[strlen(shown) - 1]);
     const char *spread = self->stacked ? strstr(shown, PLUS_MINUS) : NULL;
     if (spread) {
         (void)fputs("\\begin{tabular}[t]{@{}r@{}}", self->out);
         print_text(self, shown, (size_t)(spread - shown), entry->emphasized);
-        (void)fprintf(self->out, *mark ? "\\hphantom{%s}" : "", room);
+        (void)fputs(room, self->out);
         (void)fputs("\\\\$\\pm$", self->out);
     }
     const char *rest = spread ? spread + strlen(PLUS_MINUS) : shown;
     print_text(self, rest, strlen(rest), entry->emphasized && !spread);
-    (void)fprintf(self->out, unmarked ? "\\hphantom{%s}" : "", room);
+    (void)fputs(unmarked ? room : "", self->out);
     (void)fputs(spread ? "\\end{tabular}" : "", self->out);
     free(room);
+    free(escaped);
     free(shown);
 }
 

@@ -70,15 +70,21 @@ char *suggest_hint(const char *name, const strings *candidates) {
     return text_take(&hint);
 }
 
+ablate_status suggest_refuse(const char *complaint, const char *name, const strings *candidates,
+                             ablate_error *error) {
+    char *hint = suggest_hint(name, candidates);
+    (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s '%.80s'%s", complaint, name, hint);
+    free(hint);
+    return ABLATE_BAD_INPUT;
+}
+
 int suggest_find(const char *name, strings candidates, const char *complaint, ablate_error *error) {
     int found = (int)candidates.count - 1;
     while (found >= 0 && !string_equal_fold(candidates.items[found], name)) {
         found--;
     }
     if (found < 0) {
-        char *hint = suggest_hint(name, &candidates);
-        (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s '%.80s'%s", complaint, name, hint);
-        free(hint);
+        (void)suggest_refuse(complaint, name, &candidates, error);
     }
     strings_free(&candidates);
     return found;

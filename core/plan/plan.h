@@ -95,7 +95,6 @@ typedef struct plan_setting {
     seed_list seeds; /* see `plan_seeds_of`; a loaded plan fills it in any case */
     bool own_seeds;
     bool untuned; /* with `retune`, one in each group: the arm as written, on fresh seeds only */
-    bool foreign; /* merged in from another plan, whose seeds are not known here */
 
     /* What a run has decided, from the records. */
 

@@ -52,7 +52,7 @@ static json_t *setting_to_json(const plan_setting *setting, const plan *self) {
         (void)json_array_append_new(positions, isnan(position) ? json_null() : json_real(position));
     }
     return json_pack(
-        "{s:s, s:s, s:s*, s:s*, s:o, s:O?, s:s?, s:o, s:b, s:O?, s:o?, s:s*, s:s*, s:o*, s:o*, "
+        "{s:s, s:s, s:s*, s:s*, s:o, s:O?, s:s?, s:o, s:b, s:O?, s:o?, s:s*, s:s*, s:o*, "
         "s:o*, s:s*, s:o*, s:o*}",
         "name", setting->name, "arm", setting->arm, "label", setting->arm_label, "workload",
         self->workload_count ? self->workloads[setting->workload].name : NULL, "config",
@@ -60,8 +60,8 @@ static json_t *setting_to_json(const plan_setting *setting, const plan *self) {
         setting->versus == NO_SETTING ? NULL : self->settings[setting->versus].name, "toggled",
         strings_to_json(&setting->toggled), "untuned", setting->untuned, "point", setting->point,
         "seeds", setting->own_seeds ? seeds_to_json(&setting->seeds) : NULL, "identity",
-        setting->identity, "fresh_identity", setting->fresh_identity, "foreign",
-        if_set(setting->foreign), "seed_count", if_positive(setting->seed_count), "expected",
+        setting->identity, "fresh_identity", setting->fresh_identity, "seed_count",
+        if_positive(setting->seed_count), "expected",
         setting->modelled ? json_real(setting->expected) : NULL, "basis", setting->basis,
         "positions", positions, "dropped", if_set(setting->dropped));
 }
@@ -255,7 +255,6 @@ static void read_settings(plan *self, const json_t *stored) {
             .seeds = read_seeds(json_object_get(entry, "seeds")),
             .own_seeds = json_is_array(json_object_get(entry, "seeds")),
             .untuned = read_flag(entry, "untuned"),
-            .foreign = read_flag(entry, "foreign"),
             .seed_count = read_count(entry, "seed_count"),
             .dropped = read_flag(entry, "dropped"),
             .modelled = !isnan(member_number(entry, "expected")),

@@ -186,15 +186,6 @@ static void print_data(printer *self) {
     self->printed = 1;
 }
 
-static ablate_status refuse_name(const char *flag, const char *name, const strings *valid,
-                                 ablate_error *error) {
-    char *hint = suggest_hint(name, valid);
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "--%s: no trial has the %s '%s'%s", flag, flag, name,
-                      hint);
-    free(hint);
-    return ABLATE_BAD_INPUT;
-}
-
 /* The device of that name, or the only one with it in its name. */
 static const char *find_device(const strings *devices, const char *name) {
     const char *found = NULL;
@@ -224,11 +215,13 @@ ablate_status print_check_request(const results *subject, const print_request *r
     }
     for (size_t i = 0; i < request->metrics.count && known->count > 0; i++) {
         if (!strings_contain(known, metric_of(subject, request->metrics.items[i]).name)) {
-            return refuse_name("metric", request->metrics.items[i], known, error);
+            return suggest_refuse("--metric: no trial has the metric", request->metrics.items[i],
+                                  known, error);
         }
     }
     if (request->device && !find_device(&subject->devices, request->device)) {
-        return refuse_name("device", request->device, &subject->devices, error);
+        return suggest_refuse("--device: no trial has the device", request->device,
+                              &subject->devices, error);
     }
     if (request->columns.count && request->part > PART_SETTINGS && request->part != PART_FRESH) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
@@ -282,6 +275,11 @@ static void print_verdict(printer *self, const results *subject, size_t index) {
     const print_request *request = self->request;
     const bool all_data = request->format == GRID_JSON && self->data;
     if (!all_data && !wants(self, PART_SPEEDUP) && !wants(self, PART_WORKLOADS)) {
+        return;
+    }
+    const bool aimed = request->target || !isnan(subject->objective->target);
+    if (!self->data && request->part == PART_ALL && !aimed && !subject->reference &&
+        !subject->baseline && subject->workloads.count < 2) {
         return;
     }
     workload_list list = print_workloads(subject, request, index);

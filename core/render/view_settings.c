@@ -233,11 +233,8 @@ ablate_status view_check_columns(const results *subject, const strings *columns,
             for (size_t j = 0; j < subject->metric_names.count; j++) {
                 strings_add(&valid, subject->metric_names.items[j]);
             }
-            char *hint = suggest_hint(columns->items[i], &valid);
-            (void)ablate_fail(error, ABLATE_BAD_INPUT,
-                              "--columns: '%s' is no column, metric or key%s", columns->items[i],
-                              hint);
-            free(hint);
+            (void)suggest_refuse("--columns: there is no column, metric or key", columns->items[i],
+                                 &valid, error);
             strings_free(&valid);
             return ABLATE_BAD_INPUT;
         }

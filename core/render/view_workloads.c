@@ -133,10 +133,11 @@ char *view_speedup_title(const workload_result *own) {
     const int decimals = decimals_for(&(double){mean.se}, 1, fabs(own->target));
     char *label = metric_label(measure);
     char *title = string_printf(
-        "Speed-up%s%s to %s %s %s%s", *own->label ? " on " : "", own->label, label,
+        "Speed-up%s%s to %s %s %s%s%s", *own->label ? " on " : "", own->label, label,
         measure.goal == GOAL_MIN ? "\u2264" : "\u2265",
         (own->own_target ? show_value(own->target, decimals) : number_print(own->target)).string,
-        own->own_target ? ", the baseline's best" : "");
+        own->own_target ? ", the best of " : "",
+        own->own_target ? own->arms[own->baseline].label : "");
     free(label);
     return title;
 }

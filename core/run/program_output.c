@@ -1,6 +1,7 @@
 #include "run/program_output.h"
 
 #include "base/members.h"
+#include "base/non_finite.h"
 #include "base/suggest.h"
 #include "run/outcome.h"
 
@@ -9,38 +10,23 @@
 
 enum { MOST_METRICS = 10000, LONGEST_OBJECT = 1 << 24, LONGEST_QUOTE = 120 };
 
-/* JSON has no NaN, so within a report this text stands for any number that is not finite. */
-#define NOT_FINITE "NaN"
-
 /* Parsing */
 
-/* The length of the token at `at` if it is a number that a double cannot hold, else 0. */
-static size_t non_finite_length(const char *at) {
-    char *end = NULL;
-    bool starts_number = *at && strchr("+-0123456789nNiI", *at);
-    return starts_number && !isfinite(strtod(at, &end)) ? (size_t)(end - at) : 0;
-}
-
-/* Quotes the bare NaN and Infinity that Python and printf write. If `lossy`, what is not ASCII
- * becomes '?': a path in another encoding must not cost the numbers beside it. */
-static json_t *parse(const char *object, bool lossy) {
-    text clean = {0};
-    bool in_string = false;
-    for (const char *at = object; *at;) {
-        size_t length = in_string ? 0 : non_finite_length(at);
-        if (length) {
-            text_add(&clean, "\"" NOT_FINITE "\"");
-        } else {
-            length = in_string && at[0] == '\\' && at[1] ? 2 : 1;
-            in_string = in_string != (*at == '"');
-            const bool lost = lossy && ((unsigned char)*at >= 0x80 || string_after(at, "\\u"));
-            text_add_bytes(&clean, lost ? "??" : at, length);
+/* Takes the bare NaN and Infinity that Python and printf write. At the second try, what is not
+ * ASCII becomes '?': a path in another encoding must not cost the numbers beside it. */
+static json_t *parse(const char *object) {
+    char *clean = quote_non_finite(object);
+    json_t *parsed = json_loads(clean, JSON_DECODE_INT_AS_REAL, NULL);
+    for (char *at = clean; !parsed && *at; at++) {
+        if (at[0] == '\\' && at[1]) {
+            at[0] = at[1] == 'u' ? '?' : '\\';
+            at++;
         }
-        at += length;
+        *at = (char)((unsigned char)*at >= 0x80 ? '?' : *at);
     }
-    json_t *parsed = json_loads(text_string(&clean), JSON_DECODE_INT_AS_REAL, NULL);
-    text_free(&clean);
-    return parsed || lossy ? parsed : parse(object, true);
+    parsed = parsed ? parsed : json_loads(clean, JSON_DECODE_INT_AS_REAL, NULL);
+    free(clean);
+    return parsed;
 }
 
 /* Follows the braces outside strings. Returns what follows the one that closes them all, or NULL.
@@ -139,7 +125,7 @@ typedef enum placing { AMONG_TEXT, ON_SEVERAL_LINES, ON_ITS_OWN_LINE } placing;
 /* An object on a line of its own is the result so far. Any other might be a configuration or part
  * of a message, so it must have a result's metric. Returns whether it was taken. */
 static bool offer(program_output *self, const char *object, placing where) {
-    json_t *parsed = parse(object, false);
+    json_t *parsed = parse(object);
     json_t *flat = json_object();
     flatten(flat, "", parsed);
     if (self->wants_curve) {

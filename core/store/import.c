@@ -75,8 +75,10 @@ typedef struct importer {
     size_t by_count;
     char decimal_mark; /* where it is known */
     mark_counts marks;
+
     bool any_ok, any_state, ends_with_total;
-    bool state_counts; /* the column `state` has a word that a tracker uses */
+    bool some_parameters_only; /* the others cannot be told from metrics */
+    bool state_counts;         /* the column `state` has a word that a tracker uses */
     size_t totals, last_line, row_count, under_way;
     step_survey steps;
     uint64_t unpaired_seeds; /* the first seed for a file without any */
@@ -175,13 +177,23 @@ static ablate_status read_columns(importer *self) {
     }
     self->columns = memory_new(self->column_count, sizeof *self->columns);
     self->metrics = memory_new(self->column_count, sizeof *self->metrics);
+    bool from_mlflow = false;
+    for (size_t i = 0; i < self->column_count; i++) {
+        from_mlflow |= string_equal(csv_cell(&self->rows, i), "Run ID");
+    }
     for (size_t i = 0; i < self->column_count; i++) {
         column *entry = &self->columns[i];
         entry->name = string_copy(csv_unguard(csv_cell(&self->rows, i)));
         entry->may_be_metric = *entry->name != '\0';
         for (size_t earlier = 0; earlier < i && *entry->name; earlier++) {
             if (string_equal(entry->name, self->columns[earlier].name)) {
-                return refuse(self, "two columns are named '%s'; rename one", entry->name);
+                if (!from_mlflow) {
+                    return refuse(self, "two columns are named '%s'; rename one", entry->name);
+                }
+                /* MLflow's page has a parameter and a metric of the same name, in that order. */
+                free(self->columns[earlier].name);
+                self->columns[earlier].name = string_printf("params.%s", entry->name);
+                self->some_parameters_only = true;
             }
         }
         for (int role = 0; role < COLUMN_ROLE_COUNT; role++) {
@@ -434,8 +446,8 @@ static ablate_status refuse_ungrouped(const importer *self) {
 static ablate_status choose_by(importer *self) {
     for (size_t i = 0; i < self->column_count; i++) {
         const column *entry = &self->columns[i];
-        if (tracker_is_parameter(entry->name) && !tracker_is_seed(entry->name) &&
-            json_object_size(entry->values) > 1) {
+        if (!self->some_parameters_only && tracker_is_parameter(entry->name) &&
+            !tracker_is_seed(entry->name) && json_object_size(entry->values) > 1) {
             *ARRAY_PUSH(self->by, self->by_count) = i;
         }
     }

@@ -23,7 +23,7 @@ bool trial_status_parse(trial_status *status, const char *name) {
 
 const trial_metric *trial_metric_find(const trial_record *trial, const char *name) {
     for (size_t i = 0; i < trial->metric_count; i++) {
-        if (string_equal(trial->metrics[i].name, name)) {
+        if (*trial->metrics[i].name == *name && string_equal(trial->metrics[i].name, name)) {
             return &trial->metrics[i];
         }
     }

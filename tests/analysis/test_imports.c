@@ -109,6 +109,19 @@ static void grouping_is_said_or_asked_for(void **state) {
     assert_says(run_ablate("table", "a.jsonl"), 2, "a.jsonl:3: the setting is empty");
 }
 
+static void a_value_of_a_column_can_be_the_baseline(void **state) {
+    (void)state;
+    write_file("a.csv",
+               "Run ID,Status,opt,steps,lr,lr,loss\na,FINISHED,adam,1,3,0,4\n"
+               "b,FINISHED,adam,4,3,0,2\nc,FINISHED,sgd,1,3,0,5\nd,FINISHED,sgd,4,3,0,3\n");
+    json_t *data = table_as_json("a.csv", "--by", "opt,steps", "--baseline", "sgd");
+    assert_string_equal(member_text(row_of(data, "opt=adam steps=4"), "versus"), "opt=sgd steps=4");
+    const json_t *adam = json_array_get(json_object_get(data, "speedup"), 0);
+    assert_string_equal(member_text(adam, "versus"), "opt=sgd");
+    assert_near(number_in(adam, "ratio"), 2, 1e-6);
+    json_decref(data);
+}
+
 static void learning_curves_are_no_trials(void **state) {
     (void)state;
     const char *const curves[][2] = {
@@ -199,6 +212,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(each_tool_s_table_gives_the_same_comparison),
         scratch_test(grouping_is_said_or_asked_for),
+        scratch_test(a_value_of_a_column_can_be_the_baseline),
         scratch_test(learning_curves_are_no_trials),
         scratch_test(a_faulty_column_matters_only_where_it_is_used),
         scratch_test(different_recipes_are_named_by_what_differs),

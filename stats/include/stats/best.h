@@ -10,6 +10,7 @@ enum { STATS_LEAD_STEPS = 256 };
 typedef struct stats_lead {
     size_t settings;
     double tail[STATS_LEAD_STEPS];
+    double tail_of_two[STATS_LEAD_STEPS], log_lead[STATS_LEAD_STEPS]; /* kept for speed */
 } stats_lead;
 
 stats_lead stats_lead_of_best(size_t settings);
