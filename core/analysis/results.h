@@ -82,9 +82,6 @@ const char *results_keep_text(results *self, char *string);
 void results_keep_seeds(results *self, const seed_list *seeds);
 /* Shows the points' full names, and with `arms_too` the arms' names in place of their labels. */
 void results_drop_labels(results *self, bool arms_too);
-/* Compares with this setting, with the same point of this arm, or with this value of an axis, in
- * place of the plan's choice. */
-ablate_status results_set_baseline(results *self, const char *name, ablate_error *error);
 /* Whether the two have main seeds in common by design, however many of them have ended. */
 bool results_pairs(const results *self, const results_setting *a, const results_setting *b);
 /* How many of the planned main trials have no record. */

@@ -1,3 +1,4 @@
+#include "analysis/baselines.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/terminal.h"
@@ -100,7 +101,7 @@ static ablate_status make_report(const sources *read, const sources_request *sou
     char *path = choose_path(options->out, source->paths[0]);
     ablate_status status = check_path(path, source, error);
     if (status == ABLATE_OK && options->baseline) {
-        status = results_set_baseline(subject, options->baseline, error);
+        status = baselines_choose(subject, options->baseline, error);
     }
     if (status == ABLATE_OK) {
         status = print_check_request(subject, &request, error);

@@ -1,3 +1,4 @@
+#include "analysis/baselines.h"
 #include "analysis/where.h"
 #include "base/number.h"
 #include "cli/commands.h"
@@ -91,7 +92,7 @@ static ablate_status print_results(results *subject, const table_options *option
                            options->target);
     }
     if ((options->seeds && keep_seeds(subject, options->seeds, error)) ||
-        (options->baseline && results_set_baseline(subject, options->baseline, error)) ||
+        (options->baseline && baselines_choose(subject, options->baseline, error)) ||
         where_apply(subject, options->conditions.items, options->conditions.count, error)) {
         return ABLATE_BAD_INPUT;
     }
