@@ -88,12 +88,12 @@ static const plugin *add_scope(schema *self, const registry *plugins, ablate_kin
 
 const assignment *schema_lookup(const schema *self, const overrides *draft, const char *key) {
     const assignment *exact = overrides_find(draft, key);
-    if (exact || !string_after(key, "optimizer.")) {
+    if (exact || !self->general) {
         return exact;
     }
     const assignment *found = NULL;
     for (const assignment *item = draft->items; item < draft->items + draft->count; item++) {
-        if (key_replaces(item->key, key, self->hidden) &&
+        if (!key_rival(key) && key_replaces(item->key, key, self->hidden) &&
             (!found || string_after(found->key, "optimizer.*"))) {
             found = item;
         }
@@ -124,6 +124,10 @@ static void add_group(schema *self, const overrides *draft, const registry *plug
 
 schema schema_of(const overrides *draft, const registry *plugins) {
     schema self = {0};
+    for (size_t i = 0; i < draft->count; i++) {
+        self.general |= string_after(draft->items[i].key, "optimizer.*") ||
+                        string_after(draft->items[i].key, "optimizer.hidden");
+    }
     (void)add_named(&self, draft, plugins, ABLATE_KIND_DATASET, string_copy("dataset."));
     self.model = add_named(&self, draft, plugins, ABLATE_KIND_MODEL, string_copy("model."));
     (void)add_scope(&self, plugins, 0, string_copy("train."), NULL, NULL);

@@ -45,6 +45,7 @@ typedef struct schema {
     const plugin *model; /* may be NULL */
     /* The group that `optimizer.hidden` names: that of this name, or else the model's first. */
     const char *hidden;
+    bool general; /* the draft has keys of `optimizer.*` or `optimizer.hidden` */
 } schema;
 
 /* Takes any draft, however wrong. */

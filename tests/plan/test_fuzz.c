@@ -20,6 +20,14 @@ static const char *const samples[] = {
     COMMAND "depends = *.py\ntimeout = 1 min\n[ablation]\ndesign = add-one-in\noff = command.tta\n"
             "[sweep]\ncommand.lr = 0..1 step 0.5, \"a,b\"\n"
             "[select]\ncheapest = time\nrequire = error <= 3\nmargin = 1\n",
+    ON_BASE
+    "[dataset]\nvalidation = 5\n[workload.a]\nmetric = loss\nsweep.train.steps = 1, 2\n"
+    "[workload.b]\nextends = base.ini\n[setting.c]\nlabel = C\noptimizer.*.name = plain\n"
+    "sweep.optimizer.*.lr & optimizer.head.momentum = 0..1\n[select]\nretune = on\nrace = on\n"
+    "[sweep]\nsamples = 2\nsearch = adaptive\nround = 2\neach = optimizer.hidden.rounds\n"
+    "optimizer.hidden.rounds = 1, 3\noptimizer.*.lr = 0.1..1 log\n",
+    COMMAND "[setting.baseline]\nsweep.command.tta = [1,2], (3)\n[setting.d]\ncommand.lr = 2\n"
+            "[sweep]\nsamples = 2\nsearch = sobol\ncommand.lr = 0..1\n",
 };
 
 static const char *const tokens[] = {
@@ -42,6 +50,9 @@ static const char *const tokens[] = {
     "}",
     "{{",
     "{seed}",
+    "*",
+    "sweep.",
+    "(",
     "-",
     "0",
     "1e308",
