@@ -84,6 +84,23 @@ static bool is_result(const program_output *self, json_t *flat) {
     return false;
 }
 
+/* The member's name that ends at `last`: in quotes, or bare within braces as JavaScript prints it.
+ */
+static char *name_ending_at(const char *line, const char *last) {
+    if (strchr("\"'", *last)) {
+        const char *open = memrchr(line, *last, (size_t)(last - line));
+        return open ? string_slice(open + 1, (size_t)(last - open - 1)) : NULL;
+    }
+    const char *first = last;
+    while (first > line && !strchr("{,:", first[-1])) {
+        first--;
+    }
+    first += strspn(first, " ");
+    return first <= last && memchr(line, '{', (size_t)(first - line))
+               ? string_slice(first, (size_t)(last - first + 1))
+               : NULL;
+}
+
 /* Notes text such as `'accuracy': 90`, unless it only repeats the last result. */
 static void look_for_metric(program_output *self, const char *line) {
     const char *inner = self->headline ? strrchr(self->headline, '.') : NULL;
@@ -92,9 +109,7 @@ static void look_for_metric(program_output *self, const char *line) {
         while (close > line && (close == colon || *close == ' ')) {
             close--;
         }
-        const char *open =
-            strchr("\"'", *close) ? memrchr(line, *close, (size_t)(close - line)) : NULL;
-        char *name = open ? string_slice(open + 1, (size_t)(close - open - 1)) : NULL;
+        char *name = name_ending_at(line, close);
         if (name && (marks_result(self, name) || (inner && string_equal(name, inner + 1))) &&
             strtod(colon + 1, NULL) !=
                 member_number(self->report, self->headline ? self->headline : name)) {
@@ -160,7 +175,18 @@ static bool continue_object(program_output *self, const char *line) {
     return taken;
 }
 
-void program_output_add(program_output *self, const char *line) {
+/* Whether a brace that comes next opens one of its members, as in a list of objects. */
+static bool awaits_value(const text *object) {
+    size_t end = object->length;
+    while (end > 0 && strchr(" \t", object->data[end - 1])) {
+        end--;
+    }
+    return end > 0 && strchr("[,:", object->data[end - 1]) &&
+           object->data[1 + strspn(object->data + 1, " \t")] == '"';
+}
+
+static void add_line(program_output *self, const char *line) {
+    const bool nested = awaits_value(&self->open_object) && line[strspn(line, " \t")] == '{';
     /* A brace may never be closed. So what does not look like a member is also read by itself. */
     const bool inside =
         self->open_object.length > 0 && strchr(" \t\"}", *line) && line[strspn(line, " \t")] != '{';
@@ -171,10 +197,12 @@ void program_output_add(program_output *self, const char *line) {
     for (const char *at = strchr(line, '{'); at && !inside;) {
         int open_braces = 0;
         const char *end = find_close(at, &open_braces);
-        if (!end) {
+        if (!end && !nested) {
             text_clear(&self->open_object);
             text_add(&self->open_object, at);
             self->open_braces = open_braces;
+        }
+        if (!end) {
             break;
         }
         char *object = string_slice(at, (size_t)(end - at));
@@ -184,6 +212,22 @@ void program_output_add(program_output *self, const char *line) {
         at = strchr(end, '{');
     }
     look_for_metric(self, unexplained);
+}
+
+/* Pretty-printers colour each name and number. */
+void program_output_add(program_output *self, const char *line) {
+    text plain = {0};
+    for (const char *at = line; *at;) {
+        const char *codes = string_after(at, "\x1b[");
+        const char *end = codes ? codes + strspn(codes, "0123456789;") : at;
+        if (codes && *end == 'm') {
+            at = end + 1;
+        } else {
+            text_add_char(&plain, *at++);
+        }
+    }
+    add_line(self, text_string(&plain));
+    text_free(&plain);
 }
 
 /* Judging it */

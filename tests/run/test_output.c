@@ -48,6 +48,12 @@ static void the_last_result_is_read_or_the_trial_fails(void **state) {
         {EPOCH "{\n\"accuracy\": 90,\n\"note\": \"}\"\n}", 90},
         {EPOCH "Result: {\n  \"accuracy\": 90,\n  \"history\": [\n    {\"accuracy\": 10}\n  ]\n}",
          90},
+        {EPOCH "{\n  \"accuracy\": 90,\n  \"classes\": [\n    {\n      \"accuracy\": 3\n    },\n"
+               "    {\n      \"accuracy\": 4\n    }\n  ]\n}",
+         90},
+        {EPOCH "\x1b[1m{\x1b[0m\n  \x1b[1;34m\"accuracy\"\x1b[0m: \x1b[36m90\x1b[0m\n}", 90},
+        {"{\"accuracy\": 90}\nbest accuracy: 91", 90},
+        {EPOCH "{ loss: 0.5, accuracy: 90 }", 0},
         {EPOCH "{oops\n{\n  \"accuracy\": 90\n}", 90},
         {EPOCH "{oops\n  {\"accuracy\": 90}", 90},
         {EPOCH "{\"accuracy\": 90, \"host\": \"caf\xe9\"}", 90},
