@@ -80,6 +80,7 @@ SETTINGS = {
     "torch-adamw": ADAMW,
     "sgd": everywhere(name="sgd", momentum=0.5),
     "torch-sgd": SGD,
+    "halved": everywhere(name="torch", **{"class": "rates.py:halved"}, lr=0.002),
     "mine": mine("idea/classes.py:Mine", "arg.Noise = 1e-2"),
     "failing": mine("idea/classes.py:Mine", "arg.fail_at = 3"),
     "blind": "optimizer.head.name = torch\noptimizer.head.class = idea/classes.py:Blind\n",
@@ -94,6 +95,10 @@ def write_project() -> None:
     Path("idea").mkdir()
     Path("idea/classes.py").write_text(CLASSES)
     Path("idea/helper.py").write_text("SCALE = 1\n")
+    Path("rates.py").write_text(
+        "import torch\ndef halved(params, lr):\n"
+        "    return torch.optim.SGD([{'params': params, 'lr': lr / 2}], lr, 0.5, nesterov=True)\n"
+    )
     Path("a.ini").write_text(
         "[experiment]\nseeds = 1\n[dataset]\nname = npy\ntrain_images = set.npz\n"
         "[model]\nname = mlp\nwidths = 16 16 16\n[train]\nepochs = 3\nbatch_size = 16\n"
@@ -139,7 +144,7 @@ def check_trainings(ablate: Program) -> None:
     """The MLP is fp32 on every device. 16-bit activations would amplify each last bit."""
     ablate(1, "run", "a.ini", "--out=r", "--save=weights,curves")
     start = read_weights("r/saved/still-*")
-    for ours, theirs in (("baseline", "torch-adamw"), ("sgd", "torch-sgd")):
+    for ours, theirs in (("baseline", "torch-adamw"), ("sgd", "torch-sgd"), ("sgd", "halved")):
         expected = read_weights(f"r/saved/{ours}-*")
         gap = np.linalg.norm(read_weights(f"r/saved/{theirs}-*") - expected)
         share = gap / np.linalg.norm(expected - start)

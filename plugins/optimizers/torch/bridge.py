@@ -298,6 +298,9 @@ class Bridge:
         if "numpy" in sys.modules:
             sys.modules["numpy"].random.seed(seed % 2**32)
         self.optimizers = [self.make([p.shown for p in own], lr) for own in self.parameters]
+        # A class may give groups rates of their own, as layer-wise decay does.
+        rates = [group.get("lr") for group in self.optimizers[0].param_groups]
+        self.factors = {i: float(r) / lr for i, r in enumerate(rates) if lr and r is not None}
 
     def all_parameters(self) -> Iterator[Parameter]:
         return (parameter for own in self.parameters for parameter in own)
@@ -306,8 +309,8 @@ class Bridge:
         for own, optimizer in zip(self.parameters, self.optimizers):
             for parameter in own:
                 parameter.lend()
-            for group in optimizer.param_groups:
-                group["lr"] = lr
+            for index, group in enumerate(optimizer.param_groups):
+                group["lr"] = lr * self.factors.get(index, 1.0)
             try:
                 optimizer.step()
             except torch.linalg.LinAlgError:
