@@ -253,8 +253,7 @@ static char *find_shell_word(const char *line) {
     char *found = NULL;
     for (size_t i = 0; i < words.count && !found; i++) {
         const char *word = words.items[i];
-        if (fnmatch("@([|&>]*|<|[12]>*|~/*|$[A-Z_\\(]*|*=$[A-Z_\\(]*|`*)", word, FNM_EXTMATCH) ==
-                0 &&
+        if (fnmatch("@([|&>`]*|<|[12]>*|*;|?(*=)~/*|*$?({)[A-Z_\\(]*)", word, FNM_EXTMATCH) == 0 &&
             !strpbrk(word, "'\"")) {
             found = string_copy(word);
         }
