@@ -117,8 +117,8 @@ static int promise_of(const results *subject, const char *name) {
     const bool known = metric_goal_of_name(name) != GOAL_UNKNOWN;
     const bool counts =
         has_word(name, " id index run trial fold seed epoch epochs step steps ") ||
-        (!known && has_word(name, " number iteration iterations pid timestamp unnamed datetime "
-                                  "version ended count "));
+        (!known && has_word(name, " number iter iteration iterations pid timestamp unnamed "
+                                  "datetime version ended count "));
     if (metric_depends_on_device(name) || tracker_is_parameter(name) ||
         string_equal(name, GENERAL_OPS) || (counts && !(known && subject->from_tracker))) {
         return 0;

@@ -54,8 +54,8 @@ bool tracker_is_label(const char *column) {
 }
 
 int tracker_step_rank(const char *column) {
-    return place_among(column, WORDS("epoch", "iteration", "global_step", "trainer/global_step",
-                                     "step", "_step", "training_iteration"));
+    return place_among(column, WORDS("epoch", "iter", "iteration", "global_step",
+                                     "trainer/global_step", "step", "_step", "training_iteration"));
 }
 
 tracker_state tracker_read_state(trial_status *status, const char *word) {

@@ -125,6 +125,7 @@ static void a_value_of_a_column_can_be_the_baseline(void **state) {
 static void learning_curves_are_no_trials(void **state) {
     (void)state;
     const char *const curves[][2] = {
+        {"iter.csv", "setting,iter,loss\na,100,0.9\na,200,0.8\na,300,0.7\n"},
         {"a.csv", "Wall time,Step,Value\n17.5,100,0.9\n18.5,200,0.8\n19.5,300,0.7\n"},
         {"a.csv", "loss,training_iteration,trial_id\n0.9,1,t0\n0.8,2,t0\n"},
         {"a.csv", "epoch,step,loss,val_loss\n0,9,1,\n0,9,,2\n1,19,0.5,\n1,19,,1\n2,29,0.4,\n"},
@@ -137,7 +138,7 @@ static void learning_curves_are_no_trials(void **state) {
         write_file(curves[i][0], curves[i][1]);
         assert_says(run_ablate("table", curves[i][0]), 2, "these are learning curves");
     }
-    write_file("a.csv", curves[3][1]);
+    write_file("a.csv", curves[4][1]);
     assert_says(run_ablate("table", "a.csv", "--by", "setting,step"), 0, "b step=2");
     /* The epochs at which runs stopped early. */
     write_file("a.csv", "setting,epoch,loss\na,7,3\na,9,2\na,14,2\nb,8,3\nb,5,1\n");
