@@ -10,6 +10,7 @@
 #include "run/rebuild.h"
 #include "run/scheduler.h"
 #include "store/checkpoints.h"
+#include "store/run_folder.h"
 
 #include <signal.h>
 #include <string.h>
@@ -177,10 +178,12 @@ static void tell_of_foreign_checkpoints(runner *self) {
     const size_t count = checkpoints_count_foreign(request->folder, self->known.digests,
                                                    request->experiment->setting_count);
     if (count > 0) {
+        char *folder = run_folder_path(request->folder, RUN_CHECKPOINTS, "%s", "");
         progress_say(&self->display,
                      "Refusing %zu checkpoint%s of another configuration, build or data; left in "
-                     "%s/checkpoints.",
-                     count, plural(count), request->folder);
+                     "%s",
+                     count, plural(count), folder);
+        free(folder);
     }
 }
 
