@@ -133,6 +133,11 @@ static void add_listing(file_walk *self, size_t parent, const char *name, size_t
     char *path = path_join(self->folder, name);
     struct stat facts = {0};
     (void)stat(path, &facts);
+    if (self->code_only && parent != SIZE_MAX && facts.st_dev == self->device &&
+        facts.st_ino == self->inode) {
+        free(path);
+        return;
+    }
     *ARRAY_PUSH(self->listings, self->listing_count) =
         (walk_listing){string_copy(name), path, part, parent, facts.st_dev, facts.st_ino};
     file_walk_revisit(self, self->listing_count - 1, NULL);
@@ -209,6 +214,10 @@ file_walk *file_walk_new(const walk_request *request) {
     for (size_t i = 0; i < request->depends->count; i++) {
         strings_add(&self->depends, request->depends->items[i]);
     }
+    struct stat facts = {0};
+    (void)stat(self->folder, &facts);
+    self->device = facts.st_dev;
+    self->inode = facts.st_ino;
     strings parts = string_split(request->pattern ? request->pattern : "", "/");
     for (size_t i = 0; i < parts.count; i++) {
         /* At the end, `**` says no more than the folder before it. */

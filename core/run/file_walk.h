@@ -15,7 +15,9 @@ typedef struct walk_request {
      * A folder at the end stands for all that is in it, but for caches and run folders. */
     const char *pattern;
     const strings *depends; /* those that start with `!` are left out */
-    bool code_only;         /* source files, outside hidden folders and Python environments */
+    /* Source files, outside hidden folders and Python environments. From above `folder`, it is
+     * passed over, so that its files have one name. */
+    bool code_only;
 } walk_request;
 
 /* A folder that was searched for one part of the pattern. */
@@ -39,6 +41,8 @@ typedef struct file_walk {
     size_t listing_count;
 
     char *folder, *real_folder;
+    dev_t device;
+    ino_t inode;
     strings parts, depends;
     bool code_only, finished;
     json_t *seen; /* a set of files' names, and of listings */

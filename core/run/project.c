@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/members.h"
+#include "base/memory.h"
 #include "base/terminal.h"
 #include "run/program.h"
 #include "run/python_environment.h"
@@ -9,6 +10,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* More sources than this enter each setting's identity as one digest. */
 enum { MOST_SOURCES_APART = 256, LONGEST_SCRIPT = 1 << 18 };
@@ -56,6 +58,13 @@ static hash content_of(const project *self, const char *name) {
 static bool names_file(const project *self, const char *name) {
     char *path = path_join(self->experiment->folder, name);
     const bool found = file_is_regular(path) && !path_is_excluded(self->depends, name);
+    free(path);
+    return found;
+}
+
+static bool names_folder(const project *self, const char *name) {
+    char *path = path_join(self->experiment->folder, name);
+    const bool found = file_is_folder(path) && !string_equal(name, "/");
     free(path);
     return found;
 }
@@ -208,11 +217,46 @@ static bool find_pythons_in_file(project *self, const char *name) {
     return found;
 }
 
-static void add_root(project *self, const char *script) {
-    char *folder = path_folder(script);
+static bool is_top_of_project(const char *path) {
+    static const char *const marks[] = {".git", ".hg", "pyproject.toml", "setup.py"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(marks) && !found; i++) {
+        char *mark = path_join(path, marks[i]);
+        found = access(mark, F_OK) == 0;
+        free(mark);
+    }
+    return found;
+}
+
+/* Adds the nearest project at or above the folder. A home folder is none, even if it is in git. */
+static void add_project_around(project *self, const char *name) {
+    char *joined = path_join(self->experiment->folder, name);
+    char *path = path_absolute(joined);
+    char *home = path_absolute(getenv("HOME") ? getenv("HOME") : "/");
+    const bool too_high = string_equal(path, "/") || string_equal(path, home);
+    if (!too_high && is_top_of_project(path)) {
+        add_once(&self->roots, name);
+    } else if (!too_high) {
+        const bool climbs = !*name || string_equal(path_name(name), "..");
+        char *above = climbs ? path_join(name, "..") : path_folder(name);
+        add_project_around(self, string_equal(above, ".") ? "" : above);
+        free(above);
+    }
+    free(home);
+    free(path);
+    free(joined);
+}
+
+/* Takes `folder`. */
+static void add_root(project *self, char *folder) {
     char *root = name_within(self, folder);
+    for (size_t end = strlen(root); end > 1 && root[end - 1] == '/';) {
+        root[--end] = '\0';
+    }
     const char *rest = string_after(root, "./");
-    add_once(&self->roots, string_equal(root, ".") ? "" : rest ? rest : root);
+    const char *name = string_equal(root, ".") ? "" : rest ? rest : root;
+    add_once(&self->roots, name);
+    add_project_around(self, name);
     free(root);
 }
 
@@ -227,14 +271,17 @@ static void read_words(project *self, const strings *words, const char *program)
             strings_add(&self->variables, words->items[i]);
         }
     }
-    add_once(&self->roots, "");
+    add_root(self, string_copy(""));
     const bool direct = is_python(words->items[0]) && add_python(self, words->items[0]);
     bool has_python = direct || find_pythons(self, line) || find_pythons_in_file(self, program);
     bool needs_python = false;
     for (size_t i = 0; i < tokens.count; i++) {
         const char *token = tokens.items[i];
+        if (i > 0 && string_equal(tokens.items[i - 1], "cd") && names_folder(self, token)) {
+            add_root(self, string_copy(token));
+        }
         if (path_is_code(token) && names_file(self, token)) {
-            add_root(self, token);
+            add_root(self, path_folder(token));
             needs_python = needs_python || string_ends_with(token, ".py");
             has_python = has_python || find_pythons_in_file(self, token);
         }
@@ -350,21 +397,33 @@ ablate_status project_gather(json_t *used, json_t *sources, const plan *experime
     return status;
 }
 
-char *project_describe(const json_t *sources) {
+char *project_describe(const json_t *sources, const char *folder) {
     size_t files = 0;
+    size_t most_levels_up = 0;
     const char *label = NULL;
     json_t *unused = NULL;
     json_object_foreach((json_t *)sources, label, unused) {
-        files += string_after(label, "file ") || string_after(label, "module ");
+        const char *name = string_after(label, "file ");
+        files += name != NULL;
+        for (size_t up = 1; name && (name = string_after(name, "../")); up++) {
+            most_levels_up = up > most_levels_up ? up : most_levels_up;
+        }
     }
+    text top = {0};
+    text_add(&top, folder);
+    while (most_levels_up-- > 0) {
+        text_add(&top, "/..");
+    }
+    char *shown = path_absolute(top.data);
     const char *python = member_text(sources, "environment of Python");
-    const char *environment = python ? " and Python's packages" : "";
-    const char *doubt = python && string_equal(python, UNKNOWN_ENVIRONMENT)
-                            ? "Python did not list its packages. "
-                            : "";
-    return string_printf(
-        "%sResults are tied to the program%s %zu file%s of the project%s. Other inputs "
-        "cannot be known: name data, configuration files and any other "
-        "environment in command.depends.",
-        doubt, python && !*doubt ? "," : " and", files, plural(files), *doubt ? "" : environment);
+    const bool unknown = python && string_equal(python, UNKNOWN_ENVIRONMENT);
+    char *sentence = string_printf(
+        "%sResults are tied to the program%s and %zu file%s in %s. Other inputs cannot be known: "
+        "name code elsewhere, data, configuration files and any other environment in "
+        "command.depends.",
+        unknown ? "Python did not list its packages. " : "",
+        python && !unknown ? ", Python's packages" : "", files, plural(files), shown);
+    free(shown);
+    text_free(&top);
+    return sentence;
 }

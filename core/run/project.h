@@ -12,7 +12,7 @@ ablate_status project_gather(json_t *used, json_t *sources, const plan *experime
                              const plan_setting *setting, fingerprints *files, ablate_error *error);
 
 /* A sentence on what counts among these sources and what cannot be known, for the caller to free.
- */
-char *project_describe(const json_t *sources);
+ * `folder` is the experiment's. */
+char *project_describe(const json_t *sources, const char *folder);
 
 #endif

@@ -167,7 +167,7 @@ static void tell_what_counts(runner *self) {
     const json_t *before = records_newest_plan(self->result->store, self->request->folder);
     if (command && command->depends.count == 0 &&
         !json_equal(json_object_get(before, "sources"), self->known.sources)) {
-        char *sentence = project_describe(self->known.sources);
+        char *sentence = project_describe(self->known.sources, self->request->experiment->folder);
         progress_say(&self->display, "%s", sentence);
         free(sentence);
     }

@@ -162,6 +162,33 @@ static void code_beside_a_script_in_another_folder_counts(void **state) {
                     "file ../lib/steps.sh changed");
 }
 
+static void the_repository_around_an_experiment_counts(void **state) {
+    write_file(".git/HEAD", "");
+    write_file("a/b/study.ini",
+               "[experiment]\nseeds = 1\n[command]\nrun = sh train.sh\ndepends = !plots.py\n");
+    write_file("a/b/train.sh", "echo '{\"accuracy\": 1}'");
+    write_file("src/net.py", "");
+    expect_ablate(0, "run", "a/b/study.ini");
+    write_file("a/b/plots.py", "");
+    assert_contains(expect_ablate(0, "run", "a/b/study.ini")->err, "Nothing to run");
+    write_file("src/net.py", "edited");
+    assert_contains(expect_ablate(0, "run", "a/b/study.ini")->err, "file ../../src/net.py changed");
+    char *home = string_printf("HOME=%s", (const char *)*state);
+    const char *const at_home[] = {"env", home, ABLATE_PROGRAM, "run", "a/b/study.ini", NULL};
+    assert_contains(expect_end(0, process_start(at_home))->err, "net.py is no longer used");
+    free(home);
+}
+
+static void code_where_a_shell_goes_counts(void **state) {
+    (void)state;
+    write_file("a/study.ini",
+               "[experiment]\nseeds = 1\n[command]\nrun = sh -c 'cd ../src/ && . ./train.sh'\n");
+    write_file("src/train.sh", "echo '{\"accuracy\": 1}'");
+    expect_ablate(0, "run", "a/study.ini");
+    write_file("src/train.sh", "echo '{\"accuracy\": 2}'");
+    assert_contains(expect_ablate(0, "run", "a/study.ini")->err, "file ../src/train.sh changed");
+}
+
 static void a_folder_holds_its_hidden_files_and_what_its_links_lead_to(void **state) {
     (void)state;
     write_study("", "depends = data\n");
@@ -251,6 +278,8 @@ int main(void) {
         scratch_test(equal_settings_run_once),
         scratch_test(the_projects_code_counts_though_nothing_names_it),
         scratch_test(code_beside_a_script_in_another_folder_counts),
+        scratch_test(the_repository_around_an_experiment_counts),
+        scratch_test(code_where_a_shell_goes_counts),
         scratch_test(a_folder_holds_its_hidden_files_and_what_its_links_lead_to),
         scratch_test(a_new_spelling_is_a_change_with_a_reason),
         scratch_test(any_change_in_mid_run_stops_it_in_a_project_of_any_size),

@@ -30,7 +30,7 @@ static void packages_count_wherever_they_are_installed(void **state) {
     activate(*state, "one");
     write_file("site/torch-2.1.dist-info/RECORD",
                "torch/nn.py,sha256=a,1\n../../../bin/torchrun,sha256=one,1\n");
-    expect_said("1 file of the project and Python's packages");
+    expect_said("Python's packages and 1 file in /");
     activate(*state, "two");
     write_file("site/torch-2.1.dist-info/RECORD",
                "torch/nn.py,sha256=a,1\n../../../bin/torchrun,sha256=two,1\n");
