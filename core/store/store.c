@@ -6,6 +6,8 @@
 #include "store/run_folder.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <obstack.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -154,7 +156,12 @@ static ablate_status cannot_read(ablate_error *error, const char *path) {
 
 /* Parsing is most of the time that a large folder takes. So several threads each take a batch of
  * lines and parse it, and the batches enter the store in the file's order. */
-enum { LINES_IN_BATCH = 128, READING_THREADS = 4, BYTES_WORTH_THREADS = 1 << 20 };
+enum {
+    LINES_IN_BATCH = 128,
+    READING_THREADS = 4,
+    BYTES_WORTH_THREADS = 1 << 20,
+    ARENA_BYTES = 1 << 16
+};
 
 typedef struct file_reader {
     records_store *store;
@@ -169,10 +176,24 @@ typedef struct file_reader {
 typedef struct parsed_line {
     char *bytes;
     size_t capacity, length;
-    json_t *json;
     record_line_kind kind;
     trial_record trial;
 } parsed_line;
+
+/* A fifth of Jansson's time is malloc and free, for values that live only as long as their batch.
+ * While a thread parses one, they come from its arena instead. */
+static _Thread_local struct obstack *arena;
+
+static void *allocate_json(size_t size) {
+    if (!arena) {
+        return malloc(size);
+    }
+    return size <= INT_MAX / 2 ? obstack_alloc(arena, (int)size) : NULL;
+}
+
+static void release_json(void *block) {
+    free(arena ? NULL : block);
+}
 
 static void add_line(file_reader *self, const parsed_line *line) {
     const bool whole = line->bytes[line->length - 1] == '\n';
@@ -195,10 +216,13 @@ static bool read_batch(file_reader *self, parsed_line *lines) {
         lines[count].length = (size_t)length;
     }
     (void)pthread_mutex_unlock(&self->lock);
+    struct obstack values;
+    (void)obstack_specify_allocation(&values, ARENA_BYTES, 0, malloc, free);
+    arena = &values;
     for (parsed_line *line = lines; line < lines + count; line++) {
-        line->json = record_line_parse(line->bytes, line->length);
-        line->kind = record_line_read(&line->trial, line->json);
+        line->kind = record_line_read(&line->trial, record_line_parse(line->bytes, line->length));
     }
+    arena = NULL;
     (void)pthread_mutex_lock(&self->lock);
     while (self->added != number) {
         (void)pthread_cond_wait(&self->turn, &self->lock);
@@ -211,8 +235,8 @@ static bool read_batch(file_reader *self, parsed_line *lines) {
     (void)pthread_mutex_unlock(&self->lock);
     for (size_t i = 0; i < count; i++) {
         free((void *)lines[i].trial.metrics);
-        json_decref(lines[i].json);
     }
+    obstack_free(&values, NULL);
     return count == LINES_IN_BATCH;
 }
 
@@ -227,6 +251,7 @@ static void *read_batches(void *reader) {
 }
 
 static ablate_status read_trials(records_store *store, const char *path, ablate_error *error) {
+    json_set_alloc_funcs(allocate_json, release_json);
     file_reader self = {store, fopen(path, "re"),
                         json_integer_value(json_object_get(store->bytes_read, path)),
                         .lock = PTHREAD_MUTEX_INITIALIZER, .turn = PTHREAD_COND_INITIALIZER};
