@@ -274,6 +274,18 @@ const ablate_param *param_of(const ablate_trial *trial, const char *name) {
     return trial->params[i];
 }
 
+strings rig_optimizers(const rig *self) {
+    strings all = registry_names(self->plugins, ABLATE_KIND_OPTIMIZER);
+    strings names = {0};
+    for (size_t i = 0; i < all.count; i++) {
+        if (!string_equal(all.items[i], "torch")) {
+            strings_add(&names, all.items[i]);
+        }
+    }
+    strings_free(&all);
+    return names;
+}
+
 void rig_set_groups(rig *self, const char *groups, const char *optimizer) {
     strings names = string_split(groups, " ");
     for (size_t i = 0; i < names.count; i++) {

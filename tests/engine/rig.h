@@ -46,6 +46,8 @@ void rig_reopen(rig *self, const char *device_name);
 
 /* Changes keys, written as JSON members with single quotes: "'train.steps': 3". */
 __attribute__((format(printf, 2, 3))) void rig_set(rig *self, const char *format, ...);
+/* The optimizers' names, but for the one that needs Python. */
+strings rig_optimizers(const rig *self);
 /* Gives the groups, whose names are joined by spaces, this optimizer and a falling rate of 0.01. */
 void rig_set_groups(rig *self, const char *groups, const char *optimizer);
 /* One layer and AdamW, on a text that it writes into the working directory. */

@@ -137,7 +137,7 @@ static void every_optimizer_resumes_with_packed_workers(void **state) {
     rig_set(self, "'train.workers': 3, 'trick.mixing.enabled': true,"
                   "'trick.mixing.topology': 'exponential', 'optimizer.matrices.rescale_every': 3,"
                   "'optimizer.gains.freeze_after': '4 steps'");
-    strings names = registry_names(self->plugins, ABLATE_KIND_OPTIMIZER);
+    strings names = rig_optimizers(self);
     for (size_t i = 0; i < names.count; i++) {
         rig_set_groups(self, "matrices", names.items[i]);
         rig_set(self, "'train.workers': %d, 'optimizer.matrices.every': 3",

@@ -74,7 +74,7 @@ static void no_optimizer_moves_a_frozen_parameter(void **state) {
     rig_use_toys(self);
     add_watch(self, &seen);
     rig_set(self, "'optimizer.matrices.weight_decay': 0.5, 'optimizer.matrices.decay': 1e-4");
-    strings names = registry_names(self->plugins, ABLATE_KIND_OPTIMIZER);
+    strings names = rig_optimizers(self);
     for (size_t i = 0; i < names.count; i++) {
         rig_set_groups(self, "matrices", names.items[i]);
         check_training(self, &seen, i % 2 ? "head" : "wide", true);

@@ -256,7 +256,7 @@ static void every_optimizer_trains_each_worker_as_if_alone(void **state) {
     rig *self = *state;
     view seen = {0};
     start(self, &seen);
-    strings names = registry_names(self->plugins, ABLATE_KIND_OPTIMIZER);
+    strings names = rig_optimizers(self);
     assert_true(names.count >= 7);
     /* Longer sides give factors a null space, whose basis would follow a GPU's rounding. */
     rig_set(self, "'optimizer.matrices.every': 2, 'optimizer.matrices.max_side': %d",

@@ -20,7 +20,7 @@ static void check_optimizers(rig *self, const char *matrices, const char *vector
     const double untrained = train_loss(self);
     rig_set(self, "'optimizer.%s.every': 4, 'optimizer.%s.rescale': false, 'optimizer.%s.d0': 0.1",
             matrices, matrices, matrices);
-    strings names = registry_names(self->plugins, ABLATE_KIND_OPTIMIZER);
+    strings names = rig_optimizers(self);
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
         print_message("%s\n", name);
@@ -72,7 +72,7 @@ static void no_optimizer_hides_or_crashes_on_nan(void **state) {
     rig_use_toys(self);
     rig_add_trick(self, "spoiler", &(ablate_trick){.before_update = spoil}, &step);
     rig_set(self, "'optimizer.matrices.every': 2, 'optimizer.gains.freeze_after': '0'");
-    strings names = registry_names(self->plugins, ABLATE_KIND_OPTIMIZER);
+    strings names = rig_optimizers(self);
     for (size_t i = 0; i < 2 * names.count; i++) {
         print_message("%s\n", names.items[i / 2]);
         rig_set_groups(self, "matrices", names.items[i / 2]);
