@@ -66,9 +66,19 @@ static hash accepted_for(const folder_history *self, hash identity) {
     return identity;
 }
 
+/* Its records and checkpoints, and one more for having been planned at all. */
 static size_t count_work(folder_history *self, hash identity) {
     if (!self->records) {
         self->records = json_object();
+        const json_t *plans = records_plans(self->store);
+        for (size_t i = 0; i < json_array_size(plans); i++) {
+            const json_t *settings = json_object_get(json_array_get(plans, i), "settings");
+            for (size_t k = 0; k < json_array_size(settings); k++) {
+                json_object_set_new(self->records,
+                                    member_text(json_array_get(settings, k), "identity"),
+                                    json_integer(1));
+            }
+        }
         for (size_t i = 0; i < records_count(self->store); i++) {
             const char *key = records_at(self->store, i)->identity;
             json_object_set_new(
