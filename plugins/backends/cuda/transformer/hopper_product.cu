@@ -125,8 +125,6 @@ __device__ void load_operands(const Plan &plan, Shared shared) {
 #define NAMES_128 NAMES_96 \
     ", %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
 #define OPERANDS_128 OPERANDS_96, SUMS_8(48), SUMS_8(56)
-#define NAMES_256 NAMES_240 ", %123, %124, %125, %126, %127, %128, %129, %130"
-#define OPERANDS_256 OPERANDS_240, SUMS_8(120)
 #define MULTIPLY_BF16(width) \
     asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %2, 0;" \
                  "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.bf16.bf16 " \
