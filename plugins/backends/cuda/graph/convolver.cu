@@ -6,27 +6,7 @@ namespace {
 // Below this many rows, a layer of 32 channels is done before the tuned kernels' tiles are full.
 constexpr int least_narrow_rows = 1 << 17;
 
-// A patch is in the filters' order, [dy][dx][channel], so each dy is one run of the image.
-void gather_patches(ablate_device *device, const Rows &patches, const float *images, const Rows &in,
-                    const ablate_node &node) {
-    const int run = node.side * in.channels, line = in.width * in.channels;
-    const int side = node.side, stride = node.stride, padding = node.padding;
-    write(device, {patches}, [=] __device__(const Place &at) {
-        const int top = at.position / patches.width * stride - padding;
-        const int left = (at.position % patches.width * stride - padding) * in.channels;
-        const float *image = images + int64_t{at.example} * in.height * line;
-        int dy = at.channel / run, along = at.channel % run;
-        return make_octet([&](int) {
-            const int y = top + dy, x = left + along;
-            const bool inside = dy < side && y >= 0 && y < in.height && x >= 0 && x < line;
-            if (++along == run) {
-                along = 0;
-                dy++;
-            }
-            return inside ? __ldg(image + y * line + x) : 0;
-        });
-    });
-}
+constexpr int most_patch_channels = 2048;
 
 } // namespace
 
@@ -38,8 +18,9 @@ Convolver::Convolver(const Program &program, ablate_value id)
         window = {node.side, node.stride, node.padding, node.groups};
     }
     has_patches = input == 0 && node.op == ABLATE_OP_CONV && window.groups == 1 &&
-                  in.channels < 16 && !node.fp8 && program.values[0].users.size() == 1 &&
-                  program.values[0].segment == nullptr;
+                  in.channels < 16 && program.graph.kind == ABLATE_DATA_IMAGES &&
+                  window.side * window.side * in.channels <= most_patch_channels && !node.fp8 &&
+                  program.values[0].users.size() == 1 && program.values[0].segment == nullptr;
     if (has_patches) {
         patch_channels = window.side * window.side * in.channels;
         window = {1, 1, 0, 1};
@@ -79,9 +60,6 @@ void Convolver::plan(Program &program, bool pools) {
         for (int k = 0; k < 2; k++) {
             packed[k] = program.reserve(sizeof(half) * bands[k].elements());
         }
-    }
-    if (has_patches) {
-        reserve_dense_input(program);
     }
     if (has_patches || fp8) {
         converted = program.reserve(2 * Fp8Map{in}.copy_bytes());
@@ -127,10 +105,8 @@ int Convolver::forward(Pass &pass, Convolution job, bool input_is_fp8) const {
     job.in = operand(pass, input_is_fp8);
     job.fp8 = pass.state(id).fp8;
     if (has_patches) {
-        const Map &map = job.in;
-        const Rows patches = {map.data,   Element::f16, true,         map.batch,
-                              map.height, map.width,    map.channels, map.pitch};
-        gather_patches(device, patches, dense_input(pass), pass.value(0), pass.node(id));
+        const ablate_node &node = pass.node(id);
+        gather_patches(device, job.in, *pass.call.images, {node.side, node.stride, node.padding});
     } else if (job.fp8 && !input_is_fp8) {
         activate(device, job.in, {as_map(pass.value(input)), {job.in.channels}}, true);
     }

@@ -17,9 +17,9 @@ inline Map as_map(const Rows &rows) {
     return map;
 }
 
-// ends.cu. The batch as fp32 [example][position][channel], perhaps in the program's scratch.
-void reserve_dense_input(Program &program);
-const float *dense_input(Pass &pass);
+// patches.cu. Each pixel of `out` gets the window of the images that it stands for, as channels.
+void gather_patches(ablate_device *device, const Map &out, const ablate_image_batch &images,
+                    const window::Window &window);
 
 class Convolver {
   public:

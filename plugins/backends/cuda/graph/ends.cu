@@ -1,10 +1,24 @@
 // The two ends of a graph on images or vectors: its input, and its loss.
 #include "families.cuh"
-#include "graph/layer.cuh"
+#include "graph/program.cuh"
 #include "reduce.cuh"
 
 namespace graph {
 namespace {
+
+// The batch as fp32 [example][position][channel], perhaps in the program's scratch.
+const float *dense_input(Pass &pass) {
+    const ablate_image_batch *images = pass.call.images;
+    if (pass.program.graph.kind != ABLATE_DATA_IMAGES) {
+        return pass.call.vectors;
+    }
+    if (images->gathered.data != nullptr) {
+        return floats(images->gathered);
+    }
+    const ablate_tensor gathered = {pass.at<void>(pass.program.scratch)};
+    image_ops.gather(pass.device, gathered, images);
+    return floats(gathered);
+}
 
 // With the flattening that may follow. Tokens are read where they lie.
 struct Input : Segment {
@@ -12,7 +26,8 @@ struct Input : Segment {
         if (program.has_tokens()) {
             program.values[0].is_stored = false;
         } else {
-            reserve_dense_input(program);
+            const Rows rows = program.largest(0);
+            program.reserve_scratch(sizeof(float) * rows.count() * rows.channels);
         }
     }
     void forward(Pass &pass) override {
@@ -60,24 +75,6 @@ struct Loss : Segment {
 };
 
 } // namespace
-
-void reserve_dense_input(Program &program) {
-    const Rows rows = program.largest(0);
-    program.reserve_scratch(sizeof(float) * rows.count() * rows.channels);
-}
-
-const float *dense_input(Pass &pass) {
-    const ablate_image_batch *images = pass.call.images;
-    if (pass.program.graph.kind != ABLATE_DATA_IMAGES) {
-        return pass.call.vectors;
-    }
-    if (images->gathered.data != nullptr) {
-        return floats(images->gathered);
-    }
-    const ablate_tensor gathered = {pass.at<void>(pass.program.scratch)};
-    image_ops.gather(pass.device, gathered, images);
-    return floats(gathered);
-}
 
 std::unique_ptr<Segment> match_input(const Program &program, ablate_value first) {
     if (program.node(first).op != ABLATE_OP_INPUT) {
