@@ -69,6 +69,11 @@ struct alignas(16) ChannelNorm {
     float inverse, shift; // of the deviation; of the mean
     float gain, offset;   // with the learned gain and bias
 
+    __device__ static ChannelNorm of(float mean, float inverse, float gain, float bias) {
+        const float shift = -mean * inverse;
+        return {inverse, shift, gain * inverse, fmaf(gain, shift, bias)};
+    }
+
     __device__ float normed(float raw) const {
         return fmaf(raw, inverse, shift);
     }
@@ -85,18 +90,21 @@ struct BatchNorm {
     float epsilon = 0;
     const float *gain = nullptr, *bias = nullptr;
     Activation activation = {};
+    const ChannelNorm *table = nullptr; // if given, all the above worked out for each channel
 
     __device__ ChannelNorm channel(int c) const {
         if (c >= channels) {
             return {};
         }
+        if (table != nullptr) {
+            return table[c];
+        }
         const float spread = statistics != nullptr ? statistics[channels + c] : 1;
         const float mean = statistics != nullptr ? statistics[c] : 0;
         const float learned_gain = gain != nullptr ? gain[c] : 1;
         const float learned_bias = bias != nullptr ? bias[c] : 0;
-        const float inverse = holds_variance ? rsqrtf(spread + epsilon) : spread;
-        const float shift = -mean * inverse;
-        return {inverse, shift, learned_gain * inverse, fmaf(learned_gain, shift, learned_bias)};
+        return ChannelNorm::of(mean, holds_variance ? rsqrtf(spread + epsilon) : spread,
+                               learned_gain, learned_bias);
     }
 };
 
@@ -122,8 +130,15 @@ __device__ inline float through_activation(float grad, float raw, const ChannelN
 
 // Batch norm's backward pass, gain (grad - mean(grad) - normed mean(grad normed)), as a linear
 // function of the gradient and of `raw`. All zero for a padding channel.
-struct ChannelGradient {
+struct alignas(16) ChannelGradient {
     float by_grad, by_raw, constant;
+
+    // From the means of the gradient and of its product with `normed`. The gradient is stored
+    // times 1 / `unscale`.
+    __device__ static ChannelGradient of(const ChannelNorm &norm, float2 means, float unscale) {
+        return {norm.gain * unscale, -norm.gain * means.y * norm.inverse,
+                -norm.gain * fmaf(means.y, norm.shift, means.x)};
+    }
 
     __device__ float apply(float grad, float raw) const {
         return fmaf(by_grad, grad, fmaf(by_raw, raw, constant));

@@ -36,10 +36,14 @@ LayerOutput output_of(ablate_device *device, const ablate_conv_layer *layer, boo
              .activation = activation_of(device, layer->activation)}};
 }
 
-NormGradient norm_gradient_of(ablate_device *device, const ablate_conv_layer *layer) {
-    return {output_map(layer, layer->normed_grad), output_map(layer, layer->raw),
+NormGradient norm_gradient_of(const ablate_conv_layer *layer) {
+    return {output_map(layer, layer->normed_grad),
+            output_map(layer, layer->raw),
             static_cast<const uint16_t *>(layer->pool ? layer->choices : nullptr),
-            output_of(device, layer).norm, layer->grad_means};
+            nullptr,
+            {},
+            layer->moments,
+            layer->grad_means};
 }
 
 ConvGradient conv_gradient_of(const ablate_conv_layer *layer) {
@@ -124,8 +128,7 @@ void backward_head(ablate_device *device, const ablate_conv_head *head,
 }
 
 void backward_norm(ablate_device *device, const ablate_conv_layer *layer) {
-    norm_backward(device, conv_gradient_of(layer).map, norm_gradient_of(device, layer),
-                  is_fp8(layer));
+    norm_backward(device, conv_gradient_of(layer).map, norm_gradient_of(layer), is_fp8(layer));
 }
 
 void input_backward(ablate_device *device, const ablate_conv_layer *layer,
@@ -151,7 +154,7 @@ void filter_backward(ablate_device *device, const ablate_conv_layer *layer) {
 
 void first_backward(ablate_device *device, const ablate_conv_layer *first,
                     const ablate_conv_stem *stem, const ablate_image_batch *batch) {
-    const NormGradient parts = norm_gradient_of(device, first);
+    const NormGradient parts = norm_gradient_of(first);
     ConvGradient grad = conv_gradient_of(first);
     if (first->pool && fuses_norm_backward(device)) {
         grad.source = &parts;

@@ -49,8 +49,7 @@ FilterGradient plan(const ablate_device *device, const Map &in, const Map &grad,
 constexpr int add_threads = 256;
 
 // A column of the block takes four adjacent sums, and its rows share out the splits. Bound by L2.
-__global__ void __launch_bounds__(add_threads)
-    add_splits(ParamGrad out, FilterGradient job, const Range *range) {
+__global__ void __maxnreg__(32) add_splits(ParamGrad out, FilterGradient job, const Range *range) {
     await_inputs();
     __shared__ float4 shares[add_threads];
     const int64_t first = 4 * element_index();
@@ -60,7 +59,6 @@ __global__ void __launch_bounds__(add_threads)
     const int64_t row = first / job.in_pitch();
     const int channel = first % job.in_pitch();
     const bool is_wanted = row < 9 * job.grad.channels && channel < job.in.channels;
-    const float factor = unscale(range);
     float4 total = {};
     if (is_wanted) {
 #pragma unroll 8
@@ -77,6 +75,7 @@ __global__ void __launch_bounds__(add_threads)
     for (int share = 1; share < blockDim.y; share++) {
         add(total, shares[share * blockDim.x + threadIdx.x]);
     }
+    const float factor = unscale(range);
     const float values[] = {total.x, total.y, total.z, total.w};
     for (int k = 0; k < 4; k++) {
         if (channel + k < job.in.channels) {

@@ -29,7 +29,7 @@ struct Pooled {
     }
 };
 
-template <bool straight>
+template <bool straight, bool adds>
 __device__ Pooled pool_pixels(const LayerOutput &input, bool takes_mean, int channel, int first,
                               int end) {
     const Map &map = input.raw;
@@ -43,14 +43,15 @@ __device__ Pooled pool_pixels(const LayerOutput &input, bool takes_mean, int cha
         for (int k = 0; k < pixels_in_flight; k++) {
             const int64_t i = map.at(min(start + k, end - 1), blockIdx.x, channel) - map.data;
             raws[k] = Halves<2>::at(map.data + i);
-            if (input.residual != nullptr) {
+            if (adds) {
                 residuals[k] = Halves<2>::at(input.residual + i);
             }
         }
 #pragma unroll
         for (int k = 0; k < pixels_in_flight; k++) {
             const auto value = [&](int c) {
-                return activation.value(norms[c].biased(raws[k][c]) + residuals[k][c]);
+                return activation.value(norms[c].biased(raws[k][c]) +
+                                        (adds ? residuals[k][c] : -0.0F));
             };
             if (start + k < end) {
                 pooled.take({{value(0), value(1)}, {start + k, start + k}}, takes_mean);
@@ -63,22 +64,23 @@ __device__ Pooled pool_pixels(const LayerOutput &input, bool takes_mean, int cha
 // A block for each image: norm, activation and pooling with a thread on two channels and one of
 // `slices` runs of pixels, then the logits with a warp on each class. The activation is not
 // monotonic, so it precedes the maximum.
+template <bool takes_mean, bool adds>
 __global__ void __launch_bounds__(forward_threads)
-    classify(float *logits, HeadLayer head, LayerOutput input, int slices) {
+    classify(float *logits, HeadLayer head, LayerOutput input, int slice_bits) {
     await_inputs();
     __shared__ Pooled shares[forward_threads];
     const Map &map = input.raw;
-    const bool takes_mean = head.positions == nullptr;
     const int image = blockIdx.x;
     const int64_t row = int64_t{image} * map.channels;
-    const int across = forward_threads / slices, slice = threadIdx.x / across;
+    const int slices = 1 << slice_bits, across = forward_threads >> slice_bits;
+    const int slice = (threadIdx.x << slice_bits) / forward_threads;
     for (int start = 0; start < map.channels; start += 2 * across) {
-        const int channel = start + threadIdx.x % across * 2;
-        const int first = map.pixels() * slice / slices;
-        const int end = channel < map.channels ? map.pixels() * (slice + 1) / slices : first;
+        const int channel = start + (threadIdx.x & (across - 1)) * 2;
+        const int first = map.pixels() * slice >> slice_bits;
+        const int end = channel < map.channels ? map.pixels() * (slice + 1) >> slice_bits : first;
         Pooled pooled = input.norm.activation.is_straight
-                            ? pool_pixels<true>(input, takes_mean, channel, first, end)
-                            : pool_pixels<false>(input, takes_mean, channel, first, end);
+                            ? pool_pixels<true, adds>(input, takes_mean, channel, first, end)
+                            : pool_pixels<false, adds>(input, takes_mean, channel, first, end);
         if (slices > 1) { // and so one round has all channels
             shares[threadIdx.x] = pooled;
             __syncthreads();
@@ -128,11 +130,11 @@ __device__ float across_warps(float value) {
 
 // A lane for each channel, a warp for each image. Grid: channels / 32 x images x runs of pixels;
 // the last two make the slots of the sums.
+template <bool takes_mean>
 __global__ void spread_logit_grad(Map grad, PartialSums partials, RangeChoice choice,
                                   HeadLayer head, const float *logit_grad, LayerOutput input) {
     await_inputs();
     const Map &raw = input.raw;
-    const bool takes_mean = head.positions == nullptr;
     const int c = blockIdx.x * 32 + threadIdx.x;
     const ChannelNorm channel = input.norm.channel(c);
     const float scale = choice.begin();
@@ -167,9 +169,8 @@ __global__ void spread_logit_grad(Map grad, PartialSums partials, RangeChoice ch
             for (int pixel = 0; pixel < raw.pixels(); pixel++) {
                 *grad.at(pixel, image, c) = pixel == position ? value : half{};
             }
-            continue;
         }
-        for (int start = blockIdx.z * pixels_in_flight; start < raw.pixels();
+        for (int start = blockIdx.z * pixels_in_flight; takes_mean && start < raw.pixels();
              start += gridDim.z * pixels_in_flight) {
             float2 loaded[pixels_in_flight];
 #pragma unroll
@@ -196,17 +197,23 @@ constexpr int weight_warps = 32;
 
 // A lane for each channel, the warps sharing out the images. The bias is a channel of ones after
 // the last. Grid: classes x channels / 32.
-__global__ void head_weight_grad(ParamGrad weight_grad, ParamGrad bias_grad, HeadLayer head,
-                                 const float *logit_grad, int batch, int channels) {
+__global__ void __maxnreg__(32)
+    head_weight_grad(ParamGrad weight_grad, ParamGrad bias_grad, HeadLayer head,
+                     const float *logit_grad, int batch, int channels) {
     await_inputs();
     const int k = blockIdx.x;
     const int c = blockIdx.y * 32 + threadIdx.x;
     float total = 0;
-    if (c <= channels) {
+    if (c < channels) {
 #pragma unroll 16
         for (int64_t image = threadIdx.y; image < batch; image += weight_warps) {
-            total = fmaf(logit_grad[image * head.pitch + k],
-                         c < channels ? head.features[image * channels + c] : 1, total);
+            total = fmaf(logit_grad[image * head.pitch + k], head.features[image * channels + c],
+                         total);
+        }
+    } else if (c == channels) {
+#pragma unroll 8
+        for (int64_t image = threadIdx.y; image < batch; image += weight_warps) {
+            total += logit_grad[image * head.pitch + k];
         }
     }
     total = across_warps<weight_warps>(total);
@@ -221,9 +228,14 @@ __global__ void head_weight_grad(ParamGrad weight_grad, ParamGrad bias_grad, Hea
 
 void head_forward(ablate_device *device, float *logits, const HeadLayer &head,
                   const LayerOutput &input) {
-    const int slices = std::max(2 * forward_threads / std::bit_ceil(unsigned(input.raw.pitch)), 1U);
-    launch(device, device->main, classify, {dim3(input.raw.batch), forward_threads}, logits, head,
-           input, slices);
+    const unsigned slices =
+        std::max(2 * forward_threads / std::bit_ceil(unsigned(input.raw.pitch)), 1U);
+    const bool adds = input.residual != nullptr;
+    const auto kernel = head.positions == nullptr
+                            ? (adds ? classify<true, true> : classify<true, false>)
+                            : (adds ? classify<false, true> : classify<false, false>);
+    launch(device, device->main, kernel, {dim3(input.raw.batch), forward_threads}, logits, head,
+           input, std::countr_zero(slices));
 }
 
 void head_weight_gradient(ablate_device *device, ParamGrad weight_grad, ParamGrad bias_grad,
@@ -241,7 +253,8 @@ int head_input_gradient(ablate_device *device, const PartialSums &sums, const Ma
     const int runs = head.positions != nullptr
                          ? 1
                          : std::min(ceil_div(grad.pixels(), pixels_in_flight), 256 / down);
-    launch(device, device->main, spread_logit_grad,
+    launch(device, device->main,
+           head.positions == nullptr ? spread_logit_grad<true> : spread_logit_grad<false>,
            {dim3(ceil_div(grad.pitch, 32), down, runs), {32, backward_warps}}, grad, sums, choice,
            head, logit_grad, input);
     return down * runs;

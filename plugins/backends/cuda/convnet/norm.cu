@@ -57,6 +57,8 @@ __global__ void sums_to_moments(Moments layer, int channels, PartialSums sums, i
     float *running_mean = layer.running + c;
     float *running_variance = running_mean + channels;
     const float2 kept = has_channel ? float2{*running_mean, *running_variance} : float2{};
+    const float gain = has_channel && layer.gain != nullptr ? layer.gain[c] : 1;
+    const float bias = has_channel && layer.bias != nullptr ? layer.bias[c] : 0;
     const Totals totals = add_slots(sums, slots);
     if (!has_channel) {
         return;
@@ -64,8 +66,13 @@ __global__ void sums_to_moments(Moments layer, int channels, PartialSums sums, i
     const double mean = totals.plain * count.inverse;
     const double difference = totals.weighted * count.inverse - mean * mean;
     const float variance = difference < 0 ? 0 : difference;
-    layer.moments[c] = mean;
-    layer.moments[channels + c] = rsqrtf(variance + layer.epsilon);
+    const float inverse = rsqrtf(variance + layer.epsilon);
+    if (layer.table != nullptr) {
+        layer.table[c] = ChannelNorm::of(mean, inverse, gain, bias);
+    } else {
+        layer.moments[c] = mean;
+        layer.moments[channels + c] = inverse;
+    }
     *running_mean = layer.keep * kept.x + (1 - layer.keep) * static_cast<float>(mean);
     *running_variance = layer.keep * kept.y + (1 - layer.keep) * variance * count.unbiasing;
 }
@@ -75,19 +82,28 @@ __global__ void sums_to_grad_means(GradMeans layer, int channels, PartialSums su
     await_inputs();
     const int c = blockIdx.x * finish_channels + threadIdx.x;
     const bool has_channel = threadIdx.x < finish_channels && c < channels;
-    const float factor = unscale(layer.range);
-    const float peak = has_channel && layer.range != nullptr
-                           ? fabsf(layer.norm.channel(c).gain) * layer.range->peak
-                           : 0;
+    // Nothing waits for these loads until the slots' are under way.
+    const Range range = layer.range != nullptr ? *layer.range : Range{1, 0};
+    const ChannelNorm norm = has_channel ? layer.norm.channel(c) : ChannelNorm{};
     const Totals totals = add_slots(sums, slots);
     if (has_channel) {
-        layer.bias_grad.set(c, factor * totals.plain);
-        layer.gain_grad.set(c, factor * totals.weighted);
-        layer.means[c] = factor * totals.plain * count.inverse;
-        layer.means[channels + c] = factor * totals.weighted * count.inverse;
-    }
-    if (threadIdx.x < 32) {
-        raise_peak(layer.conv_range, peak);
+        const float factor = unscale(&range);
+        const float plain = factor * totals.plain, weighted = factor * totals.weighted;
+        const float2 means = {static_cast<float>(plain * count.inverse),
+                              static_cast<float>(weighted * count.inverse)};
+        layer.bias_grad.set(c, plain);
+        layer.gain_grad.set(c, weighted);
+        if (layer.table != nullptr) {
+            layer.table[c] =
+                ChannelGradient::of(norm, layer.norm.table != nullptr ? means : float2{}, factor);
+        } else {
+            layer.means[c] = means.x;
+            layer.means[channels + c] = means.y;
+        }
+        if (layer.conv_range != nullptr) {
+            atomicMax(reinterpret_cast<unsigned *>(&layer.conv_range->peak),
+                      __float_as_uint(fabsf(norm.gain) * range.peak));
+        }
     }
 }
 

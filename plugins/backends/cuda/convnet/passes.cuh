@@ -78,29 +78,30 @@ struct LayerOutput {
 struct NormGradient {
     Map grad, raw;
     const uint16_t *choices;
-    BatchNorm norm;
-    const float *means; // [2][channels]: of grad, and of grad x normed
-    const Range *range; // of `grad`
-    RangeChoice choice; // of conv_grad
+    const ChannelGradient *table; // [channels]; if null, the rules follow from the next two
+    RangeChoice choice;           // of conv_grad
+    const float *moments, *means; // [2][channels] each, as the convnet family has them
 
     // For channels `first`, `first + step` and so on.
     template <int count>
     __device__ void load_rules(ChannelGradient (&rules)[count], int first, int step) const {
-        const float from = unscale(range);
-        const bool is_normed = norm.statistics != nullptr;
-        ChannelNorm norms[count];
-        float2 mean[count];
+        const int channels = raw.channels;
+#pragma unroll
         for (int k = 0; k < count; k++) {
             const int c = first + k * step;
-            norms[k] = norm.channel(c);
-            mean[k] = is_normed && c < raw.channels ? float2{means[c], means[raw.channels + c]}
-                                                    : float2{};
+            if (c >= channels) {
+                rules[k] = {};
+            } else if (table != nullptr) {
+                rules[k] = table[c];
+            } else {
+                rules[k] =
+                    ChannelGradient::of(ChannelNorm::of(moments[c], moments[channels + c], 1, 0),
+                                        {means[c], means[channels + c]}, 1);
+            }
         }
         const float scale = choice.begin();
-        for (int k = 0; k < count; k++) {
-            const float gain = scale * norms[k].gain;
-            rules[k] = {gain * from, -gain * mean[k].y * norms[k].inverse,
-                        -gain * fmaf(mean[k].y, norms[k].shift, mean[k].x)};
+        for (ChannelGradient &rule : rules) {
+            rule = {scale * rule.by_grad, scale * rule.by_raw, scale * rule.constant};
         }
     }
 };
@@ -161,12 +162,15 @@ struct Moments {
     float *moments; // [2][channels]: the batch's mean, and 1 / sqrt(its variance + epsilon)
     float *running;
     float epsilon, keep;
+    ChannelNorm *table; // if given, filled in place of `moments`
+    const float *gain, *bias;
 };
 
 struct GradMeans {
-    float *means;
+    float *means;           // [2][channels]: of the gradient, and of its product with `normed`
+    ChannelGradient *table; // if given, filled in place of those
     ParamGrad gain_grad, bias_grad;
-    BatchNorm norm;
+    BatchNorm norm;     // it has the batch's statistics if it has a table
     const Range *range; // of the gradient that was summed
     Range *conv_range;  // gets the peak that conv_grad is expected to have
 };

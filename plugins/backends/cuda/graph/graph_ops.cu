@@ -27,7 +27,7 @@ namespace {
 constexpr int sightings_before_capture = 3;
 constexpr size_t most_captures = 64;
 // A segment on fewer elements than this takes the GPU less time than its launches take the host.
-constexpr int64_t launch_bound_elements = int64_t{1} << 23;
+constexpr int64_t launch_bound_elements = int64_t{1} << 22;
 
 __global__ void clear_ranges(Range *ranges, int count) {
     await_inputs();

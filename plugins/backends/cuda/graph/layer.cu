@@ -114,8 +114,8 @@ void Layer::plan(Program &program) {
     raw = program.reserve(conv != 0 ? out.bytes() : 0);
     choices = program.reserve(
         pool != 0 ? sizeof(uint16_t) * as_map(out).choice_index(out.positions(), 0, 0) : 0);
-    moments = program.reserve(2 * sizeof(float) * out.channels);
-    grad_means = program.reserve(2 * sizeof(float) * out.channels);
+    norms = program.reserve(sizeof(ChannelNorm) * out.channels);
+    rules = program.reserve(sizeof(ChannelGradient) * out.channels);
     if (norm != 0 || pool != 0 || program.node(conv).fp8) {
         // Each layer has its own, since deferred ops read it until the pass ends.
         conv_grad = program.reserve(2 * Fp8Map{as_map(out)}.copy_bytes() * (pool != 0 ? 4 : 1));
@@ -152,15 +152,12 @@ LayerOutput Layer::output(const Pass &pass) const {
     const Map out = as_map(pass.value(last()));
     LayerOutput result = {out.at(conv != 0 ? pass.at<void>(raw) : pass.value(input).data),
                           {out.channels}};
-    if (norm != 0) {
+    if (norm != 0 && pass.state(norm).training) {
+        result.norm.table = pass.at<ChannelNorm>(norms);
+    } else if (norm != 0) {
         const ablate_node &node = pass.node(norm);
-        const bool training = pass.state(norm).training;
-        result.norm = {out.channels,
-                       training ? pass.at<float>(moments) : pass.weights(node.running),
-                       !training,
-                       node.epsilon,
-                       pass.weights(node.weights),
-                       pass.weights(node.bias)};
+        result.norm = {out.channels, pass.weights(node.running), true,
+                       node.epsilon, pass.weights(node.weights), pass.weights(node.bias)};
     } else {
         result.norm.bias = pass.weights(pass.node(conv).bias);
     }
@@ -203,9 +200,11 @@ void Layer::forward(Pass &pass) {
     }
     if (measures) {
         const ablate_node &node = pass.node(norm);
-        finish_moments(
-            device, {pass.at<float>(moments), pass.weights(node.running), node.epsilon, node.keep},
-            out, sums, slots);
+        finish_moments(device,
+                       {nullptr, pass.weights(node.running), node.epsilon, node.keep,
+                        pass.at<ChannelNorm>(norms), pass.weights(node.weights),
+                        pass.weights(node.bias)},
+                       out, sums, slots);
     }
     if (!feeds_head) {
         activate(device, out, result, writes_fp8(pass));
@@ -216,11 +215,12 @@ void Layer::finish_gradient(Pass &pass, const PartialSums &sums, int slots) {
     const ablate_node &node = pass.node(norm != 0 ? norm : conv);
     const LayerOutput result = output(pass);
     conv_range = pass.new_range();
-    finish_grad_means(
-        pass.device,
-        {pass.at<float>(grad_means), norm != 0 ? pass.param_grad(node.weights) : ParamGrad{},
-         pass.param_grad(node.bias), result.norm, pass.gradient(last()).range, conv_range},
-        result.raw, sums, slots);
+    finish_grad_means(pass.device,
+                      {nullptr, pass.at<ChannelGradient>(rules),
+                       norm != 0 ? pass.param_grad(node.weights) : ParamGrad{},
+                       pass.param_grad(node.bias), result.norm, pass.gradient(last()).range,
+                       conv_range},
+                      result.raw, sums, slots);
 }
 
 // No slope exceeds 1 by much, so the gradient keeps its range.
@@ -308,9 +308,7 @@ void Layer::backward(Pass &pass) {
     const NormGradient source = {as_map(grad.rows),
                                  result.raw,
                                  pool != 0 ? pass.at<uint16_t>(choices) : nullptr,
-                                 result.norm,
-                                 pass.at<float>(grad_means),
-                                 grad.range,
+                                 pass.at<ChannelGradient>(rules),
                                  {range, range, fp8 ? ablate_fp8_scale(ABLATE_FP8_GRADIENTS) : 1}};
     Rows formed = grad.rows;
     formed.data = pass.at<void>(conv_grad);

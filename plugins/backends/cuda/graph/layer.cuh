@@ -49,7 +49,7 @@ struct Layer : Segment {
     void input_gradient(Pass &pass, const ConvGradient &grad);
 
     bool feeds_head = false;
-    Buffer raw = {}, choices = {}, moments = {}, grad_means = {}, conv_grad = {};
+    Buffer raw = {}, choices = {}, norms = {}, rules = {}, conv_grad = {};
     Range *conv_range = nullptr; // from `finish_gradient` until `backward` ends
 };
 

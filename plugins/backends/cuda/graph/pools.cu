@@ -64,7 +64,8 @@ struct Pool : Segment {
                     sum += value;
 #pragma unroll
                     for (int k = 0; k < 8; k++) {
-                        if ((y == down.x && x == across.x) || value[k] > best[k]) {
+                        if ((y == down.x && x == across.x) || value[k] > best[k] ||
+                            isnan(value[k])) {
                             best[k] = value[k];
                             winner[k] = y * in.width + x;
                         }
