@@ -148,7 +148,7 @@ static ablate_status load(void *state, const char *folder, ablate_data *data, ab
     ablate_status status = npy_roles_find(&found, paths, self->arrays, data, error);
     split splits[SPLITS] = {{found.arrays[TRAIN_IMAGES], found.arrays[TRAIN_LABELS]},
                             {found.arrays[TEST_IMAGES], found.arrays[TEST_LABELS]}};
-    for (int i = 0; i < SPLITS && splits[i].images && status == ABLATE_OK; i++) {
+    for (int i = 0; i < SPLITS && (i == TRAIN || splits[i].images) && status == ABLATE_OK; i++) {
         status = check_split(&splits[i], self->layout, error);
     }
     if (status == ABLATE_OK) {

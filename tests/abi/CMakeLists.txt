@@ -19,6 +19,8 @@ foreach(era IN ITEMS frozen current)
     add_dependencies(test_abi abi_${era}_${name})
   endforeach()
 endforeach()
+add_library(abi_model_template OBJECT ${PROJECT_SOURCE_DIR}/templates/model/starter.c)
+target_link_libraries(abi_model_template PRIVATE ablate_api)
 
 # 1.1/plugins/ holds plugins as they were released, which between them use every op family that
 # trains. tests/release trains with them.

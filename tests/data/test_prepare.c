@@ -145,7 +145,7 @@ static void an_interruption_leaves_nothing(void **state) {
     assert_listing("out", "");
 }
 
-static void only_verify_reads_the_shards(void **state) {
+static void shards_count_by_their_bytes_and_are_verified(void **state) {
     (void)state;
     expect(0, "950 training and 50 test tokens in 3 shards; a vocabulary of 600", PREPARE, "--out",
            "c", "--set", "dataset.random_tokens=1000", "--set", "dataset.vocabulary=600", "--set",
@@ -153,13 +153,14 @@ static void only_verify_reads_the_shards(void **state) {
     expect(0, "ok", "data", "verify", "tokens", "--set", "dataset.path=c");
     expect(0, "Ran 1 trial", TINY_RUN("dataset.path=c"));
 
-    /* Neither the place nor the shards' bytes are part of a trial's identity: the manifest is. */
+    /* The shards' bytes are part of a trial's identity, and their place is not. */
     assert_int_equal(rename("c", "moved"), 0);
-    flip_byte("moved/train-00001.bin", 0);
     process again = run_ablate(TINY_RUN("dataset.path=moved"));
     assert_status(again, 0);
     assert_lacks(again.err, "Ran 1 trial");
     process_free(&again);
+    flip_byte("moved/train-00001.bin", 0);
+    expect(0, "train-00001.bin changed", TINY_RUN("dataset.path=moved"));
     expect(1, "damaged", "data", "verify", "tokens", "--set", "dataset.path=moved");
     assert_int_equal(unlink("moved/test-00000.bin"), 0);
     expect(1, "missing", "data", "verify", "tokens", "--set", "dataset.path=moved");
@@ -177,7 +178,7 @@ int main(void) {
         data_test(the_manifest_is_as_documented),
         data_test(doubtful_input_is_refused_and_leaves_nothing),
         data_test(an_interruption_leaves_nothing),
-        data_test(only_verify_reads_the_shards),
+        data_test(shards_count_by_their_bytes_and_are_verified),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -293,8 +293,8 @@ static void add_tokens(strings *cases) {
          "linear:o64 add ln"),
         "dup dup rms linear add dup rms linear relu2 linear add add",
         "dup dup rms linear add dup rms dup linear swap linear silu mul linear swap add mul",
-        "dup rms dup linear:b swap dup linear:b swap linear:b attn:g2 linear:b add dup rms "
-        "linear:o100,b gelu linear:o64,b add",
+        ("dup rms dup linear:b swap dup linear:b swap linear:b attn:g2 linear:b add dup rms "
+         "linear:o100,b gelu linear:o64,b add"),
         "dup rms dup linear gelu swap linear mul linear swap add",
         "linear:o36 dup rms:g3,G rope:g3 swap dup tanh rms:g3,G rope:g3 swap attn:g3 linear:o20",
         "linear:o272 dup rope:g2 dup tanh attn:g2",
