@@ -133,11 +133,24 @@ static size_t find_baseline(const results *view, const json_t *numbers) {
     return number == NO_SETTING ? 0 : number;
 }
 
+/* A CSV keeps neither `by` nor a search's model, only which points were run again. */
+static void recall_winners(size_t *leaders, const results *view) {
+    for (size_t i = 0; i < view->setting_count; i++) {
+        const results_setting *setting = &view->settings[i];
+        if (takes_part(setting) && setting->trials[STAGE_FRESH].count > 0) {
+            leaders[setting->group] = i;
+        }
+    }
+}
+
 static void pick_points(workload_result *self, metric measure) {
     regroup(self);
     const results *view = self->view;
     analysis ranked = analysis_new(view, selection_metric(view, measure), STAGE_MAIN);
     size_t *leaders = analysis_leaders(&ranked);
+    if (view->plan->retune && view->plan->fresh_seeds.count == 0) {
+        recall_winners(leaders, view);
+    }
     bool confirmed = self->tuned;
     for (size_t group = 1; group < view->group_count; group++) {
         /* Only a winner is confirmed, and a setting with a failure is none. */
