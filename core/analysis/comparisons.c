@@ -54,8 +54,7 @@ static void sort_rows(comparison_list *list) {
     }
 }
 
-/* Normal noise raises a flag in at most one table of twenty, and one row of a hundred. */
-static stats_outliers find_outliers(const sample *observed, size_t rows) {
+stats_outliers comparisons_find_outliers(const sample *observed, size_t rows) {
     double *values = memory_new(observed->summary.n, sizeof *values);
     memcpy(values, observed->values, observed->summary.n * sizeof *values);
     const stats_outliers found =
@@ -81,7 +80,7 @@ static comparison_list list_rows(const comparisons *self, plan_stage stage, cons
         *row = (comparison_row){&subject->settings[i], &list.analysis.samples[i], compared_rows[i],
                                 ranks ? ranks[i] : (rank){0}, NAN};
         row->trial_j = results_trial_j(subject, row->setting, self->energy_device);
-        row->outliers = find_outliers(row->sample, subject->setting_count);
+        row->outliers = comparisons_find_outliers(row->sample, subject->setting_count);
         if (!isnan(self->target)) {
             row->target_met =
                 sample_meets(row->sample, self->target, self->metric.goal == GOAL_MIN);

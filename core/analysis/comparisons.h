@@ -62,4 +62,7 @@ const char *timing_metric(const results *subject);
 /* The median over the ok trials that ran on one type of device. */
 timing timing_median(trial_list trials, const char *time_metric, const char *device);
 
+/* Normal noise raises a flag in at most one table of twenty, and one of its `rows` in a hundred. */
+stats_outliers comparisons_find_outliers(const sample *observed, size_t rows);
+
 #endif

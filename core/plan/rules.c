@@ -404,6 +404,10 @@ static ablate_status pick_later_seeds(plan *self, const experiment_file *file,
     const uint64_t next = used.count ? used.items[used.count - 1] + 1 : 0;
     const ablate_status status =
         confirming ? pick_fresh_seeds(self, &used, confirm, error) : ABLATE_OK;
+    if (!confirm && self->fresh_seeds.count == 1) {
+        warn(&self->warnings, place_of(file, "select.retune"),
+             "the winners get one fresh seed, and so no interval; add 'confirm = 10', say");
+    }
     if (self->target_se > 0 && self->max_seeds > self->seeds.count) {
         seeds_append(&used, &self->fresh_seeds);
         seeds_sort(&used);

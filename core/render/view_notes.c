@@ -435,7 +435,13 @@ strings view_caption_notes(const comparisons *found, const comparison_list *list
         strings_add(&notes, "Each setting is at its own best point, chosen on other seeds.");
     }
     if (diff && counts.paired + counts.unpaired > 0) {
-        strings_printf(&notes, "\u0394: the difference from %s.", name_reference(list, counts));
+        const char *reference = name_reference(list, counts);
+        if (!main_stage && found->results->plan->retune && found->results->reference &&
+            counts.versus != NO_SETTING) {
+            const results_setting *first = &found->results->settings[counts.versus];
+            reference = first->planned->arm_label ? first->planned->arm_label : first->arm;
+        }
+        strings_printf(&notes, "\u0394: the difference from %s.", reference);
     }
     if (p && counts.tested) {
         strings_printf(&notes, "p: two-sided %s%s%s.",

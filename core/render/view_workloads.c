@@ -94,6 +94,21 @@ static void note_tuning(strings *notes, const workload_result *own, const char *
     }
 }
 
+/* These tables may stand alone, so they repeat the flag of the table of settings. */
+static void note_outliers(strings *notes, const workload_result *own) {
+    for (const arm_result *arm = own->arms; arm < own->arms + own->arm_count; arm++) {
+        size_t count = 0;
+        for (size_t k = 0; k < arm->point_count; k++) {
+            const sample *observed = &own->measured.samples[arm->points[k].setting];
+            count += comparisons_find_outliers(observed, own->view->setting_count).count;
+        }
+        if (count) {
+            strings_printf(notes, "%s%s%s has %zu outlying trial%s: do not rely on its statistics.",
+                           arm->label, *own->label ? " on " : "", own->label, count, plural(count));
+        }
+    }
+}
+
 strings view_speedup_notes(const workload_result *own) {
     const speedup_facts facts = survey(own);
     strings notes = {0};
@@ -114,9 +129,10 @@ strings view_speedup_notes(const workload_result *own) {
         strings_printf(&notes, "Left out: %zu failed trial%s, which may flatter an arm.",
                        facts.failed, plural(facts.failed));
     }
+    note_outliers(&notes, own);
     if (facts.timed) {
-        strings_printf(&notes, "%s: from median seconds%s%s%s.", timing_metric(own->view),
-                       *own->timed_device ? " on " : "", own->timed_device,
+        strings_printf(&notes, "Times: median seconds%s%s%s.", *own->timed_device ? " on " : "",
+                       own->timed_device,
                        facts.shared ? ", some taken while trials shared the device" : "");
     }
     if (facts.timed && facts.general) {
@@ -234,6 +250,7 @@ static void note_workload(strings *notes, const workload_result *own) {
     }
     strings_printf(notes, "%s.", note.data);
     view_goal_note(notes, own->measured.metric);
+    note_outliers(notes, own);
     text_free(&note);
     free(described);
 }
@@ -302,6 +319,7 @@ static grid *view_arms(const workload_result *own, bool paper) {
                            plural(observed->failed));
         }
     }
+    note_outliers(&notes, own);
     grid_note(table, "diff: minus %s.", own->arms[own->baseline].label);
     grid_note(
         table,

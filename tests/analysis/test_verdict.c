@@ -133,6 +133,20 @@ static void a_pick_on_the_test_data_is_said(void **state) {
     process_free(&ran);
 }
 
+static void retuning_on_one_fresh_seed_is_warned_of(void **state) {
+    (void)state;
+    write_file("a.ini", "[experiment]\nextends = recipes/mlp.ini\nseeds = 1\n[dataset]\n"
+                        "validation = 100\n[setting.sgd]\noptimizer.*.name = sgd\n[sweep]\n"
+                        "optimizer.*.lr = 0.01, 0.1\n[select]\nretune = true\n");
+    process ran = run_ablate("check", "a.ini");
+    assert_contains(ran.err, "a.ini:11: the winners get one fresh seed");
+    process_free(&ran);
+    ran = run_ablate("check", "a.ini", "--seeds", "2");
+    assert_status(ran, 0);
+    assert_lacks(ran.err, "fresh seed");
+    process_free(&ran);
+}
+
 static void the_best_is_never_picked_across_data_sets(void **state) {
     (void)state;
     write_file("a.csv", "optimizer,dataset,seed,acc\nsgd,easy,0,99\nsgd,easy,1,99.1\n"
@@ -235,6 +249,41 @@ static void a_collapsed_seed_is_flagged(void **state) {
     rig_close(&run);
 }
 
+static void the_verdict_s_tables_flag_a_collapsed_seed(void **state) {
+    (void)state;
+    rig run = rig_open(RIG_COMMAND "[experiment]\nmetric = accuracy\nseeds = 5\n[ablation]\n"
+                                   "off = command.a\n[sweep]\ncommand.steps = 100, 200\n");
+    rig_add(&run, "baseline command.steps=100", 0, 92, 92.1, 91.9, 92.2, 91.8);
+    rig_add(&run, "baseline command.steps=200", 0, 94, 94.1, 93.9, 94.2, 93.8);
+    rig_add(&run, "no-command.a command.steps=100", 0, 93, 93.2, 10, 93.1, 92.7);
+    rig_add(&run, "no-command.a command.steps=200", 0, 95, 95.2, 95, 95.1, 94.7);
+    assert_contains(rig_text(&run), "no-command.a has 1 outlying trial");
+    assert_lacks(run.printed, "baseline has");
+    rig_close(&run);
+}
+
+/* The search's model, or a validation metric, may have picked a point without the best mean. */
+static void an_export_s_speedup_is_of_the_confirmed_points(void **state) {
+    (void)state;
+    text csv = {0};
+    text_add(&csv, "setting,seed,stage,accuracy\n");
+    for (int i = 0; i < 4; i++) {
+        const char *arm = i / 2 ? "fast" : "baseline";
+        const int steps = 100 << (i % 2);
+        const int accuracy = 80 + (2 * (i % 2)) + (i / 2);
+        text_printf(&csv, "%s command.steps=%d command.lr=1,0,main,70\n", arm, steps);
+        text_printf(&csv, "%s command.steps=%d command.lr=2,0,main,%d\n", arm, steps, accuracy + 9);
+        text_printf(&csv, "%s command.steps=%d command.lr=1,10,fresh,%d\n", arm, steps, accuracy);
+        text_printf(&csv, "%s command.steps=%d,10,fresh,60\n", arm, steps);
+    }
+    write_file("a.csv", csv.data);
+    text_free(&csv);
+    process ran = run_ablate("table", "a.csv", "--part", "speedup");
+    assert_contains(ran.out, "\u2265 82");
+    assert_contains(ran.out, "measured on fresh seeds");
+    process_free(&ran);
+}
+
 static void a_general_kernel_marks_the_time_and_is_no_result(void **state) {
     (void)state;
     rig run = rig_open(RIG_COMMAND "[experiment]\nseeds = 2\n[ablation]\noff = command.a\n");
@@ -297,6 +346,8 @@ static void a_paper_s_tables_fit_one_column(void **state) {
         rig_close(&run);
     }
     text_add(&document, "\\end{document}\n");
+    assert_contains(document.data,
+                    "chosen on other seeds. $\\Delta$: the difference from baseline. ");
     assert_contains(document.data, "Fast \\& good & 4.356 $\\pm$ 0.010 & $-$1.000 & ");
     write_file("paper.tex", document.data);
     text_free(&document);
@@ -366,11 +417,14 @@ int main(void) {
         scratch_test(each_workload_has_its_own_metric_and_best),
         scratch_test(arms_with_spaces_of_their_own_meet_at_their_best),
         scratch_test(a_pick_on_the_test_data_is_said),
+        scratch_test(retuning_on_one_fresh_seed_is_warned_of),
         scratch_test(the_best_is_never_picked_across_data_sets),
         scratch_test(the_best_wins_on_the_seeds_that_are_shared),
         scratch_test(a_name_tells_which_way_is_better),
         scratch_test(equal_settings_are_rarely_told_from_their_best),
         scratch_test(a_collapsed_seed_is_flagged),
+        scratch_test(the_verdict_s_tables_flag_a_collapsed_seed),
+        scratch_test(an_export_s_speedup_is_of_the_confirmed_points),
         scratch_test(a_general_kernel_marks_the_time_and_is_no_result),
         scratch_test(columns_are_chosen_and_ordered),
         scratch_test(a_paper_s_tables_fit_one_column),
