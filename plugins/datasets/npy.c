@@ -97,7 +97,7 @@ static void copy_images(own_images *images, const split splits[SPLITS],
                         const double scales[SPLITS]) {
     for (int64_t row = 0; row < images->count; row++) {
         const int64_t example = images->origins[row];
-        const int which = example < splits[TRAIN].count ? TRAIN : TEST;
+        const int which = splits[TEST].images && example >= splits[TRAIN].count ? TEST : TRAIN;
         copy_image(images->pixels + (size_t)row * own_images_bytes_each(images), &splits[which],
                    example - which * splits[TRAIN].count, scales[which]);
     }
