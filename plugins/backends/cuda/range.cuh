@@ -62,6 +62,7 @@ struct RangeChoice {
     }
 };
 
+// What is finite in fp32 stays so, and does not pass for a divergence. NaN stays too.
 __device__ inline half2 saturated(float first, float second) {
 #if __CUDA_ARCH__ >= 800
     uint32_t bits;
@@ -71,6 +72,10 @@ __device__ inline half2 saturated(float first, float second) {
     const auto limit = [](float x) { return fabsf(x) > 65504 ? copysignf(65504, x) : x; };
     return __floats2half2_rn(limit(first), limit(second));
 #endif
+}
+
+__device__ inline half saturated(float value) {
+    return saturated(value, 0).x;
 }
 
 // Where a parameter's gradient goes.

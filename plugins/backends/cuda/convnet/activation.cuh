@@ -173,13 +173,12 @@ struct alignas(2 * span) Halves {
     }
 };
 
-template <bool saturates, int span>
+template <int span>
 __device__ Halves<span> to_halves(const float (&values)[span]) {
     Halves<span> halves;
 #pragma unroll
     for (int c = 0; c < span; c += 2) {
-        halves.words[c / 2] = as_bits(saturates ? saturated(values[c], values[c + 1])
-                                                : __floats2half2_rn(values[c], values[c + 1]));
+        halves.words[c / 2] = as_bits(saturated(values[c], values[c + 1]));
     }
     return halves;
 }

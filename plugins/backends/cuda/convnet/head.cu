@@ -162,7 +162,7 @@ __global__ void spread_logit_grad(Map grad, PartialSums partials, RangeChoice ch
             const float value = through_activation(factor * feature_grad, loaded.x, channel,
                                                    input.norm.activation, sums, 1, loaded.y);
             peak = fmaxf(peak, fabsf(value));
-            return saturated(value, 0).x;
+            return saturated(value);
         };
         if (!takes_mean) {
             const half value = gradient_at(load(position));

@@ -1,6 +1,7 @@
 // Into and out of the opaque layouts.
 #include "convnet/fp8.cuh"
 #include "families.cuh"
+#include "range.cuh"
 
 #include <algorithm>
 
@@ -132,7 +133,8 @@ __global__ void pack_squares(const __grid_constant__ Packing packing) {
         const bool inside = first_out + out < layer.out && first_in + in < layer.in;
         const int64_t tap = int64_t{first_out + out} * 9 + 3 * dy + dx;
         const float value = inside ? layer.filters[tap * layer.in + first_in + in] : 0;
-        square[dx][out][in] = layer.rounded ? ablate_fp8_round(value, ABLATE_FP8_WEIGHTS) : value;
+        square[dx][out][in] =
+            saturated(layer.rounded ? ablate_fp8_round(value, ABLATE_FP8_WEIGHTS) : value);
     }
     __syncthreads();
     store_packed(layer.forward, layer.in_bytes, first_out, dy, first_in,

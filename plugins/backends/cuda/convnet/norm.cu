@@ -160,7 +160,7 @@ __global__ void __launch_bounds__(pass_threads, 4)
                 }
             }
             if (backward && out != nullptr && exists(k)) {
-                to_halves<true>(values).store(out + index(k));
+                to_halves(values).store(out + index(k));
             }
         }
     }
@@ -193,9 +193,8 @@ int sum_over(ablate_device *device, void (*kernel)(PartialSums, half *, const ha
     return slots;
 }
 
-template <bool saturates>
 __device__ uint2 packed(const float (&values)[4]) {
-    const Halves<4> halves = to_halves<saturates>(values);
+    const Halves<4> halves = to_halves(values);
     return {halves.words[0], halves.words[1]};
 }
 
@@ -206,7 +205,7 @@ __global__ void __launch_bounds__(pass_threads) normalise_and_activate(Map out, 
     half *to = out.at(share.pixel, 8 * share.octet, share.channel);
     share.activate<adds>(layer, [&](int k, const float(&values)[4]) {
         if (k < share.images) {
-            *reinterpret_cast<uint2 *>(to + k * out.pitch) = packed<false>(values);
+            *reinterpret_cast<uint2 *>(to + k * out.pitch) = packed(values);
         }
     });
 }
@@ -224,8 +223,7 @@ __global__ void __launch_bounds__(pass_threads, 8) norm_gradient(Map out, NormGr
     const Share share(source.raw, 1);
     const uint2 chosen = pool ? share.choices(source) : uint2{};
     uint2 grads[8];
-    share.differentiate(source,
-                        [&](int k, const float(&values)[4]) { grads[k] = packed<true>(values); });
+    share.differentiate(source, [&](int k, const float(&values)[4]) { grads[k] = packed(values); });
 #pragma unroll
     for (int position = 0; position < (pool ? 4 : 1); position++) {
         half *to = out.at(pool ? share.unpooled(source.raw.width, position) : share.pixel,

@@ -48,9 +48,8 @@ __device__ void gather_tile(PixelTile &tile, const ImageBatch &images, int first
         const ViewReader<4> reader(images, min(first_image + image, images.count - 1), 0);
         const auto row_of = [&](int row) { return min(top + row, images.height - 1); };
         const auto keep = [&](int row, const ViewReader<4>::Pixel &pixel) {
-            tile[row][lane][image] = {
-                as_bits(__floats2half2_rn(pixel.channel[0], pixel.channel[1])),
-                as_bits(__floats2half2_rn(pixel.channel[2], pixel.channel[3]))};
+            tile[row][lane][image] = {as_bits(saturated(pixel.channel[0], pixel.channel[1])),
+                                      as_bits(saturated(pixel.channel[2], pixel.channel[3]))};
         };
         const auto keep_all = [&](auto column,
                                   auto find_row) { // with their loads in flight at once
@@ -95,8 +94,8 @@ __global__ void __launch_bounds__(32 * stem_warps, 4)
     for (int pair = 0; pair < 4; pair++) {
         const int filter = row / 2 * 8 + 2 * pair + row % 2;
         for (int k = 0; k < 2; k++) {
-            filters[pair][k] = as_bits(__floats2half2_rn(stem.weight(filter, quarter, 2 * k),
-                                                         stem.weight(filter, quarter, 2 * k + 1)));
+            filters[pair][k] = as_bits(saturated(stem.weight(filter, quarter, 2 * k),
+                                                 stem.weight(filter, quarter, 2 * k + 1)));
             bias[pair][k] = stem.start(8 * quarter + 2 * pair + k);
         }
     }
@@ -113,8 +112,8 @@ __global__ void __launch_bounds__(32 * stem_warps, 4)
                 mma::multiply_8_deep(sums, upper.x, lower.x, filters[pair][0]);
                 mma::multiply_8_deep(sums, upper.y, lower.y, filters[pair][1]);
                 for (int k = 0; k < 2; k++) {
-                    results[k][pair] = as_bits(__floats2half2_rn(
-                        stem.finish<slope>(sums[2 * k]), stem.finish<slope>(sums[2 * k + 1])));
+                    results[k][pair] = as_bits(saturated(stem.finish<slope>(sums[2 * k]),
+                                                         stem.finish<slope>(sums[2 * k + 1])));
                 }
             }
             for (int k = 0; k < 2; k++) {
@@ -157,7 +156,7 @@ __global__ void stem_of_any_width(const __grid_constant__ Stem stem) {
         }
     }
     for (int c = 0; c < 8; c++) {
-        out.data[first + c] = stem.finish<slope>(sums[c]);
+        out.data[first + c] = saturated(stem.finish<slope>(sums[c]));
     }
 }
 

@@ -12,17 +12,17 @@ Matcher *const single[] = {match_input,     match_convolution, match_elementwise
                            match_pool,      match_linear,      match_custom,      match_loss,
                            match_embedding, match_rope,        match_attention,   match_token_loss};
 
-// Maps of up to 16 channels are half as large on the kernels for any window, but those neither
-// pool nor take fp8. One choice for the whole graph lets any two maps be added.
-int narrowest_pitch(const Program &program) {
+// The narrow kernels halve the maps of up to 16 channels, but neither pool nor take fp8. One choice
+// for the whole graph lets any two maps be added.
+bool can_be_narrow(const Program &program) {
     for (ablate_value id = 1; id < program.graph.count; id++) {
         const ablate_node &node = program.node(id);
         if (node.fp8 || (node.op == ABLATE_OP_MAX_POOL && node.side == 2 &&
                          program.node(node.inputs[0]).op == ABLATE_OP_CONV)) {
-            return 32;
+            return false;
         }
     }
-    return 16;
+    return true;
 }
 
 bool is_map(const Program &program, ablate_value id) {
@@ -44,13 +44,13 @@ void describe_values(Program &program) {
             program.values[node.inputs[k]].users.push_back(id);
         }
     }
-    const int narrowest = narrowest_pitch(program);
+    program.is_narrow = can_be_narrow(program);
     for (ablate_value id = 0; id < program.graph.count; id++) {
         Value &value = program.values[id];
         const int channels = program.graph.states[id].shape.channels;
         const bool map = is_map(program, id);
         value.element = value.grad_element = map ? Element::f16 : Element::f32;
-        value.pitch = round_up(channels, !map ? 8 : channels <= 16 ? narrowest : 32);
+        value.pitch = round_up(channels, !map ? 8 : channels <= 16 && program.is_narrow ? 16 : 32);
     }
 }
 

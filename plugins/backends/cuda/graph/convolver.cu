@@ -45,12 +45,12 @@ Map Convolver::operand(const Pass &pass, bool input_is_fp8) const {
                                                                 : map;
 }
 
-void Convolver::plan(Program &program, bool pools) {
+void Convolver::plan(Program &program) {
     const Rows largest = program.largest(id);
     const Map in = operand(program.largest(input), largest), out = as_map(largest);
     const bool fp8 = program.node(id).fp8;
     const bool follows_stem = dynamic_cast<const Stem *>(program.values[input].segment) != nullptr;
-    if (can_pool() && (pools || fp8 || follows_stem || in.pitch > 32 || out.pitch > 32 ||
+    if (can_pool() && (!program.is_narrow || follows_stem || in.pitch > 32 || out.pitch > 32 ||
                        largest.count() >= least_narrow_rows)) {
         kernel = Kernel::tuned;
         packed[0] = program.reserve(packed_bytes(program.device, in.channels, out.channels));

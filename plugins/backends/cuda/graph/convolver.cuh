@@ -39,7 +39,7 @@ class Convolver {
     }
     std::string describe(const ablate_device *device) const;
 
-    void plan(Program &program, bool pools);
+    void plan(Program &program);
     void pack(Pass &pass) const;
 
     // `job` has the output and the epilogue. Those of the first two return the slots of the sums.

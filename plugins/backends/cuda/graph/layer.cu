@@ -103,7 +103,7 @@ void Layer::plan(Program &program) {
     const std::vector<ablate_value> &users = program.values[last()].users;
     feeds_head = users.size() == 1 && dynamic_cast<Head *>(program.values[users[0]].segment);
     if (conv != 0) {
-        convolver->plan(program, pool != 0);
+        convolver->plan(program);
         kernel = convolver->describe(program.device);
     } else {
         kernel = "batch norm";

@@ -70,6 +70,7 @@ struct Program {
     const ablate_graph &graph;
     std::vector<Value> values;
     std::vector<std::unique_ptr<Segment>> segments;
+    bool is_narrow = false; // its layers of few channels may take the narrow kernels
     size_t bytes = 0, scratch_bytes = 0;
     Buffer scratch = {}, key = {}, ranges = {}; // placed once all segments have planned
 

@@ -126,7 +126,7 @@ struct Rows {
         return make_octet([&](int k) { return __uint_as_float(words[k / 2] >> k % 2 * 16 << 16); });
     }
 
-    __device__ void store(int row, int channel, const Octet &octet, bool saturates = false) const {
+    __device__ void store(int row, int channel, const Octet &octet) const {
         const int64_t i = (int64_t{row} * pitch + channel) / 8;
         if (element == Element::f32) {
             static_cast<float4 *>(data)[2 * i] = {octet[0], octet[1], octet[2], octet[3]};
@@ -138,8 +138,7 @@ struct Rows {
                 const __nv_bfloat162 pair = __floats2bfloat162_rn(octet[k], octet[k + 1]);
                 return *reinterpret_cast<const uint32_t *>(&pair);
             }
-            const half2 pair = saturates ? saturated(octet[k], octet[k + 1])
-                                         : __floats2half2_rn(octet[k], octet[k + 1]);
+            const half2 pair = saturated(octet[k], octet[k + 1]);
             return *reinterpret_cast<const uint32_t *>(&pair);
         };
         static_cast<uint4 *>(data)[i] = {word(0), word(2), word(4), word(6)};
@@ -188,8 +187,7 @@ __global__ void __launch_bounds__(256) write_octets(const Sink sink, const Funct
                        const float sum = place.channel + k < rows.channels ? fresh[k] + old[k] : 0;
                        peak = fmaxf(peak, fabsf(sum));
                        return scale * sum;
-                   }),
-                   sink.choice.range != nullptr);
+                   }));
     }
     raise_peak(sink.choice.range, peak);
 }

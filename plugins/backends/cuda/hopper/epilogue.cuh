@@ -225,7 +225,7 @@ class TileResults {
     };
 
     __device__ static half2 rounded(const Sums &sums, int octet, int c) {
-        return __floats2half2_rn(sums[4 * octet + 2 * c], sums[4 * octet + 2 * c + 1]);
+        return saturated(sums[4 * octet + 2 * c], sums[4 * octet + 2 * c + 1]);
     }
 
     __device__ static Winner better(const Winner &first, const Winner &second) {
@@ -267,8 +267,8 @@ class TileResults {
             grown.add(value.x, value.x);
             grown.add(value.y, value.y);
         } else if (kind == Kind::infer) {
-            winner.value = __floats2half2_rn(activation.value(norms[c].biased(value.x)),
-                                             activation.value(norms[c].biased(value.y)));
+            winner.value = saturated(activation.value(norms[c].biased(value.x)),
+                                     activation.value(norms[c].biased(value.y)));
         } else {
             const float by_addend = job.addend != nullptr ? scale.factors.y : 0;
             const auto finish = [&](float sum, float raw_value, float old, float skipped) {

@@ -128,7 +128,7 @@ __device__ half2 &result(char *results, int column, int pair) {
     return *reinterpret_cast<half2 *>(results + swizzled<128>(column, pair / 4) + pair % 4 * 4);
 }
 
-__device__ void round_results(char *results, const Sums &sums, bool is_gradient, float factor) {
+__device__ void round_results(char *results, const Sums &sums, float factor) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int i = 0; i < 8; i++) {
@@ -136,8 +136,7 @@ __device__ void round_results(char *results, const Sums &sums, bool is_gradient,
         for (int j = 0; j < 8; j++) {
             const float *pair = &sums[i / 2][j][i % 2 * 2];
             result(results, threadIdx.x / 32 * 64 + 8 * i + lane / 4, 4 * j + lane % 4) =
-                is_gradient ? saturated(factor * pair[0], factor * pair[1])
-                            : __floats2half2_rn(pair[0], pair[1]);
+                saturated(factor * pair[0], factor * pair[1]);
         }
     }
 }
@@ -226,8 +225,7 @@ __device__ void finish_tile(char *results, const Convolution &job, const Tiling 
             }
             if (k < images) {
                 *reinterpret_cast<half2 *>(out.data + first + k * out.pitch) =
-                    epilogue == Epilogue::backward ? saturated(value.x, value.y)
-                                                   : __float22half2_rn(value);
+                    saturated(value.x, value.y);
             }
         }
         if (epilogue == Epilogue::train && job.pool) {
@@ -255,7 +253,7 @@ __global__ void __launch_bounds__(threads, 2)
         const Tile tile(job, tiling, index);
         Sums sums = {};
         accumulate<ampere>(sums, buffers, job, tiling, tile);
-        round_results(buffers, sums, job.epilogue == Epilogue::backward, factors.x);
+        round_results(buffers, sums, factors.x);
         __syncthreads();
         if (job.epilogue == Epilogue::train) {
             finish_tile<Epilogue::train>(buffers, job, tiling, tile, factors.y, peak);

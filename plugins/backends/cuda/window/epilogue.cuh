@@ -50,7 +50,7 @@ class RowEpilogue {
                           float (&values)[span], const Inputs &inputs) {
         half *to = job.out.data + index(row);
         if (epilogue == Epilogue::train) {
-            const Halves<span> rounded = to_halves<false>(values);
+            const Halves<span> rounded = to_halves(values);
             rounded.store(to);
 #pragma unroll
             for (int c = 0; c < span; c++) {
@@ -61,7 +61,7 @@ class RowEpilogue {
             for (int c = 0; c < span; c++) {
                 values[c] = activation.value(norms[c].biased(values[c]));
             }
-            to_halves<false>(values).store(to);
+            to_halves(values).store(to);
         } else {
 #pragma unroll
             for (int c = 0; c < span; c++) {
@@ -70,7 +70,7 @@ class RowEpilogue {
                                        norms[c], activation, sums[c], 1, inputs.residual[c]);
                 peak = fmaxf(peak, fabsf(values[c]));
             }
-            to_halves<true>(values).store(to);
+            to_halves(values).store(to);
         }
     }
 

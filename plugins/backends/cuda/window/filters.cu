@@ -39,7 +39,8 @@ __global__ void __launch_bounds__(256) pack_bands(const __grid_constant__ TapPac
                 layer.transposed
                     ? (int64_t{depth} * bands.taps + tap) * group_rows + row - group * group_rows
                     : (int64_t{row} * bands.taps + tap) * group_depth + in_group;
-            square[row - first_row][depth - first_depth] = exists ? layer.weights[source] : 0;
+            square[row - first_row][depth - first_depth] =
+                saturated(exists ? layer.weights[source] : 0);
         }
         __syncthreads();
         const int own_row = threadIdx.y * 4 + threadIdx.x / 8, own_depth = threadIdx.x % 8 * 4;

@@ -130,7 +130,6 @@ __global__ void __launch_bounds__(tiled_threads, 2)
     const Map &out = job.conv.out;
     const int own_channel = threadIdx.x % across * span;
     const bool has_channels = blockIdx.y * tile + own_channel < out.pitch;
-    const bool is_gradient = job.conv.epilogue == Epilogue::backward;
     RowEpilogue<span> epilogue(job.conv, blockIdx.y * tile + own_channel);
 
     const int pixels = tile_rows >> image_bits;
@@ -152,9 +151,7 @@ __global__ void __launch_bounds__(tiled_threads, 2)
                 *reinterpret_cast<half2 *>(
                     result_at(buffers, threadIdx.x / 32 % 4 * 32 + 8 * i + lane / 4,
                               threadIdx.x / 128 * (tile / 2) + 8 * j + lane % 4 * 2)) =
-                    is_gradient
-                        ? saturated(epilogue.factor() * pair[0], epilogue.factor() * pair[1])
-                        : __floats2half2_rn(pair[0], pair[1]);
+                    saturated(epilogue.factor() * pair[0], epilogue.factor() * pair[1]);
             }
         }
         epilogue.load_norms();
