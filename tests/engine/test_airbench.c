@@ -112,8 +112,10 @@ static double grad_distance(const probe *a, const probe *b, int32_t k) {
 }
 
 /* With 16-bit values a max-pool picks another pixel now and then, which moves a small gradient by
- * much. How much: the root mean square of the moves when the weights shake by fp16's last bit. */
-static void measure_rounding(double *moves, rig *self, probe *seen, const probe *exact) {
+ * much. How much: the root mean square of the moves when the weights shake by fp16's last bit. In a
+ * bias of a few entries such a move may lie along the gradient, so the slopes' tilts count too. */
+static void measure_rounding(double *moves, double *tilts, rig *self, probe *seen,
+                             const probe *exact) {
     enum { SHAKES = 8 };
     float *shaken = memory_new((size_t)exact->size, sizeof *shaken);
     for (ablate_key shake = 0; shake < SHAKES; shake++) {
@@ -125,6 +127,10 @@ static void measure_rounding(double *moves, rig *self, probe *seen, const probe 
         for (int32_t k = 0; k < exact->param_count; k++) {
             if (exact->params[k].trained) {
                 moves[k] = hypot(moves[k], grad_distance(seen, exact, k) / sqrt(SHAKES));
+                const int64_t offset = exact->params[k].offset;
+                const slope_fit fit =
+                    fit_slope(seen->grads + offset, exact->grads + offset, exact->params[k].count);
+                tilts[k] = hypot(tilts[k], (fit.slope - 1) / sqrt(SHAKES));
             }
         }
     }
@@ -138,7 +144,8 @@ static void compare_with_cpu(rig *self, probe *seen) {
     rig_train(self);
     const probe exact = *seen;
     double rounding[MOST_PARAMS] = {0};
-    measure_rounding(rounding, self, seen, &exact);
+    double tilts[MOST_PARAMS] = {0};
+    measure_rounding(rounding, tilts, self, seen, &exact);
     for (int32_t k = 0; k < exact.param_count; k++) {
         if (!exact.params[k].trained) {
             continue;
@@ -150,8 +157,12 @@ static void compare_with_cpu(rig *self, probe *seen) {
                      exact.params[k].name, norm, error, rounding[k]);
         }
         const int64_t offset = exact.params[k].offset;
-        assert_true(slope_is_one(exact.params[k].name, found.grads + offset, exact.grads + offset,
-                                 exact.params[k].count));
+        const slope_fit fit =
+            fit_slope(found.grads + offset, exact.grads + offset, exact.params[k].count);
+        if (!fit.is_one && !(fabs(fit.slope - 1) <= 3 * tilts[k])) {
+            fail_msg("%s: the slope is %g, and rounding tilts it by %g", exact.params[k].name,
+                     fit.slope, tilts[k]);
+        }
     }
     rig_reopen(self, self->device_name);
 }

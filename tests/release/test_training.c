@@ -76,13 +76,18 @@ static void check_trial(rig *self, const char *name) {
     json_decref(header);
 }
 
-static void todays_plugins_train_and_resume(void **state) {
+static void check_trials(rig *self, bool with_transformer) {
     for (size_t i = 0; i < COUNT_OF(trials); i++) {
-        if (!string_equal(trials[i], "ladder") ||
-            file_is_folder("/usr/share/datasets/fashion-mnist")) {
-            check_trial(*state, trials[i]);
+        const bool has_data = !string_equal(trials[i], "ladder") ||
+                              file_is_folder("/usr/share/datasets/fashion-mnist");
+        if (has_data && (with_transformer || !string_equal(trials[i], "transformer"))) {
+            check_trial(self, trials[i]);
         }
     }
+}
+
+static void todays_plugins_train_and_resume(void **state) {
+    check_trials(*state, true);
 }
 
 static void the_released_plugins_train_and_resume(void **state) {
@@ -102,7 +107,8 @@ static void the_released_plugins_train_and_resume(void **state) {
         }
     }
     rig_reopen(self, self->device_name);
-    todays_plugins_train_and_resume(state);
+    const char *kernels = getenv("ABLATE_TEST_KERNELS"); /* the released transformer needs bf16 */
+    check_trials(self, !kernels || !string_equal(kernels, "general"));
     engine_close(self->engine);
     self->engine = NULL;
     registry_close(self->plugins);

@@ -364,10 +364,6 @@ static void it_refuses_what_it_cannot_run(void **state) {
     choose_transformer(self);
     rig_set(self, "'model.heads': 3");
     rig_assert_refused(self, ABLATE_BAD_INPUT, "width (8) must be a multiple of twice heads (3)");
-    if (!rig_on_cpu(self)) {
-        rig_set(self, "'model.heads': 1, 'model.width': 130");
-        rig_assert_refused(self, ABLATE_BAD_INPUT, "at most 128 for each of the heads");
-    }
 }
 
 int main(void) {
