@@ -99,14 +99,17 @@ def write_project() -> None:
         "import torch\ndef halved(params, lr):\n"
         "    return torch.optim.SGD([{'params': params, 'lr': lr / 2}], lr, 0.5, nesterov=True)\n"
     )
-    Path("a.ini").write_text(
+    plain = (
         "[experiment]\nseeds = 1\n[dataset]\nname = npy\ntrain_images = set.npz\n"
         "[model]\nname = mlp\nwidths = 16 16 16\n[train]\nepochs = 3\nbatch_size = 16\n"
         + "".join(
             f"[optimizer.{group}]\nname = adamw\nlr = 0.001\nbeta2 = 0.99\nschedule = linear\n"
             for group in GROUPS
         )
-        + "".join(f"[setting.{name}]\n{keys}" for name, keys in SETTINGS.items())
+    )
+    Path("plain.ini").write_text(plain)
+    Path("a.ini").write_text(
+        plain + "".join(f"[setting.{name}]\n{keys}" for name, keys in SETTINGS.items())
     )
 
 
@@ -232,7 +235,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         write_project()
-        ablate(0, "trial", "a.ini")  # without a GPU, this skips at once
+        ablate(0, "trial", "plain.ini")  # without a GPU, this skips before any Python starts
         check_trainings(ablate)
         check_checkpoint(ablate)
         if options.device == "cpu":
