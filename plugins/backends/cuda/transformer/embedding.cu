@@ -13,7 +13,7 @@ namespace {
 constexpr int token_tile = 1024;
 constexpr int blocks_per_tile = 32;
 
-struct Job : Embedding {
+struct EmbeddingJob : Embedding {
     float *stream;
     uint16_t *leaders; // [replica][token][tile]: 1 + where the token first occurs, or 0
     int pitch = round_up(width, 8);
@@ -29,7 +29,7 @@ struct Job : Embedding {
     }
 };
 
-__global__ void look_up(const Job job) {
+__global__ void look_up(const EmbeddingJob job) {
     await_inputs();
     const int row = blockIdx.x * warps + threadIdx.x / 32;
     if (row >= job.extent.all_rows()) {
@@ -54,7 +54,7 @@ struct RowList {
         }
         count += __popc(votes);
     }
-    __device__ Quad sum(const Job &job, int column) const {
+    __device__ Quad sum(const EmbeddingJob &job, int column) const {
         Quad total = {};
 #pragma unroll 8
         for (int i = 0; i < count; i++) {
@@ -66,7 +66,7 @@ struct RowList {
 
 // A warp takes a place in the tile at a time. Frequent tokens first occur near the tile's start, so
 // neighbouring places go to different blocks.
-__global__ void sum_within_tiles(const Job job) {
+__global__ void sum_within_tiles(const EmbeddingJob job) {
     __shared__ uint16_t tokens[token_tile];
     __shared__ int picked[warps][token_tile];
     await_inputs();
@@ -101,7 +101,7 @@ __global__ void sum_within_tiles(const Job job) {
     }
 }
 
-__global__ void sum_over_tiles(const Job job) {
+__global__ void sum_over_tiles(const EmbeddingJob job) {
     __shared__ int picked[warps][token_tile];
     await_inputs();
     const int replica = blockIdx.y;
@@ -143,7 +143,7 @@ size_t embedding_workspace_bytes(const Extent &extent, int vocabulary) {
 
 void embed_backward(ablate_device *device, const Embedding &embedding, float *stream_grad,
                     void *workspace) {
-    const Job job = {embedding, stream_grad, static_cast<uint16_t *>(workspace)};
+    const EmbeddingJob job = {embedding, stream_grad, static_cast<uint16_t *>(workspace)};
     const int replicas = job.extent.replicas;
     const auto zero = [&](void *memory, size_t bytes) {
         check(device, cudaMemsetAsync(memory, 0, bytes, device->main.stream), "zeroing memory");

@@ -6,17 +6,17 @@
 namespace transformer {
 namespace {
 
-struct Job : HeadNorm {
+struct NormJob : HeadNorm {
     int lane_bits; // log2 of a head's lanes
 };
 
-struct Place {
+struct HeadPlace {
     int64_t head; // among all queries' and keys'
     int row, column;
     bool exists;
     int64_t offset;
 
-    __device__ explicit Place(const Job &job) {
+    __device__ explicit HeadPlace(const NormJob &job) {
         const unsigned heads = job.units.heads;
         const int lanes = 1 << job.lane_bits;
         // A block has whole heads, so this division fits 32 bits.
@@ -30,15 +30,15 @@ struct Place {
     }
 };
 
-__device__ float head_mean(float term, const Job &job) {
+__device__ float head_mean(float term, const NormJob &job) {
     for (int bit = 0; bit < job.lane_bits; bit++) {
         term += __shfl_xor_sync(whole_warp, term, 1 << bit);
     }
     return term / static_cast<float>(job.units.head_width);
 }
 
-__global__ void normalize_in_place(const Job job) {
-    const Place place(job);
+__global__ void normalize_in_place(const NormJob job) {
+    const HeadPlace place(job);
     await_inputs();
     const Values<8> x = place.exists ? load<8>(job.qkv + place.offset) : Values<8>{};
     const float factor = rsqrtf(head_mean(dot(x, x), job) + job.epsilon);
@@ -50,9 +50,9 @@ __global__ void normalize_in_place(const Job job) {
     }
 }
 
-__global__ void undo_norm_and_rope(const Job job, bf16 *qkv_grad, const float2 *rotations,
+__global__ void undo_norm_and_rope(const NormJob job, bf16 *qkv_grad, const float2 *rotations,
                                    int context) {
-    const Place place(job);
+    const HeadPlace place(job);
     await_inputs();
     Values<8> z = {};
     Values<8> grad = {};
@@ -73,28 +73,28 @@ __global__ void undo_norm_and_rope(const Job job, bf16 *qkv_grad, const float2 *
     store(qkv_grad + place.offset, grad);
 }
 
-Job job_of(const HeadNorm &norm) {
-    Job job = {norm, 0};
+NormJob job_of(const HeadNorm &norm) {
+    NormJob job = {norm, 0};
     while (8 << job.lane_bits < norm.units.padded_head_width) {
         job.lane_bits++;
     }
     return job;
 }
 
-Launch over(const Job &job) {
+Launch over(const NormJob &job) {
     return over_elements(int64_t{job.rows} * 2 * job.units.heads << job.lane_bits);
 }
 
 } // namespace
 
 void normalize_heads(ablate_device *device, const HeadNorm &norm) {
-    const Job job = job_of(norm);
+    const NormJob job = job_of(norm);
     launch(device, device->main, normalize_in_place, over(job), job);
 }
 
 void normalize_heads_backward(ablate_device *device, const HeadNorm &norm, bf16 *qkv_grad,
                               const float2 *rotations, int context) {
-    const Job job = job_of(norm);
+    const NormJob job = job_of(norm);
     launch(device, device->main, undo_norm_and_rope, over(job), job, qkv_grad, rotations, context);
 }
 
