@@ -236,8 +236,9 @@ static void follow(running_program *self) {
 /* The last lines may still be on their way through a helper such as `tee`. */
 static void await_end_of_output(running_program *self) {
     double deadline = clock_seconds() + straggler_s;
-    while (self->watches[WATCH_OUT].fd >= 0 && clock_seconds() < deadline) {
-        (void)poll(self->watches, WATCH_ERR + 1, STRAGGLER_POLL_MS);
+    struct pollfd *outputs = self->watches;
+    while (outputs[WATCH_OUT].fd >= 0 && clock_seconds() < deadline) {
+        (void)poll(outputs, WATCH_ERR + 1, STRAGGLER_POLL_MS);
         relay_ready(self);
     }
 }
