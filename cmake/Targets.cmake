@@ -79,9 +79,9 @@ function(ablate_add_subdirectories)
   endforeach()
 endfunction()
 
-# Forbids downloads to every test in this folder and below, however it was added.
-function(ablate_keep_tests_offline)
-  set(script ${CMAKE_CURRENT_BINARY_DIR}/offline.cmake)
-  file(WRITE ${script} "set(ENV{ABLATE_OFFLINE} 1)\n")
+# Sets a variable for every test in this folder and below, however it was added.
+function(ablate_set_for_tests name value)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}.cmake)
+  file(WRITE ${script} "set(ENV{${name}} \"${value}\")\n")
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
