@@ -1,24 +1,24 @@
 /* Adafactor: Shazeer and Stern, "Adaptive Learning Rates with Sublinear Memory Cost", arXiv
- * 1804.04235, in PyTorch's form. A matrix keeps only the running means r and c of its squared
+ * 1804.04235, in PyTorch's form. A matrix keeps only the running sums r and c of its squared
  * gradient's rows and columns; filters are a matrix with a row for each output.
  *
- *     u = g / sqrt(r c' / mean(r));   u /= max(1, RMS(u));   w -= min(lr, 1/sqrt(t)) RMS(w) u */
+ *     u = g / sqrt(r c' / sum(r));   u /= max(1, RMS(u));   w -= min(lr, 1/sqrt(t)) RMS(w) u */
 #include "descent.h"
 
-#include <float.h>
-
-typedef struct moments {
-    ablate_tensor rows, columns; /* a vector has only the former, one for each entry */
-} moments;
+/* Where a layer's sums lie among all of them. A vector has only rows, one for each entry. */
+typedef struct place {
+    int64_t rows, columns;
+} place;
 
 typedef struct adafactor {
     descent descent;
     double beta2_decay, least_scale;
-    const ablate_linalg_ops *linalg;
-    moments *layers;
+    place *places;
+    ablate_tensor sums, new_sums;
     ablate_tensor square; /* like the weights: the gradient's, and then its estimate */
-    ablate_tensor line, mean, least_mean, least_square, least_weights;
-    ablate_tensor roots, lengths, scales; /* [params][replicas][1][1] */
+    ablate_tensor least_square, least_weights;
+    layerwise scales;
+    ablate_tensor roots, least_totals, spare; /* like the scales */
 } adafactor;
 
 static const ablate_option options[] = {
@@ -30,90 +30,102 @@ static const ablate_option options[] = {
     {0},
 };
 
+static bool is_factored(const ablate_group *group, int32_t i) {
+    return group->params[i]->value.rank > 2;
+}
+
 static ablate_status setup(void *state, ablate_trial *trial, const ablate_group *group,
                            ablate_error *error) {
     adafactor *self = state;
     const ablate_host *host = trial->host;
-    self->layers = host->host_state(trial, (size_t)group->param_count * sizeof *self->layers);
-    int64_t longest = 0;
+    self->places = host->host_state(trial, (size_t)group->param_count * sizeof *self->places);
+    int64_t count = 0;
     for (int32_t i = 0; i < group->param_count; i++) {
-        const ablate_param *param = group->params[i];
-        const ablate_tensor x = as_matrices(param->value);
-        self->layers[i].rows =
-            host->state(trial, param->name, ABLATE_SHAPE(x.shape[0], x.shape[1], 1));
-        if (param->value.rank > 2) {
-            self->layers[i].columns =
-                host->state(trial, param->name, ABLATE_SHAPE(x.shape[0], 1, x.shape[2]));
-        }
-        longest = (int64_t)fmax((double)longest, fmax((double)x.shape[1], (double)x.shape[2]));
+        const ablate_tensor x = as_matrices(group->params[i]->value);
+        self->places[i] = (place){count, count + (x.shape[0] * x.shape[1])};
+        count = self->places[i].columns + (is_factored(group, i) ? x.shape[0] * x.shape[2] : 0);
     }
-    const ablate_tensor each = ABLATE_SHAPE(group->param_count, trial->replicas, 1, 1);
+    const ablate_status status = layerwise_setup(&self->scales, trial, group, error);
+    self->sums = host->state(trial, "sums", ABLATE_SHAPE(count));
+    self->new_sums = host->scratch(trial, "new sums", self->sums);
     self->square = host->scratch(trial, "square", group->weights);
-    self->line = host->scratch(trial, "line", ABLATE_SHAPE(trial->replicas, longest));
-    self->mean = replica_numbers(trial, "mean");
-    self->least_mean = host->state(trial, "least mean", ABLATE_SHAPE(1));
     self->least_square = host->state(trial, "least square", ABLATE_SHAPE(1));
     self->least_weights = host->state(trial, "least weights", ABLATE_SHAPE(1));
-    self->roots = host->state(trial, "roots of the counts", each);
-    self->lengths = host->scratch(trial, "lengths", each);
-    self->scales = host->scratch(trial, "scales", each);
-    const ablate_status status = need_linalg(&self->linalg, trial, error);
+    self->roots = host->state(trial, "roots of the sizes", self->scales.numbers);
+    self->least_totals = host->state(trial, "least totals", self->roots);
+    self->spare = host->scratch(trial, "spare", self->roots);
     return status == ABLATE_OK ? descent_setup(&self->descent, trial, group, error) : status;
 }
 
 static void reset(void *state, ablate_trial *trial, const ablate_group *group) {
     const adafactor *self = state;
-    ABLATE_COMBINE(trial, self->least_mean, {FLT_EPSILON});
     ABLATE_COMBINE(trial, self->least_square, {FLT_EPSILON * FLT_EPSILON});
     ABLATE_COMBINE(trial, self->least_weights, {self->least_scale});
-    for (int32_t i = 0; i < group->param_count; i++) {
-        const double count = (double)ablate_tensor_count(group->params[i]->value) / trial->replicas;
-        ABLATE_COMBINE(trial, ablate_tensor_at(self->roots, i), {sqrt(count)});
-    }
+    layerwise_sizes(trial, group, self->roots, 1, 0.5);
+    layerwise_sizes(trial, group, self->least_totals, FLT_EPSILON, 1);
 }
 
-/* Replaces a layer's squared gradient by its running estimate. */
-static void estimate(const adafactor *self, ablate_trial *trial, moments kept,
-                     ablate_tensor square) {
-    const double fresh = pow((double)trial->step + 1, self->beta2_decay);
-    if (!kept.columns.data) {
-        ABLATE_COMBINE(trial, kept.rows, {1 - fresh, kept.rows}, {fresh, square});
-        ABLATE_COMBINE(trial, square, {1, kept.rows});
-        return;
+static ablate_tensor rows_of(ablate_tensor sums, place at, ablate_tensor layer) {
+    return ablate_tensor_reshape(ablate_tensor_slice(sums, at.rows, 1),
+                                 ABLATE_SHAPE(layer.shape[0], layer.shape[1], 1));
+}
+
+static ablate_tensor columns_of(ablate_tensor sums, place at, ablate_tensor layer) {
+    return ablate_tensor_reshape(ablate_tensor_slice(sums, at.columns, 1),
+                                 ABLATE_SHAPE(layer.shape[0], 1, layer.shape[2]));
+}
+
+static void take_in_square(const adafactor *self, ablate_trial *trial, const ablate_group *group) {
+    for (int32_t i = 0; i < group->param_count; i++) {
+        const ablate_tensor square = layer_of(self->square, group, i);
+        const ablate_tensor rows = rows_of(self->new_sums, self->places[i], square);
+        if (is_factored(group, i)) {
+            trial->ops->sum(trial->device, rows, square);
+            self->scales.linalg->sum_columns(
+                trial->device, columns_of(self->new_sums, self->places[i], square), square);
+        } else {
+            ABLATE_COMBINE(trial, rows, {1, square});
+        }
     }
-    const double m = (double)square.shape[1];
-    const double n = (double)square.shape[2];
-    const ablate_tensor rows = ablate_tensor_reshape(self->line, kept.rows);
-    const ablate_tensor columns = ablate_tensor_reshape(self->line, kept.columns);
-    self->linalg->sum_columns(trial->device, columns, square);
-    ABLATE_COMBINE(trial, kept.columns, {1 - fresh, kept.columns}, {fresh / m, columns});
-    trial->ops->sum(trial->device, rows, square);
-    ABLATE_COMBINE(trial, kept.rows, {1 - fresh, kept.rows}, {fresh / n, rows});
-    trial->ops->sum(trial->device, self->mean, kept.rows);
-    ABLATE_COMBINE(trial, self->mean, {1 / m, self->mean});
-    trial->ops->map(trial->device, self->mean, ABLATE_MAXIMUM, self->mean, self->least_mean, 0);
-    self->linalg->broadcast(trial->device, rows, ABLATE_DIVIDE, kept.rows, self->mean, 0);
-    trial->ops->matmul(trial->device, square, rows, kept.columns, 0, 1, 0, ABLATE_FP32);
+    const double fresh = pow((double)trial->step + 1, self->beta2_decay);
+    ABLATE_COMBINE(trial, self->sums, {1 - fresh, self->sums}, {fresh, self->new_sums});
+}
+
+static void estimate_square(const adafactor *self, ablate_trial *trial, const ablate_group *group) {
+    const ablate_tensor totals = self->spare;
+    for (int32_t i = 0; i < group->param_count; i++) {
+        trial->ops->sum(trial->device, ablate_tensor_at(totals, i),
+                        rows_of(self->sums, self->places[i], layer_of(self->square, group, i)));
+    }
+    trial->ops->map(trial->device, totals, ABLATE_MAXIMUM, totals, self->least_totals, 0);
+    for (int32_t i = 0; i < group->param_count; i++) {
+        const ablate_tensor square = layer_of(self->square, group, i);
+        const ablate_tensor rows = rows_of(self->sums, self->places[i], square);
+        const ablate_tensor shares = rows_of(self->new_sums, self->places[i], square);
+        if (is_factored(group, i)) {
+            replicas_map(self->scales.linalg, trial, shares, ABLATE_DIVIDE, rows,
+                         ablate_tensor_at(totals, i));
+            trial->ops->matmul(trial->device, square, shares,
+                               columns_of(self->sums, self->places[i], square), 0, 1, 0,
+                               ABLATE_FP32);
+        } else {
+            ABLATE_COMBINE(trial, square, {1, rows});
+        }
+    }
 }
 
 static void scale_layers(const adafactor *self, ablate_trial *trial, const ablate_group *group) {
     const ablate_tensor_ops *ops = trial->ops;
-    const ablate_tensor lengths = self->lengths;
-    const ablate_tensor scales = self->scales;
-    for (int32_t i = 0; i < group->param_count; i++) {
-        ops->norm(trial->device, ablate_tensor_at(lengths, i), group->params[i]->grad);
-        ops->norm(trial->device, ablate_tensor_at(scales, i), group->params[i]->value);
-    }
+    const ablate_tensor lengths = self->spare;
+    const ablate_tensor scales = self->scales.numbers;
+    layerwise_reduce(&self->scales, trial, group, lengths, ops->norm, group->grads);
+    layerwise_reduce(&self->scales, trial, group, scales, ops->norm, group->weights);
     ops->map(trial->device, scales, ABLATE_DIVIDE, scales, self->roots, 0);
     ops->map(trial->device, scales, ABLATE_MAXIMUM, scales, self->least_weights, 0);
     ops->map(trial->device, lengths, ABLATE_MAXIMUM, lengths, self->roots, 0);
     ops->map(trial->device, lengths, ABLATE_DIVIDE, lengths, self->roots, 0);
     ops->map(trial->device, scales, ABLATE_DIVIDE, scales, lengths, 0);
-    for (int32_t i = 0; i < group->param_count; i++) {
-        const ablate_tensor u = layer_of(group->grads, group, i);
-        self->linalg->broadcast(trial->device, u, ABLATE_MULTIPLY, u, ablate_tensor_at(scales, i),
-                                0);
-    }
+    layerwise_scale(&self->scales, trial, group, group->grads);
 }
 
 static void update(void *state, ablate_trial *trial, const ablate_group *group) {
@@ -121,9 +133,8 @@ static void update(void *state, ablate_trial *trial, const ablate_group *group) 
     const ablate_tensor g = group->grads;
     descent_begin(&self->descent, trial, group);
     trial->ops->map(trial->device, self->square, ABLATE_MULTIPLY, g, g, 0);
-    for (int32_t i = 0; i < group->param_count; i++) {
-        estimate(self, trial, self->layers[i], layer_of(self->square, group, i));
-    }
+    take_in_square(self, trial, group);
+    estimate_square(self, trial, group);
     trial->ops->map(trial->device, self->square, ABLATE_MAXIMUM, self->square, self->least_square,
                     0);
     trial->ops->map(trial->device, g, ABLATE_DIVIDE_BY_ROOT, g, self->square, 0);

@@ -34,6 +34,7 @@ static inline ablate_status adam_setup(void *state, ablate_trial *trial, const a
     if (!self->ops) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "the back end lacks the tensor op 'adam'");
     }
+    self->descent.spares_grads = true;
     self->mean = trial->host->state(trial, "mean", group->weights);
     self->square = trial->host->state(trial, "square", group->weights);
     if (!descent_is_plain(&self->descent)) {
@@ -42,14 +43,16 @@ static inline ablate_status adam_setup(void *state, ablate_trial *trial, const a
     return descent_setup(&self->descent, trial, group, error);
 }
 
-/* For a rule that always calls `adam_direction`. */
+/* For a rule that always calls `adam_direction`, and overwrites the gradients. */
 static inline ablate_status adam_setup_with_direction(adam *self, ablate_trial *trial,
                                                       const ablate_group *group,
                                                       ablate_error *error) {
     if (descent_is_plain(&self->descent)) {
         self->direction = trial->host->scratch(trial, "direction", group->weights);
     }
-    return adam_setup(self, trial, group, error);
+    const ablate_status status = adam_setup(self, trial, group, error);
+    self->descent.spares_grads = false;
+    return status;
 }
 
 /* Step t, from 1. The corrections go into the scalars. */

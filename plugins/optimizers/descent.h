@@ -8,16 +8,18 @@
 #ifndef ABLATE_OPTIMIZERS_DESCENT_H
 #define ABLATE_OPTIMIZERS_DESCENT_H
 
-#include <ablate/ops/linalg.h>
-#include <ablate/optimizer.h>
+#include "layers.h"
+
+#include <float.h>
 
 /* The first member of the optimizer's state. */
 typedef struct descent {
     double weight_decay;
     bool cautious, cautious_decay;
-    const ablate_linalg_ops *linalg;
-    ablate_tensor mask; /* like the weights; until the end of a cautious step, the gradient */
-    ablate_tensor zero, kept;
+    bool spares_grads;  /* the rule leaves the gradients as they are */
+    ablate_tensor mask; /* like the weights */
+    ablate_tensor zero, below_zero, sizes;
+    layerwise kept;
 } descent;
 
 // clang-format off
@@ -30,32 +32,6 @@ typedef struct descent {
      .help = "Decay only the weights that the step shrinks too"}
 // clang-format on
 
-/* [replicas][outputs][the rest]. A vector is one column. */
-static inline ablate_tensor as_matrices(ablate_tensor tensor) {
-    const int64_t rows = tensor.rank > 1 ? tensor.shape[1] : 1;
-    const int64_t columns = ablate_tensor_count(tensor) / (tensor.shape[0] * rows);
-    return ablate_tensor_reshape(tensor, ABLATE_SHAPE(tensor.shape[0], rows, columns));
-}
-
-/* The part of a vector like the group's weights that belongs to parameter i, as matrices. */
-static inline ablate_tensor layer_of(ablate_tensor vector, const ablate_group *group, int32_t i) {
-    const int64_t first = group->params[i]->offset - group->params[0]->offset;
-    return ablate_tensor_reshape(ablate_tensor_slice(vector, first, 1),
-                                 as_matrices(group->params[i]->value));
-}
-
-/* Room for a number of each replica, in the shape that `broadcast` takes. */
-static inline ablate_tensor replica_numbers(ablate_trial *trial, const char *name) {
-    return trial->host->scratch(trial, name, ABLATE_SHAPE(trial->replicas, 1, 1));
-}
-
-static inline ablate_status need_linalg(const ablate_linalg_ops **linalg, const ablate_trial *trial,
-                                        ablate_error *error) {
-    *linalg = trial->backend->family(trial->device, ABLATE_LINALG_OPS, 1);
-    return *linalg ? ABLATE_OK
-                   : ablate_fail(error, ABLATE_BAD_INPUT, "the back end lacks the linalg ops");
-}
-
 static inline bool descent_is_plain(const descent *self) {
     return !self->cautious && !self->cautious_decay;
 }
@@ -67,31 +43,35 @@ static inline ablate_status descent_setup(descent *self, ablate_trial *trial,
     }
     self->mask = trial->host->scratch(trial, "mask", group->weights);
     self->zero = trial->host->state(trial, "zero", ABLATE_SHAPE(1));
-    self->kept = replica_numbers(trial, "kept");
-    return need_linalg(&self->linalg, trial, error);
+    self->below_zero = trial->host->state(trial, "below zero", self->zero);
+    const ablate_status status = layerwise_setup(&self->kept, trial, group, error);
+    self->sizes = trial->host->state(trial, "sizes", self->kept.numbers);
+    return status;
 }
 
-/* Before the rule overwrites the gradients. */
+/* In each step, before the rule overwrites the gradients. */
 static inline void descent_begin(const descent *self, ablate_trial *trial,
                                  const ablate_group *group) {
-    if (self->cautious) {
+    if (self->cautious && !self->spares_grads) {
         ABLATE_COMBINE(trial, self->mask, {1, group->grads});
+    }
+    if (!descent_is_plain(self) && trial->step == 0) {
+        ABLATE_COMBINE(trial, self->below_zero, {-FLT_MIN});
+        layerwise_sizes(trial, group, self->sizes, 1, 1);
     }
 }
 
 static inline void descent_mask(const descent *self, ablate_trial *trial, const ablate_group *group,
                                 ablate_tensor direction) {
     const ablate_tensor mask = self->mask;
-    trial->ops->map(trial->device, mask, ABLATE_MULTIPLY, mask, direction, 0);
+    const ablate_tensor kept = self->kept.numbers;
+    trial->ops->map(trial->device, mask, ABLATE_MULTIPLY, self->spares_grads ? group->grads : mask,
+                    direction, 0);
     trial->ops->map(trial->device, mask, ABLATE_GREATER, mask, self->zero, 0);
-    for (int32_t i = 0; i < group->param_count; i++) {
-        const ablate_tensor layer = layer_of(mask, group, i);
-        const double count = (double)(layer.shape[1] * layer.shape[2]);
-        trial->ops->sum(trial->device, self->kept, layer);
-        ABLATE_COMBINE(trial, self->kept, {1 / count, self->kept}, {1 / count});
-        self->linalg->broadcast(trial->device, layer, ABLATE_DIVIDE, layer, self->kept, 0);
-    }
     trial->ops->map(trial->device, direction, ABLATE_MULTIPLY, direction, mask, 0);
+    layerwise_reduce(&self->kept, trial, group, kept, trial->ops->sum, mask);
+    trial->ops->map(trial->device, kept, ABLATE_DIVIDE, self->sizes, kept, 1);
+    layerwise_scale(&self->kept, trial, group, direction);
 }
 
 /* May overwrite the direction. */
@@ -106,12 +86,11 @@ static inline void descent_finish(const descent *self, ablate_trial *trial,
         ABLATE_COMBINE(trial, w, {1 - decay, w}, {-rate, direction});
         return;
     }
-    const ablate_tensor spared = self->mask;
-    ABLATE_COMBINE(trial, spared, {-1, direction});
-    trial->ops->map(trial->device, spared, ABLATE_MULTIPLY, spared, w, 0);
-    trial->ops->map(trial->device, spared, ABLATE_GREATER, spared, self->zero, 0);
-    trial->ops->map(trial->device, spared, ABLATE_MULTIPLY, spared, w, 0);
-    ABLATE_COMBINE(trial, w, {1 - decay, w}, {decay, spared}, {-rate, direction});
+    const ablate_tensor decayed = self->mask;
+    trial->ops->map(trial->device, decayed, ABLATE_MULTIPLY, direction, w, 0);
+    trial->ops->map(trial->device, decayed, ABLATE_GREATER, decayed, self->below_zero, 0);
+    trial->ops->map(trial->device, decayed, ABLATE_MULTIPLY, decayed, w, 0);
+    ABLATE_COMBINE(trial, w, {1, w}, {-decay, decayed}, {-rate, direction});
 }
 
 #endif

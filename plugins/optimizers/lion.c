@@ -21,6 +21,7 @@ static const ablate_option options[] = {
 static ablate_status setup(void *state, ablate_trial *trial, const ablate_group *group,
                            ablate_error *error) {
     lion *self = state;
+    self->descent.spares_grads = true;
     self->mean = trial->host->state(trial, "mean", group->weights);
     self->direction = trial->host->scratch(trial, "direction", group->weights);
     return descent_setup(&self->descent, trial, group, error);

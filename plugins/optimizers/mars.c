@@ -7,9 +7,8 @@
 typedef struct mars {
     adam adam;
     double gamma, max_norm;
-    const ablate_linalg_ops *linalg;
     ablate_tensor last;
-    ablate_tensor factors; /* [params][replicas][1][1] */
+    layerwise factors;
 } mars;
 
 static const ablate_option options[] = {
@@ -26,24 +25,17 @@ static ablate_status setup(void *state, ablate_trial *trial, const ablate_group 
                            ablate_error *error) {
     mars *self = state;
     self->last = trial->host->state(trial, "last", group->weights);
-    self->factors = trial->host->scratch(trial, "factors",
-                                         ABLATE_SHAPE(group->param_count, trial->replicas, 1, 1));
-    const ablate_status status = need_linalg(&self->linalg, trial, error);
+    const ablate_status status = layerwise_setup(&self->factors, trial, group, error);
     return status == ABLATE_OK ? adam_setup(&self->adam, trial, group, error) : status;
 }
 
 static void clip(const mars *self, ablate_trial *trial, const ablate_group *group,
                  ablate_tensor c) {
-    for (int32_t i = 0; i < group->param_count; i++) {
-        trial->ops->norm(trial->device, ablate_tensor_at(self->factors, i), layer_of(c, group, i));
-    }
-    trial->ops->map(trial->device, self->factors, ABLATE_CLIP_FACTOR, self->factors, self->factors,
+    const ablate_tensor factors = self->factors.numbers;
+    layerwise_reduce(&self->factors, trial, group, factors, trial->ops->norm, c);
+    trial->ops->map(trial->device, factors, ABLATE_CLIP_FACTOR, factors, factors,
                     (float)self->max_norm);
-    for (int32_t i = 0; i < group->param_count; i++) {
-        const ablate_tensor layer = layer_of(c, group, i);
-        self->linalg->broadcast(trial->device, layer, ABLATE_MULTIPLY, layer,
-                                ablate_tensor_at(self->factors, i), 0);
-    }
+    layerwise_scale(&self->factors, trial, group, c);
 }
 
 static void update(void *state, ablate_trial *trial, const ablate_group *group) {

@@ -11,6 +11,7 @@ enum { PROGRESS, SPREAD };
 
 typedef struct prodigy {
     double beta1, beta2, epsilon, weight_decay, d0;
+    const ablate_tensor_ops *ops;
     ablate_tensor first, mean, square, s, spare; /* like the weights */
     ablate_tensor d, last_d, r, number;
     ablate_tensor sums; /* r and sum |s|, of all groups */
@@ -34,6 +35,10 @@ static ablate_status setup(void *state, ablate_trial *trial, const ablate_group 
                            ablate_error *error) {
     prodigy *self = state;
     const ablate_host *host = trial->host;
+    self->ops = trial->backend->family(trial->device, ABLATE_TENSOR_OPS, 2);
+    if (!self->ops) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "the back end lacks the tensor op 'adam'");
+    }
     self->first = host->state(trial, "first", group->weights);
     self->mean = host->state(trial, "mean", group->weights);
     self->square = host->state(trial, "square", group->weights);
@@ -68,41 +73,43 @@ static void gather(void *state, ablate_trial *trial, const ablate_group *group) 
     const ablate_tensor progress = ablate_tensor_slice(self->sums, PROGRESS, 1);
     const ablate_tensor spread = ablate_tensor_slice(self->sums, SPREAD, 1);
     const double beta3 = sqrt(self->beta2);
-    multiply(trial, g, g, self->d);
-    multiply(trial, spare, g, g);
-    ABLATE_COMBINE(trial, self->mean, {self->beta1, self->mean}, {1 - self->beta1, g});
-    ABLATE_COMBINE(trial, self->square, {self->beta2, self->square}, {1 - self->beta2, spare});
-
-    multiply(trial, g, g, self->d);
-    ABLATE_COMBINE(trial, self->s, {beta3, self->s}, {group->lr / self->d0, g});
-    trial->ops->map(trial->device, spare, ABLATE_ABS, self->s, self->s, 0);
-    trial->ops->sum(trial->device, self->number, spare);
-    ABLATE_COMBINE(trial, spread, {1, spread}, {1, self->number});
-
     ABLATE_COMBINE(trial, spare, {1, self->first}, {-1, group->weights});
+    multiply(trial, g, g, self->d);
+    /* Both moments in one pass. At the rate 0, `spare` stays as it is. */
+    self->ops->adam(trial->device, spare, self->mean, self->square, g,
+                    (ablate_adam_rule){self->beta1, self->beta2, .epsilon = 1});
+    multiply(trial, g, g, self->d);
     multiply(trial, spare, spare, g);
     trial->ops->sum(trial->device, self->number, spare);
     ABLATE_COMBINE(trial, self->r, {beta3, self->r}, {group->lr / self->d0, self->number});
     ABLATE_COMBINE(trial, progress, {1, progress}, {1, self->r});
+
+    ABLATE_COMBINE(trial, self->s, {beta3, self->s}, {group->lr / self->d0, g});
+    trial->ops->map(trial->device, g, ABLATE_ABS, self->s, self->s, 0);
+    trial->ops->sum(trial->device, self->number, g);
+    ABLATE_COMBINE(trial, spread, {1, spread}, {1, self->number});
 }
 
 static void update(void *state, ablate_trial *trial, const ablate_group *group) {
     const prodigy *self = state;
-    const ablate_tensor u = self->spare;
+    const ablate_tensor u = group->grads;
     ABLATE_COMBINE(trial, self->last_d, {1, self->d});
     trial->ops->map(trial->device, self->number, ABLATE_DIVIDE,
                     ablate_tensor_slice(self->sums, PROGRESS, 1),
                     ablate_tensor_slice(self->sums, SPREAD, 1), 1e-30F);
     trial->ops->map(trial->device, self->d, ABLATE_MAXIMUM, self->number, self->d, 0);
 
-    trial->ops->map(trial->device, u, ABLATE_SQRT, self->square, self->square, 0);
-    ABLATE_COMBINE(trial, u, {1, u}, {self->epsilon, self->d});
-    trial->ops->map(trial->device, u, ABLATE_DIVIDE, self->mean, u, 0);
+    /* u = d m / (sqrt(v) + d epsilon), and then the step takes it at the last d. */
+    multiply(trial, self->number, self->d, self->d);
+    trial->ops->map(trial->device, u, ABLATE_DIVIDE, self->square, self->number, 0);
+    trial->ops->map(trial->device, u, ABLATE_DIVIDE_BY_ROOT, self->mean, u, (float)self->epsilon);
+    trial->ops->map(trial->device, self->number, ABLATE_DIVIDE, self->last_d, self->d, 0);
+    multiply(trial, u, u, self->number);
     if (self->weight_decay > 0) {
-        ABLATE_COMBINE(trial, u, {1, u}, {self->weight_decay, group->weights});
+        multiply(trial, self->spare, group->weights, self->last_d);
     }
-    multiply(trial, u, u, self->last_d);
-    ABLATE_COMBINE(trial, group->weights, {1, group->weights}, {-group->lr, u});
+    ABLATE_COMBINE(trial, group->weights, {1, group->weights}, {-group->lr, u},
+                   {-group->lr * self->weight_decay, self->spare});
 }
 
 static const ablate_optimizer hooks = {

@@ -3,7 +3,7 @@
  * momentum. The model keeps its own first weights.
  *
  *     m = momentum m + (1 - momentum) g;   w = (1 - lr) w - lr radius lmo(m) */
-#include "descent.h"
+#include "layers.h"
 
 #define EPSILON 1e-8F
 

@@ -74,6 +74,7 @@ static void update(void *state, ablate_trial *trial, const ablate_group *group) 
     const soap *self = state;
     const kronecker *base = &self->kronecker;
     const adam *inner = &base->adam;
+    descent_begin(&inner->descent, trial, group);
     kronecker_accumulate(base, trial, group, inner->beta2, 1 - inner->beta2);
     if (trial->step == 0) {
         for (int32_t i = 0; i < group->param_count; i++) {
@@ -83,7 +84,6 @@ static void update(void *state, ablate_trial *trial, const ablate_group *group) 
     }
     ablate_adam_rule rule = adam_rule(inner, trial->step, -1);
     rule.epsilon = inner->epsilon; /* the authors' meets the uncorrected root */
-    descent_begin(&inner->descent, trial, group);
     kronecker_apply_all(base, trial, group, group->grads, false);
     adam_direction(inner, trial, group->grads, rule);
     kronecker_apply_all(base, trial, group, inner->direction, true);
