@@ -1,8 +1,9 @@
 """Writes reference.json: where published implementations take a small problem in 50 steps.
 
-It was run with torch 2.13.0, pytorch-optimizer 4.1.0, prodigyopt 1.1.2, schedulefree 1.4.1, and
-distributed_shampoo from github.com/facebookresearch/optimizers at f606606. All work in double
-precision, the Newton-Schulz iterations too. test_reference.c has the same problem.
+It was run with torch 2.13.0, pytorch-optimizer 4.1.0, prodigyopt 1.1.2, schedulefree 1.4.1,
+heavyball 3.2.1, emerging-optimizers 0.3.0, and distributed_shampoo from
+github.com/facebookresearch/optimizers at f606606. All work in double precision, the Newton-Schulz
+iterations too, but for emerging-optimizers' in single. test_reference.c has the same problem.
 """
 
 import functools
@@ -15,10 +16,12 @@ from pathlib import Path
 from typing import Any
 
 import distributed_shampoo
+import heavyball
 import prodigyopt
 import pytorch_optimizer
 import schedulefree
 import torch
+from emerging_optimizers import orthogonalized_optimizers
 from pytorch_optimizer.base.optimizer import BaseOptimizer
 from torch import Tensor
 from torch.optim import Optimizer
@@ -75,7 +78,7 @@ def sam_step(optimizer: Optimizer, params: Params, step: int) -> None:
     optimizer.second_step()
 
 
-def cautious_step(decay: float, masks_step: bool, masks_decay: bool) -> Step:
+def cautious_step(decay: float, cautious_decay: bool = False) -> Step:
     """Reads the direction off an optimizer that has no decay of its own."""
 
     def step(optimizer: Optimizer, params: Params, _: int) -> None:
@@ -84,12 +87,18 @@ def cautious_step(decay: float, masks_step: bool, masks_decay: bool) -> Step:
         optimizer.step()
         for param, (weights, grad) in zip(group["params"], before, strict=True):
             direction = (weights - param.data) / group["lr"]
-            if masks_step:
-                BaseOptimizer.apply_cautious(direction, grad)
-            decays = direction * weights >= 0 if masks_decay else 1
+            BaseOptimizer.apply_cautious(direction, grad)
+            decays = direction * weights >= 0 if cautious_decay else 1
             param.data = weights - group["lr"] * (direction + decay * weights * decays)
 
     return step
+
+
+def step_in_single(optimizer: Optimizer, params: Params, _: int) -> None:
+    for param in params:
+        param.grad_dtype = None
+        param.data, param.grad = param.data.float(), param.grad.float()
+    optimizer.step()
 
 
 def train(
@@ -160,7 +169,16 @@ def muon_cases() -> Iterator[dict[str, Any]]:
     matched = on_matrices(torch.optim.Muon, adjust_lr_fn="match_rms_adamw")
     yield case(muon | {"shape_factor": "match_adamw"}, matched, "matrix")
     undecayed = on_matrices(torch.optim.Muon, weight_decay=0)
-    yield case(muon | {"cautious": True}, undecayed, "matrix", cautious_step(0.1, True, False))
+    yield case(muon | {"cautious": True}, undecayed, "matrix", cautious_step(0.1))
+    spectral = on_matrices(
+        orthogonalized_optimizers.Muon,
+        weight_decay=0.1,
+        nesterov=True,
+        coefficient_type="simple",
+        fp32_matmul_prec="highest",
+        scale_mode="unit_rms_norm",
+    )
+    yield case(muon | {"shape_factor": "spectral"}, spectral, "matrix", step_in_single)
     normuon = on_matrices(pytorch_optimizer.NorMuon, weight_decay=0.1)
     yield case({"name": "normuon", "lr": 0.05, "weight_decay": 0.1}, normuon)
 
@@ -220,9 +238,19 @@ def element_wise_cases() -> Iterator[dict[str, Any]]:
     yield case({"name": "schedule_free_adamw", "lr": 0.05, "weight_decay": 0.1}, free)
 
     adamw = {"name": "adamw", "lr": 0.03, "weight_decay": 0.5}
-    for masks in ((True, False), (False, True), (True, True)):
-        flags = {"cautious": masks[0], "cautious_decay": masks[1]}
-        yield case(adamw | flags, torch.optim.Adam, step=cautious_step(0.5, *masks))
+    yield case(adamw | {"cautious": True}, torch.optim.Adam, step=cautious_step(0.5))
+    # No package joins these two forms, so this case alone has the decay as a formula.
+    both = {"cautious": True, "cautious_decay": True}
+    yield case(adamw | both, torch.optim.Adam, step=cautious_step(0.5, cautious_decay=True))
+    heavyball.utils.compile_mode = None
+    sparing = using(
+        heavyball.AdamW,
+        betas=(0.9, 0.999),
+        weight_decay=0.5,
+        cautious_weight_decay=True,
+        storage_dtype="float64",
+    )
+    yield case(adamw | {"cautious_decay": True}, sparing)
     lion = {"name": "lion", "lr": 0.02, "cautious": True}
     yield case(lion, using(pytorch_optimizer.Lion, cautious=True))
 
