@@ -170,6 +170,7 @@ static void finish_line(running_program *self, watched output) {
         program_output_add(&self->output, line->data);
     }
     if (output == WATCH_ERR && *string_trim(line->data)) {
+        program_output_add_error(&self->output, line->data);
         free(self->complaint);
         self->complaint = string_printf("%.*s", LONGEST_CAUSE, line->data);
     }

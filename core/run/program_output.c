@@ -4,11 +4,17 @@
 #include "base/non_finite.h"
 #include "base/suggest.h"
 #include "run/outcome.h"
+#include "run/stated_metric.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_METRICS = 10000, LONGEST_OBJECT = 1 << 24, LONGEST_QUOTE = 120 };
+enum {
+    MOST_METRICS = 10000,
+    LONGEST_OBJECT = 1 << 24,
+    LONGEST_QUOTE = 120,
+    LONGEST_SENTENCE = 500
+};
 
 /* Parsing */
 
@@ -59,6 +65,22 @@ static void flatten(json_t *flat, const char *prefix, json_t *object) {
         }
         free(full_name);
     }
+}
+
+/* Lines that may state a result in words */
+
+static void remember(recent_lines *lines, const char *line) {
+    char **place = &lines->items[lines->added++ % MOST_RECENT_LINES];
+    free(*place);
+    *place = string_printf("%.*s", LONGEST_SENTENCE, line + strspn(line, " \t"));
+}
+
+static void forget(recent_lines *lines) {
+    for (size_t i = 0; i < lines->added && i < MOST_RECENT_LINES; i++) {
+        free(lines->items[i]);
+        lines->items[i] = NULL;
+    }
+    lines->added = 0;
 }
 
 /* Which object is the result */
@@ -135,6 +157,17 @@ static void add_point(program_output *self, json_t *flat) {
     }
 }
 
+/* It has a clock, or the same names as the result before it. */
+static bool is_point(json_t *flat, const json_t *earlier) {
+    bool repeats = json_object_size(flat) == json_object_size(earlier);
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(flat, name, value) {
+        repeats = repeats && json_object_get(earlier, name);
+    }
+    return repeats || json_object_get(flat, "step") || json_object_get(flat, "epoch");
+}
+
 typedef enum placing { AMONG_TEXT, ON_SEVERAL_LINES, ON_ITS_OWN_LINE } placing;
 
 /* An object on a line of its own is the result so far. Any other might be a configuration or part
@@ -149,6 +182,8 @@ static bool offer(program_output *self, const char *object, placing where) {
     const bool taken = parsed && (where == ON_ITS_OWN_LINE || is_result(self, flat) ||
                                   (where == ON_SEVERAL_LINES && !self->headline));
     if (taken) {
+        self->report_is_point = is_point(flat, self->report);
+        forget(&self->later);
         json_decref(self->report);
         self->report = json_incref(flat);
         self->report_is_bare = where != AMONG_TEXT;
@@ -171,6 +206,7 @@ static bool continue_object(program_output *self, const char *line) {
     const bool taken = end && offer(self, self->open_object.data, ON_SEVERAL_LINES);
     if (end || self->open_object.length > LONGEST_OBJECT) {
         text_clear(&self->open_object);
+        self->is_cut_off = false;
     }
     return taken;
 }
@@ -187,6 +223,8 @@ static bool awaits_value(const text *object) {
 
 static void add_line(program_output *self, const char *line) {
     const bool nested = awaits_value(&self->open_object) && line[strspn(line, " \t")] == '{';
+    const bool is_listed = nested && *line == ' ' && self->open_object.data[1] == ' ' &&
+                           strchr(self->open_object.data, '[');
     /* A brace may never be closed. So what does not look like a member is also read by itself. */
     const bool inside =
         self->open_object.length > 0 && strchr(" \t\"}", *line) && line[strspn(line, " \t")] != '{';
@@ -201,21 +239,26 @@ static void add_line(program_output *self, const char *line) {
             text_clear(&self->open_object);
             text_add(&self->open_object, at);
             self->open_braces = open_braces;
+            self->is_cut_off = at[1] == '"' || is_blank(at + 1);
         }
         if (!end) {
             break;
         }
         char *object = string_slice(at, (size_t)(end - at));
         const bool alone = at == line + strspn(line, " \t") && is_blank(end);
-        unexplained = offer(self, object, alone ? ON_ITS_OWN_LINE : AMONG_TEXT) ? end : unexplained;
+        if (offer(self, object, alone ? ON_ITS_OWN_LINE : AMONG_TEXT)) {
+            unexplained = end;
+            self->is_cut_off = self->is_cut_off && is_listed;
+        }
         free(object);
         at = strchr(end, '{');
     }
     look_for_metric(self, unexplained);
+    remember(&self->later, unexplained);
 }
 
 /* Pretty-printers colour each name and number. */
-void program_output_add(program_output *self, const char *line) {
+static char *without_colours(const char *line) {
     text plain = {0};
     for (const char *at = line; *at;) {
         const char *codes = string_after(at, "\x1b[");
@@ -226,8 +269,19 @@ void program_output_add(program_output *self, const char *line) {
             text_add_char(&plain, *at++);
         }
     }
-    add_line(self, text_string(&plain));
-    text_free(&plain);
+    return text_take(&plain);
+}
+
+void program_output_add(program_output *self, const char *line) {
+    char *plain = without_colours(line);
+    add_line(self, plain);
+    free(plain);
+}
+
+void program_output_add_error(program_output *self, const char *line) {
+    char *plain = without_colours(line);
+    remember(&self->errors, plain);
+    free(plain);
 }
 
 /* Judging it */
@@ -256,6 +310,53 @@ static char *describe_missing(json_t *metrics, const char *headline) {
     return cause;
 }
 
+/* The last line that states the metric, if that gives it another value. */
+static const char *find_contradiction(const recent_lines *lines, const char *name, double value,
+                                      bool only_at_an_end) {
+    for (size_t back = 1; back <= lines->added && back <= MOST_RECENT_LINES; back++) {
+        const char *line = lines->items[(lines->added - back) % MOST_RECENT_LINES];
+        const statement found = only_at_an_end && !states_an_end(line)
+                                    ? STATES_NOTHING
+                                    : stated_metric(line, name, value);
+        if (found != STATES_NOTHING) {
+            return found == STATES_ANOTHER ? line : NULL;
+        }
+    }
+    return NULL;
+}
+
+/* Why the last JSON is not the result, or NULL. The two outputs come through two pipes, so the
+ * order between their lines is unknown; without a headline, a line of standard error may well be
+ * about the configuration. */
+static char *describe_doubt(const program_output *self) {
+    if (self->unread) {
+        return string_printf(
+            "its last result is in no line that is a JSON object; print it with json.dumps: %s",
+            self->unread);
+    }
+    if (self->is_cut_off) {
+        return string_printf("its last JSON object is cut off: %.*s", LONGEST_QUOTE,
+                             self->open_object.data);
+    }
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(self->report_is_point ? self->report : NULL, name, value) {
+        if (!json_is_number(value) || !marks_result(self, name)) {
+            continue;
+        }
+        const double last = json_number_value(value);
+        const char *line = find_contradiction(&self->later, name, last, false);
+        line = line ? line : find_contradiction(&self->errors, name, last, !self->headline);
+        if (line) {
+            return string_printf(
+                "its last JSON line, with %s %g, is only one of a series; print "
+                "the result as JSON on standard output, with no step or epoch: %.*s",
+                name, last, LONGEST_QUOTE, line);
+        }
+    }
+    return NULL;
+}
+
 json_t *program_output_outcome(const program_output *self) {
     if (!self->report && !self->unread) {
         return NULL;
@@ -273,14 +374,13 @@ json_t *program_output_outcome(const program_output *self) {
     }
     const size_t count = json_object_size(metrics);
     trial_status status = TRIAL_CRASHED;
-    if (self->unread || count > MOST_METRICS) {
+    char *doubt = count > MOST_METRICS
+                      ? string_printf("its last JSON line has %zu numbers, over the limit of %d",
+                                      count, MOST_METRICS)
+                      : describe_doubt(self);
+    if (doubt) {
         free(cause);
-        cause = self->unread
-                    ? string_printf("its last result is in no line that is a JSON object; print it "
-                                    "with json.dumps: %s",
-                                    self->unread)
-                    : string_printf("its last JSON line has %zu numbers, over the limit of %d",
-                                    count, MOST_METRICS);
+        cause = doubt;
         json_object_clear(metrics);
     } else if (cause) {
         status = TRIAL_DIVERGED;
@@ -321,5 +421,7 @@ void program_output_free(program_output *self) {
     json_decref(self->points);
     text_free(&self->open_object);
     free(self->unread);
+    forget(&self->later);
+    forget(&self->errors);
     *self = (program_output){0};
 }

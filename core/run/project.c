@@ -6,6 +6,7 @@
 #include "base/terminal.h"
 #include "run/program.h"
 #include "run/python_environment.h"
+#include "run/variables.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 #include <unistd.h>
 
 /* More sources than this enter each setting's identity as one digest. */
-enum { MOST_SOURCES_APART = 256, LONGEST_SCRIPT = 1 << 18 };
+enum { MOST_SOURCES_APART = 256, LONGEST_SCRIPT = 1 << 18, LONGEST_SOURCE = 1 << 22 };
 
 #define TOKEN_SEPARATORS " \t\n;&|()<>\"'`=!"
 #define UNKNOWN_ENVIRONMENT "unknown"
@@ -25,6 +26,7 @@ typedef struct project {
     strings roots;     /* folders of code, as seen from the experiment's */
     strings pythons;   /* paths */
     strings variables; /* NAME=VALUE, of those that tell Python where modules are */
+    strings named;     /* variables, in code that no walk finds: the words, and a script with #! */
 } project;
 
 static void add_once(strings *list, const char *string) {
@@ -89,11 +91,15 @@ static size_t depth_of(const char *name) {
     return depth;
 }
 
+static const file_walk *walk_code(const project *self, const char *root) {
+    return fingerprints_walk(
+        self->files, &(walk_request){self->experiment->folder, root, NULL, self->depends, true});
+}
+
 /* Scripts often save themselves beside their outputs. So a file does not count while one nearer the
  * top has its name and content. */
 static void use_code(json_t *used, const project *self, const char *root) {
-    const file_walk *walk = fingerprints_walk(
-        self->files, &(walk_request){self->experiment->folder, root, NULL, self->depends, true});
+    const file_walk *walk = walk_code(self, root);
     json_t *least_depths = json_object();
     strings keys = {0};
     for (size_t i = 0; i < walk->files.count; i++) {
@@ -148,7 +154,7 @@ static void use_python(json_t *used, const project *self, const char *python) {
 static ablate_status use_depends(json_t *used, const project *self, ablate_error *error) {
     for (size_t i = 0; i < self->depends->count; i++) {
         const char *pattern = self->depends->items[i];
-        if (pattern[0] == '!') {
+        if (pattern[0] == '!' || pattern[0] == '$') {
             continue;
         }
         const file_walk *walk = fingerprints_walk(
@@ -166,6 +172,39 @@ static ablate_status use_depends(json_t *used, const project *self, ablate_error
         }
     }
     return ABLATE_OK;
+}
+
+/* The environment variables */
+
+static void find_variables(strings *named, const project *self, const char *name) {
+    char *path = path_join(self->experiment->folder, name);
+    text code = {0};
+    ablate_error ignored;
+    (void)file_read(&code, path, LONGEST_SOURCE, &ignored);
+    variables_find(named, text_string(&code));
+    text_free(&code);
+    free(path);
+}
+
+static void use_variables(json_t *used, const project *self) {
+    strings named = {0};
+    for (size_t i = 0; i < self->named.count; i++) {
+        strings_add(&named, self->named.items[i]);
+    }
+    for (size_t i = 0; i < self->roots.count; i++) {
+        const strings *files = &walk_code(self, self->roots.items[i])->files;
+        for (size_t k = 0; k < files->count; k++) {
+            find_variables(&named, self, files->items[k]);
+        }
+    }
+    strings chosen = variables_choose(&named, self->depends);
+    for (size_t i = 0; i < chosen.count; i++) {
+        const char *value = getenv(chosen.items[i]);
+        use_hash(used, "variable", chosen.items[i],
+                 hash_bytes(value, value ? strlen(value) : 0).hex);
+    }
+    strings_free(&chosen);
+    strings_free(&named);
 }
 
 /* What a command's words tell of its code and its Python */
@@ -210,6 +249,7 @@ static bool find_pythons_in_file(project *self, const char *name) {
     const char *script = text_string(&content);
     char *first = string_slice(script, string_after(script, "#!") ? strcspn(script, "\n") : 0);
     const bool is_shell = string_ends_with(first, "sh") || string_ends_with(name, ".sh");
+    variables_find(&self->named, *first ? script : "");
     const bool found = find_pythons(self, is_shell ? script : first);
     free(first);
     text_free(&content);
@@ -271,6 +311,7 @@ static void read_words(project *self, const strings *words, const char *program)
             strings_add(&self->variables, words->items[i]);
         }
     }
+    variables_find(&self->named, line);
     add_root(self, string_copy(""));
     const bool direct = is_python(words->items[0]) && add_python(self, words->items[0]);
     bool has_python = direct || find_pythons(self, line) || find_pythons_in_file(self, program);
@@ -298,7 +339,8 @@ static void read_words(project *self, const strings *words, const char *program)
 /* {"sources": {label: hash}, "digest": of them all}, which lives as long as the fingerprints. */
 static ablate_status find_common(const json_t **common, const project *self, ablate_error *error) {
     text key = {0};
-    const strings *const lists[] = {self->depends, &self->roots, &self->pythons, &self->variables};
+    const strings *const lists[] = {self->depends, &self->roots, &self->pythons, &self->variables,
+                                    &self->named};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
         char *joined = strings_join(lists[i], "\n");
         text_printf(&key, "%s\n\n", joined);
@@ -315,6 +357,7 @@ static ablate_status find_common(const json_t **common, const project *self, abl
         for (size_t i = 0; i < self->pythons.count && status == ABLATE_OK; i++) {
             use_python(used, self, self->pythons.items[i]);
         }
+        use_variables(used, self);
         char *dumped = json_dumps(used, JSON_COMPACT | JSON_SORT_KEYS);
         json_object_set_new_nocheck(memo, status == ABLATE_OK ? key.data : "",
                                     json_pack("{s:o, s:s}", "sources", used, "digest",
@@ -391,6 +434,7 @@ ablate_status project_gather(json_t *used, json_t *sources, const plan *experime
     strings_free(&self.roots);
     strings_free(&self.pythons);
     strings_free(&self.variables);
+    strings_free(&self.named);
     strings_free(&words);
     strings_free(&others);
     strings_free(&all);
@@ -419,8 +463,8 @@ char *project_describe(const json_t *sources, const char *folder) {
     const bool unknown = python && string_equal(python, UNKNOWN_ENVIRONMENT);
     char *sentence = string_printf(
         "%sResults are tied to the program%s and %zu file%s in %s. Other inputs cannot be known: "
-        "name code elsewhere, data, configuration files and any other environment in "
-        "command.depends.",
+        "name code elsewhere, data, configuration files, $VARIABLES that libraries read and any "
+        "other environment in command.depends.",
         unknown ? "Python did not list its packages. " : "",
         python && !unknown ? ", Python's packages" : "", files, plural(files), shown);
     free(shown);

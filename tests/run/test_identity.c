@@ -62,6 +62,27 @@ static void files_that_the_words_name_count_by_content(void **state) {
     assert_true(number_in(row_of(FOLDER, "baseline"), "n") == 3);
 }
 
+static void variables_that_the_code_names_count(void **state) {
+    (void)state;
+    write_study("", "depends = $LIBRARY_*, !$CHATTY\n");
+    write_file("src/a.py", "amp = os.environ.get('AMP'); os.getenv(\"CHATTY\"); \"SLURM_JOB_ID\"");
+    write_file("b.sh", "echo ${WIDTH:-1} $DEPTH UNREAD");
+    expect_calls(1, "study.ini", "--seeds", "1");
+    static const char *const names[] = {"AMP",    "WIDTH",        "DEPTH", "LIBRARY_MODE",
+                                        "CHATTY", "SLURM_JOB_ID", "UNREAD"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        assert_int_equal(setenv(names[i], "1", 1), 0);
+        const char *said = expect_calls(i < 4, "study.ini", "--seeds", "1");
+        assert_contains(said, i < 4 ? names[i] : "Nothing to run");
+    }
+    assert_int_equal(setenv("AMP", "0", 1), 0);
+    assert_contains(expect_calls(1, "study.ini", "--seeds", "1"), "variable AMP changed");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        assert_int_equal(unsetenv(names[i]), 0);
+    }
+    expect_calls(0, "study.ini", "--seeds", "1");
+}
+
 static void depends_takes_globs_folders_and_exceptions(void **state) {
     (void)state;
     write_study("", "depends = **/*.py, configs, !configs/cache\n");
@@ -271,6 +292,7 @@ int main(void) {
         scratch_test(more_seeds_and_settings_add_to_the_folder),
         scratch_test(a_changed_value_starts_afresh_and_the_old_results_stay),
         scratch_test(files_that_the_words_name_count_by_content),
+        scratch_test(variables_that_the_code_names_count),
         scratch_test(depends_takes_globs_folders_and_exceptions),
         scratch_test(a_moved_project_keeps_its_results),
         scratch_test(an_edit_in_mid_run_stops_it),

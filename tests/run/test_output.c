@@ -11,12 +11,14 @@
 
 #define EPOCH "{\"epoch\": 1, \"accuracy\": 10}\n"
 
+/* Lines that start with 2> go to standard error. */
 static program_output output_of(const char *printed, const char *headline) {
     program_output output = {headline, .wants_curve = true};
     for (const char *at = printed; *at; at += *at == '\n') {
         char *line = string_slice(at, strcspn(at, "\n"));
         at += strlen(line);
-        program_output_add(&output, line);
+        const char *error = string_after(line, "2>");
+        (error ? program_output_add_error : program_output_add)(&output, error ? error : line);
         free(line);
     }
     return output;
@@ -66,6 +68,25 @@ static void the_last_result_is_read_or_the_trial_fails(void **state) {
         {EPOCH "{\"accuracy\": 90, \"loss\": 0.", 0},
         {EPOCH "{\n  \"accuracy\": 90,", 0},
         {EPOCH "{\"accuracy\": 90, \"best\": {\"accuracy\": 95}, \"done\": True}", 0},
+        {EPOCH "{\"accur", 0},
+        {EPOCH "{\"loss\": 0.3, \"accuracy\": 10", 0},
+        {EPOCH "{\n  \"history\": [\n    {\"accuracy\": 10},\n    {\"accuracy\": 20}", 0},
+        {"{\"epoch\": 1, \"accu\n{\"accuracy\": 90}", 90},
+        {EPOCH "Final accuracy: 90", 0},
+        {EPOCH "final accuracy after epoch 9 was 90.25%", 0},
+        {EPOCH "Accuracy of the network on the 10000 test images: 90 %", 0},
+        {EPOCH "Reached 90.5% test accuracy.", 0},
+        {EPOCH "test_accuracy=tensor(0.9012)\nSaved.", 0},
+        {EPOCH "accuracy: nan", 0},
+        {"{\"accuracy\": 5}\n{\"accuracy\": 10}\naccuracy 90", 0},
+        {EPOCH "2>INFO:root:Final accuracy: 90", 0},
+        {"2>INFO result {\"accuracy\": 90}\n" EPOCH, 0},
+        {EPOCH "2>Final accuracy: 80\n{\"accuracy\": 90}", 90},
+        {"test accuracy: 5\n" EPOCH, 10},
+        {EPOCH "Final accuracy: 10.00%\n2>test accuracy 0.100", 10},
+        {EPOCH "Best accuracy: 12\nfinal train accuracy: 99\naccuracy plot took 3 s", 10},
+        {EPOCH "2>step 50 accuracy 12\n2>100%|###| 9/9 [00:01, accuracy=12]", 10},
+        {EPOCH "2>Namespace(metric='accuracy', lr=0.1, target_accuracy=95)", 10},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         const double found = accuracy_of(cases[i / 2].printed, i % 2 ? "accuracy" : NULL);
@@ -74,6 +95,9 @@ static void the_last_result_is_read_or_the_trial_fails(void **state) {
         }
     }
     assert_true(accuracy_of("{\"accuracy\": 90}\n{\n  \"lr\": 0.1\n}", "accuracy") == 90);
+    assert_true(accuracy_of(EPOCH "2>{\"accuracy\": 90}", "accuracy") == 0);
+    assert_true(accuracy_of(EPOCH "2>accuracy = 9e1", "accuracy") == 0);
+    assert_true(accuracy_of("2>lr: 0.1\n{\"epoch\": 1, \"lr\": 0, \"accuracy\": 9}", NULL) == 9);
 }
 
 static void every_metric_is_kept_up_to_a_limit_that_is_told(void **state) {
