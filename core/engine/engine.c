@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "engine/inspect.h"
 #include "engine/training.h"
+#include "plan/idle_tricks.h"
 
 #include <pthread.h>
 
@@ -193,6 +194,10 @@ static void prepare(engine *self, training *run, recipe *recipes) {
     if (run->status == ABLATE_OK) {
         pool_rewind(&self->pool);
         training_setup(run, data, recipes);
+    }
+    for (size_t i = 0; i < job->config_count && run->status == ABLATE_OK; i++) {
+        idle_tricks_describe(&self->notes, job->configs[i], run->trial.steps_per_epoch,
+                             run->trial.steps);
     }
 }
 

@@ -8,6 +8,7 @@
 #include "loader/option.h"
 #include "plan/arms.h"
 #include "plan/command.h"
+#include "plan/idle_tricks.h"
 #include "plan/resolve.h"
 #include "plan/rules.h"
 #include "plan/schema.h"
@@ -285,6 +286,12 @@ static ablate_status resolve_candidate(builder *self, candidate *next) {
         warn(&self->result->warnings, NOWHERE,
              "'run' has no {seed}, so the command is not told its seed");
     }
+    strings idle = {0};
+    idle_tricks_describe(&idle, setting->config, 0, 0);
+    for (size_t i = 0; i < idle.count; i++) {
+        warn(&self->result->warnings, NOWHERE, "%s", idle.items[i]);
+    }
+    strings_free(&idle);
     setting->name = status ? NULL : name_in(self, next->origin, next);
     command_take_name(setting);
     return status;

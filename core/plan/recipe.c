@@ -141,6 +141,40 @@ static ablate_status check_workers(const recipe *self, ablate_error *error) {
     return ABLATE_OK;
 }
 
+/* Passes over tokens follow one another without a gap, so any batch can be filled. */
+static ablate_status check_batch(const recipe *self, ablate_error *error) {
+    const int64_t most = self->train_limit - self->validation;
+    if (self->train_limit > 0 && most > 0 && self->batch_size > most &&
+        data_kind_of(self->dataset.plugin) != ABLATE_DATA_TOKENS) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "train.batch_size is %" PRId64 ", but dataset.train_limit leaves only "
+                           "%" PRId64 " training examples",
+                           self->batch_size, most);
+    }
+    return ABLATE_OK;
+}
+
+static bool replaces_weights(const plugin *trick) {
+    return trick->entry.extension && trick->entry.extension("evaluated_weights", 1);
+}
+
+/* The later of two such tricks would undo the earlier. */
+static const recipe_part *find_rival(const recipe *self, ablate_error *error) {
+    const plugin *first = NULL;
+    for (size_t i = 0; i < self->trick_count; i++) {
+        const recipe_part *trick = &self->tricks[i];
+        if (first && replaces_weights(trick->plugin)) {
+            (void)ablate_fail(error, ABLATE_BAD_INPUT,
+                              "tricks %s and %s both choose the weights that are evaluated, so "
+                              "%s would have no effect; turn one of them off",
+                              first->entry.name, trick->plugin->entry.name, first->entry.name);
+            return trick;
+        }
+        first = replaces_weights(trick->plugin) ? trick->plugin : first;
+    }
+    return NULL;
+}
+
 static ablate_status blame(char **key, const char *prefix, const char *name) {
     *key = string_printf("%s%s", prefix, name);
     return ABLATE_BAD_INPUT;
@@ -155,6 +189,13 @@ ablate_status recipe_check(const recipe *self, char **key, ablate_error *error) 
         if (compatibility_check(self->tricks[i].plugin, self->dataset.plugin, error) != ABLATE_OK) {
             return blame(key, self->tricks[i].prefix, "enabled");
         }
+    }
+    const recipe_part *rival = find_rival(self, error);
+    if (rival) {
+        return blame(key, rival->prefix, "enabled");
+    }
+    if (check_batch(self, error) != ABLATE_OK) {
+        return blame(key, "dataset.", "train_limit");
     }
     const char *culprit = NULL;
     if (architecture_check(&culprit, self, error) != ABLATE_OK) {

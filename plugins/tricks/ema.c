@@ -5,6 +5,8 @@
  * training's average does not hold on to the random start. */
 #include <ablate/trick.h>
 
+#include <string.h>
+
 typedef struct ema {
     double decay;
     ablate_duration start;
@@ -59,10 +61,15 @@ static const ablate_trick hooks = {
     .leave_eval = leave_eval,
 };
 
+static const void *extension(const char *name, uint32_t revision) {
+    return strcmp(name, "evaluated_weights") == 0 && revision == 1 ? &hooks : NULL;
+}
+
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_TRICK(hooks),
     .name = "ema",
     .summary = "Evaluates a moving average of the weights",
     .options = options,
     .state_size = sizeof(ema),
+    .extension = extension,
 };

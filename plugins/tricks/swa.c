@@ -4,6 +4,8 @@
  * constant rate from `start` on is a schedule with `schedule.until` and `schedule.floor`. */
 #include <ablate/trick.h>
 
+#include <string.h>
+
 typedef struct swa {
     ablate_duration start, every;
     int64_t count; /* of the points so far */
@@ -67,10 +69,15 @@ static const ablate_trick hooks = {
     .leave_eval = leave_eval,
 };
 
+static const void *extension(const char *name, uint32_t revision) {
+    return strcmp(name, "evaluated_weights") == 0 && revision == 1 ? &hooks : NULL;
+}
+
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_TRICK(hooks),
     .name = "swa",
     .summary = "Evaluates the mean of the last weights",
     .options = options,
     .state_size = sizeof(swa),
+    .extension = extension,
 };

@@ -143,6 +143,11 @@ static void every_optimizer_resumes_with_packed_workers(void **state) {
         rig_set(self, "'train.workers': %d, 'optimizer.matrices.every': 3",
                 string_equal(names.items[i], "prodigy") ? 1 : 3);
         check_resuming(self);
+        rig_set(self, "'optimizer.matrices.cautious': true, 'trick.swa.enabled': true,"
+                      "'optimizer.matrices.cautious_decay': true, 'trick.swa.start': '0'");
+        check_resuming(self);
+        rig_set(self, "'optimizer.matrices.cautious': false, 'trick.swa.enabled': false,"
+                      "'optimizer.matrices.cautious_decay': false");
     }
     strings_free(&names);
 }
@@ -158,9 +163,17 @@ static void every_trick_resumes_on_airbench(void **state) {
         rig_set(self, "'trick.%s.enabled': true", names.items[i]);
     }
     rig_set(self,
-            "'trick.pretrained.enabled': false, 'trick.swa.start': '0',"
+            "'trick.pretrained.enabled': false, 'trick.swa.enabled': false,"
             "'model.residual': true, 'trick.qk_norm.enabled': false,"
             "'trick.value_residual.enabled': false, 'trick.embedding_shortcut.enabled': false");
+    check_resuming(self);
+
+    attempt saving = usual();
+    saving.save.kinds = 1U << SAVED_WEIGHTS;
+    assert_int_equal(try_steps(self, saving, -1).status, ABLATE_OK);
+    assert_int_equal(rename("trial.safetensors", "start.safetensors"), 0);
+    rig_set(self, "'trick.pretrained.enabled': true, 'trick.pretrained.path': 'start.safetensors',"
+                  "'trick.ema.enabled': false, 'trick.swa.enabled': true, 'trick.swa.start': '0'");
     check_resuming(self);
     strings_free(&names);
 }

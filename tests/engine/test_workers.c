@@ -288,6 +288,11 @@ static void general_tricks_treat_each_worker_as_if_alone(void **state) {
                     "'trick.grad_clip.max_norm': 15.0, 'optimizer.gains.freeze_after': '3 steps',"
                     "'trick.sam.enabled': true, 'trick.sam.rho': 1.0");
     check_against_lone_workers(*state, &seen, 5e-6);
+    /* The bowl's passes leave its statistic alone, so that is the workers' mean too. */
+    rig_set(*state, "'trick.ema.enabled': false, 'trick.swa.enabled': true,"
+                    "'trick.swa.start': '2 steps', 'trick.swa.every': '2 steps'");
+    check_against_lone_workers(*state, &seen, 5e-6);
+    assert_memory_not_equal(seen.evaluated, seen.trained, (size_t)seen.count * sizeof(double));
     view_free(&seen);
 }
 

@@ -56,7 +56,9 @@ static void averaged_weights_get_their_own_statistics(void **state) {
     rig_set(self, "'trick.swa.start': '0', 'trick.swa.every': '2 steps'");
     rig_train(self);
     assert_true(largest_mean > 0.2);
-    rig_set(self, "'trick.swa.enabled': false");
+    rig_set(self, "'trick.ema.enabled': true");
+    rig_assert_refused(self, ABLATE_BAD_INPUT, "ema and swa both choose the weights");
+    rig_set(self, "'trick.swa.enabled': false, 'trick.ema.enabled': false");
     rig_set_groups(self, "head", "schedule_free_adamw");
     rig_train(self);
     assert_true(largest_mean > 0.2);
@@ -120,6 +122,60 @@ static void cutmix_pastes_one_box_and_blends_by_its_area(void **state) {
     assert_in_range(seen.steps_with_a_box, 75, 120);
     /* Summed over all centres and sizes, a box that is not empty covers 0.27 of 12 x 12 pixels. */
     assert_near(seen.all_shares / seen.steps_with_a_box, 0.27, 0.05);
+}
+
+static void number_batch(void *state, ablate_trial *trial, ablate_batch *batch) {
+    (void)state;
+    float *values = fetch(trial, batch->inputs);
+    for (int i = 0; i < ablate_tensor_count(batch->inputs); i++) {
+        values[i] = (float)(i % 101);
+    }
+    ablate_upload(trial, batch->inputs, values);
+    for (int i = 0; i < batch->count * CLASSES; i++) {
+        values[i] = (float)(i / CLASSES % CLASSES == i % CLASSES);
+    }
+    ablate_upload(trial, batch->targets, values);
+    free(values);
+}
+
+static void compare_batch(void *state, ablate_trial *trial, ablate_batch *batch) {
+    json_t *steps = context_of(state);
+    const json_t *expected = json_array_get(steps, 0);
+    float *inputs = fetch(trial, batch->inputs);
+    float *targets = fetch(trial, batch->targets);
+    const size_t count = (size_t)batch->count;
+    const size_t pixels = (size_t)ablate_tensor_count(batch->inputs) / count;
+    for (size_t image = 0; image < count; image++) {
+        double sum = 0;
+        for (size_t i = image * pixels; i < (image + 1) * pixels; i++) {
+            sum += inputs[i] * (double)(1 + (i % 97));
+        }
+        assert_near(sum, json_number_value(json_array_get(expected, image)), 0);
+    }
+    for (size_t i = 0; i < count * CLASSES; i++) {
+        assert_near(targets[i], json_number_value(json_array_get(expected, count + i)), 1e-6);
+    }
+    json_array_remove(steps, 0);
+    free(inputs);
+    free(targets);
+}
+
+/* make_cutmix.py has the same batch. */
+static void cutmix_makes_what_torchvision_does_of_the_same_draws(void **state) {
+    rig *self = *state;
+    json_t *steps = json_load_file(ABLATE_SOURCE_DIR "/tests/optimizers/cutmix.json", 0, NULL);
+    assert_int_equal(json_array_size(steps), 50);
+    rig_add_trick(self, "before", &(ablate_trick){.priority = -1, .on_inputs = number_batch}, NULL);
+    rig_add_trick(self, "after", &(ablate_trick){.priority = 1, .on_targets = compare_batch},
+                  steps);
+    rig_set(self, "'trick.cutmix.enabled': true, 'trick.cutmix.alpha': 0.7, 'model.widths': [2],"
+                  "'trick.cutmix.probability': 1.0, 'dataset.width': 15, 'train.steps': 50,"
+                  "'train.batch_size': 4");
+    rig_set_groups(self, "filters head biases stem_bias", "adam");
+    self->seed = 0;
+    rig_train(self);
+    assert_int_equal(json_array_size(steps), 0);
+    json_decref(steps);
 }
 
 static double save_weights(rig *self) {
@@ -196,6 +252,7 @@ int main(void) {
         cmocka_unit_test(sam_works_on_each_kind_of_data),
         cmocka_unit_test(averaged_weights_get_their_own_statistics),
         cmocka_unit_test(cutmix_pastes_one_box_and_blends_by_its_area),
+        cmocka_unit_test(cutmix_makes_what_torchvision_does_of_the_same_draws),
         cmocka_unit_test(a_trial_starts_from_saved_weights),
         cmocka_unit_test(packed_workers_all_start_from_them),
         cmocka_unit_test(a_damaged_file_is_refused_or_harmless),

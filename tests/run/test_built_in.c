@@ -36,6 +36,31 @@ static void one_worker_runs_all_and_prediction_tricks_share_a_training(void **st
     json_decref(printed);
 }
 
+static void a_trick_that_starts_too_late_draws_a_warning(void **state) {
+    (void)state;
+    static const char *const late[] = {"[trick.ema]\nstart = 2 steps\n",
+                                       "[trick.lookahead]\nstart = 100%\n",
+                                       "[trick.hard_examples]\nstart = 10%\nuntil = 5%\n"};
+    for (size_t i = 0; i < COUNT_OF(late); i++) {
+        write_experiment(late[i]);
+        assert_contains(expect_ablate(0, "check", "study.ini")->err, "no step to act in");
+    }
+    write_experiment("[trick.ema]\nstart = 1 epoch\n[trick.lookahead]\nstart = 1 step\n");
+    const char *said = run_study(0)->err;
+    assert_contains(said, "trick.ema.start (1 epochs) leaves the trick no step");
+    assert_lacks(said, "lookahead");
+}
+
+static void check_refuses_a_batch_that_the_limit_cannot_fill(void **state) {
+    (void)state;
+    write_experiment("");
+    expect_ablate(0, "check", "study.ini", "--set=dataset.train_limit=8");
+    assert_contains(expect_ablate(2, "check", "study.ini", "--set=dataset.train_limit=9",
+                                  "--set=dataset.validation=2")
+                        ->err,
+                    "leaves only 7 training examples");
+}
+
 static void files_can_be_saved_afterwards_and_curves_reach_the_report(void **state) {
     (void)state;
     write_experiment("[trick.tta]\n[ablation]\noff = tta\n");
@@ -300,6 +325,8 @@ static void a_shard_that_is_overwritten_in_place_counts(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         built_in_test(one_worker_runs_all_and_prediction_tricks_share_a_training),
+        built_in_test(a_trick_that_starts_too_late_draws_a_warning),
+        built_in_test(check_refuses_a_batch_that_the_limit_cannot_fill),
         built_in_test(files_can_be_saved_afterwards_and_curves_reach_the_report),
         built_in_test(several_jobs_give_the_same_results_marked_as_shared),
         built_in_test(a_crash_hang_or_nan_costs_one_trial),
