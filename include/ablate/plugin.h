@@ -107,8 +107,8 @@ typedef enum ablate_kind {
 
 /* The descriptor. A plugin exports one, as `ABLATE_EXPORT const ablate_plugin ablate_entry`.
  *
- * The host allocates `state_size` zeroed bytes for each use of the plugin, writes the options
- * into them, and passes them to every callback as `state`. Plugins keep no mutable globals. */
+ * For each use of the plugin the host writes the options into `state_size` zeroed bytes, which each
+ * callback gets as `state`. Keep no mutable globals: from ABI 1.2 on, uses may run in parallel. */
 typedef struct ablate_plugin {
     /* Filled in by ABLATE_TRICK(hooks) and its siblings. */
     uint32_t abi_major, abi_minor;

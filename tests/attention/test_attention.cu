@@ -178,7 +178,7 @@ class Buffer {
     Buffer(ablate_device *on, size_t size, const void *contents = nullptr)
         : device(on), bytes(size),
           memory(static_cast<char *>(allocate(device, bytes + 2 * guard_bytes))) {
-        check(device, cudaMemsetAsync(memory, 0xff, bytes + 2 * guard_bytes, device->main.stream),
+        check(device, cudaMemsetAsync(memory, 0xff, bytes + 2 * guard_bytes, device->main.handle),
               "poisoning memory");
         if (contents != nullptr) {
             backend.upload(device, as<char>(), contents, bytes);

@@ -150,9 +150,9 @@ void open_queues(ablate_device *device) {
     int low = 0;
     int high = 0;
     check(device, cudaDeviceGetStreamPriorityRange(&low, &high), doing);
-    check(device, cudaStreamCreateWithPriority(&device->main.stream, cudaStreamNonBlocking, low),
+    check(device, cudaStreamCreateWithPriority(&device->main.handle, cudaStreamNonBlocking, low),
           doing);
-    check(device, cudaStreamCreateWithPriority(&device->side.stream, cudaStreamNonBlocking, high),
+    check(device, cudaStreamCreateWithPriority(&device->side.handle, cudaStreamNonBlocking, high),
           doing);
     check(device, cudaEventCreateWithFlags(&device->handover, cudaEventDisableTiming), doing);
     scratch(device, device->main, main_scratch_bytes);
@@ -163,14 +163,14 @@ void close_device(ablate_device *device) {
     if (device == nullptr) {
         return;
     }
-    if (device->main.stream != nullptr) {
+    if (device->main.handle != nullptr) {
         (void)cudaDeviceSynchronize();
         close_solvers(device);
         close_blas(device);
         close_uploads(device);
         (void)cudaEventDestroy(device->handover);
-        (void)cudaStreamDestroy(device->side.stream);
-        (void)cudaStreamDestroy(device->main.stream);
+        (void)cudaStreamDestroy(device->side.handle);
+        (void)cudaStreamDestroy(device->main.handle);
     }
     for (const auto &allocation : device->allocations) {
         (void)cudaFree(allocation.first);
@@ -234,13 +234,9 @@ const ablate_device_info *info(ablate_device *device) {
     return &device->info;
 }
 
-void zero(ablate_device *device, void *memory, size_t bytes) {
-    check(device, cudaMemsetAsync(memory, 0, bytes, device->main.stream), "zeroing memory");
-}
-
 ablate_status wait(ablate_device *device, ablate_error *error) {
     join(device);
-    check(device, cudaStreamSynchronize(device->main.stream), "running kernels");
+    check(device, cudaStreamSynchronize(device->main.handle), "running kernels");
     return report(device, error);
 }
 
@@ -270,7 +266,7 @@ const void *family(ablate_device *, const char *name, uint32_t revision) {
 }
 
 void *cuda_stream(ablate_device *device) {
-    return device->main.stream;
+    return device->main.handle;
 }
 
 const ablate_backend backend = {

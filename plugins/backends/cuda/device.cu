@@ -68,9 +68,17 @@ void *scratch(ablate_device *device, Queue &queue, size_t bytes) {
     return queue.scratch;
 }
 
+cudaStream_t stream_of(ablate_device *, const Queue &queue) {
+    return queue.handle;
+}
+
+void zero(ablate_device *device, void *memory, size_t bytes) {
+    check(device, cudaMemsetAsync(memory, 0, bytes, device->main.handle), "zeroing memory");
+}
+
 static void hand_over(ablate_device *device, const Queue &from, const Queue &to) {
-    check(device, cudaEventRecord(device->handover, from.stream), "ordering streams");
-    check(device, cudaStreamWaitEvent(to.stream, device->handover), "ordering streams");
+    check(device, cudaEventRecord(device->handover, from.handle), "ordering streams");
+    check(device, cudaStreamWaitEvent(to.handle, device->handover), "ordering streams");
 }
 
 Queue &fork(ablate_device *device) {
@@ -103,7 +111,7 @@ void launch_kernel(ablate_device *device, const Queue &queue, const void *kernel
     }
     cudaLaunchAttribute attributes[2] = {};
     cudaLaunchConfig_t config = {shape.grid,   shape.block, shape.shared_bytes,
-                                 queue.stream, attributes,  0};
+                                 queue.handle, attributes,  0};
     if (device->path == KernelPath::hopper) {
         cudaLaunchAttribute &early = attributes[config.numAttrs++];
         early.id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -18,7 +18,7 @@ enum class KernelPath {
 
 // A stream, and the scratch memory that its kernels take turns with.
 struct Queue {
-    cudaStream_t stream;
+    cudaStream_t handle; // see `stream_of`
     void *scratch;
     size_t scratch_bytes;
     void *blas_workspace;
@@ -61,6 +61,8 @@ struct ablate_device {
 
     ablate_status status;
     ablate_error error;
+
+    struct Backlog *backlog; // the ops that are held back, to be launched at once
 };
 
 // Keeps the first failure. Returns whether the device is still sound.
@@ -76,6 +78,12 @@ void release(ablate_device *device, void *memory);
 // At least `bytes` of the queue's scratch, good until the next op on that queue. It grows, which
 // waits for the device, only for shapes beyond those that `open` provides for.
 void *scratch(ablate_device *device, Queue &queue, size_t bytes);
+
+// For CUDA's and its libraries' own calls, which must come after the ops that were held back.
+cudaStream_t stream_of(ablate_device *device, const Queue &queue);
+
+// On the main queue.
+void zero(ablate_device *device, void *memory, size_t bytes);
 
 // The side queue, once it has caught up with everything enqueued so far.
 Queue &fork(ablate_device *device);

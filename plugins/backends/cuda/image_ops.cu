@@ -138,7 +138,7 @@ void patch_moments(ablate_device *device, ablate_tensor out, const ablate_images
     const int length = patches.length();
     const size_t bytes = sizeof(unsigned long long) * length * (length + 1);
     auto *sums = static_cast<unsigned long long *>(scratch(device, device->main, bytes));
-    check(device, cudaMemsetAsync(sums, 0, bytes, device->main.stream), "zeroing memory");
+    zero(device, sums, bytes);
     Launch shape = over_elements(length * length);
     shape.grid.y = std::min(count, 8 * device->properties.multiProcessorCount);
     launch(device, device->main, sum_byte_products, shape, sums, patches);

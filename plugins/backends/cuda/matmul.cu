@@ -99,7 +99,7 @@ void multiply(ablate_device *device, const Queue &queue, const ProductKind &kind
     check(device,
           cublasLtMatmul(device->blas, &product, &alpha, b.data, &left, a.data, &right, &beta,
                          addend, &result, out.data, &result, found > 0 ? &choice.algo : nullptr,
-                         queue.blas_workspace, workspace_bytes, queue.stream));
+                         queue.blas_workspace, workspace_bytes, stream_of(device, queue)));
 }
 
 void matmul(ablate_device *device, ablate_tensor out, ablate_tensor a, ablate_tensor b,

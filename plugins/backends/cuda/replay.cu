@@ -15,8 +15,8 @@ cudaGraph_t capture(ablate_device *device, void (*work)(void *), void *argument)
     join(device);
     // Short kernels in a chain must not wait for deferred ones, so here main has the higher
     // priority. Each kernel keeps its stream's.
-    std::swap(device->main.stream, device->side.stream);
-    const cudaStream_t stream = device->main.stream;
+    std::swap(device->main.handle, device->side.handle);
+    const cudaStream_t stream = device->main.handle;
     cudaGraph_t graph = nullptr;
     // Relaxed, so that an op may still enlarge its scratch.
     if (device->status == ABLATE_OK &&
@@ -27,7 +27,7 @@ cudaGraph_t capture(ablate_device *device, void (*work)(void *), void *argument)
         device->is_recording = false;
         check(device, cudaStreamEndCapture(stream, &graph), doing);
     }
-    std::swap(device->main.stream, device->side.stream);
+    std::swap(device->main.handle, device->side.handle);
     return graph;
 }
 
@@ -59,7 +59,7 @@ ablate_recording *record(ablate_device *device, void (*work)(void *), void *argu
 void replay(ablate_device *device, const ablate_recording *recording) {
     join(device); // the graph's deferred ops use the side queue's scratch
     if (device->status == ABLATE_OK) {
-        check(device, cudaGraphLaunch(recording->graph, device->main.stream), "replaying ops");
+        check(device, cudaGraphLaunch(recording->graph, device->main.handle), "replaying ops");
     }
 }
 

@@ -25,8 +25,7 @@ void empty_cache(ablate_device *device) {
     const size_t bytes = size_t{3} * device->properties.l2CacheSize;
     if (device->cache_filler == nullptr) {
         device->cache_filler = allocate(device, bytes);
-        check(device, cudaMemsetAsync(device->cache_filler, 0, bytes, device->main.stream),
-              "timing");
+        zero(device, device->cache_filler, bytes);
     }
     const auto count = static_cast<int64_t>(bytes / sizeof(uint4));
     launch(device, device->main, read_through_cache, over_elements(count),
@@ -49,10 +48,10 @@ double time_work(ablate_device *device, void (*work)(void *), void *argument, bo
         empty_cache(device);
     }
     launch(device, device->main, hold_stream, {1, 1}, released);
-    check(device, cudaEventRecord(start, device->main.stream), "timing");
+    check(device, cudaEventRecord(start, stream_of(device, device->main)), "timing");
     work(argument);
     join(device);
-    check(device, cudaEventRecord(end, device->main.stream), "timing");
+    check(device, cudaEventRecord(end, stream_of(device, device->main)), "timing");
     __atomic_store_n(released, 1, __ATOMIC_RELEASE);
 
     float milliseconds = NAN;

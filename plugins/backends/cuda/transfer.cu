@@ -27,7 +27,7 @@ void fetch(ablate_device *device, void *to, const void *pinned, size_t bytes) {
 char *reserve(ablate_device *device, size_t bytes) {
     UploadRing &ring = device->uploads;
     if (ring.used + bytes > UploadRing::segment_bytes) {
-        check(device, cudaEventRecord(ring.drained[ring.segment], device->main.stream),
+        check(device, cudaEventRecord(ring.drained[ring.segment], stream_of(device, device->main)),
               "uploading");
         ring.segment = (ring.segment + 1) % UploadRing::segments;
         ring.used = 0;
@@ -67,9 +67,11 @@ void upload(ablate_device *device, void *to, const void *host, size_t bytes) {
         return;
     }
     if (bytes > UploadRing::segment_bytes) {
-        check(device, cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, device->main.stream),
+        check(device,
+              cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice,
+                              stream_of(device, device->main)),
               "uploading");
-        check(device, cudaStreamSynchronize(device->main.stream), "uploading");
+        check(device, cudaStreamSynchronize(stream_of(device, device->main)), "uploading");
         return;
     }
     const void *pinned =
@@ -84,7 +86,9 @@ void upload(ablate_device *device, void *to, const void *host, size_t bytes) {
 
 void download(ablate_device *device, void *host, const void *from, size_t bytes) {
     join(device);
-    check(device, cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, device->main.stream),
-          "downloading");
-    check(device, cudaStreamSynchronize(device->main.stream), "running kernels");
+    check(
+        device,
+        cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, stream_of(device, device->main)),
+        "downloading");
+    check(device, cudaStreamSynchronize(stream_of(device, device->main)), "running kernels");
 }

@@ -114,7 +114,7 @@ struct Linear : Segment {
             return;
         }
         const Rows term = in.in_f32(pass.at<void>(pass.program.scratch));
-        check(device, cudaMemsetAsync(term.data, 0, term.bytes(), device->main.stream), "zeroing");
+        zero(device, term.data, term.bytes());
         multiply_into(term, nullptr);
         copy(device, pass.sink(x, {term}), {term});
     }

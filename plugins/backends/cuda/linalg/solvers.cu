@@ -63,7 +63,7 @@ ablate_status load_solvers(ablate_device *device, ablate_error *error) {
                            "cannot start cuSOLVER (status %d); is the GPU full?", status);
     }
     device->solvers = new Solvers(found);
-    succeeded(device, found.set_stream(found.handle, device->main.stream));
+    succeeded(device, found.set_stream(found.handle, stream_of(device, device->main)));
     return ABLATE_OK;
 }
 
@@ -195,7 +195,8 @@ ablate_status prepare_solvers(ablate_device *device, int64_t side, ablate_error 
         tensor_ops.fill_uniform(device, trial, 0, -1, 1);
         eigh(device, trial, {floats(trial) + side * side, ABLATE_F32, 1, {side}});
         qr(device, trial);
-        check(device, cudaStreamSynchronize(device->main.stream), "warming cuSOLVER up");
+        check(device, cudaStreamSynchronize(stream_of(device, device->main)),
+              "warming cuSOLVER up");
         release(device, trial.data);
         device->solvers->warm_sides.insert(side);
     }

@@ -81,7 +81,7 @@ void all_reduce(ablate_device_group *group, void *const *buffers, int64_t count)
         ablate_device *device = group->devices[i];
         note(device,
              nccl.all_reduce(buffers[i], buffers[i], static_cast<size_t>(count), nccl_float32,
-                             nccl_sum, group->communicators[i], device->main.stream));
+                             nccl_sum, group->communicators[i], stream_of(device, device->main)));
     }
     note(group->devices[0], nccl.end_calls());
 }

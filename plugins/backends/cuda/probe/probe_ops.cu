@@ -42,7 +42,8 @@ bool reach(ablate_device *device, ablate_device *peer) {
 }
 
 void copy(ablate_device *device, void *to, const void *from, size_t bytes) {
-    check(device, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, device->main.stream),
+    check(device,
+          cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(device, device->main)),
           "copying");
 }
 

@@ -145,12 +145,9 @@ void embed_backward(ablate_device *device, const Embedding &embedding, float *st
                     void *workspace) {
     const EmbeddingJob job = {embedding, stream_grad, static_cast<uint16_t *>(workspace)};
     const int replicas = job.extent.replicas;
-    const auto zero = [&](void *memory, size_t bytes) {
-        check(device, cudaMemsetAsync(memory, 0, bytes, device->main.stream), "zeroing memory");
-    };
-    zero(workspace, embedding_workspace_bytes(job.extent, job.vocabulary));
+    zero(device, workspace, embedding_workspace_bytes(job.extent, job.vocabulary));
     if (!job.table.accumulate) {
-        zero(job.table.grad, sizeof(float) * replicas * job.vocabulary * job.width);
+        zero(device, job.table.grad, sizeof(float) * replicas * job.vocabulary * job.width);
     }
     launch(device, device->main, sum_within_tiles,
            {dim3(job.tiles() * blocks_per_tile, replicas), dim3(32 * warps)}, job);

@@ -170,10 +170,7 @@ Embedding embedding_of(const ablate_transformer_pass &pass, const ablate_block &
 void embed_tokens(ablate_device *device, const ablate_transformer_pass *pass,
                   const ablate_block *head) {
     const Job job(*pass, *head);
-    check(device,
-          cudaMemsetAsync(job.branch, 0, sizeof(bf16) * job.rows * job.weights.pitch(),
-                          device->main.stream),
-          "zeroing memory");
+    zero(device, job.branch, sizeof(bf16) * job.rows * job.weights.pitch());
     embed(device, embedding_of(*pass, *head), job.stream);
 }
 
