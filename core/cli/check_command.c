@@ -184,6 +184,9 @@ static int check(const void *untyped, cli_words operands) {
     }
     json_t *estimates = NULL;
     const bool inspects = options->network || options->gradients;
+    if (status == ABLATE_OK && !inspects) {
+        status = networks_check(loaded.experiment, loaded.plugins, &error);
+    }
     if (status == ABLATE_OK && !options->setting && !inspects) {
         status = estimate(&estimates, loaded.experiment, options->out, &error);
     }

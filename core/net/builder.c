@@ -32,11 +32,13 @@ char *builder_name(const builder *self, json_t *taken, const char *first, const 
     text_printf(&stem, "%s%s%s", first ? first : "", first && second ? "." : "",
                 second ? second : "");
     char *name = string_copy(stem.data);
-    for (int number = 2; json_object_get(taken, name); number++) {
+    json_t *last = json_object_get(taken, name);
+    while (json_object_get(taken, name)) {
         free(name);
-        name = string_printf("%s%d", stem.data, number);
+        (void)json_integer_set(last, json_integer_value(last) + 1);
+        name = string_printf("%s%d", stem.data, (int)json_integer_value(last));
     }
-    (void)json_object_set_new_nocheck(taken, name, json_true());
+    (void)json_object_set_new_nocheck(taken, name, json_integer(1));
     text_free(&stem);
     return name;
 }

@@ -24,7 +24,7 @@ typedef struct builder {
 
     ablate_net_options options;
     strings scopes;
-    json_t *layer_names, *param_names; /* sets of those that are taken */
+    json_t *layer_names, *param_names; /* those that are taken, each with its last number */
 
     site_record *sites;
     size_t site_count;
@@ -35,6 +35,14 @@ typedef struct builder {
     ablate_status status;
     ablate_error error;
 } builder;
+
+static inline bool is_norm(ablate_op op) {
+    return op >= ABLATE_OP_BATCH_NORM && op <= ABLATE_OP_RMS_NORM;
+}
+
+static inline bool has_bias(const ablate_layer *spec) {
+    return spec->bias || (is_norm(spec->op) && spec->op != ABLATE_OP_RMS_NORM && !spec->no_bias);
+}
 
 /* builder.c. Keeps the first failure, under the active author's name. `layer` may be NULL. */
 __attribute__((format(printf, 3, 4))) void builder_fail(builder *self, const char *layer,

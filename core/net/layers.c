@@ -101,28 +101,69 @@ static void fill_fields(ablate_node *node, const ablate_layer *spec) {
         node->groups = count_or(spec->groups, 1);
         break;
     case ABLATE_OP_CUSTOM:
-        node->input_count = count_or(spec->custom.input_count, 1);
+        node->input_count = count_or(spec->custom.input_count, spec->z ? 3 : 1 + (spec->y != 0));
         break;
     default:
         break;
     }
 }
 
-/* A field that the layer would ignore is most likely a mistake. */
-static const char *flaw_of_spec(const ablate_layer *spec, const ablate_node *node) {
-    const bool maps = spec->op == ABLATE_OP_CONV || spec->op == ABLATE_OP_LINEAR;
-    const bool has_out = maps || spec->op == ABLATE_OP_EMBEDDING || node->input_count == 0;
-    if ((spec->out && !has_out) || (spec->bias && !maps) || (spec->side && !node->side) ||
-        ((spec->stride || spec->padding) && !node->side) || (spec->groups && !node->groups) ||
-        (spec->fp8 && !node->fp8) || (spec->rate && spec->op != ABLATE_OP_DROPOUT)) {
-        return "one of out, bias, side, stride, padding, groups, fp8 and rate is not for its kind";
-    }
-    if (spec->op == ABLATE_OP_CUSTOM &&
-        (!spec->custom.forward || !spec->custom.backward || node->input_count > ABLATE_MAX_INPUTS ||
-         node->input_count < 1)) {
-        return "a custom layer needs forward, backward, and 1 to 3 inputs";
+static bool is_given(const ablate_param_spec *spec) {
+    return spec->name || spec->group || spec->init.kind || spec->untrained;
+}
+
+/* A field that the layer would ignore is most likely a mistake. Returns its name, or NULL. */
+static const char *ignored_field(const ablate_layer *spec, const ablate_node *node) {
+    const ablate_op op = spec->op;
+    const bool maps = op == ABLATE_OP_CONV || op == ABLATE_OP_LINEAR;
+    const bool is_source = op == ABLATE_OP_INPUT || op == ABLATE_OP_PARAM;
+    const bool has_out = maps || is_source || op == ABLATE_OP_EMBEDDING;
+    const bool has_weights = has_out || (is_norm(op) && !spec->no_gain);
+    const struct {
+        const char *name;
+        bool is_given, is_used;
+    } fields[] = {
+        {"y", spec->y, node->input_count > 1},
+        {"z", spec->z, node->input_count > 2},
+        {"out", spec->out, has_out},
+        {"height", spec->height, is_source},
+        {"width", spec->width, is_source},
+        {"side", spec->side, node->side},
+        {"stride", spec->stride, node->side},
+        {"padding", spec->padding, node->side},
+        {"groups", spec->groups, node->groups},
+        {"weights", is_given(&spec->weights), has_weights},
+        {"biases", is_given(&spec->biases), has_bias(spec)},
+        {"bias", spec->bias, maps},
+        {"no_gain", spec->no_gain, is_norm(op)},
+        {"no_bias", spec->no_bias, !spec->bias},
+        {"is_head", spec->is_head, maps},
+        {"fp8", spec->fp8, node->fp8},
+        {"per_example", spec->per_example, node->per_example},
+        {"activation", spec->activation, node->activation},
+        {"precision", spec->precision, node->precision},
+        {"epsilon", spec->epsilon != 0, is_norm(op)},
+        {"keep", spec->keep != 0, op == ABLATE_OP_BATCH_NORM},
+        {"base", spec->base != 0, op == ABLATE_OP_ROPE},
+        {"factor", spec->factor != 0, op == ABLATE_OP_SCALE},
+        {"offset", spec->offset != 0, op == ABLATE_OP_SCALE},
+        {"rate", spec->rate != 0, op == ABLATE_OP_DROPOUT},
+        {"custom", spec->custom.forward != NULL, op == ABLATE_OP_CUSTOM},
+    };
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        if (fields[i].is_given && !fields[i].is_used) {
+            return fields[i].name;
+        }
     }
     return NULL;
+}
+
+static const char *flaw_of_custom(const ablate_layer *spec, const ablate_node *node) {
+    const bool is_whole = spec->custom.forward && spec->custom.backward && node->input_count >= 1 &&
+                          node->input_count <= ABLATE_MAX_INPUTS;
+    return spec->op == ABLATE_OP_CUSTOM && !is_whole
+               ? "a custom layer needs forward, backward, and 1 to 3 inputs"
+               : NULL;
 }
 
 static const char *flaw_of_numbers(const ablate_node *node) {
@@ -228,10 +269,16 @@ ablate_value builder_add_layer(builder *self, const ablate_layer *spec) {
     }
     *ARRAY_PUSH(built->layers, built->layer_count) = layer;
 
-    const char *flaw = flaw_of_spec(spec, node);
+    const char *flaw = flaw_of_custom(spec, node);
     flaw = flaw ? flaw : flaw_of_numbers(node);
     flaw = flaw ? flaw : flaw_of_inputs(built, node);
-    if (flaw) {
+    const char *ignored = ignored_field(spec, node);
+    if (ignored) {
+        builder_fail(self, node->name,
+                     "it would ignore the field '%s', given its kind and its "
+                     "other fields",
+                     ignored);
+    } else if (flaw) {
         builder_fail(self, node->name, "%s", flaw);
     } else {
         shape_layer(self, layer, spec);

@@ -3,6 +3,7 @@
 #ifndef ABLATE_NET_NETWORK_H
 #define ABLATE_NET_NETWORK_H
 
+#include "base/text.h"
 #include "loader/instance.h"
 
 #include <ablate/model.h>
@@ -35,6 +36,7 @@ typedef struct network {
     int32_t layer_count;
     network_param **params;
     int32_t param_count;
+    strings dropped; /* the layers that the logits do not depend on */
 
     bool summed_loss, workers_in_turn;
     int64_t microbatch;

@@ -63,10 +63,6 @@ static ablate_init by_fan_in(ablate_tensor weights) {
     return NET_INIT(UNIFORM, sqrt((double)weights.shape[0] / (double)ablate_tensor_count(weights)));
 }
 
-static bool is_norm(ablate_op op) {
-    return op >= ABLATE_OP_BATCH_NORM && op <= ABLATE_OP_RMS_NORM;
-}
-
 /* Without a name if the layer has none. */
 static network_param usual_weights(const builder *self, const network_layer *layer,
                                    const ablate_layer *spec) {
@@ -117,7 +113,7 @@ void builder_add_params(builder *self, network_layer *layer, const ablate_layer 
     }
 
     const ablate_init zero = NET_INIT(CONSTANT, 0);
-    if (spec->bias || (is_norm(op) && op != ABLATE_OP_RMS_NORM && !spec->no_bias)) {
+    if (has_bias(spec)) {
         const network_param bias = {"bias", ABLATE_ROLE_BIAS, NULL,
                                     ABLATE_SHAPE(layer->shape.channels),
                                     spec->bias ? weights.init : zero};

@@ -49,6 +49,7 @@ void network_prune(network *self) {
     for (int32_t i = 0; i < self->layer_count; i++) {
         network_layer *layer = self->layers[i];
         if (!used[i]) {
+            strings_add(&self->dropped, layer->node.name);
             free_layer(layer);
             continue;
         }
@@ -71,6 +72,7 @@ void network_free(network *self) {
     for (int32_t i = 0; i < self->param_count; i++) {
         free_param(self->params[i]);
     }
+    strings_free(&self->dropped);
     free((void *)self->layers);
     free((void *)self->params);
     *self = (network){0};

@@ -105,8 +105,8 @@ static int apply(ablate_net *net, ablate_value *stack, int top, const char *word
         if (is_word(word, vocabulary[i].name) && first >= 0) {
             ablate_layer layer = vocabulary[i].layer;
             layer.x = stack[first];
-            layer.y = stack[first + 1];
-            layer.z = stack[first + 2];
+            layer.y = vocabulary[i].inputs > 1 ? stack[first + 1] : 0;
+            layer.z = vocabulary[i].inputs > 2 ? stack[first + 2] : 0;
             stack[first] = add_layer(net, layer, word);
             return first;
         }

@@ -1,8 +1,9 @@
-/* The table of `ablate check --network`. */
+/* Networks without a device: the table of `ablate check --network`, and the check of shapes. */
 #include "inspect/subject.h"
 
 #include "base/memory.h"
 #include "plan/architecture.h"
+#include "plan/plan.h"
 
 #include <inttypes.h>
 
@@ -66,6 +67,24 @@ static int64_t add_params(grid *table, const network_layer *layer, json_t *seen)
     return count;
 }
 
+/* Each may be a slip in the description. */
+static void note_unused(grid *table, const network *built, const char *const *groups) {
+    if (built->dropped.count) {
+        char *names = strings_join(&built->dropped, ", ");
+        grid_note(table, "Left out, since the logits do not depend on them: %s.", names);
+        free(names);
+    }
+    for (; *groups; groups++) {
+        int32_t i = 0;
+        while (i < built->param_count && built->params[i]->group != *groups) {
+            i++;
+        }
+        if (i == built->param_count) {
+            grid_note(table, "Group %s has no parameters, so its optimizer does nothing.", *groups);
+        }
+    }
+}
+
 static grid *list_layers(const network *built, const char *model) {
     static const char *const headings[] = {"#",     "layer",      "op",     "inputs",
                                            "shape", "parameters", "groups", "FLOPs"};
@@ -96,23 +115,84 @@ static grid *list_layers(const network *built, const char *model) {
     return table;
 }
 
-ablate_status subject_list_layers(grid **table, const subject *self, ablate_error *error) {
-    const char *name = self->model->entry.name;
-    if (!self->model->hooks.model.describe) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "model %s does not describe its layers", name);
-    }
-    recipe plan;
-    architecture parts = {0};
+/* `table` may be NULL. */
+static ablate_status build(grid **table, const recipe *source, const ablate_data_shape *data,
+                           ablate_error *error) {
+    const plugin *model = source->model.plugin;
+    architecture parts;
     network built = {0};
-    ablate_status status = recipe_read(&plan, self->plugins, self->config, error);
-    status = status ? status : architecture_open(&parts, &plan, error);
-    status =
-        status ? status : network_build(&built, parts.authors, parts.count, &self->data, error);
-    if (status == ABLATE_OK) {
-        *table = list_layers(&built, name);
+    ablate_status status = architecture_open(&parts, source, error);
+    status = status ? status : network_build(&built, parts.authors, parts.count, data, error);
+    if (status == ABLATE_OK && table) {
+        *table = list_layers(&built, model->entry.name);
+        note_unused(*table, &built, model->hooks.model.groups);
     }
     network_free(&built);
     architecture_free(&parts);
-    recipe_free(&plan);
+    return status;
+}
+
+ablate_status subject_list_layers(grid **table, const subject *self, ablate_error *error) {
+    if (!self->model->hooks.model.describe) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "model %s does not describe its layers",
+                           self->model->entry.name);
+    }
+    recipe parts;
+    ablate_status status = recipe_read(&parts, self->plugins, self->config, error);
+    status = status ? status : build(table, &parts, &self->data, error);
+    recipe_free(&parts);
+    return status;
+}
+
+static ablate_status check_shapes(const registry *plugins, const json_t *config,
+                                  ablate_error *error) {
+    recipe parts;
+    plugin_instance source = {0};
+    ablate_data_shape data = {0};
+    ablate_status status = recipe_read(&parts, plugins, config, error);
+    status = status ? status
+                    : plugin_instantiate(&source, parts.dataset.plugin, config,
+                                         parts.dataset.prefix, error);
+    const ablate_dataset *hooks = status ? NULL : &parts.dataset.plugin->hooks.dataset;
+    if (hooks && hooks->outline && parts.model.plugin->hooks.model.describe &&
+        hooks->outline(source.state, &data)) {
+        status = build(NULL, &parts, &data, error);
+    }
+    plugin_instance_destroy(&source);
+    recipe_free(&parts);
+    return status;
+}
+
+/* The keys on which the layers may depend, for the caller to free. */
+static char *keys_of_layers(const json_t *config) {
+    json_t *chosen = json_object();
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach((json_t *)config, key, value) {
+        if (!string_after(key, "optimizer.") && !string_after(key, "train.")) {
+            (void)json_object_set_nocheck(chosen, key, value);
+        }
+    }
+    char *dumped = json_dumps(chosen, JSON_COMPACT);
+    json_decref(chosen);
+    return dumped;
+}
+
+ablate_status networks_check(const plan *experiment, const registry *plugins, ablate_error *error) {
+    json_t *seen = json_object();
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < experiment->setting_count && status == ABLATE_OK; i++) {
+        const plan_setting *setting = &experiment->settings[i];
+        char *keys = setting->command ? NULL : keys_of_layers(setting->config);
+        ablate_error cause;
+        if (keys && !json_object_get(seen, keys) &&
+            check_shapes(plugins, setting->config, &cause) != ABLATE_OK) {
+            status = ablate_fail(error, ABLATE_BAD_INPUT, "%s: %.700s (in setting '%s')",
+                                 experiment->path, cause.message, plan_setting_label(setting));
+        }
+        (void)json_object_set_new_nocheck(seen, keys, json_null());
+        free(keys);
+    }
+    json_decref(seen);
     return status;
 }

@@ -6,6 +6,8 @@
 #include "base/grid.h"
 #include "engine/inspect.h"
 
+struct plan;
+
 typedef struct subject {
     registry *plugins;
     json_t *config;
@@ -23,6 +25,10 @@ void subject_free(subject *self);
 ablate_status subject_inspect(subject *self, engine *trainer,
                               void (*look)(struct training *run, void *context), void *context,
                               ablate_error *error);
+
+/* layers.c. Builds each setting's network, if its data set gives a shape without its files. */
+ablate_status networks_check(const struct plan *experiment, const registry *plugins,
+                             ablate_error *error);
 
 /* Each of these makes a table, which the caller frees, or leaves it NULL. */
 

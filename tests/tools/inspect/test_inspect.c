@@ -56,6 +56,23 @@ static void the_published_networks_have_their_parameters(void **state) {
     json_decref(table);
 }
 
+static void a_plain_check_finds_wrong_shapes(void **state) {
+    (void)state;
+    process ended =
+        run_ablate("check", RESNET18, "--set", "model.widths=4 6", "--set", "model.blocks=1 2",
+                   "--set", "trick.embedding_shortcut.enabled=true");
+    assert_status(ended, 2);
+    assert_contains(ended.err, "layer stage2.block2.embedding_shortcut.add: its inputs are");
+    process_free(&ended);
+}
+
+static void the_list_names_what_it_leaves_out(void **state) {
+    (void)state;
+    process ended = run_ablate("check", TINY_RESNET, "--set", "model.skip=false", "--network");
+    assert_contains(ended.out, "do not depend on them: stage2.block1.shortcut.conv");
+    process_free(&ended);
+}
+
 static void a_trick_needs_its_sites(void **state) {
     (void)state;
     process ended = run_ablate("check", RESNET18, "--set", "trick.qk_norm.enabled=true");
@@ -139,6 +156,8 @@ static void bad_flags_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_published_networks_have_their_parameters),
+        cmocka_unit_test(a_plain_check_finds_wrong_shapes),
+        cmocka_unit_test(the_list_names_what_it_leaves_out),
         cmocka_unit_test(a_trick_needs_its_sites),
         cmocka_unit_test(the_gradients_of_a_model_and_its_tricks_pass),
         cmocka_unit_test(a_file_names_any_model),
