@@ -65,7 +65,7 @@ static plan_goal goal_of_words(const char *name) {
         return GOAL_MIN;
     }
     if (has_word(name, " accuracy acc top1 top5 score f1 auc auroc map iou miou bleu rouge psnr "
-                       "ssim r2 likelihood recall precision reward return ")) {
+                       "dice ssim r2 likelihood recall precision reward return ")) {
         return GOAL_MAX;
     }
     return GOAL_UNKNOWN;

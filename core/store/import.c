@@ -700,6 +700,13 @@ static void remark_on_runs(const importer *self) {
 }
 
 static ablate_status read_rows(importer *self) {
+    if (!has_role(self, COLUMN_SETTING) &&
+        tracker_ends_chart(self->columns[self->column_count - 1].name)) {
+        return ablate_fail(self->error, ABLATE_BAD_INPUT,
+                           "%s: these are learning curves, from a W&B chart, not a table of "
+                           "trials; export the table of runs",
+                           self->name);
+    }
     if (for_each_trial(self, survey_row)) {
         return ABLATE_BAD_INPUT;
     }

@@ -46,11 +46,16 @@ bool tracker_is_seed(const char *column) {
 }
 
 bool tracker_is_run_id(const char *column) {
-    return place_among(column, WORDS("trial_id", "run_id", "run id", "run_uuid", "run"));
+    return place_among(column,
+                       WORDS("trial_id", "run_id", "run id", "run_uuid", "run", "dir_name"));
 }
 
 bool tracker_is_label(const char *column) {
     return place_among(tracker_bare_name(column), WORDS("name", "run name", "runName", "group"));
+}
+
+bool tracker_ends_chart(const char *column) {
+    return strstr(column, " - ") && string_ends_with(column, "__MAX");
 }
 
 int tracker_step_rank(const char *column) {

@@ -24,4 +24,8 @@ tracker_state tracker_read_state(trial_status *status, const char *word);
 /* The cause of a failure that has only its state to show for it starts with this. */
 #define TRACKER_CAUSE "state "
 
+/* W&B exports a chart, over any axis, with the columns "RUN - METRIC", and those with __MIN and
+ * __MAX. */
+bool tracker_ends_chart(const char *column);
+
 #endif

@@ -133,6 +133,8 @@ static void learning_curves_are_no_trials(void **state) {
         {"a.csv", "setting,seed,epoch,loss\na,0,1,3\na,0,2,2\n"},
         {"a.jsonl", "{\"trial_id\": \"t\", \"training_iteration\": 1, \"loss\": 2}\n"
                     "{\"trial_id\": \"t\", \"training_iteration\": 2, \"loss\": 1}\n"},
+        {"a.csv", "tokens,a-1 - loss,a-1 - loss__MIN,a-1 - loss__MAX\n60,3,3,3\n62,2,2,2\n"},
+        {"a.csv", ",step,tag,value,dir_name\n0,0,acc,1,a\n1,1,acc,2,a\n2,0,acc,1,b\n"},
     };
     for (size_t i = 0; i < COUNT_OF(curves); i++) {
         write_file(curves[i][0], curves[i][1]);
