@@ -38,7 +38,7 @@ static ablate_value stage(const model *self, ablate_net *net, ablate_value x, in
 static ablate_value describe(void *state, ablate_net *net, ablate_value x) {
     const model *self = state;
     int width = (int)self->width;
-    x = net_act(net, conv_norm(net, x, width, 1), ABLATE_RELU);
+    x = net_site(net, "embedding", net_act(net, conv_norm(net, x, width, 1), ABLATE_RELU));
     for (int i = 1; i <= self->stages; i++) {
         width *= 2;
         net_enter(net, "stage%d", i);

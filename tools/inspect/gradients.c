@@ -6,6 +6,7 @@
 
 /* Few examples make the check quick, and leave few ReLUs and maxima near their kinks. */
 enum { IMAGES = 4, VECTORS = 8, SEQUENCES = 2, MOST_CONTEXT = 16 };
+enum { POINTS = 3 };
 #define ALLOWED_ERROR 0.1
 #define SMALL_ERROR 0.02
 
@@ -13,7 +14,7 @@ typedef struct checker {
     struct training *run;
     ablate_trial *trial;
     ablate_batch batch;
-    double loss_scale;
+    double loss_scale, loss;
     grid *table;
     int wrong, unmeasured;
 } checker;
@@ -37,9 +38,9 @@ static double total_loss(void *context) {
 }
 
 /* Weights that start at zero would hide every gradient before them. */
-static void shake(const ablate_trial *trial, const ablate_param *param) {
+static void shake(const ablate_trial *trial, const ablate_param *param, uint64_t point) {
     const int64_t count = ablate_tensor_count(param->value);
-    const ablate_key key = ablate_random_key(1, param->name);
+    const ablate_key key = ablate_random_key(1 + point, param->name);
     float *values = fetch(trial, param->value);
     double squares = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -77,10 +78,17 @@ static void choose_scale(checker *self, const network_program *program, const fl
     self->loss_scale = judge(self, trial->params[last], grads).error < summed_error ? mean : 1;
 }
 
+/* A faint gradient shows only over long steps, which cross many kinks. */
+static bool fails(const checker *self, gradient_verdict verdict) {
+    const bool is_faint = verdict.norm < 1e-3 * self->loss;
+    return !(verdict.error <= (is_faint ? 3 : 1) * ALLOWED_ERROR);
+}
+
 static void add_verdict(checker *self, const ablate_param *param, gradient_verdict verdict) {
     grid *table = self->table;
-    const bool is_wrong = !(verdict.error <= ALLOWED_ERROR);
-    const bool is_unmeasured = !is_wrong && verdict.is_lost_in_rounding;
+    const bool is_wrong = fails(self, verdict);
+    const bool is_unmeasured =
+        !is_wrong && (verdict.is_lost_in_rounding || verdict.error > ALLOWED_ERROR);
     grid_name(table, param->name);
     grid_number(table, verdict.norm, "%.3g", verdict.norm);
     if (isnan(verdict.slope)) {
@@ -94,33 +102,67 @@ static void add_verdict(checker *self, const ablate_param *param, gradient_verdi
     self->unmeasured += is_unmeasured;
 }
 
+/* Moves to new weights, and returns the gradients there. */
+static float *take_gradients(checker *self, network_program *program, uint64_t point) {
+    const ablate_trial *trial = self->trial;
+    for (int32_t i = 0; i < trial->param_count; i++) {
+        if (trial->params[i]->group) {
+            shake(trial, trial->params[i], point);
+        }
+    }
+    if (program) {
+        program->fp8_steps = 0; /* rounding has no slope */
+        program->skips_backward = false;
+    }
+    total_loss(self);
+    float *grads = fetch(trial, trial->grads);
+    if (program) {
+        program->skips_backward = true;
+    }
+    return grads;
+}
+
+typedef struct tally {
+    gradient_verdict latest;
+    int passed, failed;
+} tally;
+
+/* A kink that lies too near spoils the test at one point, and a wrong gradient at most of them. So
+ * a parameter that fails at first is judged by the majority of three. */
+static bool is_open(tally votes) {
+    return votes.failed ? votes.failed < 2 && votes.passed < 2 : votes.passed == 0;
+}
+
 static void check_all(struct training *run, void *context) {
     checker *self = context;
     ablate_trial *trial = self->trial = inspect_trial(run);
     network_program *program = inspect_program(run);
-    if (program) {
-        program->fp8_steps = 0; /* rounding has no slope */
-    }
-    for (int32_t i = 0; i < trial->param_count; i++) {
-        if (trial->params[i]->group) {
-            shake(trial, trial->params[i]);
-        }
-    }
+    tally *votes = memory_new((size_t)trial->param_count, sizeof *votes);
     self->run = run;
     self->batch = inspect_batch(run);
-    total_loss(self);
-    float *grads = fetch(trial, trial->grads);
-    choose_scale(self, program, grads);
-    if (program) {
-        program->skips_backward = true;
+    bool any_open = true;
+    for (uint64_t point = 0; point < POINTS && any_open; point++) {
+        float *grads = take_gradients(self, program, point);
+        if (point == 0) {
+            choose_scale(self, program, grads);
+        }
+        self->loss = total_loss(self);
+        any_open = false;
+        for (int32_t i = 0; i < trial->param_count && !inspect_has_failed(run); i++) {
+            if (trial->params[i]->group && !trial->params[i]->frozen && is_open(votes[i])) {
+                votes[i].latest = judge(self, trial->params[i], grads);
+                ++*(fails(self, votes[i].latest) ? &votes[i].failed : &votes[i].passed);
+                any_open = any_open || is_open(votes[i]);
+            }
+        }
+        free(grads);
     }
-    for (int32_t i = 0; i < trial->param_count && !inspect_has_failed(run); i++) {
-        const ablate_param *param = trial->params[i];
-        if (param->group && !param->frozen) {
-            add_verdict(self, param, judge(self, param, grads));
+    for (int32_t i = 0; i < trial->param_count; i++) {
+        if (votes[i].passed || votes[i].failed) {
+            add_verdict(self, trial->params[i], votes[i].latest);
         }
     }
-    free(grads);
+    free(votes);
 }
 
 static void shrink(subject *self) {
@@ -167,8 +209,9 @@ ablate_status subject_check_gradients(grid **table, subject *self, ablate_error 
         return status;
     }
     if (check.unmeasured) {
-        grid_note(check.table, "Too small: the loss moves by no more than its rounding, as it does "
-                               "for a bias before a batch norm.");
+        grid_note(check.table,
+                  "Too small: the loss moves by little more than its rounding, as it does "
+                  "for a bias before a batch norm.");
     }
     *table = check.table;
     return check.wrong ? ablate_fail(error, ABLATE_FAILED, "%d parameters have wrong gradients",

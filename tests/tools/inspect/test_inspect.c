@@ -73,6 +73,16 @@ static void the_list_names_what_it_leaves_out(void **state) {
     process_free(&ended);
 }
 
+/* At the first point, the gate's only hidden unit is dead, and just beside its kink. */
+static void a_kink_nearby_is_no_wrong_gradient(void **state) {
+    (void)state;
+    process ended =
+        run_ablate("check", "recipes/mlp.ini", "--gradients", "--set", "dataset.name=fashion_mnist",
+                   "--set", "model.widths=9 9", "--set", "trick.squeeze_excite.enabled=true");
+    assert_status(ended, 0);
+    process_free(&ended);
+}
+
 static void a_trick_needs_its_sites(void **state) {
     (void)state;
     process ended = run_ablate("check", RESNET18, "--set", "trick.qk_norm.enabled=true");
@@ -158,6 +168,7 @@ int main(void) {
         cmocka_unit_test(the_published_networks_have_their_parameters),
         cmocka_unit_test(a_plain_check_finds_wrong_shapes),
         cmocka_unit_test(the_list_names_what_it_leaves_out),
+        cmocka_unit_test(a_kink_nearby_is_no_wrong_gradient),
         cmocka_unit_test(a_trick_needs_its_sites),
         cmocka_unit_test(the_gradients_of_a_model_and_its_tricks_pass),
         cmocka_unit_test(a_file_names_any_model),
