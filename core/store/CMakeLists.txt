@@ -1,1 +1,1 @@
-ablate_add_library(store PUBLIC ablate_base ablate_plan PkgConfig::JANSSON PRIVATE Threads::Threads)
+ablate_add_library(store PUBLIC ablate_base ablate_plan PkgConfig::JANSSON)

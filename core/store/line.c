@@ -6,10 +6,14 @@
 #include "base/number.h"
 #include "base/terminal.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
 #define OPENING "{\"format_version\":"
+
+enum { MOST_RECENT_LINES = 8 };
 
 /* The names that a record, or its row in an export, has a use for. */
 static bool is_reserved(const char *name) {
@@ -119,13 +123,75 @@ record_line_kind record_line_read(trial_record *trial, json_t *line) {
     return RECORD_LINE_TRIAL;
 }
 
-json_t *record_line_parse(const char *line, size_t length) {
+/* Parsing every line would take most of the time that a large folder may have. But a file's lines
+ * have only a few different lists of names. So a line is first matched against the trees of recent
+ * ones, which then only take its plain numbers and strings. Each of the next three functions
+ * returns where it has read to, or NULL to leave the line to Jansson. */
+
+static const char *skip_plain_string(const char *at) {
+    if (*at++ != '"') {
+        return NULL;
+    }
+    while ((unsigned char)*at >= ' ' && *at != '"' && *at != '\\') {
+        at++;
+    }
+    return *at == '"' ? at + 1 : NULL;
+}
+
+static const char *renew_number(json_t *tree, void *member, const char *at) {
+    const char *digits = at + (*at == '-');
+    const char *rest = digits + strspn(digits, "0123456789");
+    if (rest == digits || (*digits == '0' && rest > digits + 1) ||
+        (*rest == '.' && !isdigit((unsigned char)rest[1]))) {
+        return NULL;
+    }
+    char *end = NULL;
+    errno = 0;
+    json_t *number =
+        strchr(".eE", *rest) ? json_real(strtod(at, &end)) : json_integer(strtoll(at, &end, 10));
+    return json_object_iter_set_new(tree, member, number) == 0 && errno == 0 ? end : NULL;
+}
+
+static const char *renew_member(json_t *tree, void *member, const char *at) {
+    const char *name = json_object_iter_key(member);
+    const char *colon = skip_plain_string(at);
+    if (!colon || *colon != ':' || string_after(at + 1, name) != colon - 1) {
+        return NULL;
+    }
+    json_t *value = json_object_iter_value(member);
+    const char *start = colon + 1;
+    const char *end = skip_plain_string(start);
+    if (end) {
+        return json_string_setn(value, start + 1, (size_t)(end - start) - 2) == 0 ? end : NULL;
+    }
+    return json_is_boolean(value) ? string_after(start, json_is_true(value) ? "true" : "false")
+                                  : renew_number(tree, member, start);
+}
+
+static bool renew(json_t *tree, const char *line, size_t length) {
+    const char *at = line;
+    for (void *member = json_object_iter(tree); member && at;
+         member = json_object_iter_next(tree, member)) {
+        at = *at == (at == line ? '{' : ',') ? renew_member(tree, member, at + 1) : NULL;
+    }
+    return at && at > line && string_after(at, "}\n") == line + length;
+}
+
+json_t *record_line_parse(json_t *recent, const char *line, size_t length) {
+    for (size_t i = 0; i < json_array_size(recent); i++) {
+        if (renew(json_array_get(recent, i), line, length)) {
+            return json_array_get(recent, i);
+        }
+    }
     json_t *parsed = json_loadb(line, length, 0, NULL);
     /* Joining files puts a whole record right behind a torn one. */
     for (size_t start = length; !parsed && start-- > 1;) {
-        if (strncmp(line + start, OPENING, strlen(OPENING)) == 0) {
-            return json_loadb(line + start, length - start, 0, NULL);
+        if (string_after(line + start, OPENING)) {
+            parsed = json_loadb(line + start, length - start, 0, NULL);
+            break;
         }
     }
+    (void)json_array_insert_new(recent, 0, parsed);
+    (void)json_array_remove(recent, MOST_RECENT_LINES);
     return parsed;
 }

@@ -17,8 +17,9 @@ typedef enum record_line_kind {
     RECORD_LINE_TOO_NEW,
 } record_line_kind;
 
-/* NULL if the line is no JSON. Several threads may call it at once. */
-json_t *record_line_parse(const char *line, size_t length);
+/* NULL if the line, which ends with a NUL, is no JSON. `recent` is an array, empty at first, that
+ * keeps the last few results. So each lasts only until the next call. */
+json_t *record_line_parse(json_t *recent, const char *line, size_t length);
 /* `trial` borrows its texts from the parsed line; its `metrics` are the caller's to free. */
 record_line_kind record_line_read(trial_record *trial, json_t *line);
 

@@ -6,9 +6,6 @@
 #include "store/run_folder.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <obstack.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -154,128 +151,37 @@ static ablate_status cannot_read(ablate_error *error, const char *path) {
     return ablate_fail(error, ABLATE_BAD_INPUT, "%s: cannot read it: %s", path, strerror(errno));
 }
 
-/* Parsing is most of the time that a large folder takes. So several threads each take a batch of
- * lines and parse it, and the batches enter the store in the file's order. */
-enum {
-    LINES_IN_BATCH = 128,
-    READING_THREADS = 4,
-    BYTES_WORTH_THREADS = 1 << 20,
-    ARENA_BYTES = 1 << 16
-};
-
-typedef struct file_reader {
-    records_store *store;
-    FILE *file;
-    json_int_t offset; /* past the whole lines; one without its end may still be growing */
-    bool too_new;
-    size_t taken, added; /* batches */
-    pthread_mutex_t lock;
-    pthread_cond_t turn;
-} file_reader;
-
-typedef struct parsed_line {
-    char *bytes;
-    size_t capacity, length;
-    record_line_kind kind;
-    trial_record trial;
-} parsed_line;
-
-/* A fifth of Jansson's time is malloc and free, for values that live only as long as their batch.
- * While a thread parses one, they come from its arena instead. */
-static _Thread_local struct obstack *arena;
-
-static void *allocate_json(size_t size) {
-    if (!arena) {
-        return malloc(size);
-    }
-    return size <= INT_MAX / 2 ? obstack_alloc(arena, (int)size) : NULL;
-}
-
-static void release_json(void *block) {
-    free(arena ? NULL : block);
-}
-
-static void add_line(file_reader *self, const parsed_line *line) {
-    const bool whole = line->bytes[line->length - 1] == '\n';
-    if (line->kind == RECORD_LINE_TRIAL) {
-        records_add(self->store, &line->trial);
-    } else if (whole && strspn(line->bytes, " \t\r\n") < line->length) {
-        self->store->damaged++;
-    }
-    self->too_new = self->too_new || line->kind == RECORD_LINE_TOO_NEW;
-    self->offset += whole ? (json_int_t)line->length : 0;
-}
-
-/* False at the end of the file. */
-static bool read_batch(file_reader *self, parsed_line *lines) {
-    size_t count = 0;
-    (void)pthread_mutex_lock(&self->lock);
-    const size_t number = self->taken++;
-    for (ssize_t length = 1; length > 0 && count<LINES_IN_BATCH; count += length> 0) {
-        length = getline(&lines[count].bytes, &lines[count].capacity, self->file);
-        lines[count].length = (size_t)length;
-    }
-    (void)pthread_mutex_unlock(&self->lock);
-    struct obstack values;
-    (void)obstack_specify_allocation(&values, ARENA_BYTES, 0, malloc, free);
-    arena = &values;
-    for (parsed_line *line = lines; line < lines + count; line++) {
-        line->kind = record_line_read(&line->trial, record_line_parse(line->bytes, line->length));
-    }
-    arena = NULL;
-    (void)pthread_mutex_lock(&self->lock);
-    while (self->added != number) {
-        (void)pthread_cond_wait(&self->turn, &self->lock);
-    }
-    for (size_t i = 0; i < count; i++) {
-        add_line(self, &lines[i]);
-    }
-    self->added++;
-    (void)pthread_cond_broadcast(&self->turn);
-    (void)pthread_mutex_unlock(&self->lock);
-    for (size_t i = 0; i < count; i++) {
-        free((void *)lines[i].trial.metrics);
-    }
-    obstack_free(&values, NULL);
-    return count == LINES_IN_BATCH;
-}
-
-static void *read_batches(void *reader) {
-    parsed_line lines[LINES_IN_BATCH] = {0};
-    while (read_batch(reader, lines)) {
-    }
-    for (size_t i = 0; i < LINES_IN_BATCH; i++) {
-        free(lines[i].bytes);
-    }
-    return NULL;
-}
-
 static ablate_status read_trials(records_store *store, const char *path, ablate_error *error) {
-    json_set_alloc_funcs(allocate_json, release_json);
-    file_reader self = {store, fopen(path, "re"),
-                        json_integer_value(json_object_get(store->bytes_read, path)),
-                        .lock = PTHREAD_MUTEX_INITIALIZER, .turn = PTHREAD_COND_INITIALIZER};
-    if (!self.file) {
+    FILE *file = fopen(path, "re");
+    if (!file) {
         return cannot_read(error, path);
     }
-    struct stat facts = {0};
-    const bool large =
-        fstat(fileno(self.file), &facts) == 0 && facts.st_size - self.offset > BYTES_WORTH_THREADS;
-    (void)fseeko(self.file, (off_t)self.offset, SEEK_SET);
-    pthread_t helpers[READING_THREADS - 1];
-    size_t started = 0;
-    while (large && started < COUNT_OF(helpers) &&
-           pthread_create(&helpers[started], NULL, read_batches, &self) == 0) {
-        started++;
+    /* Past the whole lines; one without its end may still be growing. */
+    json_int_t offset = json_integer_value(json_object_get(store->bytes_read, path));
+    (void)fseeko(file, (off_t)offset, SEEK_SET);
+    json_auto_t *recent = json_array();
+    char *line = NULL;
+    size_t capacity = 0;
+    ablate_status status = ABLATE_OK;
+    for (ssize_t length = 0; (length = getline(&line, &capacity, file)) > 0;) {
+        trial_record trial;
+        const record_line_kind kind =
+            record_line_read(&trial, record_line_parse(recent, line, (size_t)length));
+        const bool whole = line[length - 1] == '\n';
+        if (kind == RECORD_LINE_TRIAL) {
+            records_add(store, &trial);
+        } else if (whole && strspn(line, " \t\r\n") < (size_t)length) {
+            store->damaged++;
+        }
+        status = kind == RECORD_LINE_TOO_NEW ? too_new(error, path) : status;
+        offset += whole ? length : 0;
+        free((void *)trial.metrics);
     }
-    read_batches(&self);
-    while (started > 0) {
-        (void)pthread_join(helpers[--started], NULL);
-    }
-    const ablate_status status = ferror(self.file) ? cannot_read(error, path) : ABLATE_OK;
-    (void)fclose(self.file);
-    (void)json_object_set_new_nocheck(store->bytes_read, path, json_integer(self.offset));
-    return self.too_new ? too_new(error, path) : status;
+    status = !status && ferror(file) ? cannot_read(error, path) : status;
+    free(line);
+    (void)fclose(file);
+    (void)json_object_set_new_nocheck(store->bytes_read, path, json_integer(offset));
+    return status;
 }
 
 static double stored_at(const json_t *plan) {
