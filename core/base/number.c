@@ -78,13 +78,30 @@ bool number_parse_bool(const char *string, bool *value) {
     return false;
 }
 
-/* Returns the number that the text stands for. */
-static double print_digits(number_text *printed, double value, int digits) {
+static number_text print_digits(double value, int digits) {
+    number_text printed;
     locale_t previous = enter_c_locale();
-    (void)snprintf(printed->string, sizeof printed->string, "%.*g", digits, value);
-    const double read_back = strtod(printed->string, NULL);
+    (void)snprintf(printed.string, sizeof printed.string, "%.*g", digits, value);
     leave_c_locale(previous);
-    return read_back;
+    return printed;
+}
+
+static double read_back(number_text printed) {
+    locale_t previous = enter_c_locale();
+    const double value = strtod(printed.string, NULL);
+    leave_c_locale(previous);
+    return value;
+}
+
+/* False only if 15 digits are surely too few, which spares printing them. A whole number below 2^53
+ * and a power of ten up to 1e22 are exact, so their quotient is what the text would read as. */
+static bool may_fit_15_digits(double value) {
+    double scale = 1;
+    while (fabs(value) * scale < 1e14 && scale < 1e22) {
+        scale *= 10;
+    }
+    const double digits = fabs(value) * scale;
+    return !(digits >= 1e14 && digits < 1e15) || round(value * scale) / scale == value;
 }
 
 bool number_parse_seconds(const char *string, double *value) {
@@ -106,19 +123,19 @@ bool number_parse_seconds(const char *string, double *value) {
 }
 
 number_text number_print(double value) {
-    number_text printed;
     /* %g drops trailing zeros, so 15 digits cover every shorter form too. */
-    for (int digits = 15; digits <= DIGITS_OF_A_DOUBLE; digits++) {
-        if (print_digits(&printed, value, digits) == value) {
-            break;
+    for (int digits = may_fit_15_digits(value) ? 15 : 16; digits < DIGITS_OF_A_DOUBLE; digits++) {
+        const number_text printed = print_digits(value, digits);
+        if (read_back(printed) == value) {
+            return printed;
         }
     }
-    return printed;
+    return print_digits(value, DIGITS_OF_A_DOUBLE);
 }
 
 double number_round(double value, int digits) {
-    number_text printed;
-    return print_digits(&printed, value, digits < DIGITS_OF_A_DOUBLE ? digits : DIGITS_OF_A_DOUBLE);
+    return read_back(
+        print_digits(value, digits < DIGITS_OF_A_DOUBLE ? digits : DIGITS_OF_A_DOUBLE));
 }
 
 size_text size_print(int64_t bytes) {

@@ -11,9 +11,24 @@ static bool overrides_direction(uint32_t code) {
     return (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
 
+/* Of the ASCII at its start, which most text is all through. */
+static size_t printable_length(const char *string) {
+    size_t length = 0;
+    while (string[length] >= ' ' && string[length] <= '~') {
+        length++;
+    }
+    return length;
+}
+
 char *terminal_safe(const char *string) {
     text safe = {0};
     while (*string) {
+        const size_t plain = printable_length(string);
+        if (plain) {
+            text_add_bytes(&safe, string, plain);
+            string += plain;
+            continue;
+        }
         uint32_t code = 0;
         const size_t length = utf8_read(string, &code);
         if (!length || code < ' ' || code == 0x7f) {
@@ -29,8 +44,8 @@ char *terminal_safe(const char *string) {
 }
 
 size_t terminal_width(const char *string) {
-    size_t width = 0;
-    while (*string) {
+    size_t width = printable_length(string);
+    for (string += width; *string;) {
         uint32_t code = 0;
         const size_t length = utf8_read(string, &code);
         const int columns = length ? wcwidth((wchar_t)code) : 1;

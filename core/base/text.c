@@ -93,6 +93,12 @@ bool string_equal(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
 
+char *string_join(const char *first, const char *second) {
+    char *joined = memory_resize(NULL, strlen(first) + strlen(second) + 1, 1);
+    (void)stpcpy(stpcpy(joined, first), second);
+    return joined;
+}
+
 bool string_equal_fold(const char *a, const char *b) {
     while (*a && lower(*a) == lower(*b)) {
         a++;
@@ -102,8 +108,11 @@ bool string_equal_fold(const char *a, const char *b) {
 }
 
 const char *string_after(const char *string, const char *prefix) {
-    const size_t length = strlen(prefix);
-    return strncmp(string, prefix, length) == 0 ? string + length : NULL;
+    while (*prefix && *string == *prefix) {
+        string++;
+        prefix++;
+    }
+    return *prefix ? NULL : string;
 }
 
 bool string_ends_with(const char *string, const char *suffix) {
@@ -125,14 +134,14 @@ char *string_trim(char *string) {
     while (space_length(start)) {
         start += space_length(start);
     }
-    const char *end = start;
-    for (const char *at = start; *at;) {
-        const size_t space = space_length(at);
-        at += space ? space : 1;
-        end = space ? end : at;
+    size_t length = strlen(start);
+    while (length > 0 && (space_length(start + length - 1) ||
+                          (length > 1 && space_length(start + length - 2) == 2))) {
+        length--;
+        length -= start[length] == '\xa0';
     }
-    memmove(string, start, (size_t)(end - start));
-    string[end - start] = '\0';
+    memmove(string, start, length);
+    string[length] = '\0';
     return string;
 }
 

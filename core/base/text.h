@@ -36,6 +36,7 @@ void text_free(text *self);
 char *string_copy(const char *string);
 char *string_slice(const char *start, size_t length);
 __attribute__((format(printf, 1, 2))) char *string_printf(const char *format, ...);
+char *string_join(const char *first, const char *second);
 bool string_equal(const char *a, const char *b);
 /* Ignores the case of ASCII letters. */
 bool string_equal_fold(const char *a, const char *b);

@@ -385,7 +385,7 @@ bool option_store(void *state, const ablate_option *option, const char *written)
 ablate_status options_fill(void *state, json_t *values, const ablate_option *table,
                            const json_t *config, const char *prefix, ablate_error *error) {
     for (const ablate_option *option = table; option->name; option++) {
-        char *key = string_printf("%s%s", prefix, option->name);
+        char *key = string_join(prefix, option->name);
         json_t *value = option->type == ABLATE_OPTION_KEYWORDS
                             ? gather_keywords(config, key)
                             : json_incref(json_object_get(config, key));

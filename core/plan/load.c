@@ -234,9 +234,7 @@ static size_t find_training(builder *self, const plan_setting *setting, size_t i
     if (setting->command) {
         return index;
     }
-    char *key = setting_training_key(setting, self->file.plugins);
-    const hash digest = hash_bytes(key, strlen(key));
-    free(key);
+    const hash digest = setting_training_key(setting, self->file.plugins);
     if (!json_object_get(self->trainings, digest.hex)) {
         (void)json_object_set_new(self->trainings, digest.hex, json_integer((json_int_t)index));
     }

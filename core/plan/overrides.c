@@ -48,7 +48,7 @@ ablate_status refuse_unknown(ablate_error *error, place at, const char *what, co
 
 assignment *overrides_find(const overrides *self, const char *key) {
     for (size_t i = 0; i < self->count; i++) {
-        if (string_equal(self->items[i].key, key)) {
+        if (*self->items[i].key == *key && string_equal(self->items[i].key, key)) {
             return &self->items[i];
         }
     }

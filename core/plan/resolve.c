@@ -25,7 +25,7 @@ typedef struct resolver {
 
 static void add_names(strings *names, const char *prefix, const ablate_option *table) {
     for (; table->name; table++) {
-        strings_adopt(names, string_printf("%s%s", prefix, table->name));
+        strings_adopt(names, string_join(prefix, table->name));
     }
 }
 
@@ -41,7 +41,7 @@ static char *find_misplaced(const schema *keys, const char *key) {
     const char *dot = strrchr(key, '.');
     const char *name = dot ? dot + 1 : key;
     for (size_t i = 0; i < keys->count; i++) {
-        char *candidate = string_printf("%s%s", keys->scopes[i].prefix, name);
+        char *candidate = string_join(keys->scopes[i].prefix, name);
         if (schema_find(keys, candidate)) {
             return candidate;
         }
@@ -55,8 +55,7 @@ static ablate_status refuse_key(const resolver *self, const assignment *item, co
                                 const strings *names) {
     const char *name = item->key + strlen(prefix);
     const char *nearest = suggest_nearest(name, names);
-    char *meant =
-        nearest ? string_printf("%s%s", prefix, nearest) : find_misplaced(&self->keys, item->key);
+    char *meant = nearest ? string_join(prefix, nearest) : find_misplaced(&self->keys, item->key);
     char *hint = meant ? string_printf("; did you mean '%s'?", meant) : suggest_hint(name, names);
     (void)refuse(self->error, item->at, "unknown key '%.190s'%s", item->key, hint);
     free(hint);
@@ -178,7 +177,7 @@ static ablate_status add_values(const resolver *self, const ablate_option *table
                                 const char *prefix) {
     ablate_status status = ABLATE_OK;
     for (const ablate_option *option = table; option->name && status == ABLATE_OK; option++) {
-        char *key = string_printf("%s%s", prefix, option->name);
+        char *key = string_join(prefix, option->name);
         const assignment *item = schema_lookup(&self->keys, self->draft, key);
         const bool is_open = option->type == ABLATE_OPTION_KEYWORDS;
         json_t *value = item || is_open ? NULL : option_preset(option);
@@ -198,8 +197,8 @@ static ablate_status add_values(const resolver *self, const ablate_option *table
 static ablate_status require_values(const resolver *self, const ablate_option *table,
                                     const char *prefix) {
     for (const ablate_option *option = table; option->name; option++) {
-        char *key = string_printf("%s%s", prefix, option->name);
-        const bool missing = !option->preset && !json_object_get(self->values, key);
+        char *key = option->preset ? NULL : string_join(prefix, option->name);
+        const bool missing = key && !json_object_get(self->values, key);
         free(key);
         if (missing) {
             return refuse_missing(self, prefix, option);

@@ -4,6 +4,8 @@
 #include "plan/command.h"
 #include "plan/resolve.h"
 
+#include <string.h>
+
 static bool belongs_to_off_trick(const json_t *values, const char *key) {
     char *trick = key_trick_name(key);
     char *toggle = trick ? string_printf("trick.%s.enabled", trick) : NULL;
@@ -46,21 +48,40 @@ void resolution_free(resolution *found) {
     strings_free(&found->unused);
 }
 
-char *setting_training_key(const plan_setting *self, const registry *plugins) {
-    json_t *training = json_object();
+/* Printing numbers in full would be a quarter of the time that a large plan takes. */
+static void hash_value(hasher *sum, const json_t *value) {
+    const struct {
+        int64_t type, size, whole;
+        double real;
+    } head = {json_typeof(value), (int64_t)(json_array_size(value) + json_string_length(value)),
+              json_integer_value(value), json_real_value(value)};
+    hasher_add(sum, &head, sizeof head);
+    hasher_add(sum, json_string_value(value), json_string_length(value));
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        hash_value(sum, json_array_get(value, i));
+    }
+}
+
+hash setting_training_key(const plan_setting *self, const registry *plugins) {
+    strings keys = {0};
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(self->definition, key, value) {
         char *name = key_trick_name(key);
         const plugin *trick = name ? registry_find(plugins, ABLATE_KIND_TRICK, name) : NULL;
         if (!trick || !trick->hooks.trick.prediction_only) {
-            (void)json_object_set_nocheck(training, key, value);
+            strings_add(&keys, key);
         }
         free(name);
     }
-    char *dumped = json_dumps(training, JSON_COMPACT | JSON_SORT_KEYS);
-    json_decref(training);
-    return dumped;
+    strings_sort(&keys);
+    hasher *sum = hasher_new();
+    for (size_t i = 0; i < keys.count; i++) {
+        hasher_add(sum, keys.items[i], strlen(keys.items[i]) + 1);
+        hash_value(sum, json_object_get(self->definition, keys.items[i]));
+    }
+    strings_free(&keys);
+    return hasher_end(sum);
 }
 
 void setting_note_differences(plan_setting *self, const plan_setting *other) {

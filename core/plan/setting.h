@@ -2,6 +2,7 @@
 #ifndef ABLATE_PLAN_SETTING_H
 #define ABLATE_PLAN_SETTING_H
 
+#include "base/hash.h"
 #include "plan/experiment_file.h"
 #include "plan/plan.h"
 
@@ -16,8 +17,8 @@ ablate_status setting_resolve(plan_setting *self, resolution *found, const overr
                               const experiment_file *file, ablate_error *error);
 void resolution_free(resolution *found);
 
-/* Equal for settings of the built-in trainer that can share a training. The caller frees it. */
-char *setting_training_key(const plan_setting *self, const registry *plugins);
+/* Equal for settings of the built-in trainer that can share a training. */
+hash setting_training_key(const plan_setting *self, const registry *plugins);
 
 /* Adds to `changes` all in which the configuration differs from the other's. */
 void setting_note_differences(plan_setting *self, const plan_setting *other);

@@ -110,7 +110,8 @@ static void print_trial(FILE *out, const columns *chosen, const char *setting,
                   trial_status_name(trial->status));
     for (size_t i = 0; i < chosen->metrics.count; i++) {
         const trial_metric *found = trial_metric_find(trial, chosen->metrics.items[i]);
-        (void)fprintf(out, ",%s", found ? number_print(found->value).string : "");
+        (void)fputc(',', out);
+        (void)fputs(found ? number_print(found->value).string : "", out);
     }
     print_text(out, trial->device);
     print_text(out, trial->host);
