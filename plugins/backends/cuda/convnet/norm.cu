@@ -66,7 +66,7 @@ __global__ void sums_to_moments(Moments layer, int channels, PartialSums sums, i
     const double mean = totals.plain * count.inverse;
     const double difference = totals.weighted * count.inverse - mean * mean;
     const float variance = difference < 0 ? 0 : difference;
-    const float inverse = rsqrtf(variance + layer.epsilon);
+    const float inverse = inverse_deviation(mean, variance, layer.epsilon);
     if (layer.table != nullptr) {
         layer.table[c] = ChannelNorm::of(mean, inverse, gain, bias);
     } else {

@@ -38,6 +38,10 @@ struct NormJob {
     __device__ int set_of(const Place &at) const {
         return reach == Reach::batch ? 0 : reach == Reach::example ? at.example : at.row;
     }
+    __device__ Cell cell(float mean, float variance) const {
+        return {mean, x.element == Element::f16 ? inverse_deviation(mean, variance, epsilon)
+                                                : rsqrtf(variance + epsilon)};
+    }
 
     __device__ Octet learned(const float *param, const Place &at, float otherwise) const {
         if (param == nullptr) {
@@ -112,7 +116,7 @@ __global__ void fill_cells(NormJob job, Totals totals, Running running) {
     const double mean = sum / size;
     const double difference = squares / size - mean * mean;
     const float variance = difference < 0 ? 0 : difference;
-    job.cells[i] = {static_cast<float>(mean), rsqrtf(variance + job.epsilon)};
+    job.cells[i] = job.cell(mean, variance);
     if (running.moments != nullptr) {
         const float unbiased = variance * size / fmaxf(size - 1, 1);
         *running_mean =
@@ -183,7 +187,7 @@ __global__ void fill_position_cells(NormJob job, Gradient grad) {
             return make_octet([&](int k) { return (x[k] - mean) * (x[k] - mean); });
         });
         if (writes) {
-            job.cells[i] = {mean, rsqrtf(variance + job.epsilon)};
+            job.cells[i] = job.cell(mean, variance);
         }
         return;
     }
