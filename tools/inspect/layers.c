@@ -6,6 +6,7 @@
 #include "plan/plan.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static void add_op(grid *table, const ablate_node *node) {
     text op = {0};
@@ -163,13 +164,24 @@ static ablate_status check_shapes(const registry *plugins, const json_t *config,
     return status;
 }
 
-/* The keys on which the layers may depend, for the caller to free. */
-static char *keys_of_layers(const json_t *config) {
+static bool shapes_layers(const char *key, const registry *plugins) {
+    const char *rest = string_after(key, "trick.");
+    if (!rest) {
+        return string_after(key, "model.") || string_after(key, "dataset.");
+    }
+    char *name = string_slice(rest, strcspn(rest, "."));
+    const plugin *trick = registry_find(plugins, ABLATE_KIND_TRICK, name);
+    free(name);
+    return trick && trick->hooks.trick.on_site;
+}
+
+/* For the caller to free. */
+static char *keys_of_layers(const json_t *config, const registry *plugins) {
     json_t *chosen = json_object();
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)config, key, value) {
-        if (!string_after(key, "optimizer.") && !string_after(key, "train.")) {
+        if (shapes_layers(key, plugins)) {
             (void)json_object_set_nocheck(chosen, key, value);
         }
     }
@@ -183,7 +195,7 @@ ablate_status networks_check(const plan *experiment, const registry *plugins, ab
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < experiment->setting_count && status == ABLATE_OK; i++) {
         const plan_setting *setting = &experiment->settings[i];
-        char *keys = setting->command ? NULL : keys_of_layers(setting->config);
+        char *keys = setting->command ? NULL : keys_of_layers(setting->config, plugins);
         ablate_error cause;
         if (keys && !json_object_get(seen, keys) &&
             check_shapes(plugins, setting->config, &cause) != ABLATE_OK) {
