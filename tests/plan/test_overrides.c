@@ -28,15 +28,15 @@ static void a_configuration_has_every_default_and_its_type(void **state) {
 static void later_layers_win_and_designs_are_not_inherited(void **state) {
     (void)state;
     plan *made = plan_with(
-        ON_BASE "[dataset]\ntest_limit = 1\ntrain_limit = 11\nvalidation = 1\n"
-                "[setting.s]\ndataset.train_limit = 13\ndataset.validation = 3\n"
+        ON_BASE "[dataset]\ntest_limit = 1\ntrain_limit = 110\nvalidation = 1\n"
+                "[setting.s]\ndataset.train_limit = 130\ndataset.validation = 3\n"
                 "[sweep]\ndataset.validation = 4\n",
-        "dataset.test_limit=9|dataset.test_limit=2|dataset.train_limit=12|dataset.validation=2");
+        "dataset.test_limit=9|dataset.test_limit=2|dataset.train_limit=120|dataset.validation=2");
     expect_names(made, "baseline dataset.validation=4|s dataset.validation=4");
     expect_key(&made->settings[0], "train.batch_size", "100");
-    expect_key(&made->settings[0], "dataset.train_limit", "12");
+    expect_key(&made->settings[0], "dataset.train_limit", "120");
     expect_key(&made->settings[1], "dataset.test_limit", "2");
-    expect_key(&made->settings[1], "dataset.train_limit", "13");
+    expect_key(&made->settings[1], "dataset.train_limit", "130");
     expect_key(&made->settings[1], "dataset.validation", "4");
     expect_seeds(&made->seeds, "0..2");
     expect_seeds(&made->fresh_seeds, "");
