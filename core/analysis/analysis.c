@@ -92,7 +92,7 @@ static size_t match_seeds(size_t *in_a, size_t *in_b, const sample *a, const sam
 /* Whether some result of these trials is fine enough that another setting would not repeat it. */
 static bool match_is_telling(const sample *own, const size_t *places, size_t count) {
     const trial_record *first = own->trials[places[0]];
-    double *values = memory_new(count, sizeof *values);
+    AUTO_FREE double *values = memory_new(count, sizeof *values);
     bool telling = false;
     for (size_t k = 0; k < first->metric_count && !telling; k++) {
         bool finite = !metric_depends_on_device(first->metrics[k].name);
@@ -102,15 +102,14 @@ static bool match_is_telling(const sample *own, const size_t *places, size_t cou
         }
         telling = finite && stats_match_is_telling(values, count);
     }
-    free(values);
     return telling;
 }
 
 static void compare_pairs(comparison *self, const sample *a, const sample *b) {
-    size_t *in_a = memory_new(2 * a->summary.n, sizeof *in_a);
+    AUTO_FREE size_t *in_a = memory_new(2 * a->summary.n, sizeof *in_a);
     size_t *in_b = in_a + a->summary.n;
     const size_t count = self->pair_count = match_seeds(in_a, in_b, a, b);
-    double *values = memory_new(2 * count, sizeof *values);
+    AUTO_FREE double *values = memory_new(2 * count, sizeof *values);
     bool identical = count > 0 && a->failed == b->failed;
     for (size_t i = 0; i < count; i++) {
         values[i] = a->values[in_a[i]];
@@ -120,8 +119,6 @@ static void compare_pairs(comparison *self, const sample *a, const sample *b) {
     }
     self->identical = identical && match_is_telling(a, in_a, count);
     self->difference = stats_paired(values, values + count, count);
-    free(values);
-    free(in_a);
 }
 
 static comparison compare(const analysis *self, size_t setting, size_t versus) {
@@ -158,7 +155,7 @@ static void plan_seeds(comparison *self, stats_summary a, stats_summary b, size_
 
 void correct_family(double *first_p, size_t count, size_t size) {
     const size_t stride = size / sizeof(double);
-    double *p = memory_new(count, sizeof *p);
+    AUTO_FREE double *p = memory_new(count, sizeof *p);
     for (size_t i = 0; i < count; i++) {
         p[i] = first_p[i * stride];
     }
@@ -166,12 +163,11 @@ void correct_family(double *first_p, size_t count, size_t size) {
     for (size_t i = 0; i < count; i++) {
         first_p[i * stride] = corrected ? p[i] : NAN;
     }
-    free(p);
 }
 
 static void allow_for_picking(comparison *compared, const analysis *self) {
     const results *subject = self->results;
-    size_t *sizes = memory_new(subject->group_count, sizeof *sizes);
+    AUTO_FREE size_t *sizes = memory_new(subject->group_count, sizeof *sizes);
     for (size_t i = 0; i < subject->setting_count; i++) {
         sizes[subject->settings[i].group] += self->samples[i].summary.n > 0;
     }
@@ -183,7 +179,6 @@ static void allow_for_picking(comparison *compared, const analysis *self) {
             compared[i].p_holm = stats_p_against_best(&lead, compared[i].difference);
         }
     }
-    free(sizes);
 }
 
 comparison *analysis_compare(const analysis *self, const size_t *versus, bool picked) {
@@ -222,14 +217,13 @@ bool comparison_unresolved(const comparison *self) {
 }
 
 bool analysis_beats(const analysis *self, const sample *a, const sample *b) {
-    size_t *in_a = memory_new(2 * a->summary.n, sizeof *in_a);
+    AUTO_FREE size_t *in_a = memory_new(2 * a->summary.n, sizeof *in_a);
     size_t *in_b = in_a + a->summary.n;
     const size_t shared = match_seeds(in_a, in_b, a, b);
     double lead = 0;
     for (size_t i = 0; i < shared; i++) {
         lead += a->values[in_a[i]] - b->values[in_b[i]];
     }
-    free(in_a);
     const bool same_seeds = shared == a->summary.n && shared == b->summary.n;
     return shared && !same_seeds ? metric_prefers(self->metric, lead, 0)
                                  : metric_prefers(self->metric, a->summary.mean, b->summary.mean);

@@ -38,9 +38,9 @@ static double log_time_of(const comparisons *found, size_t setting) {
 static void fit_rows(axis_effect_table *self, const double *means, const double *log_times,
                      size_t count) {
     const size_t size = self->levels.count;
-    size_t *references = memory_new(size, sizeof *references);
-    stats_estimate *differences = memory_new(size, sizeof *differences);
-    double *log_ratios = memory_new(size, sizeof *log_ratios);
+    AUTO_FREE size_t *references = memory_new(size, sizeof *references);
+    AUTO_FREE stats_estimate *differences = memory_new(size, sizeof *differences);
+    AUTO_FREE double *log_ratios = memory_new(size, sizeof *log_ratios);
 
     for (size_t i = 0; i < size; i++) {
         references[i] = reference_of(self, i);
@@ -58,15 +58,12 @@ static void fit_rows(axis_effect_table *self, const double *means, const double 
         row->p_holm = row->difference.p;
     }
     correct_family(&self->rows->p_holm, size, sizeof *self->rows);
-    free(log_ratios);
-    free(differences);
-    free(references);
 }
 
 static void fit_arm(axis_effect_table *self, const comparisons *found, const size_t *settings,
                     size_t count) {
-    double *means = memory_new(count, sizeof *means);
-    double *log_times = memory_new(count, sizeof *log_times);
+    AUTO_FREE double *means = memory_new(count, sizeof *means);
+    AUTO_FREE double *log_times = memory_new(count, sizeof *log_times);
     self->rows = memory_new(self->levels.count, sizeof *self->rows);
     for (size_t i = 0; i < count; i++) {
         const sample *observed = &found->main.analysis.samples[settings[i]];
@@ -76,8 +73,6 @@ static void fit_arm(axis_effect_table *self, const comparisons *found, const siz
         self->timed_points += !isnan(log_times[i]);
     }
     fit_rows(self, means, log_times, count);
-    free(log_times);
-    free(means);
 }
 
 static size_t list_points(size_t *settings, const comparisons *found, size_t group) {
@@ -98,7 +93,7 @@ axis_effects axis_effects_estimate(const comparisons *found) {
     if (!subject->sampled && subject->plan->axis_count < 2) {
         return list;
     }
-    size_t *settings = memory_new(subject->setting_count, sizeof *settings);
+    AUTO_FREE size_t *settings = memory_new(subject->setting_count, sizeof *settings);
     for (size_t group = 0; group < subject->group_count; group++) {
         const size_t count = list_points(settings, found, group);
         level_set levels = axis_levels_new(subject, settings, count);
@@ -112,7 +107,6 @@ axis_effects axis_effects_estimate(const comparisons *found) {
         table->levels = levels;
         fit_arm(table, found, settings, count);
     }
-    free(settings);
     return list;
 }
 

@@ -37,9 +37,8 @@ static void column_free(column *self) {
 static char *label_of(const plan_axis *axis, const json_t *value) {
     text label = {0};
     for (size_t k = 0; k < axis_key_count(axis); k++) {
-        char *part = option_value_text(axis_part(axis, value, k));
+        AUTO_FREE char *part = option_value_text(axis_part(axis, value, k));
         text_printf(&label, "%s%s", k ? " & " : "", part);
-        free(part);
     }
     return text_take(&label);
 }
@@ -61,9 +60,8 @@ static json_t *places_in_file(const plan_axis *axis) {
     const json_t *listed = axis_size(axis) ? axis->values : axis->listed;
     json_t *places = json_object();
     for (size_t i = json_array_size(listed); i-- > 0;) {
-        char *label = label_of(axis, json_array_get(listed, i));
+        AUTO_FREE char *label = label_of(axis, json_array_get(listed, i));
         members_set_index(places, label, i);
-        free(label);
     }
     return places;
 }
@@ -71,7 +69,7 @@ static json_t *places_in_file(const plan_axis *axis) {
 static column read_column(const results *subject, size_t index, const size_t *settings,
                           size_t count) {
     const plan_axis *axis = &subject->plan->axes[index];
-    json_t *places = places_in_file(axis);
+    json_auto_t *places = places_in_file(axis);
     column self = {string_copy(axis->name), memory_new(count, sizeof(coordinate)), count};
     for (size_t i = 0; i < count; i++) {
         const json_t *value = json_array_get(subject->settings[settings[i]].point, index);
@@ -79,20 +77,16 @@ static column read_column(const results *subject, size_t index, const size_t *se
         self.items[i] =
             (coordinate){i, label, number_of(axis, value), members_index(places, label)};
     }
-    json_decref(places);
     return self;
 }
 
 static size_t count_pairs(const column *a, const column *b) {
-    json_t *seen = json_object();
+    json_auto_t *seen = json_object();
     for (size_t i = 0; i < a->count; i++) {
-        char *pair = string_printf("%s\n%s", a->items[i].label, b->items[i].label);
-        (void)json_object_set_new_nocheck(seen, pair, json_true());
-        free(pair);
+        AUTO_FREE char *pair = string_printf("%s\n%s", a->items[i].label, b->items[i].label);
+        (void)members_insert(seen, pair);
     }
-    const size_t count = json_object_size(seen);
-    json_decref(seen);
-    return count;
+    return json_object_size(seen);
 }
 
 /* Names do not tell which keys were joined. But then one settles the other, which chance does only

@@ -2,6 +2,7 @@
 
 #include "analysis/axis.h"
 #include "base/members.h"
+#include "base/memory.h"
 #include "base/suggest.h"
 #include "loader/option.h"
 
@@ -15,20 +16,18 @@ static void find_rival_groups(results *self) {
     for (size_t a = 0; a < design->axis_count; a++) {
         by_length |= design->axes[a].separate && axis_is_length(&design->axes[a]);
     }
-    json_t *groups = json_object();
+    json_auto_t *groups = json_object();
     for (size_t pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < design->setting_count; i++) {
             results_setting *setting = &self->settings[i];
-            char *key = string_printf("%zu %a", setting->workload,
-                                      by_length ? plan_length(design, setting->planned) : 0);
+            AUTO_FREE char *key = string_printf(
+                "%zu %a", setting->workload, by_length ? plan_length(design, setting->planned) : 0);
             if (pass == 0 && self->reference && string_equal(setting->arm, self->reference)) {
                 members_set_index(groups, key, setting->group);
             }
             setting->rival_group = members_index(groups, key);
-            free(key);
         }
     }
-    json_decref(groups);
 }
 
 /* Arms with search spaces of their own have no point in common. */
@@ -50,63 +49,52 @@ void baselines_follow_plan(results *self) {
 /* The same point in another arm. */
 static size_t counterpart(const results_setting *setting, const char *arm, const json_t *indices) {
     const char *rest = setting->foreign ? "" : setting->point_name;
-    char *name = string_printf("%s%s%s", arm, *rest ? " " : "", rest);
-    const size_t found = members_index(indices, name);
-    free(name);
-    return found;
+    AUTO_FREE char *name = string_printf("%s%s%s", arm, *rest ? " " : "", rest);
+    return members_index(indices, name);
 }
 
 static ablate_status no_such_baseline(const results *self, const char *name, ablate_error *error) {
-    strings names = {0};
+    AUTO(strings) names = {0};
     for (size_t i = 0; i < self->setting_count; i++) {
         strings_add(&names, self->settings[i].label);
     }
-    (void)suggest_refuse("--baseline: there is no setting", name, &names, error);
-    strings_free(&names);
-    return ABLATE_BAD_INPUT;
+    return suggest_refuse("--baseline: there is no setting", name, &names, error);
 }
 
 /* The setting's name without its value on that axis. The caller frees it. */
 static char *rest_of_point(const results_setting *setting, size_t axis) {
-    json_t *rest = json_copy((json_t *)setting->point);
+    json_auto_t *rest = json_copy((json_t *)setting->point);
     (void)json_array_remove(rest, axis);
-    char *printed = json_dumps(rest, JSON_COMPACT);
-    char *key = string_printf("%zu %s %s", setting->section, printed ? printed : "", setting->arm);
-    free(printed);
-    json_decref(rest);
-    return key;
+    AUTO_FREE char *printed = json_dumps(rest, JSON_COMPACT);
+    return string_printf("%zu %s %s", setting->section, printed ? printed : "", setting->arm);
 }
 
 /* `name` is KEY=VALUE, or a value alone. Each point meets the one that differs in that only. */
 static bool compare_along_axis(results *self, const char *name) {
-    json_t *baselines = json_object();
+    json_auto_t *baselines = json_object();
     size_t axis = 0;
     for (; axis < self->plan->axis_count && json_object_size(baselines) == 0; axis++) {
         for (size_t i = 0; i < self->plan->setting_count; i++) {
             const json_t *value = plan_coordinate(self->settings[i].planned, axis);
-            char *spelling = value ? option_value_text(value) : string_copy("");
-            char *assigned = string_printf("%s=%s", self->plan->axes[axis].name, spelling);
+            AUTO_FREE char *spelling = value ? option_value_text(value) : string_copy("");
+            AUTO_FREE char *assigned =
+                string_printf("%s=%s", self->plan->axes[axis].name, spelling);
             if (value && !self->settings[i].untuned &&
                 (string_equal(name, assigned) ||
                  (json_is_string(value) && string_equal(name, spelling)))) {
-                char *rest = rest_of_point(&self->settings[i], axis);
+                AUTO_FREE char *rest = rest_of_point(&self->settings[i], axis);
                 self->baseline =
                     json_object_size(baselines) ? self->baseline : self->settings[i].name;
                 members_set_index(baselines, rest, i);
-                free(rest);
             }
-            free(assigned);
-            free(spelling);
         }
     }
     const bool found = json_object_size(baselines) > 0;
     for (size_t i = 0; i < self->setting_count && found; i++) {
-        char *rest = rest_of_point(&self->settings[i], axis - 1);
+        AUTO_FREE char *rest = rest_of_point(&self->settings[i], axis - 1);
         const size_t versus = members_index(baselines, rest);
         self->settings[i].versus = versus == i ? NO_SETTING : versus;
-        free(rest);
     }
-    json_decref(baselines);
     self->against_best = found ? lacks_baselines(self) : self->against_best;
     return found;
 }
@@ -114,7 +102,7 @@ static bool compare_along_axis(results *self, const char *name) {
 ablate_status baselines_choose(results *self, const char *name, ablate_error *error) {
     const char *arm = NULL;
     size_t named = NO_SETTING;
-    json_t *indices = json_object();
+    json_auto_t *indices = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         const results_setting *setting = &self->settings[i];
         const char *label = setting->planned->arm_label;
@@ -133,7 +121,6 @@ ablate_status baselines_choose(results *self, const char *name, ablate_error *er
         const size_t versus = arm ? counterpart(&self->settings[i], arm, indices) : named;
         self->settings[i].versus = versus == i ? NO_SETTING : versus;
     }
-    json_decref(indices);
     if (!known) {
         return compare_along_axis(self, name) ? ABLATE_OK : no_such_baseline(self, name, error);
     }

@@ -1,5 +1,6 @@
 #include "analysis/comparisons.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 
 #include <math.h>
@@ -55,12 +56,9 @@ static void sort_rows(comparison_list *list) {
 }
 
 stats_outliers comparisons_find_outliers(const sample *observed, size_t rows) {
-    double *values = memory_new(observed->summary.n, sizeof *values);
+    AUTO_FREE double *values = memory_new(observed->summary.n, sizeof *values);
     memcpy(values, observed->values, observed->summary.n * sizeof *values);
-    const stats_outliers found =
-        stats_find_outliers(values, observed->summary.n, STATS_ALPHA / fmax(5, (double)rows));
-    free(values);
-    return found;
+    return stats_find_outliers(values, observed->summary.n, STATS_ALPHA / fmax(5, (double)rows));
 }
 
 /* `ranks` may be NULL. */
@@ -69,7 +67,7 @@ static comparison_list list_rows(const comparisons *self, plan_stage stage, cons
     const results *subject = self->results;
     comparison_list list = {.analysis = analysis_new(subject, self->metric, stage),
                             .rows = memory_new(subject->setting_count, sizeof(comparison_row))};
-    comparison *compared_rows =
+    AUTO_FREE comparison *compared_rows =
         analysis_compare(&list.analysis, versus, ranks && subject->against_best);
     analysis_plan_seeds(&list.analysis, compared_rows);
     for (size_t i = 0; i < subject->setting_count; i++) {
@@ -88,22 +86,19 @@ static comparison_list list_rows(const comparisons *self, plan_stage stage, cons
                                               self->metric.goal != GOAL_MIN);
         }
     }
-    free(compared_rows);
     sort_rows(&list);
     return list;
 }
 
 static comparison_list list_main(const comparisons *self, bool *shown, size_t *versus) {
     const results *subject = self->results;
-    rank *ranks = selection_ranks(subject, self->by);
+    AUTO_FREE rank *ranks = selection_ranks(subject, self->by);
     for (size_t i = 0; i < subject->setting_count; i++) {
         shown[i] = !subject->settings[i].untuned && !subject->settings[i].hidden;
         const size_t other = subject->against_best ? ranks[i].leader : subject->settings[i].versus;
         versus[i] = shown[i] && other != i ? other : NO_SETTING;
     }
-    const comparison_list list = list_rows(self, STAGE_MAIN, shown, versus, ranks);
-    free(ranks);
-    return list;
+    return list_rows(self, STAGE_MAIN, shown, versus, ranks);
 }
 
 /* A winner meets its own baseline if that was run for it, and else the reference arm's winner. */
@@ -136,9 +131,7 @@ static comparison_list list_fresh(const comparisons *self, bool *shown, size_t *
 static const char *energy_device(const results *subject, const char *preferred) {
     const char *chosen = NULL;
     size_t most = 0;
-    const char *device = NULL;
-    json_t *observed = NULL;
-    json_object_foreach(subject->energies, device, observed) {
+    FOR_EACH_MEMBER (device, observed, subject->energies) {
         size_t measured = 0;
         for (size_t i = 0; i < subject->setting_count; i++) {
             measured += !isnan(results_trial_j(subject, &subject->settings[i], device));
@@ -157,14 +150,12 @@ comparisons comparisons_new(const results *subject, metric measure, double targe
     const char *most_used = subject->devices.count ? subject->devices.items[0] : "";
     self.timed_device = measure.device ? measure.device : most_used;
     self.energy_device = energy_device(subject, self.timed_device);
-    bool *shown = memory_new(subject->setting_count, sizeof *shown);
-    size_t *versus = memory_new(subject->setting_count, sizeof *versus);
+    AUTO_FREE bool *shown = memory_new(subject->setting_count, sizeof *shown);
+    AUTO_FREE size_t *versus = memory_new(subject->setting_count, sizeof *versus);
     self.main = list_main(&self, shown, versus);
     self.fresh = list_fresh(&self, shown, versus);
     self.effects = effects_estimate(&self.main.analysis);
     self.rule = selection_apply_rule(subject);
-    free(versus);
-    free(shown);
     return self;
 }
 
@@ -183,8 +174,8 @@ comparison_list comparisons_abridge(const comparisons *self, const comparison_li
     memcpy(kept.rows, list->rows, list->count * sizeof(comparison_row));
     qsort_r(kept.rows, list->count, sizeof(comparison_row), comparisons_order_by_mean,
             &kept.analysis);
-    size_t *taken = memory_new(subject->group_count, sizeof *taken);
-    bool *shown = memory_new(subject->setting_count, sizeof *shown);
+    AUTO_FREE size_t *taken = memory_new(subject->group_count, sizeof *taken);
+    AUTO_FREE bool *shown = memory_new(subject->setting_count, sizeof *shown);
     for (const comparison_row *row = kept.rows; row < kept.rows + list->count; row++) {
         const size_t setting = (size_t)(row->setting - subject->settings);
         shown[setting] = taken[row->setting->group]++ < self->most_rows || !self->most_rows ||
@@ -196,8 +187,6 @@ comparison_list comparisons_abridge(const comparisons *self, const comparison_li
             kept.rows[kept.count++] = *row;
         }
     }
-    free(shown);
-    free(taken);
     return kept;
 }
 
@@ -219,7 +208,7 @@ const char *timing_metric(const results *subject) {
 
 timing timing_median(trial_list trials, const char *time_metric, const char *device) {
     /* Times taken alone fill the array from its start, and shared ones from its end. */
-    double *seconds = memory_new(trials.count, sizeof *seconds);
+    AUTO_FREE double *seconds = memory_new(trials.count, sizeof *seconds);
     size_t alone = 0;
     size_t shared = 0;
     bool general = false;
@@ -235,6 +224,5 @@ timing timing_median(trial_list trials, const char *time_metric, const char *dev
     const timing median = {alone ? stats_median(seconds, alone)
                                  : stats_median(seconds + trials.count - shared, shared),
                            !alone && shared, general};
-    free(seconds);
     return median;
 }

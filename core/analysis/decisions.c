@@ -10,9 +10,8 @@
 enum { ENOUGH_IDENTICAL_SEEDS = 10 };
 
 void decide_finalists(bool *chosen, const plan *design, const records_store *store) {
-    results *all = results_new(design, store);
+    AUTO_POINTER(results) *all = results_new(design, store);
     selection_all_finalists(chosen, all);
-    results_free(all);
 }
 
 static bool is_precise(const comparison_row *row, stats_estimate estimate, double target_se,
@@ -26,7 +25,8 @@ static bool is_precise(const comparison_row *row, stats_estimate estimate, doubl
 }
 
 static void want_imprecise(bool *wanted, const results *subject, bool last) {
-    comparisons found = comparisons_new(subject, metric_of(subject, metric_headline(subject)), NAN);
+    AUTO(comparisons) found =
+        comparisons_new(subject, metric_of(subject, metric_headline(subject)), NAN);
     for (size_t i = 0; i < found.main.count; i++) {
         const comparison_row *row = &found.main.rows[i];
         const size_t own = (size_t)(row->setting - subject->settings);
@@ -41,16 +41,13 @@ static void want_imprecise(bool *wanted, const results *subject, bool last) {
             wanted[own] = wanted[other] = true;
         }
     }
-    comparisons_free(&found);
 }
 
 void decide_more_seeds(bool *wanted, const plan *design, const records_store *store, bool last) {
-    results *all = results_new(design, store);
+    AUTO_POINTER(results) *all = results_new(design, store);
     memset(wanted, 0, design->setting_count * sizeof *wanted);
     for (size_t i = 0; i < results_section_count(all); i++) {
-        results *section = results_of_section(all, i);
+        AUTO_POINTER(results) *section = results_of_section(all, i);
         want_imprecise(wanted, section, last);
-        results_free(section);
     }
-    results_free(all);
 }

@@ -84,8 +84,8 @@ static int by_order_and_size(const void *left, const void *right) {
 static void add_effects(effect_list *list, const cube *self) {
     const sample *corner = self->cells[0];
     const size_t most_seeds = corner ? corner->summary.n : 0;
-    double *by_seed = memory_new(most_seeds, self->cell_count * sizeof *by_seed);
-    size_t *positions = memory_new(self->cell_count, sizeof *positions);
+    AUTO_FREE double *by_seed = memory_new(most_seeds, self->cell_count * sizeof *by_seed);
+    AUTO_FREE size_t *positions = memory_new(self->cell_count, sizeof *positions);
     size_t seeds = 0;
     double magnitude = 0;
     for (size_t i = 0; i < most_seeds; i++) {
@@ -98,7 +98,7 @@ static void add_effects(effect_list *list, const cube *self) {
     }
     const size_t first = list->count;
     const bool all_orders = self->design->factor_count <= EFFECTS_ALL_ORDERS_UP_TO;
-    double *values = memory_new(seeds, sizeof *values);
+    AUTO_FREE double *values = memory_new(seeds, sizeof *values);
     for (size_t cell = 1; cell < self->cell_count; cell++) {
         if (all_orders || order_of(cell) <= 2) {
             for (size_t i = 0; i < seeds; i++) {
@@ -114,9 +114,6 @@ static void add_effects(effect_list *list, const cube *self) {
     if (list->count > first) {
         qsort(&list->items[first], list->count - first, sizeof(effect), by_order_and_size);
     }
-    free(values);
-    free(positions);
-    free(by_seed);
 }
 
 /* The cubes in the order of their points. */
@@ -124,7 +121,7 @@ static cube *fill_cubes(size_t *count, const analysis *analysed) {
     const results *subject = analysed->results;
     const size_t cell_count = (size_t)1 << subject->plan->factor_count;
     cube *cubes = NULL;
-    json_t *by_point = json_object();
+    json_auto_t *by_point = json_object();
     for (size_t i = 0; i < subject->setting_count; i++) {
         const size_t cell = cell_of(subject->plan, &subject->settings[i]);
         const char *point = subject->settings[i].point_label;
@@ -140,7 +137,6 @@ static cube *fill_cubes(size_t *count, const analysis *analysed) {
         }
         owner->cells[cell] = &analysed->samples[i];
     }
-    json_decref(by_point);
     return cubes;
 }
 
@@ -153,12 +149,11 @@ effect_list effects_estimate(const analysis *analysed) {
         return list;
     }
     size_t cube_count = 0;
-    cube *cubes = fill_cubes(&cube_count, analysed);
+    AUTO_FREE cube *cubes = fill_cubes(&cube_count, analysed);
     for (size_t i = 0; i < cube_count; i++) {
         add_effects(&list, &cubes[i]);
         free((void *)cubes[i].cells);
     }
-    free(cubes);
 
     if (list.items) {
         correct_family(&list.items->p_holm, list.count, sizeof(effect));

@@ -14,18 +14,12 @@
 enum { MOST_FACTORS = 16 };
 
 json_t *infer_value(const char *spelling) {
-    int64_t whole = 0;
-    double real = 0;
-    if (number_parse_int(spelling, &whole)) {
-        return json_integer(whole);
+    json_t *number = json_of_number(spelling);
+    if (number) {
+        return number;
     }
-    if (number_parse_real(spelling, &real)) {
-        return json_real(real);
-    }
-    if (string_equal(spelling, "true") || string_equal(spelling, "false")) {
-        return json_boolean(*spelling == 't');
-    }
-    return json_string(spelling);
+    const bool truth = string_equal(spelling, "true");
+    return truth || string_equal(spelling, "false") ? json_boolean(truth) : json_string(spelling);
 }
 
 /* The first word from `word` on that looks like KEY=VALUE, or the end of the text. What follows an
@@ -47,29 +41,24 @@ static plan_setting parse_name(const char *name) {
                             .versus = NO_SETTING};
     while (*at) {
         const char *next = next_assignment(at + strcspn(at, " "));
-        char *key = string_trim(string_slice(at, (size_t)(next - at)));
+        AUTO_FREE char *key = string_trim(string_slice(at, (size_t)(next - at)));
         char *value = key + strcspn(key, "=");
         *value++ = '\0';
         (void)json_object_set_new(setting.changes, key, infer_value(value));
-        free(key);
         at = next;
     }
     return setting;
 }
 
 static plan_objective read_objective(const json_t *stated) {
-    const char *goal = member_text(stated, "goal");
-    plan_objective objective = {.target = member_number(stated, "target")};
-    objective.metric = stated ? string_copy(member_or_empty(stated, "metric")) : NULL;
-    if (goal) {
-        objective.goal = string_equal(goal, "min") ? GOAL_MIN : GOAL_MAX;
-    }
-    return objective;
+    return (plan_objective){stated ? string_copy(member_or_empty(stated, "metric")) : NULL,
+                            plan_goal_named(member_text(stated, "goal")),
+                            member_number(stated, "target")};
 }
 
 /* The first setting that states an objective decides, for the plan and for its workload. */
 static void infer_workloads(plan *self, const json_t *objectives) {
-    json_t *numbers = json_object();
+    json_auto_t *numbers = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         plan_setting *setting = &self->settings[i];
         const json_t *stated = json_object_get(objectives, setting->name);
@@ -78,23 +67,19 @@ static void infer_workloads(plan *self, const json_t *objectives) {
         }
         const json_t *workload = json_object_get(setting->changes, WORKLOAD_KEY);
         if (workload) {
-            char *name = option_value_text(workload);
+            AUTO_FREE char *name = option_value_text(workload);
             setting->workload = members_enumerate(numbers, name);
             if (setting->workload == self->workload_count) {
                 *ARRAY_PUSH(self->workloads, self->workload_count) =
                     (plan_workload){string_copy(name), NULL, read_objective(stated)};
             }
-            free(name);
             (void)json_object_del(setting->changes, WORKLOAD_KEY);
         }
     }
-    json_decref(numbers);
 }
 
 static bool has_keys_of(const json_t *changes, json_t *model) {
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(model, key, value) {
+    FOR_EACH_MEMBER (key, value, model) {
         if (!json_object_get(changes, key)) {
             return false;
         }
@@ -116,21 +101,20 @@ static void add_axis(plan *self, const char *key) {
                         .values = json_array(),
                         .ordered = true,
                         .separate = plan_key_is_dataset(key)};
-    json_t **values = NULL;
+    AUTO_FREE json_t **values = NULL;
     size_t count = 0;
-    json_t *seen = json_object();
+    json_auto_t *seen = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         json_t *value = json_object_get(self->settings[i].changes, key);
         if (json_array_append(self->settings[i].point, value ? value : json_null()) || !value) {
             continue;
         }
         axis->separate |= self->settings[i].untuned;
-        char *printed = json_dumps(value, JSON_ENCODE_ANY);
+        AUTO_FREE char *printed = json_dumps(value, JSON_ENCODE_ANY);
         if (members_enumerate(seen, printed) == count) {
             *ARRAY_PUSH(values, count) = value;
             axis->ordered &= json_is_number(value);
         }
-        free(printed);
     }
     if (axis->ordered && values) {
         qsort((void *)values, count, sizeof(json_t *), by_number);
@@ -138,14 +122,12 @@ static void add_axis(plan *self, const char *key) {
     for (size_t i = 0; i < count; i++) {
         (void)json_array_append(axis->values, values[i]);
     }
-    free((void *)values);
-    json_decref(seen);
 }
 
 /* Each arm's sweep is over the keys of its first name that has any. */
 static void infer_sweep(plan *self) {
-    json_t *models = json_object();
-    json_t *keys = json_object();
+    json_auto_t *models = json_object();
+    json_auto_t *keys = json_object();
     double points = 0;
     for (size_t i = 0; i < self->setting_count; i++) {
         plan_setting *setting = &self->settings[i];
@@ -163,9 +145,7 @@ static void infer_sweep(plan *self) {
         }
     }
     double grid_size = 1;
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(keys, key, value) {
+    FOR_EACH_MEMBER (key, value, keys) {
         add_axis(self, key);
         grid_size *= (double)json_array_size(self->axes[self->axis_count - 1].values);
     }
@@ -175,8 +155,6 @@ static void infer_sweep(plan *self) {
                           grid_size > PLAN_MOST_LISTED;
     self->search =
         self->axis_count && (grid_size >= 2 * points || unshared) ? SEARCH_RANDOM : SEARCH_GRID;
-    json_decref(keys);
-    json_decref(models);
 }
 
 /* In this spelling, or else in other letter case. */
@@ -202,17 +180,17 @@ static void infer_reference(plan *self, const json_t *indices) {
     for (size_t i = 0; i < self->setting_count && reference; i++) {
         plan_setting *setting = &self->settings[i];
         const char *point = string_after(setting->name, setting->arm);
-        char *name = string_printf("%s%s", reference, swept && *setting->arm && point ? point : "");
+        AUTO_FREE char *name =
+            string_printf("%s%s", reference, swept && *setting->arm && point ? point : "");
         setting->versus =
             members_index(indices, name) == i ? NO_SETTING : members_index(indices, name);
-        free(name);
     }
 }
 
 /* A factorial has an arm for each combination of the words that its arms join. */
 static void infer_factorial(plan *self) {
-    json_t *combinations = json_object();
-    strings labels = {0};
+    json_auto_t *combinations = json_object();
+    AUTO(strings) labels = {0};
     for (size_t i = 0; i < self->setting_count && labels.count <= MOST_FACTORS; i++) {
         plan_setting *setting = &self->settings[i];
         if (!self->reference || string_equal(setting->arm, self->reference)) {
@@ -221,9 +199,7 @@ static void infer_factorial(plan *self) {
         setting->toggled = string_split(setting->arm, FACTOR_SEPARATOR);
         for (size_t j = 0; j < setting->toggled.count && setting->toggled.count > 1; j++) {
             (void)json_object_set_new(combinations, setting->arm, json_true());
-            if (!strings_contain(&labels, setting->toggled.items[j])) {
-                strings_add(&labels, setting->toggled.items[j]);
-            }
+            strings_add_once(&labels, setting->toggled.items[j]);
         }
     }
     if (labels.count > 1 && labels.count <= MOST_FACTORS &&
@@ -234,8 +210,6 @@ static void infer_factorial(plan *self) {
         }
         self->design = string_copy("factorial");
     }
-    strings_free(&labels);
-    json_decref(combinations);
 }
 
 static const char *version_of(const trial_record *trial) {
@@ -268,8 +242,8 @@ static const trial_record **find_unknown(const records_store *store, const json_
 
 plan *infer_plan(const records_store *store, json_t *known, const json_t *objectives,
                  bool imported_only) {
-    json_t *indices = json_object();
-    const trial_record **newest = find_unknown(store, known, indices, imported_only);
+    json_auto_t *indices = json_object();
+    AUTO_FREE const trial_record **newest = find_unknown(store, known, indices, imported_only);
     plan *self = newest ? plan_new() : NULL;
     for (size_t i = 0; self && i < json_object_size(indices); i++) {
         plan_setting *setting = ARRAY_PUSH(self->settings, self->setting_count);
@@ -278,8 +252,8 @@ plan *infer_plan(const records_store *store, json_t *known, const json_t *object
         setting->fresh_identity = string_printf(CSV_FRESH_PREFIX "%s", setting->identity);
         setting->untuned = version_of(newest[i]) != newest[i]->identity;
         self->retune |= setting->untuned;
-        (void)json_object_set_new_nocheck(known, setting->identity, json_true());
-        (void)json_object_set_new_nocheck(known, setting->fresh_identity, json_true());
+        (void)members_insert(known, setting->identity);
+        (void)members_insert(known, setting->fresh_identity);
     }
     if (self) {
         infer_workloads(self, objectives);
@@ -288,7 +262,5 @@ plan *infer_plan(const records_store *store, json_t *known, const json_t *object
         infer_factorial(self);
         plan_group(self);
     }
-    free((void *)newest);
-    json_decref(indices);
     return self;
 }

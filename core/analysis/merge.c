@@ -15,17 +15,16 @@ static char *key_of(const plan_setting *setting) {
 /* The index that `known` has for the setting, or NO_SETTING. With `index`, one that is new gets it.
  */
 static size_t find_setting(json_t *known, const plan_setting *setting, size_t index) {
-    char *key = key_of(setting);
+    AUTO_FREE char *key = key_of(setting);
     const size_t found = members_index(known, key);
     if (found == NO_SETTING && index != NO_SETTING) {
         members_set_index(known, key, index);
     }
-    free(key);
     return found;
 }
 
 void merge_seeds(plan *self, const plan *other) {
-    json_t *known = json_object();
+    json_auto_t *known = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         (void)find_setting(known, &self->settings[i], i);
     }
@@ -36,21 +35,18 @@ void merge_seeds(plan *self, const plan *other) {
     if (shares) {
         seeds_append(&self->seeds, &other->seeds);
     }
-    json_decref(known);
 }
 
 /* The keys whose values differ between two namesakes. A key that only one has, as a trick's
  * options are, counts if it is a switch, or if nothing else differs. */
 static strings list_differences(const plan_setting *a, const plan_setting *b) {
-    json_t *of_a = plan_config(a);
-    json_t *of_b = plan_config(b);
-    json_t *joined = json_copy(of_a);
+    json_auto_t *of_a = plan_config(a);
+    json_auto_t *of_b = plan_config(b);
+    json_auto_t *joined = json_copy(of_a);
     (void)json_object_update(joined, of_b);
     strings keys = {0};
     for (int shared = 1; shared >= 0 && !keys.count && json_object_size(of_a) > 0; shared--) {
-        const char *key = NULL;
-        json_t *value = NULL;
-        json_object_foreach(joined, key, value) {
+        FOR_EACH_MEMBER (key, value, joined) {
             const json_t *left = json_object_get(of_a, key);
             const json_t *right = json_object_get(of_b, key);
             const bool is_switch = json_is_boolean(value);
@@ -60,9 +56,6 @@ static strings list_differences(const plan_setting *a, const plan_setting *b) {
             }
         }
     }
-    json_decref(joined);
-    json_decref(of_b);
-    json_decref(of_a);
     return keys;
 }
 
@@ -70,9 +63,9 @@ static char *spell_keys(const plan_setting *setting, const strings *keys, const 
     text spelled = {0};
     for (size_t i = 0; i < keys->count && i < MOST_KEYS_IN_A_NOTE; i++) {
         const json_t *value = plan_value(setting, keys->items[i]);
-        char *own = value && !json_is_null(value) ? option_value_text(value) : string_copy("none");
+        AUTO_FREE char *own =
+            value && !json_is_null(value) ? option_value_text(value) : string_copy("none");
         text_printf(&spelled, "%s%s=%s", i ? separator : "", keys->items[i], own);
-        free(own);
     }
     if (keys->count > MOST_KEYS_IN_A_NOTE) {
         text_printf(&spelled, " and %zu more", keys->count - MOST_KEYS_IN_A_NOTE);
@@ -129,12 +122,11 @@ static void show_differences(merger *self, results_setting *setting, const plan 
     }
     json_decref((json_t *)setting->changes);
     setting->changes = changes;
-    char *mark = mark_of(self, setting->planned, own);
+    AUTO_FREE char *mark = mark_of(self, setting->planned, own);
     if (mark && !strchr(setting->label, '@')) {
         setting->label =
             results_keep_text(self->into, string_printf("%s@%s", setting->label, mark));
     }
-    free(mark);
 }
 
 /* By the first name that both plans have, or else by their first settings. */
@@ -148,7 +140,7 @@ static void compare_recipes(merger *self) {
         a = namesakes ? self->into->settings[twin].planned : a;
         b = namesakes ? self->from->settings[i].planned : b;
     }
-    strings all = list_differences(a, b);
+    AUTO(strings) all = list_differences(a, b);
     for (size_t i = 0; i < all.count; i++) {
         /* What a sweep varies is in the names already. */
         if (namesakes || !(json_object_get(a->changes, all.items[i]) ||
@@ -156,17 +148,14 @@ static void compare_recipes(merger *self) {
             strings_add(&self->differing, all.items[i]);
         }
     }
-    strings_free(&all);
     if (self->differing.count) {
-        char *left = spell_keys(a, &self->differing, ", ");
-        char *right = spell_keys(b, &self->differing, ", ");
+        AUTO_FREE char *left = spell_keys(a, &self->differing, ", ");
+        AUTO_FREE char *right = spell_keys(b, &self->differing, ", ");
         strings_printf(&self->into->remarks, "The recipes differ: %s has %s, and %s has %s.",
                        self->into->plan->name ? self->into->plan->name : "one", left,
                        self->by_keys && self->from->plan->name ? self->from->plan->name
                                                                : "an earlier version",
                        right);
-        free(right);
-        free(left);
     }
 }
 
@@ -198,7 +187,7 @@ static void link_baselines(const merger *self, const size_t *places, size_t firs
 
 size_t merge_results(results *self, const results *other, bool by_keys) {
     merger state = {self, other, json_object(), .by_keys = by_keys};
-    json_t *known = json_object();
+    json_auto_t *known = json_object();
     const size_t first = self->setting_count;
     for (size_t i = 0; i < first; i++) {
         members_set_index(state.taken, self->settings[i].name, i);
@@ -208,7 +197,7 @@ size_t merge_results(results *self, const results *other, bool by_keys) {
         compare_recipes(&state);
     }
     const bool competing = compete(&state);
-    size_t *places = memory_new(other->setting_count, sizeof *places);
+    AUTO_FREE size_t *places = memory_new(other->setting_count, sizeof *places);
     for (size_t i = 0; i < other->setting_count; i++) {
         const plan_setting *planned = other->settings[i].planned;
         places[i] = find_setting(known, planned, self->setting_count);
@@ -232,9 +221,7 @@ size_t merge_results(results *self, const results *other, bool by_keys) {
         self->group_count += competing ? 0 : other->group_count;
         retitle(self, other->plan);
     }
-    free(places);
     strings_free(&state.differing);
-    json_decref(known);
     json_decref(state.taken);
     return self->setting_count - first;
 }

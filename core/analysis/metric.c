@@ -29,12 +29,11 @@ static char *spaced_words(const char *name, bool at_capitals, bool at_digits) {
 static bool has_word(const char *name, const char *words) {
     bool found = false;
     for (int cuts = 0; cuts < 3 && !found; cuts++) {
-        char *own = spaced_words(name, cuts > 0, cuts > 1);
+        AUTO_FREE char *own = spaced_words(name, cuts > 0, cuts > 1);
         for (const char *at = own; at[1] && !found; at = strchr(at + 1, ' ')) {
             const size_t length = strcspn(at + 1, " ");
             found = length > 0 && memmem(words, strlen(words), at, length + 2);
         }
-        free(own);
     }
     return found;
 }

@@ -59,14 +59,8 @@ void results_drop_labels(results *self, bool arms_too) {
 }
 
 static size_t workload_number(results *self, const char *name) {
-    size_t number = 0;
-    while (number < self->workloads.count && !string_equal(self->workloads.items[number], name)) {
-        number++;
-    }
-    if (number == self->workloads.count) {
-        strings_add(&self->workloads, name);
-    }
-    return number;
+    strings_add_once(&self->workloads, name);
+    return strings_index(&self->workloads, name);
 }
 
 /* The plan's workload, and the values of the axes other than the length that keep groups apart. */
@@ -79,9 +73,8 @@ static char *name_workload(const plan *design, const plan_setting *setting) {
         const json_t *value = plan_coordinate(setting, a);
         if (value && design->axes[a].separate && !axis_is_length(&design->axes[a])) {
             const size_t key = axis_dataset_key(&design->axes[a]);
-            char *spelling = option_value_text(axis_part(&design->axes[a], value, key));
+            AUTO_FREE char *spelling = option_value_text(axis_part(&design->axes[a], value, key));
             text_printf(&name, "%s%s", name.length ? " " : "", spelling);
-            free(spelling);
         }
     }
     return text_take(&name);
@@ -91,7 +84,7 @@ static void read_settings(results *self) {
     const plan *design = self->plan;
     for (size_t i = 0; i < design->setting_count; i++) {
         const plan_setting *planned = &design->settings[i];
-        char *workload = name_workload(design, planned);
+        AUTO_FREE char *workload = name_workload(design, planned);
         results_setting *setting = ARRAY_PUSH(self->settings, self->setting_count);
         *setting = (results_setting){
             .planned = planned,
@@ -108,7 +101,6 @@ static void read_settings(results *self) {
         };
         give_label(self, setting, plan_setting_label(planned), true);
         self->short_labels |= planned->label != NULL;
-        free(workload);
     }
     baselines_follow_plan(self);
 }
@@ -155,9 +147,9 @@ static seed_list given_seeds(const plan *design, const plan_setting *setting) {
 /* Every seed that was ever run counts, unless the design gives seeds a role. */
 static void take_trials(results *self, const json_t *identities, const trial_list *groups) {
     const plan *design = self->plan;
-    seed_list fresh = sorted_seeds(&design->fresh_seeds);
-    seed_list extra = sorted_seeds(&design->extra_seeds);
-    seed_list common = sorted_seeds(&design->seeds);
+    AUTO(seed_list) fresh = sorted_seeds(&design->fresh_seeds);
+    AUTO(seed_list) extra = sorted_seeds(&design->extra_seeds);
+    AUTO(seed_list) common = sorted_seeds(&design->seeds);
     bool roles = fresh.count > 0;
     for (size_t i = 0; i < design->setting_count; i++) {
         const plan_setting *planned = &design->settings[i];
@@ -166,8 +158,9 @@ static void take_trials(results *self, const json_t *identities, const trial_lis
     for (size_t i = 0; i < design->setting_count; i++) {
         results_setting *setting = &self->settings[i];
         const plan_setting *planned = setting->planned;
-        seed_list own = planned->own_seeds || planned->seed_count ? given_seeds(design, planned)
-                                                                  : (seed_list){0};
+        AUTO(seed_list) own = planned->own_seeds || planned->seed_count
+                                  ? given_seeds(design, planned)
+                                  : (seed_list){0};
         const size_t group = members_index(identities, planned->identity);
         for (size_t j = 0; group != NO_SETTING && j < groups[group].count; j++) {
             const uint64_t seed = groups[group].items[j]->seed;
@@ -184,27 +177,21 @@ static void take_trials(results *self, const json_t *identities, const trial_lis
         for (size_t j = 0; marked != NO_SETTING && j < groups[marked].count; j++) {
             add_trial(&setting->trials[STAGE_FRESH], groups[marked].items[j]);
         }
-        seeds_free(&own);
     }
-    seeds_free(&common);
-    seeds_free(&extra);
-    seeds_free(&fresh);
 }
 
 static void join_trials(results *self, const records_store *store) {
-    json_t *identities = json_object();
+    json_auto_t *identities = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         const plan_setting *planned = self->settings[i].planned;
         (void)members_enumerate(identities, planned->identity ? planned->identity : "");
         (void)members_enumerate(identities, planned->fresh_identity ? planned->fresh_identity : "");
     }
-    trial_list *groups = group_trials(identities, store);
+    AUTO_FREE trial_list *groups = group_trials(identities, store);
     take_trials(self, identities, groups);
     for (size_t i = 0; i < json_object_size(identities); i++) {
         free((void *)groups[i].items);
     }
-    free(groups);
-    json_decref(identities);
 }
 
 static void list_metrics(results *self, json_t *seen, trial_list trials) {
@@ -256,51 +243,43 @@ static int by_use(const void *left, const void *right, void *counts) {
 }
 
 static strings list_devices(const results *self) {
-    json_t *counts = json_object();
+    json_auto_t *counts = json_object();
     for (size_t i = 0; i < self->setting_count; i++) {
         count_devices(counts, self->settings[i].trials[STAGE_MAIN]);
         count_devices(counts, self->settings[i].trials[STAGE_FRESH]);
     }
     strings devices = {0};
-    const char *device = NULL;
-    json_t *count = NULL;
-    json_object_foreach(counts, device, count) {
+    FOR_EACH_MEMBER (device, count, counts) {
         strings_add(&devices, device);
     }
     if (devices.items) {
         qsort_r((void *)devices.items, devices.count, sizeof(char *), by_use, counts);
     }
-    json_decref(counts);
     return devices;
 }
 
 void results_survey(results *self) {
     strings_free(&self->metric_names);
     strings_free(&self->devices);
-    json_t *seen = json_object();
+    json_auto_t *seen = json_object();
     list_metrics(self, seen, fullest_trial(self));
     for (size_t i = 0; i < self->setting_count; i++) {
         list_metrics(self, seen, self->settings[i].trials[STAGE_MAIN]);
         list_metrics(self, seen, self->settings[i].trials[STAGE_FRESH]);
     }
-    json_decref(seen);
     self->devices = list_devices(self);
 }
 
 static void mark_rebuilt(results *self, const records_store *store) {
-    json_t *accepted = json_object();
-    const json_t *plans = records_plans(store);
-    for (size_t i = 0; i < json_array_size(plans); i++) {
-        const char *own = NULL;
-        json_t *earlier = NULL;
-        json_object_foreach(json_object_get(json_array_get(plans, i), "rebuilds"), own, earlier) {
+    json_auto_t *accepted = json_object();
+    FOR_EACH_ELEMENT (stored, records_plans(store)) {
+        FOR_EACH_MEMBER (own, earlier, json_object_get(stored, "rebuilds")) {
             (void)json_object_set_new(accepted, json_string_value(earlier), json_null());
         }
     }
     for (size_t i = 0; i < self->setting_count; i++) {
         self->settings[i].rebuilt = json_object_get(accepted, self->settings[i].planned->identity);
     }
-    json_decref(accepted);
 }
 
 results *results_new(const plan *design, const records_store *store) {
@@ -376,14 +355,6 @@ results_setting *results_adopt(results *self, const results *from, size_t settin
     return copy;
 }
 
-static strings copy_strings(const strings *list) {
-    strings copy = {0};
-    for (size_t i = 0; i < list->count; i++) {
-        strings_add(&copy, list->items[i]);
-    }
-    return copy;
-}
-
 /* One of `section` and `workload` is NO_SETTING. */
 static results *make_view(const results *self, size_t section, size_t workload) {
     results *view = memory_new(1, sizeof *view);
@@ -392,9 +363,9 @@ static results *make_view(const results *self, size_t section, size_t workload) 
     view->others = NULL;
     view->setting_count = view->other_count = 0;
     view->metric_names = view->devices = view->texts = (strings){0};
-    view->workloads = copy_strings(&self->workloads);
-    view->conditions = copy_strings(&self->conditions);
-    view->remarks = copy_strings(&self->remarks);
+    view->workloads = strings_copy(&self->workloads);
+    view->conditions = strings_copy(&self->conditions);
+    view->remarks = strings_copy(&self->remarks);
     json_incref(view->energies);
     for (const results_setting *setting = self->settings;
          setting < self->settings + self->setting_count; setting++) {
@@ -425,7 +396,7 @@ results *results_of_workload(const results *self, size_t workload) {
 }
 
 void results_keep_seeds(results *self, const seed_list *seeds) {
-    seed_list kept = sorted_seeds(seeds);
+    AUTO(seed_list) kept = sorted_seeds(seeds);
     for (size_t k = 0; k <= self->other_count; k++) {
         results *own = k ? self->others[k - 1] : self;
         for (size_t i = 0; i < own->setting_count; i++) {
@@ -439,7 +410,6 @@ void results_keep_seeds(results *self, const seed_list *seeds) {
         }
         own->narrowed = true;
     }
-    seeds_free(&kept);
 }
 
 static bool trials_share_a_seed(trial_list a, trial_list b) {
@@ -458,11 +428,10 @@ bool results_pairs(const results *self, const results_setting *a, const results_
         return trials_share_a_seed(a->trials[STAGE_MAIN], b->trials[STAGE_MAIN]);
     }
     bool shared = of_a == of_b;
-    seed_list sorted = sorted_seeds(shared ? &(seed_list){0} : of_b);
+    AUTO(seed_list) sorted = sorted_seeds(shared ? &(seed_list){0} : of_b);
     for (size_t i = 0; i < of_a->count && !shared; i++) {
         shared = seeds_contain(&sorted, of_a->items[i]);
     }
-    seeds_free(&sorted);
     return shared;
 }
 
@@ -473,22 +442,19 @@ size_t results_pending_trials(const results *self) {
         if (setting->untuned || setting->foreign || setting->hidden) {
             continue;
         }
-        seed_list planned = given_seeds(self->plan, setting->planned);
+        AUTO(seed_list) planned = given_seeds(self->plan, setting->planned);
         const trial_list trials = setting->trials[STAGE_MAIN];
         pending += planned.count;
         for (size_t j = 0; j < trials.count; j++) {
             pending -= seeds_contain(&planned, trials.items[j]->seed);
         }
-        seeds_free(&planned);
     }
     return pending;
 }
 
 static void add_pass(json_t *observed, const json_t *journal) {
     const double started_at = member_number(journal, "started_at");
-    size_t i = 0;
-    json_t *row = NULL;
-    json_array_foreach(json_object_get(journal, "settings"), i, row) {
+    FOR_EACH_ELEMENT (row, json_object_get(journal, "settings")) {
         const char *identity = member_or_empty(row, "identity");
         const json_t *held = json_object_get(observed, identity);
         if (member_number(row, "trial_j") > 0 &&
@@ -500,17 +466,14 @@ static void add_pass(json_t *observed, const json_t *journal) {
 }
 
 void results_read_energies(results *self, const char *folder) {
-    json_t *passes = journals_read(folder, "energy");
-    size_t i = 0;
-    json_t *journal = NULL;
-    json_array_foreach(passes, i, journal) {
+    json_auto_t *passes = journals_read(folder, "energy");
+    FOR_EACH_ELEMENT (journal, passes) {
         const char *device = journal_device(journal);
         if (!json_object_get(self->energies, device)) {
             (void)json_object_set_new(self->energies, device, json_object());
         }
         add_pass(json_object_get(self->energies, device), journal);
     }
-    json_decref(passes);
 }
 
 double results_trial_j(const results *self, const results_setting *setting, const char *device) {

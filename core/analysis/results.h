@@ -2,6 +2,7 @@
 #ifndef ABLATE_ANALYSIS_RESULTS_H
 #define ABLATE_ANALYSIS_RESULTS_H
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "plan/plan.h"
 #include "store/store.h"
@@ -63,6 +64,7 @@ typedef struct results {
 
 results *results_new(const plan *design, const records_store *store);
 void results_free(results *self);
+FREED_BY(results_free, results)
 
 /* Views, to free before `self`, which number the settings as it does. */
 static inline size_t results_section_count(const results *self) {

@@ -136,7 +136,7 @@ static search search_of(rounds *run, const scores *known, size_t group) {
     }
     self.points = memory_new(self.data.point_count * self.data.axis_count, sizeof(double));
     self.values = memory_new(self.data.point_count, sizeof(double));
-    text basis = {0};
+    AUTO(text) basis = {0};
     for (size_t p = 0; p < self.data.point_count; p++) {
         const plan_setting *setting = &design->settings[self.members[p]];
         const analysis *ranked = &known->ranked[setting->workload];
@@ -153,7 +153,6 @@ static search search_of(rounds *run, const scores *known, size_t group) {
                    self.data.point_count * self.data.axis_count * sizeof(double));
     text_printf(&basis, "%zu", design->round);
     self.basis = hash_bytes(basis.data, basis.length);
-    text_free(&basis);
     self.data.axes = self.axes;
     self.data.points = self.points;
     self.data.results = self.values;
@@ -164,7 +163,7 @@ static search search_of(rounds *run, const scores *known, size_t group) {
 static bool add_point(double *point, void *context) {
     const search *self = context;
     plan *design = self->run->design;
-    double *positions = memory_new(design->axis_count, sizeof *positions);
+    AUTO_FREE double *positions = memory_new(design->axis_count, sizeof *positions);
     memcpy(positions, design->settings[self->members[0]].positions,
            design->axis_count * sizeof *positions);
     bool valid = true;
@@ -177,7 +176,6 @@ static bool add_point(double *point, void *context) {
     if (added) {
         design->settings[design->setting_count - 1].basis = string_copy(self->basis.hex);
     }
-    free(positions);
     return added;
 }
 
@@ -185,11 +183,11 @@ static bool add_point(double *point, void *context) {
  * and keeps a search on its path where another machine would round differently. */
 static size_t recall_points(search *self, size_t wanted) {
     const json_t *plans = records_plans(self->run->store);
-    double *point = memory_new(self->data.axis_count, sizeof *point);
+    AUTO_FREE double *point = memory_new(self->data.axis_count, sizeof *point);
     size_t taken = 0;
     for (size_t p = 0; p < json_array_size(plans) && taken < wanted; p++) {
-        plan *earlier = plan_from_json(json_array_get(plans, p));
-        const plan_setting **chosen = NULL;
+        AUTO_POINTER(plan) *earlier = plan_from_json(json_array_get(plans, p));
+        AUTO_FREE const plan_setting **chosen = NULL;
         size_t count = 0;
         for (size_t i = 0; i < earlier->setting_count; i++) {
             const plan_setting *setting = &earlier->settings[i];
@@ -205,28 +203,24 @@ static size_t recall_points(search *self, size_t wanted) {
             }
             taken += add_point(point, self);
         }
-        free((void *)chosen);
-        plan_free(earlier);
     }
-    free(point);
     return taken;
 }
 
 static size_t choose_points(search *self, const scores *known, size_t wanted) {
-    double *expected = memory_new(self->data.point_count, sizeof *expected);
+    AUTO_FREE double *expected = memory_new(self->data.point_count, sizeof *expected);
     const size_t taken = stats_search_round(expected, &self->data, wanted, add_point, self);
     for (size_t p = 0; p < self->data.point_count; p++) {
         plan_setting *setting = &self->run->design->settings[self->members[p]];
         setting->modelled = isfinite(expected[p]);
         setting->expected = sign_of(&known->ranked[setting->workload]) * expected[p];
     }
-    free(expected);
     return taken;
 }
 
 /* Returns the points that the group may still get after this round. */
 static size_t extend_search(rounds *self, const scores *known, size_t group) {
-    search so_far = search_of(self, known, group);
+    AUTO(search) so_far = search_of(self, known, group);
     const size_t count = so_far.data.point_count;
     size_t left = so_far.data.axis_count ? self->design->samples - count : 0;
     if (so_far.complete) {
@@ -239,7 +233,6 @@ static size_t extend_search(rounds *self, const scores *known, size_t group) {
         left = taken ? left - taken : 0;
     }
     self->awaited += !so_far.complete;
-    search_free(&so_far);
     return left;
 }
 
@@ -273,7 +266,7 @@ static size_t race_of(const plan *design, const plan_setting *setting) {
 static void judge_race(rounds *self, const scores *known, size_t race) {
     plan *design = self->design;
     const size_t done = self->seed_count;
-    size_t *members = NULL;
+    AUTO_FREE size_t *members = NULL;
     size_t count = 0;
     for (size_t i = 0; i < design->setting_count; i++) {
         const plan_setting *setting = &design->settings[i];
@@ -283,8 +276,8 @@ static void judge_race(rounds *self, const scores *known, size_t race) {
             *ARRAY_PUSH(members, count) = i;
         }
     }
-    double *values = memory_new(count * done, sizeof *values);
-    bool *racing = memory_new(count, sizeof *racing);
+    AUTO_FREE double *values = memory_new(count * done, sizeof *values);
+    AUTO_FREE bool *racing = memory_new(count, sizeof *racing);
     for (size_t m = 0; m < count; m++) {
         const analysis *ranked = &known->ranked[design->settings[members[m]].workload];
         const sample *observed = &ranked->samples[members[m]];
@@ -299,9 +292,6 @@ static void judge_race(rounds *self, const scores *known, size_t race) {
         plan_setting *setting = &design->settings[members[m]];
         setting->dropped = !racing[m] && (design->axis_count || setting->versus != NO_SETTING);
     }
-    free(racing);
-    free(values);
-    free(members);
 }
 
 /* Brings the wanted settings up to `count` seeds, of which the first `skipped` are not in `seeds`.
@@ -328,11 +318,10 @@ static bool advance_race(rounds *self) {
     if (self->seed_count == design->seeds.count) {
         return false;
     }
-    scores known = scores_new(self);
+    AUTO(scores) known = scores_new(self);
     for (size_t race = 0; race < (design->axis_count ? design->group_count : known.count); race++) {
         judge_race(self, &known, race);
     }
-    scores_free(&known);
     return add_seeds(self, ROUND_RACE, NULL, &design->seeds, 0,
                      stats_race_next(self->seed_count, design->seeds.count));
 }
@@ -341,25 +330,22 @@ static bool advance_extra(rounds *self) {
     const plan *design = self->design;
     const size_t left = design->seeds.count + design->extra_seeds.count - self->seed_count;
     const size_t batch = self->seed_count > BATCH_DIVISOR ? self->seed_count / BATCH_DIVISOR : 1;
-    bool *wanted = memory_new(design->setting_count, sizeof *wanted);
+    AUTO_FREE bool *wanted = memory_new(design->setting_count, sizeof *wanted);
     decide_more_seeds(wanted, design, self->store, left == 0);
     self->capped = left == 0 && memchr(wanted, true, design->setting_count);
-    const bool more =
-        left > 0 && add_seeds(self, ROUND_EXTRA, wanted, &design->extra_seeds, design->seeds.count,
-                              self->seed_count + (batch < left ? batch : left));
-    free(wanted);
-    return more;
+    return left > 0 &&
+           add_seeds(self, ROUND_EXTRA, wanted, &design->extra_seeds, design->seeds.count,
+                     self->seed_count + (batch < left ? batch : left));
 }
 
 static void choose_finalists(rounds *self) {
     const plan *design = self->design;
-    bool *chosen = memory_new(design->setting_count, sizeof *chosen);
+    AUTO_FREE bool *chosen = memory_new(design->setting_count, sizeof *chosen);
     decide_finalists(chosen, design, self->store);
     clear_round(self, ROUND_FRESH);
     for (size_t i = 0; i < design->setting_count; i++) {
         give_seeds(self, i, &design->fresh_seeds, 0, chosen[i] ? design->fresh_seeds.count : 0);
     }
-    free(chosen);
 }
 
 void rounds_advance(rounds *self) {
@@ -380,10 +366,10 @@ void rounds_advance(rounds *self) {
 }
 
 char *rounds_describe_leader(const rounds *self, size_t setting) {
-    scores known = scores_new(self);
+    AUTO(scores) known = scores_new(self);
     const plan_setting *settings = self->design->settings;
     const analysis *ranked = &known.ranked[settings[setting].workload];
-    size_t *leaders = analysis_leaders(ranked);
+    AUTO_FREE size_t *leaders = analysis_leaders(ranked);
     const size_t leader = leaders[settings[setting].group];
     char *description = NULL;
     if (analysis_may_win(ranked, leader)) {
@@ -391,7 +377,5 @@ char *rounds_describe_leader(const rounds *self, size_t setting) {
                                     ranked->samples[leader].summary.mean,
                                     plan_setting_label(&settings[leader]));
     }
-    free(leaders);
-    scores_free(&known);
     return description;
 }

@@ -40,27 +40,25 @@ void selection_list_edges(strings *axes, const results *subject, const results_s
     for (size_t i = 0; !subject->sampled && setting->point && i < subject->plan->axis_count; i++) {
         const plan_axis *axis = &subject->plan->axes[i];
         const json_t *value = plan_coordinate(setting->planned, i);
-        if (value && is_on_edge(axis, value) && !strings_contain(axes, axis->name)) {
-            strings_add(axes, axis->name);
+        if (value && is_on_edge(axis, value)) {
+            strings_add_once(axes, axis->name);
         }
     }
 }
 
 static bool is_on_any_edge(const results *subject, const results_setting *setting) {
-    strings axes = {0};
+    AUTO(strings) axes = {0};
     selection_list_edges(&axes, subject, setting);
-    const bool any = axes.count > 0;
-    strings_free(&axes);
-    return any;
+    return axes.count > 0;
 }
 
 rank *selection_ranks(const results *subject, metric by) {
     const size_t count = subject->setting_count;
-    analysis ranked = analysis_new(subject, by, STAGE_MAIN);
-    size_t *leaders = analysis_leaders(&ranked);
-    size_t *versus = memory_new(count, sizeof *versus);
+    AUTO(analysis) ranked = analysis_new(subject, by, STAGE_MAIN);
+    AUTO_FREE size_t *leaders = analysis_leaders(&ranked);
+    AUTO_FREE size_t *versus = memory_new(count, sizeof *versus);
     rank *ranks = memory_new(count, sizeof *ranks);
-    size_t *sizes = memory_new(subject->group_count, sizeof *sizes);
+    AUTO_FREE size_t *sizes = memory_new(subject->group_count, sizeof *sizes);
     for (size_t i = 0; i < count; i++) {
         sizes[subject->settings[i].group] += !subject->settings[i].untuned;
     }
@@ -73,17 +71,12 @@ rank *selection_ranks(const results *subject, metric by) {
         ranks[i].edge = ranks[i].best && is_on_any_edge(subject, setting);
         versus[i] = ranks[i].leader == i ? NO_SETTING : ranks[i].leader;
     }
-    comparison *gaps = analysis_compare(&ranked, versus, true);
+    AUTO_FREE comparison *gaps = analysis_compare(&ranked, versus, true);
     for (size_t i = 0; i < count; i++) {
         ranks[i].tie = versus[i] != NO_SETTING && ranks[versus[i]].best &&
                        analysis_may_win(&ranked, i) &&
                        (comparison_unresolved(&gaps[i]) || gaps[i].difference.value == 0);
     }
-    free(gaps);
-    free(sizes);
-    free(versus);
-    free(leaders);
-    analysis_free(&ranked);
     return ranks;
 }
 
@@ -168,15 +161,13 @@ static void choose(bool *chosen, const results *subject, size_t winner) {
 
 static void choose_leaders(bool *chosen, const results *subject) {
     const metric by = selection_metric(subject, metric_of(subject, metric_headline(subject)));
-    analysis ranked = analysis_new(subject, by, STAGE_MAIN);
-    size_t *leaders = analysis_leaders(&ranked);
+    AUTO(analysis) ranked = analysis_new(subject, by, STAGE_MAIN);
+    AUTO_FREE size_t *leaders = analysis_leaders(&ranked);
     for (size_t i = 0; i < subject->group_count; i++) {
         if (analysis_may_win(&ranked, leaders[i]) && !subject->settings[leaders[i]].foreign) {
             choose(chosen, subject, leaders[i]);
         }
     }
-    free(leaders);
-    analysis_free(&ranked);
 }
 
 void selection_finalists(bool *chosen, const results *subject) {
@@ -200,14 +191,12 @@ void selection_finalists(bool *chosen, const results *subject) {
 }
 
 void selection_all_finalists(bool *chosen, const results *all) {
-    bool *own = memory_new(all->setting_count, sizeof *own);
+    AUTO_FREE bool *own = memory_new(all->setting_count, sizeof *own);
     for (size_t k = 0; k < results_section_count(all); k++) {
-        results *section = results_of_section(all, k);
+        AUTO_POINTER(results) *section = results_of_section(all, k);
         selection_finalists(own, section);
         for (size_t i = 0; i < all->setting_count; i++) {
             chosen[i] = own[i] || (k > 0 && chosen[i]);
         }
-        results_free(section);
     }
-    free(own);
 }

@@ -5,24 +5,20 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "store/run_folder.h"
 
 #include <string.h>
 
 static ablate_status read_table(sources *self, const char *path, ablate_error *error) {
     const bool piped = string_equal(path, "-");
-    text content = {0};
-    ablate_status status =
-        file_read_text(&content, piped ? "/dev/stdin" : path, CSV_MAX_BYTES, error);
+    AUTO(text) content = {0};
+    TRY(file_read_text(&content, piped ? "/dev/stdin" : path, CSV_MAX_BYTES, error));
     const char *rows = text_string(&content);
     const bool json = string_ends_with(path, ".jsonl") || string_ends_with(path, ".ndjson") ||
                       string_ends_with(path, ".json") || (piped && *rows == '{');
-    if (!status) {
-        status = (json ? import_json_lines : import_csv)(&self->imported, self->store, rows,
-                                                         piped ? "standard input" : path, error);
-    }
-    text_free(&content);
-    return status;
+    return (json ? import_json_lines : import_csv)(&self->imported, self->store, rows,
+                                                   piped ? "standard input" : path, error);
 }
 
 static ablate_status read_source(sources *self, const char *path, ablate_error *error) {
@@ -49,14 +45,10 @@ static bool is_newest(const sources *self, const json_t *stored, const sources_r
 static bool *list_plans(sources *self, const sources_request *request) {
     bool *earlier = NULL;
     size_t count = 0;
-    json_t *known = json_object();
-    size_t i = 0;
-    const json_t *stored = NULL;
-    json_array_foreach(records_plans(self->store), i, stored) {
-        const json_t *settings = json_object_get(stored, "settings");
-        for (size_t j = 0; j < json_array_size(settings); j++) {
-            (void)json_object_set_new(known, member_text(json_array_get(settings, j), "identity"),
-                                      json_true());
+    json_auto_t *known = json_object();
+    FOR_EACH_ELEMENT (stored, records_plans(self->store)) {
+        FOR_EACH_ELEMENT (setting, json_object_get(stored, "settings")) {
+            (void)members_insert(known, member_text(setting, "identity"));
         }
         if (request->older || is_newest(self, stored, request)) {
             *ARRAY_PUSH(self->plans, self->plan_count) = plan_from_json(stored);
@@ -73,7 +65,6 @@ static bool *list_plans(sources *self, const sources_request *request) {
         *ARRAY_PUSH(self->plans, self->plan_count) = inferred;
         *ARRAY_PUSH(earlier, count) = !first && request->older;
     }
-    json_decref(known);
     return earlier;
 }
 
@@ -108,10 +99,10 @@ static void join_plans(sources *self, const sources_request *request, const bool
 
 /* In a typed CSV that is likelier a slip than two settings, but an export may hold such names. */
 static void doubt_lookalikes(sources *self) {
-    json_t *spellings = json_object();
+    json_auto_t *spellings = json_object();
     for (size_t i = 0; i < self->results->setting_count; i++) {
         const char *name = self->results->settings[i].name;
-        char *lower = string_lower(string_copy(name));
+        AUTO_FREE char *lower = string_lower(string_copy(name));
         const char *other = member_text(spellings, lower);
         if (other && !string_equal(other, name)) {
             strings_printf(&self->doubts,
@@ -119,9 +110,7 @@ static void doubt_lookalikes(sources *self) {
                            other, name);
         }
         (void)json_object_set_new(spellings, lower, json_string(name));
-        free(lower);
     }
-    json_decref(spellings);
 }
 
 static void list_doubts(sources *self) {
@@ -130,17 +119,16 @@ static void list_doubts(sources *self) {
     if (self->plans[0]->seeds.count == 0) {
         doubt_lookalikes(self);
     }
-    json_t *shown = json_object();
+    json_auto_t *shown = json_object();
     for (size_t i = 0; i < self->results->setting_count; i++) {
         const plan_setting *planned = self->results->settings[i].planned;
-        (void)json_object_set_new_nocheck(shown, planned->identity, json_true());
-        (void)json_object_set_new_nocheck(shown, planned->fresh_identity, json_true());
+        (void)members_insert(shown, planned->identity);
+        (void)members_insert(shown, planned->fresh_identity);
     }
     size_t older = 0;
     for (size_t i = 0; i < records_count(self->store); i++) {
         older += !json_object_get(shown, records_at(self->store, i)->identity);
     }
-    json_decref(shown);
     if (older) {
         strings_printf(&self->doubts,
                        "left out %zu trial%s of earlier versions of the experiment; --older shows "
@@ -159,17 +147,11 @@ static void list_doubts(sources *self) {
 ablate_status sources_read(sources *self, const sources_request *request, ablate_error *error) {
     *self = (sources){records_store_new(), {request->decimal_mark}};
     for (size_t i = 0; i < request->by_count; i++) {
-        strings names = string_split(request->by[i], ",");
-        for (size_t j = 0; j < names.count; j++) {
-            strings_add(&self->imported.by, names.items[j]);
-        }
-        strings_free(&names);
+        AUTO(strings) names = string_split(request->by[i], ",");
+        strings_extend(&self->imported.by, &names);
     }
     for (size_t i = 0; i < request->path_count; i++) {
-        const ablate_status status = read_source(self, request->paths[i], error);
-        if (status) {
-            return status;
-        }
+        TRY(read_source(self, request->paths[i], error));
     }
     if (request->by_count && !self->imported.faults) {
         return ablate_fail(error, ABLATE_BAD_INPUT,

@@ -3,6 +3,7 @@
 #include "analysis/axis.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "loader/option.h"
 
@@ -22,7 +23,7 @@ static const relation relations[] = {
 /* Spells the key's value for each setting; "" for one without it. Arms may have an axis each. */
 static ablate_status read_values(strings *values, const results *subject, const char *key,
                                  ablate_error *error) {
-    strings keys = {0};
+    AUTO(strings) keys = {0};
     for (size_t a = 0; a < subject->plan->axis_count; a++) {
         const plan_axis *axis = &subject->plan->axes[a];
         for (size_t k = 0; k < axis_key_count(axis); k++) {
@@ -40,11 +41,8 @@ static ablate_status read_values(strings *values, const results *subject, const 
             }
         }
     }
-    const ablate_status status =
-        values->count ? ABLATE_OK
-                      : suggest_refuse("--where: no sweep has the key", key, &keys, error);
-    strings_free(&keys);
-    return status;
+    return values->count ? ABLATE_OK
+                         : suggest_refuse("--where: no sweep has the key", key, &keys, error);
 }
 
 static bool same_value(const char *a, const char *b) {
@@ -64,32 +62,28 @@ static bool is_among(const char *value, const strings *values) {
 }
 
 static ablate_status refuse_value(const char *value, const strings *values, ablate_error *error) {
-    strings distinct = {0};
+    AUTO(strings) distinct = {0};
     for (size_t i = 0; i < values->count; i++) {
-        if (*values->items[i] && !strings_contain(&distinct, values->items[i])) {
-            strings_add(&distinct, values->items[i]);
+        if (*values->items[i]) {
+            strings_add_once(&distinct, values->items[i]);
         }
     }
-    (void)suggest_refuse("--where: no point has the value", value, &distinct, error);
-    strings_free(&distinct);
-    return ABLATE_BAD_INPUT;
+    return suggest_refuse("--where: no point has the value", value, &distinct, error);
 }
 
 /* A comma separates values, unless it is part of one. */
 static ablate_status keep_listed(results *subject, const strings *values, const char *list,
                                  bool listed, ablate_error *error) {
-    strings wanted = string_split(list, is_among(list, values) ? "" : ",");
-    ablate_status status = wanted.count ? ABLATE_OK : refuse_value(list, values, error);
-    for (size_t i = 0; i < wanted.count && !status; i++) {
+    AUTO(strings) wanted = string_split(list, is_among(list, values) ? "" : ",");
+    for (size_t i = 0; i < wanted.count; i++) {
         if (!is_among(wanted.items[i], values)) {
-            status = refuse_value(wanted.items[i], values, error);
+            return refuse_value(wanted.items[i], values, error);
         }
     }
     for (size_t i = 0; i < values->count; i++) {
         subject->settings[i].excluded |= is_among(values->items[i], &wanted) != listed;
     }
-    strings_free(&wanted);
-    return status;
+    return wanted.count ? ABLATE_OK : refuse_value(list, values, error);
 }
 
 static ablate_status keep_bounded(results *subject, const strings *values, const char *written,
@@ -121,27 +115,18 @@ static ablate_status apply_condition(results *subject, const char *condition, ab
                            "(which need quotes in a shell)",
                            condition);
     }
-    char *key = string_trim(string_slice(condition, length));
-    char *operand = string_trim(string_copy(condition + length + strlen(test->sign)));
-    strings values = {0};
-    ablate_status status = read_values(&values, subject, key, error);
-    if (!status) {
-        status = test->below == test->above
-                     ? keep_listed(subject, &values, operand, test->equal, error)
-                     : keep_bounded(subject, &values, operand, test, error);
-    }
-    strings_free(&values);
-    free(operand);
-    free(key);
-    return status;
+    AUTO_FREE char *key = string_trim(string_slice(condition, length));
+    AUTO_FREE char *operand = string_trim(string_copy(condition + length + strlen(test->sign)));
+    AUTO(strings) values = {0};
+    TRY(read_values(&values, subject, key, error));
+    return test->below == test->above ? keep_listed(subject, &values, operand, test->equal, error)
+                                      : keep_bounded(subject, &values, operand, test, error);
 }
 
 ablate_status where_apply(results *subject, const char *const *conditions, size_t count,
                           ablate_error *error) {
     for (size_t i = 0; i < count; i++) {
-        if (apply_condition(subject, conditions[i], error)) {
-            return ABLATE_BAD_INPUT;
-        }
+        TRY(apply_condition(subject, conditions[i], error));
         strings_add(&subject->conditions, conditions[i]);
     }
     bool any_left = count == 0;

@@ -55,9 +55,8 @@ static char *name_arm(const results *view, const results_setting *setting) {
         const json_t *value = plan_coordinate(setting->planned, a);
         if (value && !design->axes[a].separate && !axis_is_length(&design->axes[a])) {
             const size_t index = axis_index(&design->axes[a], value);
-            char *spelling = axis_label(&design->axes[a], index);
+            AUTO_FREE char *spelling = axis_label(&design->axes[a], index);
             text_printf(&name, "%s%s=%s", name.length ? " " : "", design->axes[a].name, spelling);
-            free(spelling);
         }
     }
     text_add(&name, name.length ? "" : "baseline");
@@ -76,21 +75,18 @@ static double length_of(const results *view, const results_setting *setting) {
 /* Makes a group of each arm at each length, and group 0 of the settings that take no part. */
 static void regroup(workload_result *self) {
     results *view = self->view;
-    json_t *groups = json_pack("{s:i}", "", 0);
+    json_auto_t *groups = json_pack("{s:i}", "", 0);
     for (size_t i = 0; i < view->setting_count; i++) {
         results_setting *setting = &view->settings[i];
         setting->group = 0;
         if (takes_part(setting)) {
-            char *arm = name_arm(view, setting);
-            char *key = string_printf("%a %s", length_of(view, setting), arm);
+            AUTO_FREE char *arm = name_arm(view, setting);
+            AUTO_FREE char *key = string_printf("%a %s", length_of(view, setting), arm);
             self->tuned |= json_object_get(groups, key) != NULL;
             setting->group = members_enumerate(groups, key);
-            free(key);
-            free(arm);
         }
     }
     view->group_count = json_object_size(groups);
-    json_decref(groups);
 }
 
 static int by_length(const void *left, const void *right) {
@@ -101,7 +97,7 @@ static int by_length(const void *left, const void *right) {
 
 static void add_point(workload_result *self, json_t *numbers, size_t index) {
     const results_setting *setting = &self->view->settings[index];
-    char *name = name_arm(self->view, setting);
+    AUTO_FREE char *name = name_arm(self->view, setting);
     const size_t number = members_enumerate(numbers, name);
     if (number >= self->arm_count) {
         const char *label = string_equal(name, setting->arm) ? setting->planned->arm_label : NULL;
@@ -115,8 +111,6 @@ static void add_point(workload_result *self, json_t *numbers, size_t index) {
         index, length_of(self->view, setting),
         timing_median(setting->trials[stage], timing_metric(self->view), self->timed_device)};
     arm->failed += self->measured.samples[index].failed;
-
-    free(name);
 }
 
 /* The first arm, if the baseline has no result here. */
@@ -125,9 +119,8 @@ static size_t find_baseline(const results *view, const json_t *numbers) {
     size_t number = members_index(numbers, named);
     for (size_t i = 0; i < view->setting_count && named && number == NO_SETTING; i++) {
         if (string_equal(view->settings[i].name, named)) {
-            char *arm = name_arm(view, &view->settings[i]);
+            AUTO_FREE char *arm = name_arm(view, &view->settings[i]);
             number = members_index(numbers, arm);
-            free(arm);
         }
     }
     return number == NO_SETTING ? 0 : number;
@@ -146,8 +139,8 @@ static void recall_winners(size_t *leaders, const results *view) {
 static void pick_points(workload_result *self, metric measure) {
     regroup(self);
     const results *view = self->view;
-    analysis ranked = analysis_new(view, selection_metric(view, measure), STAGE_MAIN);
-    size_t *leaders = analysis_leaders(&ranked);
+    AUTO(analysis) ranked = analysis_new(view, selection_metric(view, measure), STAGE_MAIN);
+    AUTO_FREE size_t *leaders = analysis_leaders(&ranked);
     if (view->plan->retune && view->plan->fresh_seeds.count == 0) {
         recall_winners(leaders, view);
     }
@@ -158,7 +151,7 @@ static void pick_points(workload_result *self, metric measure) {
                      view->settings[leaders[group]].trials[STAGE_FRESH].count > 0;
     }
     self->measured = analysis_new(view, measure, confirmed ? STAGE_FRESH : STAGE_MAIN);
-    json_t *numbers = json_object();
+    json_auto_t *numbers = json_object();
     for (size_t group = 1; group < view->group_count; group++) {
         if (leaders[group] != NO_SETTING && self->measured.samples[leaders[group]].summary.n > 0) {
             add_point(self, numbers, leaders[group]);
@@ -168,9 +161,6 @@ static void pick_points(workload_result *self, metric measure) {
         qsort(arm->points, arm->point_count, sizeof *arm->points, by_length);
     }
     self->baseline = find_baseline(view, numbers);
-    json_decref(numbers);
-    free(leaders);
-    analysis_free(&ranked);
 }
 
 static const arm_point *point_at(const arm_result *arm, double length) {
@@ -200,14 +190,12 @@ static void choose_shown(workload_result *self) {
 
 /* Compares each arm's shown setting with that of arm `with`. The caller frees the array. */
 static comparison *compare_arms(const workload_result *self, size_t with, bool picked) {
-    size_t *versus = memory_new(self->view->setting_count, sizeof *versus);
+    AUTO_FREE size_t *versus = memory_new(self->view->setting_count, sizeof *versus);
     memset(versus, 0xff, self->view->setting_count * sizeof *versus); /* NO_SETTING */
     for (size_t i = 0; i < self->arm_count; i++) {
         versus[self->arms[i].shown] = i == with ? NO_SETTING : self->arms[with].shown;
     }
-    comparison *compared = analysis_compare(&self->measured, versus, picked);
-    free(versus);
-    return compared;
+    return analysis_compare(&self->measured, versus, picked);
 }
 
 static void rank_arms(workload_result *self) {
@@ -225,8 +213,8 @@ static void rank_arms(workload_result *self) {
             best = i;
         }
     }
-    comparison *differences = compare_arms(self, self->baseline, false);
-    comparison *gaps = compare_arms(self, best == NO_SETTING ? 0 : best, true);
+    AUTO_FREE comparison *differences = compare_arms(self, self->baseline, false);
+    AUTO_FREE comparison *gaps = compare_arms(self, best == NO_SETTING ? 0 : best, true);
     for (size_t i = 0; i < self->arm_count; i++) {
         arm_result *arm = &self->arms[i];
         const comparison *gap = &gaps[arm->shown];
@@ -235,8 +223,6 @@ static void rank_arms(workload_result *self) {
         arm->tie = i != best && analysis_may_win(measured, arm->shown) &&
                    (comparison_unresolved(gap) || gap->difference.value == 0);
     }
-    free(gaps);
-    free(differences);
 }
 
 /* Trials whose time does not count, as `timing_median` has it, take the median. */
@@ -288,10 +274,10 @@ static bool can_find_speedups(const workload_result *self) {
 
 static void find_speedups(workload_result *self) {
     const double sign = self->measured.metric.goal == GOAL_MIN ? -1 : 1;
-    stats_curve *curves = memory_new(self->arm_count, sizeof *curves);
-    stats_runs *runs = memory_new(self->view->group_count, sizeof *runs);
+    AUTO_FREE stats_curve *curves = memory_new(self->arm_count, sizeof *curves);
+    AUTO_FREE stats_runs *runs = memory_new(self->view->group_count, sizeof *runs);
     size_t count = 0;
-    json_t *seeds = json_object();
+    json_auto_t *seeds = json_object();
     for (size_t i = 0; i < self->arm_count; i++) {
         const arm_result *arm = &self->arms[i];
         curves[i].runs = runs + count;
@@ -301,7 +287,7 @@ static void find_speedups(workload_result *self) {
         }
     }
     pair_by_order(runs, count, json_object_size(seeds));
-    stats_speedup *found = memory_new(self->arm_count, sizeof *found);
+    AUTO_FREE stats_speedup *found = memory_new(self->arm_count, sizeof *found);
     self->has_speedups =
         stats_speedups(found, curves, self->arm_count, self->baseline, sign * self->target);
     self->target =
@@ -318,10 +304,6 @@ static void find_speedups(workload_result *self) {
         free((void *)runs[k].seeds);
         free((void *)runs[k].results);
     }
-    json_decref(seeds);
-    free(found);
-    free(runs);
-    free(curves);
 }
 
 static void workload_free(workload_result *self) {
@@ -372,16 +354,14 @@ void workloads_free(workload_list *self) {
 
 const arm_result **workloads_list_arms(const workload_list *all, size_t *count) {
     const arm_result **arms = NULL;
-    json_t *seen = json_object();
+    json_auto_t *seen = json_object();
     for (const workload_result *own = all->items; own < all->items + all->count; own++) {
         for (size_t i = 0; i < own->arm_count; i++) {
-            if (json_object_get(seen, own->arms[i].name) == NULL) {
-                (void)json_object_set_new_nocheck(seen, own->arms[i].name, json_true());
+            if (members_insert(seen, own->arms[i].name)) {
                 *ARRAY_PUSH(arms, *count) = &own->arms[i];
             }
         }
     }
-    json_decref(seen);
     return arms;
 }
 

@@ -13,3 +13,12 @@ double clock_since_1970(void) {
     (void)timespec_get(&now, TIME_UTC);
     return (double)now.tv_sec + ((double)now.tv_nsec / 1e9);
 }
+
+date_text clock_print(double seconds, bool for_name) {
+    const time_t whole = seconds > 0 && seconds < 1e11 ? (time_t)seconds : 0;
+    date_text date = {""};
+    (void)strftime(date.string, sizeof date.string,
+                   for_name ? "%Y%m%dT%H%M%SZ" : "%Y-%m-%dT%H:%M:%SZ",
+                   gmtime_r(&whole, &(struct tm){0}));
+    return date;
+}

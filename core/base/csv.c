@@ -27,23 +27,20 @@ static void write_cell(FILE *out, const char *string, bool guarded) {
     const size_t length = strlen(string);
     const bool quoted = strpbrk(string, ",;\"\t\r\n") || *string == '#' || *string == ' ' ||
                         strstr(string, NO_BREAK_SPACE) || (length > 0 && string[length - 1] == ' ');
-    text cell = {0};
+    AUTO(text) cell = {0};
     text_add(&cell, quoted ? "\"" : "");
     text_add(&cell, guarded ? "'" : "");
     /* A CSV is often printed to a terminal, so only line breaks and tabs stay as they are. */
     for (const char *at = string; *at; at += *at != '\0') {
-        char *part = string_slice(at, strcspn(at, "\"\n\t"));
-        char *safe = terminal_safe(part);
+        AUTO_FREE char *part = string_slice(at, strcspn(at, "\"\n\t"));
+        AUTO_FREE char *safe = terminal_safe(part);
         at += strlen(part);
         text_add(&cell, safe);
         text_add(&cell, *at == '"' ? "\"" : "");
         text_add_bytes(&cell, at, *at != '\0');
-        free(safe);
-        free(part);
     }
     text_add(&cell, quoted ? "\"" : "");
     (void)fputs(text_string(&cell), out);
-    text_free(&cell);
 }
 
 void csv_write_text(FILE *out, const char *string) {

@@ -79,14 +79,6 @@ static void drop_mark_and_returns(text *content) {
     content->length = (size_t)(to - content->data);
 }
 
-static size_t count_lines(const char *string) {
-    size_t lines = 1;
-    for (; *string; string++) {
-        lines += *string == '\n';
-    }
-    return lines;
-}
-
 ablate_status decode_text(text *content, const char *name, ablate_error *error) {
     text_add(content, "");
     const char *encoding = guess_encoding(content);
@@ -94,7 +86,7 @@ ablate_status decode_text(text *content, const char *name, ablate_error *error) 
     if (strlen(content->data) != content->length) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "%s:%zu: a NUL byte, so this is not a text file; save it as UTF-8", name,
-                           count_lines(content->data));
+                           string_line_of(content->data, strchr(content->data, '\0')));
     }
     if (!converted || !utf8_valid(content->data)) {
         return ablate_fail(error, ABLATE_BAD_INPUT,

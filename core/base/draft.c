@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +20,7 @@ file_draft draft_open(const char *path, const char *name) {
     file_draft self = {.path = path_absolute(path)};
     struct stat earlier;
     const bool exists = lstat(self.path, &earlier) == 0;
-    char *folder = path_folder(self.path);
+    AUTO_FREE char *folder = path_folder(self.path);
     if (exists && !S_ISREG(earlier.st_mode)) {
         self.out = fopen(path, "wbe");
     } else if (folder_create(folder)) {
@@ -33,7 +34,6 @@ file_draft draft_open(const char *path, const char *name) {
     if (self.out && self.draft && exists) {
         (void)fchmod(fileno(self.out), earlier.st_mode & ACCESSPERMS);
     }
-    free(folder);
     return self;
 }
 
@@ -52,9 +52,8 @@ bool draft_commit(file_draft *self) {
     note(self, !self->out || fclose(self->out) == 0);
     if (self->draft) {
         note(self, self->failure || rename(self->draft, self->path) == 0);
-        char *folder = path_folder(self->path);
+        AUTO_FREE char *folder = path_folder(self->path);
         (void)(self->failure ? unlink(self->draft) : file_sync(folder));
-        free(folder);
     }
     free(self->draft);
     free(self->path);

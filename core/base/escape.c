@@ -26,7 +26,7 @@ static bool is_harmless(const char *start, const char *at) {
 }
 
 char *escape_markdown(const char *string) {
-    char *safe = terminal_safe(string);
+    AUTO_FREE char *safe = terminal_safe(string);
     text escaped = {0};
     for (const char *at = safe; *at; at++) {
         if (*at == '<' && !is_harmless(safe, at)) {
@@ -38,7 +38,6 @@ char *escape_markdown(const char *string) {
         }
         text_add_char(&escaped, *at);
     }
-    free(safe);
     return text_take(&escaped);
 }
 
@@ -112,7 +111,7 @@ static bool starts_negative_number(const char *start, const char *at) {
 }
 
 char *escape_latex(const char *string) {
-    char *safe = terminal_safe(string);
+    AUTO_FREE char *safe = terminal_safe(string);
     text escaped = {0};
     for (const char *at = safe; *at;) {
         if (starts_negative_number(safe, at)) {
@@ -122,12 +121,11 @@ char *escape_latex(const char *string) {
             at = add_latex(&escaped, at);
         }
     }
-    free(safe);
     return text_take(&escaped);
 }
 
 char *escape_html(const char *string) {
-    char *safe = terminal_safe(string);
+    AUTO_FREE char *safe = terminal_safe(string);
     text escaped = {0};
     for (const char *at = safe; *at; at++) {
         if (strchr("<>&\"'", *at)) {
@@ -139,6 +137,5 @@ char *escape_html(const char *string) {
             text_add_char(&escaped, *at);
         }
     }
-    free(safe);
     return text_take(&escaped);
 }

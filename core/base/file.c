@@ -3,6 +3,7 @@
 #include "base/decode.h"
 #include "base/draft.h"
 #include "base/memory.h"
+#include "base/status.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -55,10 +56,8 @@ ablate_status file_read(text *content, const char *path, size_t limit, ablate_er
 }
 
 ablate_status file_read_text(text *content, const char *path, size_t limit, ablate_error *error) {
-    ablate_status status = file_read(content, path, limit, error);
-    if (status == ABLATE_OK) {
-        status = decode_text(content, path, error);
-    }
+    TRY(file_read(content, path, limit, error));
+    const ablate_status status = decode_text(content, path, error);
     if (status != ABLATE_OK) {
         text_free(content);
     }
@@ -74,10 +73,9 @@ ablate_status file_write(const char *path, const text *content, ablate_error *er
 }
 
 bool file_append(const char *path, const char *lines) {
-    char *folder = path_folder(path);
+    AUTO_FREE char *folder = path_folder(path);
     const int file =
         folder_create(folder) ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
-    free(folder);
     if (file < 0) {
         return false;
     }
@@ -113,7 +111,7 @@ strings file_list(const char *folder) {
 }
 
 bool folder_create(const char *folder) {
-    char *path = string_printf("%s/", folder);
+    AUTO_FREE char *path = string_printf("%s/", folder);
     int cause = 0;
     for (char *slash = strchr(path + 1, '/'); slash && !cause; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -121,7 +119,6 @@ bool folder_create(const char *folder) {
         cause = cause && file_is_folder(path) ? 0 : cause;
         *slash = '/';
     }
-    free(path);
     errno = cause == EEXIST ? ENOTDIR : cause;
     return !cause;
 }
@@ -157,10 +154,8 @@ char *path_absolute(const char *path) {
     if (resolved) {
         return resolved;
     }
-    char *here = getcwd(NULL, 0);
-    char *joined = path_join(here ? here : "", path);
-    free(here);
-    return joined;
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    return path_join(here ? here : "", path);
 }
 
 static const char *program_file = "/proc/self/exe";
@@ -174,14 +169,10 @@ char *path_of_program(void) {
 }
 
 char *path_shipped(const char *name) {
-    char *program = path_of_program();
-    char *home = path_folder(program);
-    char *beside = path_join(home, name);
-    char *above = string_printf("%s/../%s", home, name); /* a build tree that lost its links */
-    char *folder = path_absolute(!file_is_folder(beside) && file_is_folder(above) ? above : beside);
-    free(above);
-    free(beside);
-    free(home);
-    free(program);
-    return folder;
+    AUTO_FREE char *program = path_of_program();
+    AUTO_FREE char *home = path_folder(program);
+    AUTO_FREE char *beside = path_join(home, name);
+    AUTO_FREE char *above =
+        string_printf("%s/../%s", home, name); /* a build tree that lost its links */
+    return path_absolute(!file_is_folder(beside) && file_is_folder(above) ? above : beside);
 }

@@ -56,12 +56,12 @@ void grid_column(grid *table, const char *heading, grid_align align) {
     add_cell(table, (cell){.shown = string_copy(heading)});
 }
 
-void grid_columns(grid *table, const char *headings, grid_align align) {
-    strings names = string_split(headings, ",");
+void grid_columns(grid *table, const char *headings) {
+    AUTO(strings) names = string_split(headings, ",");
     for (size_t i = 0; i < names.count; i++) {
-        grid_column(table, names.items[i], align);
+        const char *right = string_after(names.items[i], ">");
+        grid_column(table, right ? right : names.items[i], right ? GRID_RIGHT : GRID_LEFT);
     }
-    strings_free(&names);
 }
 
 void grid_text(grid *table, const char *format, ...) {
@@ -96,9 +96,7 @@ void grid_note(grid *table, const char *format, ...) {
 }
 
 void grid_add_notes(grid *table, strings notes) {
-    for (size_t i = 0; i < notes.count; i++) {
-        strings_add(&table->notes, notes.items[i]);
-    }
+    strings_extend(&table->notes, &notes);
     strings_free(&notes);
 }
 
@@ -123,9 +121,8 @@ static layout lay_out(const grid *table, const style *look) {
     for (size_t i = 0; i < table->cell_count; i++) {
         char *escaped = look->escape(table->cells[i].shown);
         if (table->cells[i].emphasized && *look->bold_start && *escaped) {
-            char *plain = string_trim(escaped);
+            AUTO_FREE char *plain = string_trim(escaped);
             escaped = string_printf("%s%s%s", look->bold_start, plain, look->bold_end);
-            free(plain);
         }
         size_t *width = &laid.widths[i % table->column_count];
         const size_t own = terminal_width(escaped);
@@ -185,15 +182,14 @@ static size_t row_count(const grid *table) {
 static void print_escaped(FILE *out, const style *look, const char *before, const char *string,
                           const char *after) {
     if (string) {
-        char *escaped = look->escape(string);
+        AUTO_FREE char *escaped = look->escape(string);
         (void)fprintf(out, "%s%s%s", before, escaped, after);
-        free(escaped);
     }
 }
 
 static void print_wrapped(FILE *out, const char *note) {
-    char *safe = terminal_safe(note);
-    strings words = string_split(safe, " ");
+    AUTO_FREE char *safe = terminal_safe(note);
+    AUTO(strings) words = string_split(safe, " ");
     size_t width = 0;
     for (size_t i = 0; i < words.count; i++) {
         const size_t own = terminal_width(words.items[i]);
@@ -203,13 +199,11 @@ static void print_wrapped(FILE *out, const char *note) {
         width = (breaks ? 2 : width + strlen(gap)) + own;
     }
     (void)fputc('\n', out);
-    strings_free(&words);
-    free(safe);
 }
 
 static void print_text(FILE *out, const grid *table) {
     static const style look = {terminal_safe, "", "  ", "", "", "", 0};
-    layout laid = lay_out(table, &look);
+    AUTO(layout) laid = lay_out(table, &look);
     print_escaped(out, &look, "", table->title, "\n\n");
     print_rows(out, &laid, 0, 1);
     text rule = {0};
@@ -223,13 +217,12 @@ static void print_text(FILE *out, const grid *table) {
     for (size_t i = 0; i < table->notes.count; i++) {
         print_wrapped(out, table->notes.items[i]);
     }
-    layout_free(&laid);
 }
 
 static void print_markdown(FILE *out, const grid *table) {
     static const style look = {escape_markdown,       "| ", " | ", " |", "**", "**",
                                SHORTEST_MARKDOWN_RULE};
-    layout laid = lay_out(table, &look);
+    AUTO(layout) laid = lay_out(table, &look);
     print_escaped(out, &look, "**", table->title, "**\n\n");
     print_rows(out, &laid, 0, 1);
     text rule = {0};
@@ -246,12 +239,11 @@ static void print_markdown(FILE *out, const grid *table) {
     for (size_t i = 0; i < table->notes.count; i++) {
         print_escaped(out, &look, "- ", table->notes.items[i], "\n");
     }
-    layout_free(&laid);
 }
 
 static void print_latex(FILE *out, const grid *table) {
     static const style look = {escape_latex, "", " & ", " \\\\", "\\textbf{", "}", 0};
-    layout laid = lay_out(table, &look);
+    AUTO(layout) laid = lay_out(table, &look);
     (void)fputs("% Needs \\usepackage{booktabs}; with graphicx, a wide table shrinks to fit.\n"
                 "\\begin{table}\n\\centering\\small\n",
                 out);
@@ -273,7 +265,6 @@ static void print_latex(FILE *out, const grid *table) {
         print_escaped(out, &look, "", table->notes.items[i], "\\par\n");
     }
     (void)fputs("\\end{table}\n", out);
-    layout_free(&laid);
 }
 
 static void print_csv(FILE *out, const grid *table) {
@@ -290,17 +281,9 @@ static void print_csv(FILE *out, const grid *table) {
     }
 }
 
-/* JSON takes only UTF-8, and a file's name need not be. */
-static json_t *string_to_json(const char *string) {
-    char *valid = utf8_valid(string) ? string_copy(string) : terminal_safe(string);
-    json_t *value = json_string(valid);
-    free(valid);
-    return value;
-}
-
 static json_t *cell_to_json(const cell *entry) {
     return entry->kind == CELL_NUMBER ? json_number_or_null(entry->value)
-                                      : string_to_json(entry->shown);
+                                      : json_of_text(entry->shown);
 }
 
 static void print_json(FILE *out, const grid *table) {
@@ -315,12 +298,11 @@ static void print_json(FILE *out, const grid *table) {
     }
     json_t *notes = json_array();
     for (size_t i = 0; i < table->notes.count; i++) {
-        (void)json_array_append_new(notes, string_to_json(table->notes.items[i]));
+        (void)json_array_append_new(notes, json_of_text(table->notes.items[i]));
     }
-    json_t *title = table->title ? string_to_json(table->title) : json_null();
-    json_t *all = json_pack("{s:o, s:o, s:o}", "title", title, "rows", rows, "notes", notes);
+    json_t *title = json_of_text(table->title);
+    json_auto_t *all = json_pack("{s:o?, s:o, s:o}", "title", title, "rows", rows, "notes", notes);
     json_print(out, all, DBL_DECIMAL_DIG);
-    json_decref(all);
 }
 
 void grid_print_html(FILE *out, const grid *table) {
@@ -355,4 +337,11 @@ void grid_print(FILE *out, const grid *table, grid_format format) {
     };
     assert(table->column_count > 0 && table->cell_count % table->column_count == 0);
     printers[format](out, table);
+}
+
+void grid_show(FILE *out, grid *table, grid_format format) {
+    if (table) {
+        grid_print(out, table, format);
+    }
+    grid_free(table);
 }

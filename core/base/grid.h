@@ -3,6 +3,7 @@
 #ifndef ABLATE_BASE_GRID_H
 #define ABLATE_BASE_GRID_H
 
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <stddef.h>
@@ -27,11 +28,12 @@ typedef struct grid grid;
 grid *grid_new(const char *title);
 __attribute__((format(printf, 1, 2))) grid *grid_titled(const char *format, ...);
 void grid_free(grid *table);
+FREED_BY(grid_free, grid)
 
 /* Add every column first, then cells from left to right; a full row starts the next. */
 void grid_column(grid *table, const char *heading, grid_align align);
-/* Several, whose headings commas separate. */
-void grid_columns(grid *table, const char *headings, grid_align align);
+/* Several, whose headings commas separate. A ">" before one aligns it to the right. */
+void grid_columns(grid *table, const char *headings);
 __attribute__((format(printf, 2, 3))) void grid_text(grid *table, const char *format, ...);
 /* Text that a spreadsheet must not take for a number or a date either. */
 void grid_name(grid *table, const char *name);
@@ -48,6 +50,8 @@ __attribute__((format(printf, 2, 3))) void grid_note(grid *table, const char *fo
 void grid_add_notes(grid *table, strings notes);
 
 void grid_print(FILE *out, const grid *table, grid_format format);
+/* Prints and frees it. Accepts NULL. */
+void grid_show(FILE *out, grid *table, grid_format format);
 /* LaTeX that fits one column of a two-column page at 8 points or more: the first column wraps,
  * spreads go below their means, and columns that still find no room continue in a block below. The
  * notes join the caption, but those that name a flag or a command become comments. `label` has

@@ -88,11 +88,9 @@ static double measure(paper *self, double name_width) {
 }
 
 static void print_text(const paper *self, const char *string, size_t length, bool bold) {
-    char *part = string_slice(string, length);
-    char *escaped = escape_latex(part);
+    AUTO_FREE char *part = string_slice(string, length);
+    AUTO_FREE char *escaped = escape_latex(part);
     (void)fprintf(self->out, bold ? "\\textbf{%s}" : "%s", escaped);
-    free(escaped);
-    free(part);
 }
 
 static void print_heading(const paper *self, size_t column) {
@@ -135,9 +133,9 @@ static void print_breakable(const paper *self, const char *string) {
 }
 
 static void print_cell(const paper *self, const cell *entry, const char *mark) {
-    char *shown = string_trim(string_copy(entry->shown));
-    char *escaped = escape_latex(mark);
-    char *room = *mark ? string_printf("\\hphantom{%s}", escaped) : string_copy("");
+    AUTO_FREE char *shown = string_trim(string_copy(entry->shown));
+    AUTO_FREE char *escaped = escape_latex(mark);
+    AUTO_FREE char *room = *mark ? string_printf("\\hphantom{%s}", escaped) : string_copy("");
     const bool unmarked = *mark && *shown && isdigit((unsigned char)shown[strlen(shown) - 1]);
     const char *spread = self->stacked ? strstr(shown, PLUS_MINUS) : NULL;
     if (spread) {
@@ -150,16 +148,13 @@ static void print_cell(const paper *self, const cell *entry, const char *mark) {
     print_text(self, rest, strlen(rest), entry->emphasized && !spread);
     (void)fputs(unmarked ? room : "", self->out);
     (void)fputs(spread ? "\\end{tabular}" : "", self->out);
-    free(room);
-    free(escaped);
-    free(shown);
 }
 
 /* The first column, and those from `first` up to `end`. */
 static void print_block(const paper *self, size_t first, size_t end) {
     FILE *out = self->out;
     double rest = 0;
-    const char **marks = (const char **)memory_new(end, sizeof *marks);
+    AUTO_FREE const char **marks = (const char **)memory_new(end, sizeof *marks);
     for (size_t column = first; column < end; column++) {
         rest += self->widths[column] + GAP + (SPACE / 2);
         marks[column] = mark_in(self, column);
@@ -192,23 +187,21 @@ static void print_block(const paper *self, size_t first, size_t end) {
         (void)fputs(row == 0 ? " \\\\\n\\midrule\n" : " \\\\\n", out);
     }
     (void)fputs("\\bottomrule\n\\end{tabular}\n", out);
-    free((void *)marks);
 }
 
 /* A note that names a flag or a command is for the author. What it says before a semicolon may
  * still be news to a reader. */
 static void print_caption(const paper *self) {
     const grid *table = self->table;
-    text caption = {0};
+    AUTO(text) caption = {0};
     text_printf(&caption, "%s%s", table->title ? table->title : "", table->title ? "." : "");
     for (size_t i = 0; i < table->notes.count; i++) {
         const char *note = table->notes.items[i];
         const bool advises = strstr(note, " --") || strstr(note, "'ablate ");
         const char *end = advises ? strchr(note, ';') : note + strlen(note);
         if (advises) {
-            char *safe = terminal_safe(note);
+            AUTO_FREE char *safe = terminal_safe(note);
             (void)fprintf(self->out, "%% %s\n", safe);
-            free(safe);
         }
         if (end) {
             text_printf(&caption, " %.*s%s", (int)(end - note), note, *end ? "." : "");
@@ -217,7 +210,6 @@ static void print_caption(const paper *self) {
     (void)fputs("\\caption{", self->out);
     print_text(self, text_string(&caption), caption.length, false);
     (void)fputs("}\n", self->out);
-    text_free(&caption);
 }
 
 void grid_print_paper(FILE *out, const grid *table, const char *label) {

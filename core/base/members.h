@@ -9,6 +9,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Jansson's loops, but they declare their own variables. The outer `for` only does that. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `name` and `value` are declared */
+#define FOR_EACH_MEMBER(name, value, object)                                                       \
+    for (json_t *value = NULL, **once_##value = &value; once_##value; once_##value = NULL)         \
+        for (const char *name = json_object_iter_key(json_object_iter((json_t *)(object)));        \
+             name && (value = json_object_iter_value(json_object_key_to_iter(name)));              \
+             name = json_object_iter_key(                                                          \
+                 json_object_iter_next((json_t *)(object), json_object_key_to_iter(name))))
+#define FOR_EACH_ELEMENT(value, array)                                                             \
+    for (size_t at_##value = 0, once_##value = 1; once_##value; once_##value = 0)                  \
+        for (json_t *value = NULL; (value = json_array_get(array, at_##value)); at_##value++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* NULL if it has no string of that name. */
 static inline const char *member_text(const json_t *object, const char *name) {
     return json_string_value(json_object_get(object, name));
@@ -52,6 +65,11 @@ static inline void members_set_index(json_t *map, const char *name, size_t index
     (void)json_object_set_new_nocheck(map, name, json_integer((json_int_t)index));
 }
 
+/* And as a set. Returns whether the name is new. */
+static inline bool members_insert(json_t *set, const char *name) {
+    return !json_object_get(set, name) && json_object_set_new_nocheck(set, name, json_true()) == 0;
+}
+
 /* Numbers names as they come. */
 static inline size_t members_enumerate(json_t *map, const char *name) {
     const size_t known = members_index(map, name);
@@ -83,5 +101,25 @@ static inline void members_keep_equal(json_t *object, const json_t *other) {
         }
     }
 }
+
+/* Adds `value`, which it takes over, to the array of that name. The first one makes the array. */
+static inline void members_append(json_t *object, const char *name, json_t *value) {
+    if (!json_object_get(object, name)) {
+        (void)json_object_set_new(object, name, json_array());
+    }
+    (void)json_array_append_new(json_object_get(object, name), value);
+}
+
+/* These two give a new value, or NULL. JSON takes only UTF-8, which a file's name or a program's
+ * output need not be; such text is spelled out. */
+json_t *json_of_text(const char *string);
+json_t *json_of_number(const char *written);
+/* Adds nothing for NULL. */
+void text_add_json(text *self, const json_t *value, size_t flags);
+
+/* Python writes NaN and Infinity, although JSON has no such numbers. Returns a copy, for the caller
+ * to free, with the string NOT_FINITE in place of each. */
+#define NOT_FINITE "NaN"
+char *quote_non_finite(const char *json);
 
 #endif

@@ -23,4 +23,24 @@ __attribute__((returns_nonnull)) void *memory_grow(void *items, size_t count, si
                                               sizeof(__typeof__(*(items)))),                       \
      &(items)[(count)++])
 
+/* A local variable that owns its value, and frees it on every way out of its block. It needs a
+ * first value. `AUTO(text) line = {0};` ends with `text_free(&line)`, and
+ * `AUTO_FREE char *name = ...;` with `free(name)`. For JSON, Jansson has `json_auto_t`. */
+#define AUTO(type) __attribute__((cleanup(type##_free))) type
+#define AUTO_FREE __attribute__((cleanup(memory_free_variable)))
+
+/* The same for a pointer that has its own function: `AUTO_POINTER(grid) *table = grid_new(NULL);`.
+ * The type's header names that function, which must accept NULL. */
+#define AUTO_POINTER(type) __attribute__((cleanup(type##_free_variable))) type
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is one */
+#define FREED_BY(release, type)                                                                    \
+    static inline void type##_free_variable(type **variable) {                                     \
+        release(*variable);                                                                        \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline void memory_free_variable(const void *variable) {
+    free(*(void *const *)variable);
+}
+
 #endif

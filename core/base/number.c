@@ -61,21 +61,16 @@ const char *number_parse_start(const char *string, double *value) {
     while (length && strchr("eE", string[length - 1])) {
         length--; /* the start of a word, not of an exponent */
     }
-    char *digits = string_slice(string, length);
+    AUTO_FREE char *digits = string_slice(string, length);
     const bool parsed = number_parse_real(digits, value);
-    free(digits);
     return parsed ? string + length + strspn(string + length, " \t") : NULL;
 }
 
 bool number_parse_bool(const char *string, bool *value) {
-    static const char *const words[] = {"false", "true", "off", "on", "no", "yes", "0", "1"};
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (string_equal_fold(string, words[i])) {
-            *value = i % 2 == 1;
-            return true;
-        }
-    }
-    return false;
+    static const char *const words[] = {"false", "true", "off", "on", "no", "yes", "0", "1", NULL};
+    const int index = string_find_fold(words, string);
+    *value = index < 0 ? *value : index % 2 == 1;
+    return index >= 0;
 }
 
 static number_text print_digits(double value, int digits) {

@@ -2,6 +2,7 @@
 #include "base/number.h"
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/terminal.h"
 #include "base/text.h"
 
@@ -65,7 +66,7 @@ void progress_tick(progress *self) {
     if (!self->has_bar || self->total == 0 || clock_seconds() - self->drawn_at < redraw_s) {
         return;
     }
-    text line = {0};
+    AUTO(text) line = {0};
     const size_t done = self->before + self->done;
     const size_t total = self->before + self->total + self->after;
     const size_t width = *self->standing ? BAR_WIDTH / 3 : BAR_WIDTH;
@@ -75,11 +76,9 @@ void progress_tick(progress *self) {
     }
     text_printf(&line, "] %zu/%zu", done, total);
     add_time_left(&line, self);
-    char *latest = terminal_safe(*self->standing ? self->standing : self->latest);
+    AUTO_FREE char *latest = terminal_safe(*self->standing ? self->standing : self->latest);
     text_printf(&line, "  %s", latest);
-    free(latest);
     draw(self, &line);
-    text_free(&line);
 }
 
 void progress_bytes(progress *self, int64_t done, int64_t total) {
@@ -96,7 +95,7 @@ void progress_bytes(progress *self, int64_t done, int64_t total) {
     self->said_at = now;
     const double rate = (double)(self->done - self->first) / (now - self->started_at);
     self->expected_end = rate > 0 ? now + (double)(self->total - self->done) / rate : 0;
-    text line = {0};
+    AUTO(text) line = {0};
     text_printf(&line, "  %3zu%% of %s, %s/s", 100 * self->done / self->total,
                 size_print((int64_t)self->total).string, size_print((int64_t)rate).string);
     add_time_left(&line, self);
@@ -105,7 +104,6 @@ void progress_bytes(progress *self, int64_t done, int64_t total) {
     } else {
         progress_say(self, "%s", line.data);
     }
-    text_free(&line);
 }
 
 void progress_hide(progress *self) {
@@ -117,9 +115,8 @@ void progress_hide(progress *self) {
 
 static void add_to_log(const progress *self, const char *line) {
     if (self->log) {
-        char *safe = terminal_safe(line);
+        AUTO_FREE char *safe = terminal_safe(line);
         text_printf(self->log, "%.3f %s\n", clock_since_1970(), safe);
-        free(safe);
     }
 }
 
@@ -132,21 +129,18 @@ void progress_trial(progress *self, const char *description, bool lasting) {
         add_to_log(self, description);
         return;
     }
-    text line = {0};
+    AUTO(text) line = {0};
     text_printf(&line, "[%zu/%zu", self->before + self->done,
                 self->before + self->total + self->after);
     add_time_left(&line, self);
     progress_say(self, "%s] %s", line.data, description);
-    text_free(&line);
 }
 
 void progress_say(progress *self, const char *format, ...) {
-    text line = {0};
+    AUTO(text) line = {0};
     TEXT_ADD_ARGUMENTS(&line, format);
-    char *safe = terminal_safe(text_string(&line));
+    AUTO_FREE char *safe = terminal_safe(text_string(&line));
     add_to_log(self, text_string(&line));
     progress_hide(self);
     fprintf(self->out, "%s\n", safe);
-    free(safe);
-    text_free(&line);
 }

@@ -1,6 +1,7 @@
 #include "base/spawn.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,9 +30,8 @@ static strings child_environment(const spawn_request *request) {
         strings_add(&all, *variable);
     }
     if (request->folder) {
-        char *here = string_printf("PWD=%s", request->folder);
+        AUTO_FREE char *here = string_printf("PWD=%s", request->folder);
         put_variable(&all, here);
-        free(here);
     }
     for (size_t i = 0; request->environment && i < request->environment->count; i++) {
         put_variable(&all, request->environment->items[i]);
@@ -81,7 +81,7 @@ pid_t spawn_start(const spawn_request *request) {
     if (pipe2(report, O_CLOEXEC) != 0) {
         return -1;
     }
-    strings environment = child_environment(request);
+    AUTO(strings) environment = child_environment(request);
     const pid_t child = fork();
     int failure = errno;
     if (child == 0) {
@@ -99,7 +99,6 @@ pid_t spawn_start(const spawn_request *request) {
         (void)wait_for(child);
     }
     (void)close(report[0]);
-    strings_free(&environment);
     errno = failure;
     return started ? child : -1;
 }

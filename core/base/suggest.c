@@ -32,12 +32,12 @@ static size_t edit_distance(const char *a, const char *b) {
 }
 
 const char *suggest_nearest(const char *name, const strings *candidates) {
-    char *typed = string_lower(string_slice(name, strnlen(name, LONGEST_NAME)));
+    AUTO_FREE char *typed = string_lower(string_slice(name, strnlen(name, LONGEST_NAME)));
     const size_t tolerance = least((strlen(typed) + 2) / 3, 3);
     const char *nearest = NULL;
     size_t best = tolerance + 2;
     for (size_t i = 0; i < candidates->count; i++) {
-        char *valid = string_lower(string_copy(candidates->items[i]));
+        AUTO_FREE char *valid = string_lower(string_copy(candidates->items[i]));
         size_t distance = edit_distance(typed, valid);
         if (distance > tolerance) {
             /* A part of a name, as "smoothing" for "label_smoothing", ranks after every typo. */
@@ -49,9 +49,7 @@ const char *suggest_nearest(const char *name, const strings *candidates) {
             best = distance;
             nearest = candidates->items[i];
         }
-        free(valid);
     }
-    free(typed);
     return nearest;
 }
 
@@ -72,10 +70,8 @@ char *suggest_hint(const char *name, const strings *candidates) {
 
 ablate_status suggest_refuse(const char *complaint, const char *name, const strings *candidates,
                              ablate_error *error) {
-    char *hint = suggest_hint(name, candidates);
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s '%.80s'%s", complaint, name, hint);
-    free(hint);
-    return ABLATE_BAD_INPUT;
+    AUTO_FREE char *hint = suggest_hint(name, candidates);
+    return ablate_fail(error, ABLATE_BAD_INPUT, "%s '%.80s'%s", complaint, name, hint);
 }
 
 int suggest_find(const char *name, strings candidates, const char *complaint, ablate_error *error) {

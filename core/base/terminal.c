@@ -56,12 +56,10 @@ size_t terminal_width(const char *string) {
 }
 
 void terminal_say(const char *format, ...) {
-    text line = {0};
+    AUTO(text) line = {0};
     TEXT_ADD_ARGUMENTS(&line, format);
-    char *safe = terminal_safe(text_string(&line));
+    AUTO_FREE char *safe = terminal_safe(text_string(&line));
     (void)fprintf(stderr, "%s\n", safe);
-    free(safe);
-    text_free(&line);
 }
 
 bool terminal_can_redraw(FILE *out) {

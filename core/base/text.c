@@ -107,6 +107,15 @@ bool string_equal_fold(const char *a, const char *b) {
     return *a == *b;
 }
 
+int string_find_fold(const char *const *words, const char *string) {
+    for (int i = 0; words[i]; i++) {
+        if (string_equal_fold(words[i], string)) {
+            return i;
+        }
+    }
+    return -1;
+}
+
 const char *string_after(const char *string, const char *prefix) {
     while (*prefix && *string == *prefix) {
         string++;
@@ -119,6 +128,14 @@ bool string_ends_with(const char *string, const char *suffix) {
     const size_t length = strlen(string);
     const size_t tail = strlen(suffix);
     return length >= tail && string_equal(string + length - tail, suffix);
+}
+
+size_t string_line_of(const char *string, const char *place) {
+    size_t line = 1;
+    for (; string < place; string++) {
+        line += *string == '\n';
+    }
+    return line;
 }
 
 /* The length in bytes of the space at `at`, or 0. */
@@ -167,13 +184,40 @@ void strings_printf(strings *self, const char *format, ...) {
     strings_adopt(self, text_take(&added));
 }
 
-bool strings_contain(const strings *self, const char *string) {
-    for (size_t i = 0; i < self->count; i++) {
-        if (string_equal(self->items[i], string)) {
-            return true;
-        }
+size_t strings_index(const strings *self, const char *string) {
+    size_t i = 0;
+    while (i < self->count && !string_equal(self->items[i], string)) {
+        i++;
     }
-    return false;
+    return i;
+}
+
+bool strings_contain(const strings *self, const char *string) {
+    return strings_index(self, string) < self->count;
+}
+
+void strings_add_once(strings *self, const char *string) {
+    if (strings_index(self, string) == self->count) {
+        strings_add(self, string);
+    }
+}
+
+void strings_extend(strings *self, const strings *more) {
+    for (size_t at = 0; at < more->count; at++) {
+        strings_add(self, more->items[at]);
+    }
+}
+
+strings strings_of(const char *const *items, size_t count) {
+    strings list = {0};
+    while (list.count < count && items[list.count]) {
+        strings_add(&list, items[list.count]);
+    }
+    return list;
+}
+
+strings strings_copy(const strings *list) {
+    return strings_of((const char *const *)list->items, list->count);
 }
 
 static int compare_strings(const void *a, const void *b) {

@@ -40,9 +40,13 @@ char *string_join(const char *first, const char *second);
 bool string_equal(const char *a, const char *b);
 /* Ignores the case of ASCII letters. */
 bool string_equal_fold(const char *a, const char *b);
+/* Its index among `words`, which end with NULL, in any letter case; or -1. */
+int string_find_fold(const char *const *words, const char *string);
 /* What follows `prefix`, or NULL when the string does not start with it. */
 const char *string_after(const char *string, const char *prefix);
 bool string_ends_with(const char *string, const char *suffix);
+/* The number, from 1, of the line that holds `place`. */
+size_t string_line_of(const char *string, const char *place);
 /* These two work in place and return `string`. Trimming also removes no-break spaces. */
 char *string_trim(char *string);
 char *string_lower(char *string);
@@ -63,6 +67,14 @@ void strings_add(strings *self, const char *string);
 /* Adds the string itself, not a copy. */
 void strings_adopt(strings *self, char *string);
 __attribute__((format(printf, 2, 3))) void strings_printf(strings *self, const char *format, ...);
+/* Unless the list has it. */
+void strings_add_once(strings *self, const char *string);
+void strings_extend(strings *self, const strings *more);
+strings strings_copy(const strings *list);
+/* Copies of `count` strings, or of those before a NULL. */
+strings strings_of(const char *const *items, size_t count);
+/* `self->count` if it is not there. */
+size_t strings_index(const strings *self, const char *string);
 bool strings_contain(const strings *self, const char *string);
 /* By bytes. */
 void strings_sort(strings *self);

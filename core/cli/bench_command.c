@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
@@ -42,17 +43,15 @@ static const ablate_option flags[] = {
 };
 
 static ablate_status add_widths(strings *sets, const bench_options *options, ablate_error *error) {
-    strings words = string_split(options->widths, " ,");
+    AUTO(strings) words = string_split(options->widths, " ,");
     const int groups = (int)words.count;
     bool valid = groups >= 1 && groups <= MAX_GROUPS;
     for (size_t i = 0; valid && i < words.count; i++) {
         int64_t width = 0;
         valid = number_parse_int(words.items[i], &width) && width >= 1 && width <= MAX_WIDTH;
     }
-    char *list = strings_join(&words, " ");
-    strings_adopt(sets, string_printf("model.widths=%s", list));
-    free(list);
-    strings_free(&words);
+    AUTO_FREE char *list = strings_join(&words, " ");
+    strings_printf(sets, "model.widths=%s", list);
     return valid ? ABLATE_OK
                  : ablate_fail(error, ABLATE_BAD_INPUT,
                                "--widths takes 1 to %d whole numbers from 1 to %d, such as "
@@ -62,41 +61,28 @@ static ablate_status add_widths(strings *sets, const bench_options *options, abl
 
 static ablate_status load(cli_experiment *loaded, const bench_options *options, cli_words operands,
                           ablate_error *error) {
-    strings sets = {0};
-    for (size_t i = 0; i < options->set_flags.count; i++) {
-        strings_add(&sets, options->set_flags.items[i]);
-    }
+    AUTO(strings) sets = strings_of(options->set_flags.items, options->set_flags.count);
     if (options->batch) {
-        strings_adopt(&sets, string_printf("train.batch_size=%d", (int)options->batch));
+        strings_printf(&sets, "train.batch_size=%d", (int)options->batch);
     }
     if (options->fp8) {
         strings_add(&sets, "model.fp8=true");
     }
-    char *file = operands.count ? string_copy(operands.items[0]) : path_shipped(USUAL_RECIPE);
-    ablate_status status = options->widths ? add_widths(&sets, options, error) : ABLATE_OK;
-    if (status == ABLATE_OK) {
-        const cli_words words = {(const char **)sets.items, sets.count};
-        status = cli_experiment_load(loaded, file, NULL, words, error);
-    }
-    if (status == ABLATE_OK) {
-        strings objects = python_objects(loaded->experiment->settings,
-                                         loaded->experiment->setting_count, loaded->plugins);
-        status = python_enter(&objects, error);
-        strings_free(&objects);
-    }
-    free(file);
-    strings_free(&sets);
-    return status;
+    TRY(options->widths ? add_widths(&sets, options, error) : ABLATE_OK);
+    AUTO_FREE char *file =
+        operands.count ? string_copy(operands.items[0]) : path_shipped(USUAL_RECIPE);
+    TRY(cli_experiment_load(loaded, file, NULL, (cli_words){(const char **)sets.items, sets.count},
+                            error));
+    AUTO(strings) objects = python_objects(loaded->experiment->settings,
+                                           loaded->experiment->setting_count, loaded->plugins);
+    return python_enter(&objects, error);
 }
 
 static ablate_status print_timings(subject *model, const bench_options *options, bool has_file,
                                    ablate_error *error) {
     const device_spec spec = {options->device, options->kernels, (int32_t)options->threads};
     engine *trainer = NULL;
-    ablate_status status = engine_open(&trainer, model->plugins, &spec, NULL, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(engine_open(&trainer, model->plugins, &spec, NULL, error));
     if (engine_device(trainer)->warning.message[0]) {
         terminal_say("%s", engine_device(trainer)->warning.message);
     }
@@ -109,29 +95,22 @@ static ablate_status print_timings(subject *model, const bench_options *options,
         model->data.height = model->data.width = (int32_t)options->side;
     }
     grid *table = NULL;
-    status = subject_bench(&table, model, trainer,
-                           options->repeats ? (int)options->repeats : usual_repeats, error);
-    if (status == ABLATE_OK) {
-        grid_print(stdout, table, (grid_format)options->format);
-        grid_free(table);
-    }
+    const ablate_status status = subject_bench(
+        &table, model, trainer, options->repeats ? (int)options->repeats : usual_repeats, error);
+    grid_show(stdout, table, (grid_format)options->format);
     engine_close(trainer);
     return status;
 }
 
-static int run(const void *argument, cli_words operands) {
-    const bench_options *options = argument;
-    cli_experiment loaded = {0};
+static ablate_status run(cli_call *call, ablate_error *error) {
+    const bench_options *options = call->options;
+    AUTO(cli_experiment) loaded = {0};
     const plan_setting *setting = NULL;
-    subject model = {0};
-    ablate_error error;
-    ablate_status status = load(&loaded, options, operands, &error);
-    status = status ? status : cli_experiment_setting(&setting, &loaded, options->setting, &error);
-    status = status ? status : subject_open(&model, loaded.plugins, setting->config, &error);
-    status = status ? status : print_timings(&model, options, operands.count > 0, &error);
-    subject_free(&model);
-    cli_experiment_free(&loaded);
-    return cli_finish(status, &error);
+    AUTO(subject) model = {0};
+    TRY(load(&loaded, options, call->operands, error));
+    TRY(cli_experiment_setting(&setting, &loaded, options->setting, error));
+    TRY(subject_open(&model, loaded.plugins, setting->config, error));
+    return print_timings(&model, options, call->operands.count > 0, error);
 }
 
 const cli_command bench_command = {

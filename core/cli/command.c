@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/memory.h"
 #include "base/terminal.h"
 #include "base/text.h"
 
@@ -11,13 +12,10 @@ int cli_finish(ablate_status status, const ablate_error *error) {
     }
     /* A message may quote the user's text, and may have several lines. */
     (void)fputs("ablate: ", stderr);
-    strings lines = string_split(error->message, "\n");
+    AUTO(strings) lines = string_split(error->message, "\n");
     for (size_t i = 0; i < lines.count; i++) {
-        char *line = terminal_safe(lines.items[i]);
-        (void)fprintf(stderr, "%s%s\n", i ? "  " : "", line);
-        free(line);
+        terminal_say("%s%s", i ? "  " : "", lines.items[i]);
     }
-    strings_free(&lines);
     return status == ABLATE_BAD_INPUT ? CLI_EXIT_BAD_INPUT : CLI_EXIT_FAILED;
 }
 

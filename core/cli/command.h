@@ -31,6 +31,13 @@ typedef struct cli_words {
 #define CLI_FLAG_REAL ABLATE_OPTION_REAL
 #define CLI_FLAG_CHOICE ABLATE_OPTION_CHOICE
 
+/* One use of a command. */
+typedef struct cli_call {
+    const void *options; /* what the flags have filled in */
+    cli_words operands;
+    int exit_status; /* a command sets it only where its status does not tell */
+} cli_call;
+
 typedef struct cli_command {
     const char *name;
     const char *summary;  /* one line; NULL hides the command from the help */
@@ -39,12 +46,12 @@ typedef struct cli_command {
     const ablate_option *flags; /* may be NULL */
     size_t options_size;        /* of the struct that the flags fill in */
     const char *example;        /* one or more whole command lines, separated by newlines */
-    /* Returns the exit status. `main` checks that standard output could be written. */
-    int (*run)(const void *options, cli_words operands);
+    /* `main` prints the error, and checks that standard output could be written. */
+    ablate_status (*run)(cli_call *call, ablate_error *error);
 } cli_command;
 
 /* Prints the error to standard error, unless `status` is ABLATE_OK, and returns the exit status
- * that goes with it: `return cli_finish(status, &error)`. */
+ * that goes with it. */
 int cli_finish(ablate_status status, const ablate_error *error);
 
 /* `registry_open`, which also prints the registry's notices. */

@@ -1,5 +1,7 @@
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
@@ -33,8 +35,8 @@ typedef struct request {
     cli_words operands; /* those after the action */
     registry *plugins;
     data_sets sets;
-    bool unsound; /* `verify` found fault */
-    ablate_error error;
+    int *exit_status;
+    ablate_error *error;
 } request;
 
 static ablate_status set_option(json_t *config, const ablate_option *option, const char *written,
@@ -44,9 +46,8 @@ static ablate_status set_option(json_t *config, const ablate_option *option, con
     if (option_parse(&value, option, written, ".", &cause) != ABLATE_OK) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "dataset.%s: %s", option->name, cause.message);
     }
-    char *key = string_printf("dataset.%s", option->name);
+    AUTO_FREE char *key = string_printf("dataset.%s", option->name);
     json_object_set_new(config, key, value);
-    free(key);
     return ABLATE_OK;
 }
 
@@ -58,146 +59,125 @@ static ablate_status override(json_t *config, const plugin *source, const char *
         return ablate_fail(error, ABLATE_BAD_INPUT, "--set takes dataset.KEY=VALUE, not '%s'",
                            word);
     }
-    char *name = string_trim(string_slice(key, (size_t)(equals - key)));
+    AUTO_FREE char *name = string_trim(string_slice(key, (size_t)(equals - key)));
     const ablate_option *option = option_find(source->entry.options, name);
-    if (!option) {
-        strings names = option_names(source->entry.options);
-        char *hint = suggest_hint(name, &names);
-        (void)ablate_fail(error, ABLATE_BAD_INPUT, "--set: dataset %s has no option '%s'%s",
-                          source->entry.name, name, hint);
-        free(hint);
-        strings_free(&names);
+    if (option) {
+        return set_option(config, option, equals + 1, error);
     }
-    free(name);
-    return option ? set_option(config, option, equals + 1, error) : ABLATE_BAD_INPUT;
+    AUTO(strings) names = option_names(source->entry.options);
+    AUTO_FREE char *complaint =
+        string_printf("--set: dataset %s has no option", source->entry.name);
+    return suggest_refuse(complaint, name, &names, error);
 }
 
 /* Opens the data set with the options in `config`, to which those of --set are added. */
 static ablate_status open_plugin(data_set **set, request *self, const plugin *source,
                                  json_t *config) {
     const cli_words *set_flags = &self->options->set_flags;
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < set_flags->count && status == ABLATE_OK; i++) {
-        status = override(config, source, set_flags->items[i], &self->error);
+    for (size_t i = 0; i < set_flags->count; i++) {
+        TRY(override(config, source, set_flags->items[i], self->error));
     }
-    return status == ABLATE_OK ? data_sets_open(set, &self->sets, source, config, &self->error)
-                               : status;
+    return data_sets_open(set, &self->sets, source, config, self->error);
 }
 
 static ablate_status open_experiment(request *self, const char *path) {
     const cli_words *set_flags = &self->options->set_flags;
-    char *file = cli_experiment_find(path);
+    AUTO_FREE char *file = cli_experiment_find(path);
     const plan_request wanted = {file, NULL, set_flags->items, set_flags->count};
-    plan *experiment = NULL;
-    ablate_status status = plan_load(&experiment, &wanted, self->plugins, &self->error);
-    if (status == ABLATE_OK) {
-        status = data_sets_open_settings(&self->sets, self->plugins, experiment->settings,
-                                         experiment->setting_count, &self->error);
-    }
-    plan_free(experiment);
-    free(file);
-    return status;
+    AUTO_POINTER(plan) *experiment = NULL;
+    TRY(plan_load(&experiment, &wanted, self->plugins, self->error));
+    return data_sets_open_settings(&self->sets, self->plugins, experiment->settings,
+                                   experiment->setting_count, self->error);
 }
 
 /* Each operand is a data set or an experiment file. */
 static ablate_status open_operands(request *self) {
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < self->operands.count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < self->operands.count; i++) {
         const char *word = self->operands.items[i];
         const plugin *source = NULL;
-        status = registry_require(&source, self->plugins, ABLATE_KIND_DATASET, word, &self->error);
-        if (source) {
-            json_t *config = json_object();
-            data_set *unused = NULL;
-            status = open_plugin(&unused, self, source, config);
-            json_decref(config);
-        } else if (string_ends_with(word, ".ini") || file_is_regular(word)) {
-            status = open_experiment(self, word);
+        json_auto_t *config = json_object();
+        if (registry_require(&source, self->plugins, ABLATE_KIND_DATASET, word, self->error) ==
+            ABLATE_OK) {
+            TRY(open_plugin(&(data_set *){NULL}, self, source, config));
+        } else {
+            TRY(string_ends_with(word, ".ini") || file_is_regular(word)
+                    ? open_experiment(self, word)
+                    : ABLATE_BAD_INPUT);
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* Opens the published data sets of which any file is there. */
 static void open_present(request *self) {
     for (size_t i = 0; i < registry_count(self->plugins); i++) {
         const plugin *source = registry_at(self->plugins, i);
-        data_sets probe = {0};
+        AUTO(data_sets) probe = {0};
         data_set *set = NULL;
         if (source->entry.kind == ABLATE_KIND_DATASET && source->hooks.dataset.source &&
-            data_sets_open(&set, &probe, source, NULL, &self->error) == ABLATE_OK &&
+            data_sets_open(&set, &probe, source, NULL, self->error) == ABLATE_OK &&
             data_set_count_missing(set) < set->paths.count) {
-            (void)data_sets_open(&set, &self->sets, source, NULL, &self->error);
+            (void)data_sets_open(&set, &self->sets, source, NULL, self->error);
         }
-        data_sets_free(&probe);
     }
 }
 
 static ablate_status list(request *self) {
-    grid *table = inspect_list(self->plugins);
-    grid_print(stdout, table, (grid_format)self->options->format);
-    grid_free(table);
+    grid_show(stdout, inspect_list(self->plugins), (grid_format)self->options->format);
     return ABLATE_OK;
 }
 
 static ablate_status fetch(request *self) {
-    ablate_status status = open_operands(self);
-    if (status == ABLATE_OK && self->sets.count == 0) {
+    TRY(open_operands(self));
+    if (self->sets.count == 0) {
         terminal_say("There is nothing to fetch: the experiment uses no data set.");
     }
-    for (size_t i = 0; i < self->sets.count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < self->sets.count; i++) {
         data_set *set = self->sets.items[i];
         if (set->source) {
-            status = data_fetch(set, &self->error);
+            TRY(data_fetch(set, self->error));
         } else {
             terminal_say("%s has nothing to fetch: it reads your own files.", set->name);
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status verify(request *self) {
     if (self->operands.count == 0) {
         open_present(self);
     }
-    ablate_status status = open_operands(self);
-    grid *table = NULL;
+    TRY(open_operands(self));
+    AUTO_POINTER(grid) *table = NULL;
     bool sound = true;
-    if (status == ABLATE_OK) {
-        status = inspect_verify(&table, &sound, &self->sets, &self->error);
-    }
-    if (status == ABLATE_OK && self->sets.count == 0) {
+    TRY(inspect_verify(&table, &sound, &self->sets, self->error));
+    if (self->sets.count == 0) {
         grid_note(table, "There is no data to verify.");
     }
-    if (status == ABLATE_OK) {
-        grid_print(stdout, table, (grid_format)self->options->format);
-    }
-    grid_free(table);
-    self->unsound = !sound;
-    return status;
+    grid_print(stdout, table, (grid_format)self->options->format);
+    *self->exit_status = sound ? CLI_EXIT_DONE : CLI_EXIT_FAILED;
+    return ABLATE_OK;
 }
 
 /* The paths go to the plugin's path options, in the order of its table. */
 static ablate_status assign_paths(json_t *config, const plugin *source, const strings *paths,
                                   ablate_error *error) {
     size_t used = 0;
-    ablate_status status = ABLATE_OK;
     for (const ablate_option *option = source->entry.options; option->name; option++) {
-        if (option->type == ABLATE_OPTION_PATH && used < paths->count && status == ABLATE_OK) {
-            status = set_option(config, option, paths->items[used++], error);
+        if (option->type == ABLATE_OPTION_PATH && used < paths->count) {
+            TRY(set_option(config, option, paths->items[used++], error));
         }
     }
-    if (status == ABLATE_OK && used < paths->count) {
+    if (used < paths->count) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "dataset %s takes %zu path%s, not %zu",
                            source->entry.name, used, plural(used), paths->count);
     }
-    return status;
+    return ABLATE_OK;
 }
 
 static void print_safely(const char *start, const char *line) {
-    char *safe = terminal_safe(line);
+    AUTO_FREE char *safe = terminal_safe(line);
     printf("%s%s\n", start, safe);
-    free(safe);
 }
 
 static void print_section(const data_set *set, const strings *remarks, json_t *config) {
@@ -205,49 +185,34 @@ static void print_section(const data_set *set, const strings *remarks, json_t *c
         print_safely("; ", remarks->items[i]);
     }
     printf("[dataset]\nname = %s\n", set->name);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(config, key, value) {
-        char *written = option_value_text(value);
+    FOR_EACH_MEMBER (key, value, config) {
+        AUTO_FREE char *written = option_value_text(value);
         printf("%s", string_after(key, "dataset."));
         print_safely(" = ", written);
-        free(written);
     }
 }
 
 /* The user's own files stay where they are. This reads them, and prints the section to use. */
 static ablate_status describe_own(data_set *set, json_t *config, ablate_error *error) {
-    strings lines = {0};
-    const ablate_status status = inspect_content(&lines, set, error);
-    if (status == ABLATE_OK) {
-        terminal_say("The files are read where they lie. Put this into an experiment file:");
-        print_section(set, &lines, config);
-    }
-    strings_free(&lines);
-    return status;
+    AUTO(strings) lines = {0};
+    TRY(inspect_content(&lines, set, error));
+    terminal_say("The files are read where they lie. Put this into an experiment file:");
+    print_section(set, &lines, config);
+    return ABLATE_OK;
 }
 
 static ablate_status import(request *self) {
     const plugin *source = NULL;
-    if (registry_require(&source, self->plugins, ABLATE_KIND_DATASET, self->operands.items[0],
-                         &self->error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(registry_require(&source, self->plugins, ABLATE_KIND_DATASET, self->operands.items[0],
+                         self->error));
     const strings paths = {(char **)self->operands.items + 1, self->operands.count - 1};
-    json_t *config = json_object();
+    json_auto_t *config = json_object();
     data_set *set = NULL;
-    ablate_status status = source->hooks.dataset.source
-                               ? ABLATE_OK
-                               : assign_paths(config, source, &paths, &self->error);
-    if (status == ABLATE_OK) {
-        status = open_plugin(&set, self, source, config);
-    }
-    if (status == ABLATE_OK) {
-        status = set->source ? data_import(set, &paths, &self->error)
-                             : describe_own(set, config, &self->error);
-    }
-    json_decref(config);
-    return status;
+    TRY(source->hooks.dataset.source ? ABLATE_OK
+                                     : assign_paths(config, source, &paths, self->error));
+    TRY(open_plugin(&set, self, source, config));
+    return set->source ? data_import(set, &paths, self->error)
+                       : describe_own(set, config, self->error);
 }
 
 /* For the caller to free. It ends with NULL. */
@@ -261,46 +226,34 @@ static const char **list_of(const char *const *words, size_t count) {
 
 static ablate_status make_folder(request *self, const data_set *set) {
     const data_options *options = self->options;
-    const char **train = list_of(self->operands.items + 1, self->operands.count - 1);
-    const char **test = list_of(options->test_files.items, options->test_files.count);
-    strings lines = {0};
-    json_t *section = json_object();
-    ablate_status status = data_prepare(&lines, set, options->out, train, test, &self->error);
-    if (status == ABLATE_OK) {
-        status = assign_paths(section, set->instance.plugin, &(strings){(char **)&options->out, 1},
-                              &self->error);
-    }
-    if (status == ABLATE_OK) {
-        terminal_say("%s is ready. Put this into an experiment file:", options->out);
-        print_section(set, &lines, section);
-    }
-    json_decref(section);
-    strings_free(&lines);
-    free((void *)test);
-    free((void *)train);
-    return status;
+    AUTO_FREE const char **train = list_of(self->operands.items + 1, self->operands.count - 1);
+    AUTO_FREE const char **test = list_of(options->test_files.items, options->test_files.count);
+    AUTO(strings) lines = {0};
+    json_auto_t *section = json_object();
+    TRY(data_prepare(&lines, set, options->out, train, test, self->error));
+    TRY(assign_paths(section, set->instance.plugin, &(strings){(char **)&options->out, 1},
+                     self->error));
+    terminal_say("%s is ready. Put this into an experiment file:", options->out);
+    print_section(set, &lines, section);
+    return ABLATE_OK;
 }
 
 static ablate_status prepare(request *self) {
     const char *name = self->operands.items[0];
     const plugin *source = NULL;
-    if (registry_require(&source, self->plugins, ABLATE_KIND_DATASET, name, &self->error) !=
-        ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(registry_require(&source, self->plugins, ABLATE_KIND_DATASET, name, self->error));
     if (!data_preparer_of(source)) {
-        return ablate_fail(&self->error, ABLATE_BAD_INPUT,
+        return ablate_fail(self->error, ABLATE_BAD_INPUT,
                            "%s needs no preparing; see 'ablate data %s'", name,
                            source->hooks.dataset.source ? "fetch" : "import");
     }
     if (!self->options->out || !self->options->out[0]) {
-        return ablate_fail(&self->error, ABLATE_BAD_INPUT, "--out must name the folder to make");
+        return ablate_fail(self->error, ABLATE_BAD_INPUT, "--out must name the folder to make");
     }
-    json_t *config = json_object();
+    json_auto_t *config = json_object();
     data_set *set = NULL;
-    const ablate_status status = open_plugin(&set, self, source, config);
-    json_decref(config);
-    return status == ABLATE_OK ? make_folder(self, set) : status;
+    TRY(open_plugin(&set, self, source, config));
+    return make_folder(self, set);
 }
 
 static const struct action {
@@ -315,46 +268,34 @@ static const struct action {
     {"verify", " [NAME|FILE...]", 0, SIZE_MAX, verify},
 };
 
-static const struct action *find_action(const char *name, size_t operands, ablate_error *error) {
-    const struct action *found = NULL;
-    strings names = {0};
+static ablate_status run(cli_call *call, ablate_error *error) {
+    const size_t given = call->operands.count;
+    const char *name = given ? call->operands.items[0] : "list";
+    request self = {call->options,
+                    {given ? call->operands.items + 1 : NULL, given ? given - 1 : 0},
+                    .exit_status = &call->exit_status,
+                    .error = error};
+    AUTO(strings) names = {0};
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
         strings_add(&names, actions[i].name);
-        found = string_equal(name, actions[i].name) ? &actions[i] : found;
     }
-    if (!found) {
-        char *hint = suggest_hint(name, &names);
-        (void)ablate_fail(error, ABLATE_BAD_INPUT, "'ablate data' has no action '%s'%s", name,
-                          hint);
-        free(hint);
-    } else if (operands < found->min_operands || operands > found->max_operands) {
-        (void)ablate_fail(error, ABLATE_BAD_INPUT, "write it as: ablate data %s%s", name,
-                          found->operands);
-        found = NULL;
+    if (!strings_contain(&names, name)) {
+        return suggest_refuse("'ablate data' has no action", name, &names, error);
     }
-    strings_free(&names);
-    return found;
-}
-
-static int run(const void *given, cli_words operands) {
-    request self = {given};
-    if (operands.count) {
-        self.operands = (cli_words){operands.items + 1, operands.count - 1};
+    const struct action *action = &actions[strings_index(&names, name)];
+    if (self.operands.count < action->min_operands || self.operands.count > action->max_operands) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "write it as: ablate data %s%s", name,
+                           action->operands);
     }
-    const struct action *action =
-        find_action(operands.count ? operands.items[0] : "list", self.operands.count, &self.error);
-    if (action && action->run != prepare && (self.options->out || self.options->test_files.count)) {
-        (void)ablate_fail(&self.error, ABLATE_BAD_INPUT,
-                          "--out and --test belong to 'ablate data prepare'");
-        action = NULL;
+    if (action->run != prepare && (self.options->out || self.options->test_files.count)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "--out and --test belong to 'ablate data prepare'");
     }
-    ablate_status status = action ? cli_open_plugins(&self.plugins, &self.error) : ABLATE_BAD_INPUT;
-    if (status == ABLATE_OK) {
-        status = action->run(&self);
-    }
+    TRY(cli_open_plugins(&self.plugins, error));
+    const ablate_status status = action->run(&self);
     data_sets_free(&self.sets);
     registry_close(self.plugins);
-    return status == ABLATE_OK && self.unsound ? CLI_EXIT_FAILED : cli_finish(status, &self.error);
+    return status;
 }
 
 const cli_command data_command = {

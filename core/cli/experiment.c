@@ -1,6 +1,8 @@
 #include "cli/experiment.h"
 
 #include "base/file.h"
+#include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "plan/describe.h"
 
@@ -12,40 +14,37 @@ char *cli_experiment_find(const char *path) {
         return string_copy(path);
     }
     const char *within = string_after(path, "experiments/");
-    char *folder = path_shipped("experiments");
-    char *shipped = string_printf("%s/%s%s", folder, within ? within : path,
-                                  string_ends_with(path, ".ini") ? "" : ".ini");
-    free(folder);
+    AUTO_FREE char *folder = path_shipped("experiments");
+    AUTO_FREE char *shipped = string_printf("%s/%s%s", folder, within ? within : path,
+                                            string_ends_with(path, ".ini") ? "" : ".ini");
     if (path[0] == '.' || path[0] == '/' || !file_is_regular(shipped)) {
-        free(shipped);
         return string_copy(path);
     }
-    char *shown = terminal_safe(shipped);
-    (void)fprintf(stderr, "Using the shipped %s\n", shown);
-    free(shown);
-    return shipped;
+    terminal_say("Using the shipped %s", shipped);
+    return string_copy(shipped);
 }
 
 ablate_status cli_experiment_load(cli_experiment *self, const char *path, const char *seeds,
                                   cli_words set_flags, ablate_error *error) {
     *self = (cli_experiment){0};
-    char *file = cli_experiment_find(path);
-    plan_request request = {file, seeds, set_flags.items, set_flags.count};
-    ablate_status status = cli_open_plugins(&self->plugins, error);
-    if (status == ABLATE_OK) {
-        status = plan_load(&self->experiment, &request, self->plugins, error);
+    AUTO_FREE char *file = cli_experiment_find(path);
+    const plan_request request = {file, seeds, set_flags.items, set_flags.count};
+    TRY(cli_open_plugins(&self->plugins, error));
+    TRY(plan_load(&self->experiment, &request, self->plugins, error));
+    for (size_t i = 0; i < self->experiment->warnings.count; i++) {
+        terminal_say("ablate: warning: %s", self->experiment->warnings.items[i]);
     }
-    if (status == ABLATE_OK) {
-        describe_warnings(stderr, self->experiment);
-    }
-    free(file);
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status cli_experiment_setting(const plan_setting **found, const cli_experiment *self,
                                      const char *name, ablate_error *error) {
     *found = &self->experiment->settings[0];
     return name ? plan_find_setting(found, self->experiment, name, error) : ABLATE_OK;
+}
+
+char *cli_run_folder(const cli_experiment *self, const char *out) {
+    return out ? string_copy(out) : path_join("runs", self->experiment->name);
 }
 
 void cli_experiment_free(cli_experiment *self) {
@@ -58,8 +57,8 @@ ablate_status cli_save_request(save_request *request, const char *list, double c
                                const registry *plugins, const plan_setting *settings, size_t count,
                                ablate_error *error) {
     request->curve_epochs = curve_epochs;
-    const ablate_status status = save_parse(request, list, error);
-    for (size_t i = 0; i < count && status == ABLATE_OK; i++) {
+    TRY(save_parse(request, list, error));
+    for (size_t i = 0; i < count; i++) {
         if (settings[i].command && request->kinds & ~(1U << SAVED_CURVES)) {
             return ablate_fail(error, ABLATE_BAD_INPUT,
                                "--save needs the built-in trainer for all but curves; a [command] "
@@ -71,5 +70,5 @@ ablate_status cli_save_request(save_request *request, const char *list, double c
                                "weights instead");
         }
     }
-    return status;
+    return ABLATE_OK;
 }

@@ -22,6 +22,8 @@ ablate_status cli_experiment_load(cli_experiment *self, const char *path, const 
 /* The setting of that name, or with NULL the first. */
 ablate_status cli_experiment_setting(const plan_setting **found, const cli_experiment *self,
                                      const char *name, ablate_error *error);
+/* `out`, or with NULL the usual one; for the caller to free. */
+char *cli_run_folder(const cli_experiment *self, const char *out);
 void cli_experiment_free(cli_experiment *self);
 
 /* Reads --save and --curve-epochs, and refuses what one of the settings cannot save. */

@@ -1,3 +1,6 @@
+#include "base/members.h"
+#include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/sources.h"
@@ -13,23 +16,17 @@ static const ablate_option flags[] = {
     {0},
 };
 
-static int run(const void *parsed, cli_words operands) {
-    const export_options *options = parsed;
-    const sources_request request = cli_sources_request(&options->source, operands);
-    ablate_error error;
-    sources read;
-    ablate_status status = cli_read_sources(&read, &request, &error);
-    status = status ? status : print_check_request(read.results, &(print_request){0}, &error);
-    if (!status) {
-        const char *name = NULL;
-        json_t *fault = NULL;
-        json_object_foreach(read.imported.faults, name, fault) {
-            terminal_say("ablate: left out the column %s: %s", name, json_string_value(fault));
-        }
-        export_trials(stdout, read.results);
+static ablate_status run(cli_call *call, ablate_error *error) {
+    const export_options *options = call->options;
+    const sources_request request = cli_sources_request(&options->source, call->operands);
+    AUTO(sources) read = {0};
+    TRY(cli_read_sources(&read, &request, error));
+    TRY(print_check_request(read.results, &(print_request){0}, error));
+    FOR_EACH_MEMBER (name, fault, read.imported.faults) {
+        terminal_say("ablate: left out the column %s: %s", name, json_string_value(fault));
     }
-    sources_free(&read);
-    return cli_finish(status, &error);
+    export_trials(stdout, read.results);
+    return ABLATE_OK;
 }
 
 const cli_command export_command = {

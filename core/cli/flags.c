@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "loader/option.h"
 
@@ -36,10 +37,6 @@ char *cli_flag_help(const ablate_option *flag) {
                         : string_copy(flag->help);
 }
 
-static void append_word(cli_words *words, const char *word) {
-    *ARRAY_PUSH(words->items, words->count) = word;
-}
-
 static ablate_status refuse_use(const ablate_option *flag, const char *flaw, ablate_error *error) {
     return ablate_fail(error, ABLATE_BAD_INPUT, "--%.*s %s", cli_flag_length(flag), flag->name,
                        flaw);
@@ -52,33 +49,28 @@ static ablate_status store(void *options, const ablate_option *flag, const char 
     if (flag->type == CLI_FLAG_TEXT) {
         *(const char **)field = value;
     } else if (flag->type == CLI_FLAG_WORDS) {
-        append_word(field, value);
+        cli_words *words = field;
+        *ARRAY_PUSH(words->items, words->count) = value;
     } else if (!option_store(options, flag, value)) {
-        char *expected = option_describe(flag);
-        (void)ablate_fail(error, ABLATE_BAD_INPUT, "--%.*s takes %s, not '%s'%s",
-                          cli_flag_length(flag), flag->name, expected, value,
-                          has_decimal_comma(value) ? "; decimals use a point" : "");
-        free(expected);
-        return ABLATE_BAD_INPUT;
+        AUTO_FREE char *expected = option_describe(flag);
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--%.*s takes %s, not '%s'%s",
+                           cli_flag_length(flag), flag->name, expected, value,
+                           has_decimal_comma(value) ? "; decimals use a point" : "");
     }
     return ABLATE_OK;
 }
 
 static ablate_status refuse_flag(const cli_command *command, const char *word, size_t length,
                                  ablate_error *error) {
-    strings names = {0};
+    AUTO(strings) names = {0};
     for (size_t i = 0; i < flag_count(command); i++) {
-        strings_adopt(&names, string_printf("--%.*s", cli_flag_length(&command->flags[i]),
-                                            command->flags[i].name));
+        strings_printf(&names, "--%.*s", cli_flag_length(&command->flags[i]),
+                       command->flags[i].name);
     }
     strings_add(&names, "--help");
-    char *given = string_slice(word, length);
-    char *hint = suggest_hint(given, &names);
-    ablate_fail(error, ABLATE_BAD_INPUT, "%s has no flag '%s'%s", command->name, given, hint);
-    free(hint);
-    free(given);
-    strings_free(&names);
-    return ABLATE_BAD_INPUT;
+    AUTO_FREE char *given = string_slice(word, length);
+    AUTO_FREE char *complaint = string_join(command->name, " has no flag");
+    return suggest_refuse(complaint, given, &names, error);
 }
 
 static const ablate_option *find_flag(const cli_command *command, const char *word, size_t length) {
@@ -131,14 +123,13 @@ static ablate_status parse_flag(parser *self, void *options, const char *word,
 }
 
 static ablate_status store_presets(const parser *self, void *options, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < flag_count(self->command) && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < flag_count(self->command); i++) {
         const ablate_option *flag = &self->command->flags[i];
         if (flag->preset && !self->given[i]) {
-            status = store(options, flag, flag->preset, error);
+            TRY(store(options, flag, flag->preset, error));
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status check_operands(const cli_command *command, cli_words operands,
@@ -175,21 +166,18 @@ ablate_status cli_parse(cli_parsed *parsed, const cli_command *command, cli_word
 
     parser self = {.command = command, .words = words};
     bool flags_ended = false;
-    ablate_status status = ABLATE_OK;
-    while (self.next < words.count && status == ABLATE_OK) {
+    while (self.next < words.count) {
         const char *word = words.items[self.next++];
         if (flags_ended || word[0] != '-' || word[1] == '\0') {
-            append_word(&parsed->operands, word);
+            *ARRAY_PUSH(parsed->operands.items, parsed->operands.count) = word;
         } else if (strcmp(word, "--") == 0) {
             flags_ended = true;
         } else {
-            status = parse_flag(&self, parsed->options, word, error);
+            TRY(parse_flag(&self, parsed->options, word, error));
         }
     }
-    if (status == ABLATE_OK) {
-        status = store_presets(&self, parsed->options, error);
-    }
-    return status == ABLATE_OK ? check_operands(command, parsed->operands, error) : status;
+    TRY(store_presets(&self, parsed->options, error));
+    return check_operands(command, parsed->operands, error);
 }
 
 void cli_parsed_free(cli_parsed *parsed, const cli_command *command) {
@@ -222,11 +210,9 @@ static void print_wrapped(FILE *out, const char *words, int column) {
 }
 
 static void print_flag(FILE *out, const ablate_option *flag) {
-    char *usage = cli_flag_usage(flag);
-    char *help = cli_flag_help(flag);
+    AUTO_FREE char *usage = cli_flag_usage(flag);
+    AUTO_FREE char *help = cli_flag_help(flag);
     print_wrapped(out, help, fprintf(out, "  %s", usage));
-    free(help);
-    free(usage);
 }
 
 void cli_print_help(FILE *out, const cli_command *command) {

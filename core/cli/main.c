@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
@@ -33,17 +34,16 @@ static void print_overview(FILE *out) {
 }
 
 static const cli_command *find_command(const char *name, ablate_error *error) {
-    strings names = {0};
+    AUTO(strings) names = {0};
     for (const cli_command *const *command = cli_commands; *command; command++) {
         if (string_equal_fold((*command)->name, name)) {
-            strings_free(&names);
             return *command;
         }
         if ((*command)->summary) {
             strings_add(&names, (*command)->name);
         }
     }
-    (void)suggest_find(name, names, "there is no command", error);
+    (void)suggest_refuse("there is no command", name, &names, error);
     return NULL;
 }
 
@@ -55,14 +55,15 @@ static int execute(const char *name, cli_words words, bool help_only) {
     }
     cli_parsed parsed = {.wants_help = true};
     ablate_status status = help_only ? ABLATE_OK : cli_parse(&parsed, command, words, &error);
-    int exit_status = cli_finish(status, &error);
+    cli_call call = {parsed.options, parsed.operands};
     if (parsed.wants_help) {
         cli_print_help(stdout, command);
     } else if (status == ABLATE_OK) {
-        exit_status = command->run(parsed.options, parsed.operands);
+        status = command->run(&call, &error);
     }
     cli_parsed_free(&parsed, command);
-    return exit_status;
+    const int usual = cli_finish(status, &error);
+    return call.exit_status ? call.exit_status : usual;
 }
 
 static int dispatch(size_t count, const char **words) {

@@ -3,22 +3,20 @@
 #include "cli/commands.h"
 #include "cli/manual/manual.h"
 
-static int print_manual(const void *options, cli_words operands) {
-    (void)options;
-    const char *part = operands.items[0];
-    ablate_error error;
-    ablate_status status = ABLATE_OK;
+static ablate_status print_manual(cli_call *call, ablate_error *error) {
+    const char *part = call->operands.items[0];
+    if (string_equal(part, "options")) {
+        return manual_print_options(stdout, error);
+    }
     if (string_equal(part, "man")) {
         manual_print_man_page(stdout, cli_commands, ABLATE_VERSION);
     } else if (string_equal(part, "bash")) {
         manual_print_completion(stdout, cli_commands);
-    } else if (string_equal(part, "options")) {
-        status = manual_print_options(stdout, &error);
     } else {
-        status = ablate_fail(&error, ABLATE_BAD_INPUT, "manual takes %s, not '%.80s'",
-                             manual_command.operands, part);
+        return ablate_fail(error, ABLATE_BAD_INPUT, "manual takes %s, not '%.80s'",
+                           manual_command.operands, part);
     }
-    return cli_finish(status, &error);
+    return ABLATE_OK;
 }
 
 const cli_command manual_command = {

@@ -1,6 +1,7 @@
 /* `energy` and `time`, which differ only in their protocols. */
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
@@ -96,9 +97,7 @@ static ablate_status choose_settings(measurement *self, ablate_error *error) {
     const cli_words named = self->options->settings;
     for (size_t i = 0; i < (named.count ? named.count : experiment->setting_count); i++) {
         const plan_setting *setting = named.count ? NULL : &experiment->settings[i];
-        if (!setting && plan_find_setting(&setting, experiment, named.items[i], error)) {
-            return ABLATE_BAD_INPUT;
-        }
+        TRY(setting ? ABLATE_OK : plan_find_setting(&setting, experiment, named.items[i], error));
         include_setting(self, setting);
     }
     return ABLATE_OK;
@@ -121,10 +120,8 @@ static ablate_status choose_pairs(measurement *self, ablate_error *error) {
     const size_t chosen = self->setting_count;
     for (size_t i = 0; i < chosen; i++) {
         timing_pair pair = {.setting = self->settings[i]};
-        if (plan_find_setting(&pair.versus, self->loaded.experiment, versus_of(self, pair.setting),
-                              error)) {
-            return ABLATE_BAD_INPUT;
-        }
+        TRY(plan_find_setting(&pair.versus, self->loaded.experiment, versus_of(self, pair.setting),
+                              error));
         if (pair.versus != pair.setting) {
             *ARRAY_PUSH(self->pairs, self->pair_count) = pair;
             include_setting(self, pair.versus);
@@ -150,40 +147,33 @@ static ablate_status check_flags(const measure_options *options, ablate_error *e
 static ablate_status prepare(measurement *self, const char *path, bool in_pairs,
                              ablate_error *error) {
     const measure_options *options = self->options;
-    if (check_flags(options, error)) {
-        return ABLATE_BAD_INPUT;
+    TRY(check_flags(options, error));
+    TRY(cli_experiment_load(&self->loaded, path, NULL, options->set_flags, error));
+    TRY(choose_settings(self, error));
+    if (in_pairs) {
+        TRY(choose_pairs(self, error));
     }
-    ablate_status status =
-        cli_experiment_load(&self->loaded, path, NULL, options->set_flags, error);
-    if (status == ABLATE_OK) {
-        status = choose_settings(self, error);
+    TRY(device_slots_deal(&self->slots, options->device, 1, self->loaded.plugins, error));
+    for (size_t i = 0; i < self->setting_count; i++) {
+        TRY(data_supply(self->loaded.plugins, self->settings[i], 1, options->offline, error));
     }
-    if (status == ABLATE_OK && in_pairs) {
-        status = choose_pairs(self, error);
-    }
-    if (status == ABLATE_OK) {
-        status = device_slots_deal(&self->slots, options->device, 1, self->loaded.plugins, error);
-    }
-    for (size_t i = 0; i < self->setting_count && status == ABLATE_OK; i++) {
-        status = data_supply(self->loaded.plugins, self->settings[i], 1, options->offline, error);
-    }
-    return status;
+    return ABLATE_OK;
 }
 
 static void print_result(const measurement *self, json_t *journal, const char *folder) {
     if (json_array_size(json_object_get(journal, "settings")) == 0) {
         return;
     }
-    json_t *journals = json_pack("[O]", journal);
-    grid *table = journals_view(self->pairs ? PART_TIMING : PART_ENERGY, journals);
+    json_auto_t *journals = json_pack("[O]", journal);
+
     terminal_say("The results are in %s.", folder);
-    grid_print(stdout, table, (grid_format)self->options->format);
-    grid_free(table);
-    json_decref(journals);
+    grid_show(stdout, journals_view(self->pairs ? PART_TIMING : PART_ENERGY, journals),
+              (grid_format)self->options->format);
 }
 
-static int run_pass(const measurement *self, const char *folder) {
+static ablate_status run_pass(const measurement *self, cli_call *call, ablate_error *error) {
     const measure_options *options = self->options;
+    AUTO_FREE char *folder = cli_run_folder(&self->loaded, options->out);
     pass *run = pass_open(&(pass_request){.kind = self->pairs ? "time" : "energy",
                                           .experiment = self->loaded.experiment,
                                           .settings = self->settings,
@@ -199,40 +189,32 @@ static int run_pass(const measurement *self, const char *folder) {
         energy_measure(run, self->settings, self->setting_count, &options->energy);
     }
     pass_result result;
-    ablate_error error;
-    const ablate_status status = pass_close(run, &result, &error);
+    const ablate_status status = pass_close(run, &result, error);
     print_result(self, result.journal, folder);
     json_decref(result.journal);
-    if (result.signal) {
-        return CLI_EXIT_SIGNAL + result.signal;
+    if (result.signal || (status == ABLATE_OK && result.has_failures)) {
+        call->exit_status = result.signal ? CLI_EXIT_SIGNAL + result.signal : CLI_EXIT_FAILED;
     }
-    return status == ABLATE_OK && result.has_failures ? CLI_EXIT_FAILED
-                                                      : cli_finish(status, &error);
+    return status;
 }
 
-static int measure(const measure_options *options, const char *path, bool in_pairs) {
-    measurement self = {options};
-    ablate_error error;
-    const ablate_status status = prepare(&self, path, in_pairs, &error);
-    int exit_status = cli_finish(status, &error);
-    if (status == ABLATE_OK) {
-        char *usual_folder = path_join("runs", self.loaded.experiment->name);
-        exit_status = run_pass(&self, options->out ? options->out : usual_folder);
-        free(usual_folder);
-    }
+static ablate_status measure(cli_call *call, bool in_pairs, ablate_error *error) {
+    measurement self = {call->options};
+    ablate_status status = prepare(&self, call->operands.items[0], in_pairs, error);
+    status = status ? status : run_pass(&self, call, error);
     free(self.pairs);
     free((void *)self.settings);
-    device_slots_free(&self.slots);
+    device_slot_list_free(&self.slots);
     cli_experiment_free(&self.loaded);
-    return exit_status;
+    return status;
 }
 
-static int run_energy(const void *options, cli_words operands) {
-    return measure(options, operands.items[0], false);
+static ablate_status run_energy(cli_call *call, ablate_error *error) {
+    return measure(call, false, error);
 }
 
-static int run_time(const void *options, cli_words operands) {
-    return measure(options, operands.items[0], true);
+static ablate_status run_time(cli_call *call, ablate_error *error) {
+    return measure(call, true, error);
 }
 
 const cli_command energy_command = {

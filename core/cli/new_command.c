@@ -1,6 +1,7 @@
 /* Copies a folder of templates/, with the user's name for the word "starter". */
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
 #include "loader/descriptor.h"
@@ -23,21 +24,18 @@ static ablate_status check_name(ablate_kind kind, const char *name, ablate_error
                            "underscores, unlike '%.80s'",
                            LONGEST_NAME, name);
     }
-    registry *plugins = NULL;
-    ablate_status status = registry_open(&plugins, error);
-    const plugin *taken = plugins ? registry_find(plugins, kind, name) : NULL;
-    if (taken) {
-        status = ablate_fail(error, ABLATE_BAD_INPUT,
-                             "the %s '%s' already exists, in %s; choose another name",
-                             plugin_kind_name(kind), name, taken->path);
-    }
-    registry_close(plugins);
-    return status;
+    AUTO_POINTER(registry) *plugins = NULL;
+    TRY(registry_open(&plugins, error));
+    const plugin *taken = registry_find(plugins, kind, name);
+    return taken ? ablate_fail(error, ABLATE_BAD_INPUT,
+                               "the %s '%s' already exists, in %s; choose another name",
+                               plugin_kind_name(kind), name, taken->path)
+                 : ABLATE_OK;
 }
 
 /* This program's path, as one shell word on the right of a Makefile's `=`. */
 static char *program_for_make(void) {
-    char *program = path_of_program();
+    AUTO_FREE char *program = path_of_program();
     text word = {0};
     text_add_char(&word, '\'');
     for (const char *next = program; *next; next++) {
@@ -45,12 +43,11 @@ static char *program_for_make(void) {
         text_add_char(&word, *next);
     }
     text_add_char(&word, '\'');
-    free(program);
     return text_take(&word);
 }
 
 static text fill_in(const char *pattern, const char *name) {
-    char *program = program_for_make();
+    AUTO_FREE char *program = program_for_make();
     text filled = {0};
     while (*pattern) {
         const char *after_name = string_after(pattern, "starter");
@@ -62,22 +59,15 @@ static text fill_in(const char *pattern, const char *name) {
             text_add_char(&filled, *pattern++);
         }
     }
-    free(program);
     return filled;
 }
 
 static ablate_status copy_template(const char *to, const char *from, const char *name,
                                    ablate_error *error) {
-    text pattern = {0};
-    ablate_status status = file_read(&pattern, from, LARGEST_TEMPLATE, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
-    text content = fill_in(text_string(&pattern), name);
-    status = file_write(to, &content, error);
-    text_free(&content);
-    text_free(&pattern);
-    return status;
+    AUTO(text) pattern = {0};
+    TRY(file_read(&pattern, from, LARGEST_TEMPLATE, error));
+    AUTO(text) content = fill_in(text_string(&pattern), name);
+    return file_write(to, &content, error);
 }
 
 /* Leaves all of the files, or nothing. */
@@ -89,7 +79,7 @@ static ablate_status write_starter(const char *kind, const char *name, ablate_er
                    : ablate_fail(error, ABLATE_BAD_INPUT, "cannot create ./%s: %s", name,
                                  strerror(errno));
     }
-    char *templates = path_shipped("templates");
+    AUTO_FREE char *templates = path_shipped("templates");
     char *sources[FILE_COUNT] = {string_printf("%s/%s/starter.c", templates, kind),
                                  string_printf("%s/%s/starter.ini", templates, kind),
                                  string_printf("%s/Makefile", templates)};
@@ -110,28 +100,21 @@ static ablate_status write_starter(const char *kind, const char *name, ablate_er
     if (status != ABLATE_OK) {
         (void)rmdir(name);
     }
-    free(templates);
     return status;
 }
 
-static int start_plugin(const void *options, cli_words operands) {
-    (void)options;
-    const char *name = operands.items[1];
-    ablate_error error;
-    const int index = suggest_find(operands.items[0], string_split(KINDS, "|"),
-                                   "there is no kind of plugin", &error);
+static ablate_status start_plugin(cli_call *call, ablate_error *error) {
+    const char *name = call->operands.items[1];
+    const int index = suggest_find(call->operands.items[0], string_split(KINDS, "|"),
+                                   "there is no kind of plugin", error);
     const ablate_kind kind = (ablate_kind)(ABLATE_KIND_TRICK + index);
-    ablate_status status = index < 0 ? ABLATE_BAD_INPUT : check_name(kind, name, &error);
-    if (status == ABLATE_OK) {
-        status = write_starter(plugin_kind_name(kind), name, &error);
-    }
-    if (status == ABLATE_OK) {
-        printf("Wrote a working %s to %s/: %s.c, %s.ini and a Makefile. Next:\n\n"
-               "  cd %s\n  make run\n\n"
-               "That builds %s.so and runs: ABLATE_PLUGIN_PATH=. ablate run %s.ini\n",
-               plugin_kind_name(kind), name, name, name, name, name, name);
-    }
-    return cli_finish(status, &error);
+    TRY(index < 0 ? ABLATE_BAD_INPUT : check_name(kind, name, error));
+    TRY(write_starter(plugin_kind_name(kind), name, error));
+    printf("Wrote a working %s to %s/: %s.c, %s.ini and a Makefile. Next:\n\n"
+           "  cd %s\n  make run\n\n"
+           "That builds %s.so and runs: ABLATE_PLUGIN_PATH=. ablate run %s.ini\n",
+           plugin_kind_name(kind), name, name, name, name, name, name);
+    return ABLATE_OK;
 }
 
 const cli_command new_command = {

@@ -14,24 +14,21 @@ static char *folder_of(const char *name) {
     return string_equal(name, "data") ? data_folder() : path_shipped(name);
 }
 
-static int print_paths(const void *options, cli_words operands) {
-    (void)options;
-    ablate_error error;
+static ablate_status print_paths(cli_call *call, ablate_error *error) {
+    const cli_words operands = call->operands;
     const int wanted = operands.count ? suggest_find(operands.items[0], string_split(NAMES, "|"),
-                                                     "there is no folder", &error)
+                                                     "there is no folder", error)
                                       : 0;
-    strings names = string_split(NAMES, "|");
+    AUTO(strings) names = string_split(NAMES, "|");
     for (size_t i = 0; i < names.count; i++) {
-        char *folder = folder_of(names.items[i]);
+        AUTO_FREE char *folder = folder_of(names.items[i]);
         if (!operands.count) {
             printf("%-12s %s\n", names.items[i], folder);
         } else if ((int)i == wanted) {
             puts(folder);
         }
-        free(folder);
     }
-    strings_free(&names);
-    return cli_finish(wanted < 0 ? ABLATE_BAD_INPUT : ABLATE_OK, &error);
+    return wanted < 0 ? ABLATE_BAD_INPUT : ABLATE_OK;
 }
 
 const cli_command paths_command = {

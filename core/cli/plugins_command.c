@@ -1,5 +1,6 @@
 #include "base/grid.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/manual/manual.h"
@@ -27,11 +28,9 @@ static const plugin *fetch(registry *plugins, ablate_kind kind, const char *name
 
 static grid *list_plugins(registry *plugins) {
     grid *table = grid_new(NULL);
-    grid_column(table, "kind", GRID_LEFT);
-    grid_column(table, "name", GRID_LEFT);
-    grid_column(table, "summary", GRID_LEFT);
+    grid_columns(table, "kind,name,summary");
     for (ablate_kind kind = ABLATE_KIND_TRICK; kind <= ABLATE_KIND_BACKEND; kind++) {
-        strings names = registry_names(plugins, kind);
+        AUTO(strings) names = registry_names(plugins, kind);
         for (size_t i = 0; i < names.count; i++) {
             ablate_error error;
             const plugin *found = fetch(plugins, kind, names.items[i], &error);
@@ -39,12 +38,8 @@ static grid *list_plugins(registry *plugins) {
             grid_name(table, names.items[i]);
             grid_text(table, "%s", found ? found->entry.summary : error.message);
         }
-        strings_free(&names);
     }
-    const strings *unusable = registry_unusable(plugins);
-    for (size_t i = 0; i < unusable->count; i++) {
-        grid_note(table, "%s", unusable->items[i]);
-    }
+    grid_add_notes(table, strings_copy(registry_unusable(plugins)));
     grid_note(table, "'ablate plugins NAME' lists a plugin's options.");
     return table;
 }
@@ -63,22 +58,20 @@ static void add_usage(grid *table, const plugin *source) {
                   entry->kind == ABLATE_KIND_SCHEDULE ? "schedule" : "name", entry->name);
     }
     if (entry->kind == ABLATE_KIND_MODEL) {
-        text groups = {0};
+        AUTO(text) groups = {0};
         for (const char *const *name = source->hooks.model.groups; *name; name++) {
             text_printf(&groups, " [optimizer.%s]", *name);
         }
         grid_note(table, "Parameter groups:%s", text_string(&groups));
-        text_free(&groups);
     }
     grid_note(table, "File: %s", source->path);
 }
 
 static grid *list_options(const plugin *source) {
     const ablate_plugin *entry = &source->entry;
-    char *title =
+    AUTO_FREE char *title =
         string_printf("%s %s: %s", plugin_kind_name(entry->kind), entry->name, entry->summary);
     grid *table = manual_option_table(title);
-    free(title);
     manual_add_options(table, entry->kind, entry->options);
     manual_add_options(table, entry->kind, host_keys_of(entry->kind));
     add_usage(table, source);
@@ -87,54 +80,42 @@ static grid *list_options(const plugin *source) {
 
 /* `name` may be KIND.NAME, for plugins of two kinds that share one. */
 static const plugin *find_any_kind(registry *plugins, const char *name, ablate_error *error) {
-    strings known = {0};
-    strings matches = {0};
+    AUTO(strings) known = {0};
+    AUTO(strings) matches = {0};
     const plugin *found = NULL;
     for (ablate_kind kind = ABLATE_KIND_TRICK; kind <= ABLATE_KIND_BACKEND; kind++) {
-        strings names = registry_names(plugins, kind);
+        AUTO(strings) names = registry_names(plugins, kind);
         for (size_t i = 0; i < names.count; i++) {
-            char *full = string_printf("%s.%s", plugin_kind_name(kind), names.items[i]);
+            AUTO_FREE char *full = string_printf("%s.%s", plugin_kind_name(kind), names.items[i]);
             if (string_equal_fold(name, names.items[i]) || string_equal_fold(name, full)) {
                 found = fetch(plugins, kind, names.items[i], error);
                 strings_add(&matches, full);
             }
             strings_add(&known, names.items[i]);
-            free(full);
         }
-        strings_free(&names);
     }
-    if (matches.count != 1) {
-        char *hint = matches.count ? strings_join(&matches, " or ") : suggest_hint(name, &known);
-        (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s '%.80s'%s%s",
-                          matches.count ? "several plugins are named" : "unknown plugin", name,
-                          matches.count ? ": ask for " : "", hint);
-        free(hint);
-        found = NULL;
+    if (matches.count == 0) {
+        (void)suggest_refuse("unknown plugin", name, &known, error);
+    } else if (matches.count > 1) {
+        AUTO_FREE char *choice = strings_join(&matches, " or ");
+        (void)ablate_fail(error, ABLATE_BAD_INPUT, "several plugins are named '%.80s': ask for %s",
+                          name, choice);
     }
-    strings_free(&matches);
-    strings_free(&known);
-    return found;
+    return matches.count == 1 ? found : NULL;
 }
 
-static int show_plugins(const void *untyped, cli_words operands) {
-    const plugins_options *options = untyped;
-    ablate_error error = {0};
-    registry *plugins = NULL;
-    grid *table = NULL;
-    if (cli_open_plugins(&plugins, &error) == ABLATE_OK) {
-        const plugin *one =
-            operands.count ? find_any_kind(plugins, operands.items[0], &error) : NULL;
-        if (one || !operands.count) {
-            table = one ? list_options(one) : list_plugins(plugins);
-        }
+static ablate_status show_plugins(cli_call *call, ablate_error *error) {
+    const plugins_options *options = call->options;
+    AUTO_POINTER(registry) *plugins = NULL;
+    TRY(cli_open_plugins(&plugins, error));
+    const plugin *one =
+        call->operands.count ? find_any_kind(plugins, call->operands.items[0], error) : NULL;
+    if (call->operands.count && !one) {
+        return ABLATE_BAD_INPUT;
     }
-    const ablate_status status = table ? ABLATE_OK : ABLATE_BAD_INPUT;
-    if (table) {
-        grid_print(stdout, table, (grid_format)options->format);
-        grid_free(table);
-    }
-    registry_close(plugins);
-    return cli_finish(status, &error);
+    grid_show(stdout, one ? list_options(one) : list_plugins(plugins),
+              (grid_format)options->format);
+    return ABLATE_OK;
 }
 
 const cli_command plugins_command = {

@@ -1,3 +1,5 @@
+#include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "probe/minimum.h"
@@ -27,50 +29,30 @@ static const ablate_option flags[] = {
     {0},
 };
 
-static ablate_status report(const json_t *record, const json_t *minimum,
-                            const probe_options *options, ablate_error *error) {
-    record_print(stdout, record, (grid_format)options->format);
-    (void)fflush(stdout);
-    ablate_status status = options->out ? record_append(options->out, record, error) : ABLATE_OK;
-    if (status == ABLATE_OK && !record_is_valid(record)) {
-        status = ablate_fail(error, ABLATE_FAILED, "a check is invalid: do not trust this machine");
-    }
-    return status == ABLATE_OK ? minimum_judge(minimum, record, error) : status;
-}
-
-static int run(const void *argument, cli_words operands) {
-    (void)operands;
-    const probe_options *options = argument;
+static ablate_status run(cli_call *call, ablate_error *error) {
+    const probe_options *options = call->options;
     probe_request request = {
         .devices = options->device, .matmul_s = options->seconds, .burn_s = options->burn};
-    json_t *minimum = json_object();
-    json_t *record = NULL;
-    registry *plugins = NULL;
-    ablate_error error;
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < options->minimum.count && status == ABLATE_OK; i++) {
-        status = minimum_add(minimum, options->minimum.items[i], &error);
+    json_auto_t *minimum = json_object();
+    for (size_t i = 0; i < options->minimum.count; i++) {
+        TRY(minimum_add(minimum, options->minimum.items[i], error));
     }
     if (options->minimum.count > 0 && !options->all) {
         minimum_choose_checks(request.left_out, minimum);
     }
-    if (status == ABLATE_OK && options->out) {
-        status = record_append(options->out, NULL, &error);
+    TRY(options->out ? record_append(options->out, NULL, error) : ABLATE_OK);
+    AUTO_POINTER(registry) *plugins = NULL;
+    TRY(cli_open_plugins(&plugins, error));
+    terminal_say("Probing the machine.");
+    json_auto_t *record = NULL;
+    TRY(probe_measure(&record, plugins, &request, error));
+    record_print(stdout, record, (grid_format)options->format);
+    (void)fflush(stdout);
+    TRY(options->out ? record_append(options->out, record, error) : ABLATE_OK);
+    if (!record_is_valid(record)) {
+        return ablate_fail(error, ABLATE_FAILED, "a check is invalid: do not trust this machine");
     }
-    if (status == ABLATE_OK) {
-        status = cli_open_plugins(&plugins, &error);
-    }
-    if (status == ABLATE_OK) {
-        terminal_say("Probing the machine.");
-        status = probe_measure(&record, plugins, &request, &error);
-    }
-    if (status == ABLATE_OK) {
-        status = report(record, minimum, options, &error);
-    }
-    json_decref(record);
-    json_decref(minimum);
-    registry_close(plugins);
-    return cli_finish(status, &error);
+    return minimum_judge(minimum, record, error);
 }
 
 const cli_command probe_command = {

@@ -1,6 +1,7 @@
 #include "analysis/baselines.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/sources.h"
@@ -41,95 +42,49 @@ static char *choose_path(const char *out, const char *source) {
     if (!file_is_regular(source)) {
         return string_copy("report.html");
     }
-    char *folder = path_folder(source);
-    char *stem = path_stem(source);
-    char *path = string_printf("%s/%s.html", folder, stem);
-    free(stem);
-    free(folder);
-    return path;
+    AUTO_FREE char *folder = path_folder(source);
+    AUTO_FREE char *stem = path_stem(source);
+    return string_printf("%s/%s.html", folder, stem);
 }
 
 static ablate_status check_path(const char *path, const sources_request *source,
                                 ablate_error *error) {
-    ablate_status status =
-        *path ? ABLATE_OK : ablate_fail(error, ABLATE_BAD_INPUT, "--out is empty");
-    char *target = path_absolute(path);
-    for (size_t i = 0; i < source->path_count && status == ABLATE_OK; i++) {
-        char *read = path_absolute(source->paths[i]);
-        if (string_equal(read, target)) {
-            status =
-                ablate_fail(error, ABLATE_BAD_INPUT,
-                            "%s: the page would replace its source; name another with --out", path);
-        }
-        free(read);
-    }
-    free(target);
-    return status;
-}
-
-static ablate_status write_report(const char *path, const report *shown, const cost_tables *spent,
-                                  const report_options *options, const sources_request *source,
-                                  ablate_error *error) {
-    strings folders = {0};
+    AUTO_FREE char *target = path_absolute(path);
     for (size_t i = 0; i < source->path_count; i++) {
-        strings_add(&folders, source->paths[i]);
+        AUTO_FREE char *read = path_absolute(source->paths[i]);
+        if (string_equal(read, target)) {
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "%s: the page would replace its source; name another with --out",
+                               path);
+        }
     }
-    figures drawn = figures_draw(shown, (const char *const *)folders.items);
-    char *name = path_stem(string_equal(source->paths[0], "-") ? "results" : source->paths[0]);
-    ablate_status status = page_save(path, shown, &drawn, spent->tables, name, error);
-    if (status == ABLATE_OK && options->svg) {
-        status = figures_save(&drawn, *options->svg ? options->svg : ".", error);
-    }
-    if (status == ABLATE_OK) {
-        char *safe = terminal_safe(path);
-        (void)puts(safe);
-        free(safe);
-    }
-    free(name);
-    figures_free(&drawn);
-    strings_free(&folders);
-    return status;
+    return *path ? ABLATE_OK : ablate_fail(error, ABLATE_BAD_INPUT, "--out is empty");
 }
 
-static ablate_status make_report(const sources *read, const sources_request *source,
-                                 const report_options *options, ablate_error *error) {
-    results *subject = read->results;
-    print_request request = {.goal = (plan_goal)options->goal, .device = options->device};
-    if (options->metric) {
-        strings_add(&request.metrics, options->metric);
-    }
-    char *path = choose_path(options->out, source->paths[0]);
-    ablate_status status = check_path(path, source, error);
-    if (status == ABLATE_OK && options->baseline) {
-        status = baselines_choose(subject, options->baseline, error);
-    }
-    if (status == ABLATE_OK) {
-        status = print_check_request(subject, &request, error);
-    }
-    if (status == ABLATE_OK) {
-        report shown = report_new(subject, &request);
-        cost_tables spent = cost_tables_gather(read, source, options->device, stderr);
-        status = write_report(path, &shown, &spent, options, source, error);
-        cost_tables_free(&spent);
-        report_free(&shown);
-    }
-    free(path);
-    strings_free(&request.metrics);
-    return status;
-}
+static ablate_status run(cli_call *call, ablate_error *error) {
+    const report_options *options = call->options;
+    const sources_request source = cli_sources_request(&options->source, call->operands);
+    AUTO(sources) read = {0};
+    TRY(cli_read_sources(&read, &source, error));
+    AUTO_FREE char *path = choose_path(options->out, source.paths[0]);
+    TRY(check_path(path, &source, error));
+    TRY(options->baseline ? baselines_choose(read.results, options->baseline, error) : ABLATE_OK);
+    AUTO(strings) metrics = strings_of(&options->metric, 1);
+    const print_request request = {
+        .metrics = metrics, .goal = (plan_goal)options->goal, .device = options->device};
+    TRY(print_check_request(read.results, &request, error));
 
-static int run(const void *parsed, cli_words operands) {
-    const report_options *options = parsed;
-    const sources_request request = cli_sources_request(&options->source, operands);
-    ablate_error error;
-    sources read;
-    ablate_status status = cli_read_sources(&read, &request, &error);
-    if (status == ABLATE_OK) {
-
-        status = make_report(&read, &request, options, &error);
-    }
-    sources_free(&read);
-    return cli_finish(status, &error);
+    AUTO(report) shown = report_new(read.results, &request);
+    AUTO(cost_tables) spent = cost_tables_gather(&read, &source, options->device);
+    AUTO(strings) folders = strings_of(source.paths, source.path_count);
+    AUTO(figures) drawn = figures_draw(&shown, (const char *const *)folders.items);
+    AUTO_FREE char *name =
+        path_stem(string_equal(source.paths[0], "-") ? "results" : source.paths[0]);
+    TRY(page_save(path, &shown, &drawn, spent.tables, name, error));
+    TRY(options->svg ? figures_save(&drawn, *options->svg ? options->svg : ".", error) : ABLATE_OK);
+    AUTO_FREE char *safe = terminal_safe(path);
+    (void)puts(safe);
+    return ABLATE_OK;
 }
 
 const cli_command report_command = {

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
 #include "data/supply.h"
@@ -53,12 +54,11 @@ static ablate_status parse_shard(shard *part, const char *written, ablate_error 
     if (!written) {
         return ABLATE_OK;
     }
-    strings numbers = string_split(written, "/");
+    AUTO(strings) numbers = string_split(written, "/");
     int64_t index = 0;
     int64_t count = 0;
     bool valid = numbers.count == 2 && number_parse_int(numbers.items[0], &index) &&
                  number_parse_int(numbers.items[1], &count) && index >= 0 && index < count;
-    strings_free(&numbers);
     if (!valid) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "--shard takes I/N with I from 0 to N - 1, such as 0/4, not '%s'",
@@ -68,79 +68,54 @@ static ablate_status parse_shard(shard *part, const char *written, ablate_error 
     return ABLATE_OK;
 }
 
-static int run_and_print(const run_request *request, grid_format format) {
-    run_result result;
-    ablate_error error;
-    ablate_status status = run_plan(&result, request, &error);
-    if (status == ABLATE_OK && !result.signal &&
-        print_plan(stdout, request->folder, result.store, result.stored, format, &error) !=
-            ABLATE_OK) {
-        status = ABLATE_FAILED;
+static ablate_status run_and_print(const run_request *request, cli_call *call,
+                                   ablate_error *error) {
+    const run_options *options = call->options;
+    AUTO(run_result) result = {0};
+    const ablate_status status = run_plan(&result, request, error);
+    if (status != ABLATE_OK || result.signal) {
+        call->exit_status = result.signal ? CLI_EXIT_SIGNAL + result.signal : 0;
+        return status;
     }
-    int exit_status = cli_finish(status, &error);
-    if (result.signal) {
-        exit_status = CLI_EXIT_SIGNAL + result.signal;
-    } else if (status == ABLATE_OK && result.over_budget) {
-        exit_status = CLI_EXIT_BUDGET;
-    } else if (status == ABLATE_OK && result.broken) {
-        exit_status = CLI_EXIT_FAILED;
+    if (print_plan(stdout, request->folder, result.store, result.stored,
+                   (grid_format)options->format, error) != ABLATE_OK) {
+        return ABLATE_FAILED;
     }
-    run_result_free(&result);
-    return exit_status;
+    if (result.over_budget || result.broken) {
+        call->exit_status = result.over_budget ? CLI_EXIT_BUDGET : CLI_EXIT_FAILED;
+    }
+    return ABLATE_OK;
 }
 
-static int run(const void *given, cli_words operands) {
-    const run_options *options = given;
-    device_slot_list slots = {0};
+static ablate_status run(cli_call *call, ablate_error *error) {
+    const run_options *options = call->options;
+    AUTO(cli_experiment) loaded = {0};
+    AUTO(device_slot_list) slots = {0};
+    AUTO(budget) limit = {0};
     run_request request = {.slots = &slots,
                            .kernels = options->kernels,
                            .retry_failed = options->retry_failed,
                            .accept_rebuild = options->accept_rebuild,
                            .sample_every_s = options->sample_every_s,
                            .started_at = clock_seconds()};
-    cli_experiment loaded = {0};
-    ablate_error error;
-    ablate_status status = parse_shard(&request.part, options->shard, &error);
-    if (status == ABLATE_OK) {
-        status = budget_parse(&request.limit, options->limit, &error);
-    }
-    if (status == ABLATE_OK) {
-        status = checkpoints_parse_interval(&request.checkpoint_every_s, options->checkpoint_every,
-                                            &error);
-    }
-    if (status == ABLATE_OK) {
-        status = cli_experiment_load(&loaded, operands.items[0], options->seeds, options->set_flags,
-                                     &error);
-    }
-    if (status == ABLATE_OK) {
-        status =
-            cli_save_request(&request.save, options->save, options->curve_epochs, loaded.plugins,
-                             loaded.experiment->settings, loaded.experiment->setting_count, &error);
-    }
-    if (status == ABLATE_OK) {
-        status = device_slots_deal(&slots, options->device, (size_t)options->jobs, loaded.plugins,
-                                   &error);
-    }
-    if (status == ABLATE_OK) {
-        status = minimum_demand(loaded.experiment->minimum, options->device, &error);
-    }
-    if (status == ABLATE_OK) {
-        status = data_supply(loaded.plugins, loaded.experiment->settings,
-                             loaded.experiment->setting_count, options->offline, &error);
-    }
-    int exit_status = cli_finish(status, &error);
-    if (status == ABLATE_OK) {
-        char *usual_folder = path_join("runs", loaded.experiment->name);
-        request.experiment = loaded.experiment;
-        request.plugins = loaded.plugins;
-        request.folder = options->out ? options->out : usual_folder;
-        exit_status = run_and_print(&request, (grid_format)options->format);
-        free(usual_folder);
-    }
-    budget_free(&request.limit);
-    device_slots_free(&slots);
-    cli_experiment_free(&loaded);
-    return exit_status;
+    TRY(parse_shard(&request.part, options->shard, error));
+    TRY(budget_parse(&limit, options->limit, error));
+    TRY(checkpoints_parse_interval(&request.checkpoint_every_s, options->checkpoint_every, error));
+    TRY(cli_experiment_load(&loaded, call->operands.items[0], options->seeds, options->set_flags,
+                            error));
+    const plan *experiment = loaded.experiment;
+    TRY(cli_save_request(&request.save, options->save, options->curve_epochs, loaded.plugins,
+                         experiment->settings, experiment->setting_count, error));
+    TRY(device_slots_deal(&slots, options->device, (size_t)options->jobs, loaded.plugins, error));
+    TRY(minimum_demand(experiment->minimum, options->device, error));
+    TRY(data_supply(loaded.plugins, experiment->settings, experiment->setting_count,
+                    options->offline, error));
+    AUTO_FREE char *folder = cli_run_folder(&loaded, options->out);
+    request.experiment = loaded.experiment;
+    request.plugins = loaded.plugins;
+    request.folder = folder;
+    request.limit = limit;
+    return run_and_print(&request, call, error);
 }
 
 const cli_command run_command = {

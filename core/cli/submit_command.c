@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
@@ -62,8 +63,7 @@ static const ablate_option flags[] = {
     CURVE_EPOCHS_FLAG(submit_options),
     {CLI_FLAG("checkpoint-every TIME", submit_options, checkpoint_every, TEXT),
      .help = "As for run"},
-    {CLI_FLAG("offline", submit_options, offline, SWITCH),
-     .help = "Never download missing data (or set ABLATE_OFFLINE=1)"},
+    OFFLINE_FLAG(submit_options),
     {0},
 };
 
@@ -80,7 +80,7 @@ static const char *device_of(const submit_options *options) {
 
 static void pass(strings *arguments, const char *flag, const char *value) {
     if (value) {
-        strings_adopt(arguments, string_printf("--%s=%s", flag, value));
+        strings_printf(arguments, "--%s=%s", flag, value);
     }
 }
 
@@ -100,7 +100,7 @@ static strings run_arguments(const submit_options *options, const char *frozen, 
         pass(&arguments, "curve-epochs", number_print(options->curve_epochs).string);
     }
     if (options->jobs) {
-        strings_adopt(&arguments, string_printf("--jobs=%lld", (long long)options->jobs));
+        strings_printf(&arguments, "--jobs=%lld", (long long)options->jobs);
     }
     if (options->accept_rebuild) {
         strings_add(&arguments, "--accept-rebuild");
@@ -116,7 +116,7 @@ static strings run_arguments(const submit_options *options, const char *frozen, 
 
 /* Of the first stage. Trials that share one stay in one task. */
 static size_t count_trainings(const plan *experiment) {
-    seed_list *seeds = memory_new(experiment->setting_count, sizeof *seeds);
+    AUTO_FREE seed_list *seeds = memory_new(experiment->setting_count, sizeof *seeds);
     for (size_t i = 0; i < experiment->setting_count; i++) {
         seeds[i] = experiment->settings[i].seeds;
     }
@@ -126,7 +126,6 @@ static size_t count_trainings(const plan *experiment) {
         count += !order.items[i].joins;
     }
     free(order.items);
-    free(seeds);
     return count;
 }
 
@@ -153,36 +152,31 @@ static ablate_status choose_tasks(size_t *tasks, const submit_options *options,
 static ablate_status check_runnable(const cli_experiment *loaded, const submit_options *options,
                                     ablate_error *error) {
     const plan *experiment = loaded->experiment;
-    ablate_status status = device_slots_check_names(device_of(options), loaded->plugins, error);
-    if (status == ABLATE_OK) {
-        save_request wanted;
-        status = cli_save_request(&wanted, options->save, options->curve_epochs, loaded->plugins,
-                                  experiment->settings, experiment->setting_count, error);
+    TRY(device_slots_check_names(device_of(options), loaded->plugins, error));
+    TRY(cli_save_request(&(save_request){0}, options->save, options->curve_epochs, loaded->plugins,
+                         experiment->settings, experiment->setting_count, error));
+    TRY(checkpoints_parse_interval(&(double){0}, options->checkpoint_every, error));
+    if (options->dry_run) {
+        return ABLATE_OK;
     }
-    if (status == ABLATE_OK) {
-        double every_s = 0;
-        status = checkpoints_parse_interval(&every_s, options->checkpoint_every, error);
-    }
-    if (status == ABLATE_OK && !options->dry_run) {
-        status = data_supply(loaded->plugins, experiment->settings, experiment->setting_count,
-                             options->offline, error);
-    }
-    if (status == ABLATE_OK && !options->dry_run) {
-        fingerprints *files = fingerprints_new();
-        identities known;
-        status = identities_begin(&known, experiment, loaded->plugins, files, error);
-        identities_free(&known);
-        fingerprints_free(files);
-    }
+    TRY(data_supply(loaded->plugins, experiment->settings, experiment->setting_count,
+                    options->offline, error));
+    fingerprints *files = fingerprints_new();
+    identities known;
+    const ablate_status status =
+        identities_begin(&known, experiment, loaded->plugins, files, error);
+    identities_free(&known);
+    fingerprints_free(files);
     return status;
 }
 
 static ablate_status write_script(text *script, strings *sbatch_options,
                                   const submit_options *options, const plan *experiment,
                                   const char *frozen, const char *out, ablate_error *error) {
-    char *here = path_absolute(".");
-    char *data = data_folder();
-    char *data_folder = path_absolute(data);
+    AUTO_FREE char *here = path_absolute(".");
+    AUTO_FREE char *data = data_folder();
+    AUTO_FREE char *data_folder = path_absolute(data);
+    AUTO(strings) arguments = run_arguments(options, frozen, out);
     slurm_job job = {.name = experiment->name,
                      .resources = options->resources,
                      .more_options = {(char **)options->sbatch.items, options->sbatch.count},
@@ -190,24 +184,17 @@ static ablate_status write_script(text *script, strings *sbatch_options,
                      .frozen_folder = frozen,
                      .working_folder = here,
                      .data_folder = data_folder,
-                     .arguments = run_arguments(options, frozen, out)};
+                     .arguments = arguments};
     job.resources.gpus = asks_for_gpus(options) ? job.resources.gpus : NULL;
-    ablate_status status = choose_tasks(&job.tasks, options, experiment, error);
-    if (status == ABLATE_OK) {
-        status = slurm_write_script(script, sbatch_options, &job, error);
-    }
-    strings_free(&job.arguments);
-    free(data_folder);
-    free(data);
-    free(here);
-    return status;
+    TRY(choose_tasks(&job.tasks, options, experiment, error));
+    return slurm_write_script(script, sbatch_options, &job, error);
 }
 
 static ablate_status freeze_and_submit(freezer *copies, const cli_experiment *loaded,
                                        const text *script, const strings *sbatch_options,
                                        const char *out, ablate_error *error) {
-    char *script_path = path_join(copies->folder, FROZEN_SCRIPT);
-    char *job_id = NULL;
+    AUTO_FREE char *script_path = path_join(copies->folder, FROZEN_SCRIPT);
+    AUTO_FREE char *job_id = NULL;
     ablate_status status = freezer_fill(copies, loaded->experiment, loaded->plugins, script, error);
     if (status == ABLATE_OK) {
         status = slurm_submit(&job_id, script_path, sbatch_options, error);
@@ -219,49 +206,29 @@ static ablate_status freeze_and_submit(freezer *copies, const cli_experiment *lo
     } else {
         freezer_undo(copies);
     }
-    free(job_id);
-    free(script_path);
     return status;
 }
 
-static ablate_status submit_plan(const cli_experiment *loaded, const submit_options *options,
-                                 ablate_error *error) {
-    char *out =
-        options->out ? string_copy(options->out) : path_join("runs", loaded->experiment->name);
-    freezer copies = freezer_for(out);
-    text script = {0};
-    strings sbatch_options = {0};
-    ablate_status status = write_script(&script, &sbatch_options, options, loaded->experiment,
-                                        copies.folder, out, error);
-    if (status == ABLATE_OK) {
-        status = check_runnable(loaded, options, error);
-    }
-    if (status == ABLATE_OK && !options->resources.gpus && !options->device) {
+static ablate_status submit(cli_call *call, ablate_error *error) {
+    const submit_options *options = call->options;
+    AUTO(cli_experiment) loaded = {0};
+    TRY(cli_experiment_load(&loaded, call->operands.items[0], options->seeds, options->set_flags,
+                            error));
+    AUTO_FREE char *out = cli_run_folder(&loaded, options->out);
+    AUTO(freezer) copies = freezer_for(out);
+    AUTO(text) script = {0};
+    AUTO(strings) sbatch_options = {0};
+    TRY(write_script(&script, &sbatch_options, options, loaded.experiment, copies.folder, out,
+                     error));
+    TRY(check_runnable(&loaded, options, error));
+    if (!options->resources.gpus && !options->device) {
         terminal_say("The job asks for no GPU; --gpus 1 gives each task one.");
     }
-    if (status == ABLATE_OK && options->dry_run) {
+    if (options->dry_run) {
         (void)fputs(script.data, stdout);
-    } else if (status == ABLATE_OK) {
-        status = freeze_and_submit(&copies, loaded, &script, &sbatch_options, out, error);
+        return ABLATE_OK;
     }
-    text_free(&script);
-    strings_free(&sbatch_options);
-    freezer_free(&copies);
-    free(out);
-    return status;
-}
-
-static int submit(const void *given, cli_words operands) {
-    const submit_options *options = given;
-    cli_experiment loaded;
-    ablate_error error;
-    ablate_status status =
-        cli_experiment_load(&loaded, operands.items[0], options->seeds, options->set_flags, &error);
-    if (status == ABLATE_OK) {
-        status = submit_plan(&loaded, options, &error);
-    }
-    cli_experiment_free(&loaded);
-    return cli_finish(status, &error);
+    return freeze_and_submit(&copies, &loaded, &script, &sbatch_options, out, error);
 }
 
 const cli_command submit_command = {

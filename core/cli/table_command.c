@@ -1,6 +1,8 @@
 #include "analysis/baselines.h"
 #include "analysis/where.h"
+#include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "cli/commands.h"
 #include "cli/sources.h"
 #include "cost/expenses.h"
@@ -65,23 +67,10 @@ static strings list_metrics(const results *subject, cli_words given) {
     strings metrics = {0};
     for (size_t i = 0; i < given.count; i++) {
         const bool whole = strings_contain(&subject->metric_names, given.items[i]);
-        strings names = string_split(given.items[i], whole ? "" : ",");
-        for (size_t j = 0; j < names.count; j++) {
-            strings_add(&metrics, names.items[j]);
-        }
-        strings_free(&names);
+        AUTO(strings) names = string_split(given.items[i], whole ? "" : ",");
+        strings_extend(&metrics, &names);
     }
     return metrics;
-}
-
-static ablate_status keep_seeds(results *subject, const char *written, ablate_error *error) {
-    seed_list seeds = {0};
-    const ablate_status status = seeds_parse_flag(&seeds, written, error);
-    if (!status) {
-        results_keep_seeds(subject, &seeds);
-    }
-    seeds_free(&seeds);
-    return status;
 }
 
 static ablate_status print_results(results *subject, const table_options *options,
@@ -91,39 +80,30 @@ static ablate_status print_results(results *subject, const table_options *option
         return ablate_fail(error, ABLATE_BAD_INPUT, "--target: '%s' is not a number such as 94.5",
                            options->target);
     }
-    if ((options->seeds && keep_seeds(subject, options->seeds, error)) ||
-        (options->baseline && baselines_choose(subject, options->baseline, error)) ||
-        where_apply(subject, options->conditions.items, options->conditions.count, error)) {
-        return ABLATE_BAD_INPUT;
+    if (options->seeds) {
+        AUTO(seed_list) seeds = {0};
+        TRY(seeds_parse_flag(&seeds, options->seeds, error));
+        results_keep_seeds(subject, &seeds);
     }
+    TRY(options->baseline ? baselines_choose(subject, options->baseline, error) : ABLATE_OK);
+    TRY(where_apply(subject, options->conditions.items, options->conditions.count, error));
     if (options->full || print_is_data((grid_format)options->format)) {
         results_drop_labels(subject, print_is_data((grid_format)options->format));
     }
+    AUTO(strings) metrics = list_metrics(subject, options->metrics);
+    AUTO(strings) columns = list_metrics(subject, options->columns);
     print_request request = {
         .format = (grid_format)options->format,
         .part = options->conditions.count ? PART_AXES : (table_part)options->part,
-        .metrics = list_metrics(subject, options->metrics),
+        .metrics = metrics,
         .goal = (plan_goal)options->goal,
         .target = options->target ? &target : NULL,
-        .columns = list_metrics(subject, options->columns),
+        .columns = columns,
         .paper = options->style != 0,
         .device = options->device,
         .rows = options->full && !options->rows ? SIZE_MAX : (size_t)options->rows};
     request.format = request.paper && request.format == GRID_TEXT ? GRID_LATEX : request.format;
-    const ablate_status status = print_tables(stdout, subject, &request, error);
-    strings_free(&request.columns);
-    strings_free(&request.metrics);
-    return status;
-}
-
-static int print_journals(const table_options *options, cli_words folders) {
-    const print_request request = {.format = (grid_format)options->format,
-                                   .part = (table_part)options->part,
-                                   .device = options->device};
-    ablate_error error;
-    return cli_finish(journals_print(stdout, folders.items, folders.count, options->source.older,
-                                     &request, &error),
-                      &error);
+    return print_tables(stdout, subject, &request, error);
 }
 
 static ablate_status read_policy(retry_policy *policy, const table_options *options,
@@ -145,62 +125,48 @@ static ablate_status read_policy(retry_policy *policy, const table_options *opti
                : ABLATE_OK;
 }
 
-static int print_placements(const table_options *options, cli_words paths) {
+static ablate_status print_placements(const table_options *options, cli_words paths,
+                                      ablate_error *error) {
     retry_policy policy;
-    json_t *records = NULL;
-    ablate_error error;
-    ablate_status status = read_policy(&policy, options, &error);
-    if (!status) {
-        status = placements_read(&records, paths.items, paths.count, &error);
-    }
-    if (!status) {
-        placements_print(stdout, records, &policy, options->attempts > 0,
-                         (grid_format)options->format);
-    }
-    json_decref(records);
-    return cli_finish(status, &error);
+    json_auto_t *records = NULL;
+    TRY(read_policy(&policy, options, error));
+    TRY(placements_read(&records, paths.items, paths.count, error));
+    placements_print(stdout, records, &policy, options->attempts > 0, (grid_format)options->format);
+    return ABLATE_OK;
 }
 
 static ablate_status print_cost(const sources *read, cli_words folders,
                                 const table_options *options, ablate_error *error) {
-    price_list prices;
-    const ablate_status status = prices_read(&prices, error);
-    if (!status) {
-        json_t *runs = expenses_read_runs(folders.items, folders.count);
-        grid *table = expenses_table(read, runs, &prices, options->device);
-        grid_print(stdout, table, (grid_format)options->format);
-        grid_free(table);
-        json_decref(runs);
-    }
-    prices_free(&prices);
-    return status;
+    AUTO(price_list) prices = {0};
+    TRY(prices_read(&prices, error));
+    json_auto_t *runs = expenses_read_runs(folders.items, folders.count);
+    grid_show(stdout, expenses_table(read, runs, &prices, options->device),
+              (grid_format)options->format);
+    return ABLATE_OK;
 }
 
-static int run(const void *parsed, cli_words operands) {
-    const table_options *options = parsed;
-    ablate_error error;
+static ablate_status run(cli_call *call, ablate_error *error) {
+    const table_options *options = call->options;
+    const cli_words operands = call->operands;
     if (options->conditions.count && options->part != PART_ALL && options->part != PART_AXES) {
-        return cli_finish(ablate_fail(&error, ABLATE_BAD_INPUT, "--where is for --part axes only"),
-                          &error);
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--where is for --part axes only");
     }
     if (journals_have_part((table_part)options->part)) {
-        return print_journals(options, operands);
+        const print_request request = {(grid_format)options->format, (table_part)options->part,
+                                       .device = options->device};
+        return journals_print(stdout, operands.items, operands.count, options->source.older,
+                              &request, error);
     }
     for (size_t i = 0; i < operands.count; i++) {
         if (placements_found_at(operands.items[i])) {
-            return print_placements(options, operands);
+            return print_placements(options, operands, error);
         }
     }
     const sources_request request = cli_sources_request(&options->source, operands);
-    sources read;
-    ablate_status status = cli_read_sources(&read, &request, &error);
-    if (!status) {
-
-        status = options->part == PART_COST ? print_cost(&read, operands, options, &error)
-                                            : print_results(read.results, options, &error);
-    }
-    sources_free(&read);
-    return cli_finish(status, &error);
+    AUTO(sources) read = {0};
+    TRY(cli_read_sources(&read, &request, error));
+    return options->part == PART_COST ? print_cost(&read, operands, options, error)
+                                      : print_results(read.results, options, error);
 }
 
 const cli_command table_command = {

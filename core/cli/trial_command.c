@@ -1,5 +1,8 @@
 #include "base/grid.h"
+#include "base/members.h"
+#include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "cli/commands.h"
 #include "cli/experiment.h"
 #include "data/supply.h"
@@ -41,14 +44,9 @@ static const ablate_option flags[] = {
     {0},
 };
 
-static ablate_status choose_trial(foreground_request *request, const trial_options *options,
-                                  ablate_error *error) {
-    const plan *experiment = request->experiment;
-    request->setting = &experiment->settings[0];
-    if (options->setting &&
-        plan_find_setting(&request->setting, experiment, options->setting, error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+static ablate_status choose_seed(foreground_request *request, const trial_options *options,
+                                 ablate_error *error) {
+
     const seed_list *seeds = &request->setting->seeds;
     int64_t seed = seeds->count ? (int64_t)seeds->items[0] : 0;
     if (options->seed && (!number_parse_int(options->seed, &seed) || seed < 0)) {
@@ -77,71 +75,50 @@ static ablate_status choose_checkpoint(foreground_request *request, const trial_
 static void print_outcome(const foreground_request *request, json_t *outcome, grid_format format) {
     grid *table = grid_new(NULL);
     json_t *metrics = json_object_get(outcome, "metrics");
-    const char *name = NULL;
-    json_t *value = NULL;
-    grid_column(table, "setting", GRID_LEFT);
-    grid_column(table, "seed", GRID_RIGHT);
-    grid_column(table, "status", GRID_LEFT);
-    json_object_foreach(metrics, name, value) grid_column(table, name, GRID_RIGHT);
+
+    grid_columns(table, "setting,>seed,status");
+    FOR_EACH_MEMBER (name, value, metrics) {
+        grid_column(table, name, GRID_RIGHT);
+    }
     grid_name(table, request->setting->name);
     grid_number(table, (double)request->seed, "%llu", (unsigned long long)request->seed);
     grid_text(table, "%s", trial_status_name(outcome_status(outcome)));
-    json_object_foreach(metrics, name, value) {
+    FOR_EACH_MEMBER (name, value, metrics) {
         grid_number(table, json_number_value(value), "%.6g", json_number_value(value));
     }
-    grid_print(stdout, table, format);
-    grid_free(table);
+    grid_show(stdout, table, format);
 }
 
-static int run(const void *given, cli_words operands) {
-    const trial_options *options = given;
-    cli_experiment loaded;
-    device_slot_list slots = {0};
-    json_t *outcome = NULL;
-    ablate_error error;
-    ablate_status status =
-        cli_experiment_load(&loaded, operands.items[0], NULL, options->set_flags, &error);
-    foreground_request request = {
-        .experiment = loaded.experiment, .plugins = loaded.plugins, .kernels = options->kernels};
-    if (status == ABLATE_OK) {
-        status = choose_trial(&request, options, &error);
-    }
-    if (status == ABLATE_OK) {
-        strings objects = python_objects(request.setting, 1, loaded.plugins);
-        status = python_enter(&objects, &error);
-        strings_free(&objects);
-    }
-    if (status == ABLATE_OK) {
-        status = cli_save_request(&request.save, options->save, options->curve_epochs,
-                                  loaded.plugins, request.setting, 1, &error);
-    }
-    if (status == ABLATE_OK) {
-        status = choose_checkpoint(&request, options, &error);
-    }
-    if (status == ABLATE_OK) {
-        status = device_slots_deal(&slots, options->device, 1, loaded.plugins, &error);
-    }
-    if (status == ABLATE_OK) {
-        status = data_supply(loaded.plugins, request.setting, 1, options->offline, &error);
-    }
+static ablate_status run(cli_call *call, ablate_error *error) {
+    const trial_options *options = call->options;
+    AUTO(cli_experiment) loaded = {0};
+    TRY(cli_experiment_load(&loaded, call->operands.items[0], NULL, options->set_flags, error));
+    foreground_request request = {.experiment = loaded.experiment,
+                                  .plugins = loaded.plugins,
+                                  .kernels = options->kernels,
+                                  .folder = options->out};
+    TRY(cli_experiment_setting(&request.setting, &loaded, options->setting, error));
+    TRY(choose_seed(&request, options, error));
+    AUTO(strings) objects = python_objects(request.setting, 1, loaded.plugins);
+    TRY(python_enter(&objects, error));
+    TRY(cli_save_request(&request.save, options->save, options->curve_epochs, loaded.plugins,
+                         request.setting, 1, error));
+    TRY(choose_checkpoint(&request, options, error));
+    AUTO(device_slot_list) slots = {0};
+    TRY(device_slots_deal(&slots, options->device, 1, loaded.plugins, error));
     request.place = slots.items;
-    request.folder = options->out;
-    if (status == ABLATE_OK) {
-        status = foreground_run(&outcome, &request, &error);
+    TRY(data_supply(loaded.plugins, request.setting, 1, options->offline, error));
+
+    json_auto_t *outcome = NULL;
+    TRY(foreground_run(&outcome, &request, error));
+    print_outcome(&request, outcome, (grid_format)options->format);
+    if (outcome_status(outcome) == TRIAL_CRASHED) {
+        return ablate_fail(error, ABLATE_FAILED, "the trial crashed: %s", outcome_cause(outcome));
     }
-    if (status == ABLATE_OK) {
-        print_outcome(&request, outcome, (grid_format)options->format);
-        if (outcome_status(outcome) == TRIAL_CRASHED) {
-            status =
-                ablate_fail(&error, ABLATE_FAILED, "the trial crashed: %s", outcome_cause(outcome));
-        } else if (outcome_cause(outcome)) {
-            fprintf(stderr, "The trial diverged: %s\n", outcome_cause(outcome));
-        }
+    if (outcome_cause(outcome)) {
+        fprintf(stderr, "The trial diverged: %s\n", outcome_cause(outcome));
     }
-    json_decref(outcome);
-    device_slots_free(&slots);
-    cli_experiment_free(&loaded);
-    return cli_finish(status, &error);
+    return ABLATE_OK;
 }
 
 const cli_command trial_command = {

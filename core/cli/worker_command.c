@@ -1,10 +1,8 @@
 #include "cli/commands.h"
 #include "run/worker.h"
 
-static int serve(const void *options, cli_words operands) {
-    (void)operands;
-    ablate_error error;
-    return cli_finish(worker_serve(options, &error), &error);
+static ablate_status serve(cli_call *call, ablate_error *error) {
+    return worker_serve(call->options, error);
 }
 
 static const ablate_option flags[] = {

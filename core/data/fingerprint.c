@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/members.h"
+#include "base/memory.h"
 #include "data/reader.h"
 
 #include <math.h>
@@ -51,7 +52,7 @@ static bool is_settled(struct timespec changed) {
 static survey survey_of(const strings *paths) {
     const size_t common = paths_common_folder(paths);
     survey result = {.settled = true};
-    text all = {0};
+    AUTO(text) all = {0};
     for (size_t i = 0; i < paths->count; i++) {
         struct stat facts;
         if (stat(paths->items[i], &facts) != 0) {
@@ -66,7 +67,6 @@ static survey survey_of(const strings *paths) {
         result.settled = result.settled && is_settled(facts.st_ctim);
     }
     result.stamp = hash_bytes(text_string(&all), all.length);
-    text_free(&all);
     return result;
 }
 
@@ -84,11 +84,10 @@ bool files_keep_stamp(hash *stamp, const strings *paths) {
 hash files_content(const strings *paths) {
     const size_t common = paths_common_folder(paths);
     hash content = {""};
-    text all = {0};
+    AUTO(text) all = {0};
     for (size_t i = 0; i < paths->count; i++) {
         ablate_error ignored;
         if (hash_file(&content, paths->items[i], &ignored) != ABLATE_OK) {
-            text_free(&all);
             return (hash){"unreadable"};
         }
         text_printf(&all, "%s %s\n", content.hex, paths->items[i] + common);
@@ -96,7 +95,6 @@ hash files_content(const strings *paths) {
     if (paths->count != 1) {
         content = hash_bytes(text_string(&all), all.length);
     }
-    text_free(&all);
     return content;
 }
 
@@ -109,32 +107,27 @@ static hash hash_in(const json_t *object, const char *key) {
 /* Files in the data folder go by their place in it, so that the folder can move. */
 static record record_open(const strings *paths) {
     record self = {0};
-    char *folder = data_folder();
+    AUTO_FREE char *folder = data_folder();
     const char *first = paths->count ? paths->items[0] : "";
-    char *place =
+    AUTO_FREE char *place =
         string_slice(first, paths->count > 1 ? paths_common_folder(paths) : strlen(first));
-    char *root = path_join(folder, "");
+    AUTO_FREE char *root = path_join(folder, "");
     const char *inner = string_after(place, root);
     const char *key = inner ? inner : place;
     self.path = string_printf("%s.fingerprints/%s.json", root, hash_bytes(key, strlen(key)).hex);
-    json_t *stored = json_load_file(self.path, 0, NULL);
+    json_auto_t *stored = json_load_file(self.path, 0, NULL);
     self.stamp = hash_in(stored, "stamp");
     self.content = hash_in(stored, "content");
     self.approved = hash_in(stored, "approved");
-    json_decref(stored);
-    free(root);
-    free(place);
-    free(folder);
     return self;
 }
 
 static void record_save(const record *self) {
-    text line = {0};
+    AUTO(text) line = {0};
     text_printf(&line, "{\"stamp\": \"%s\", \"content\": \"%s\", \"approved\": \"%s\"}",
                 self->stamp.hex, self->content.hex, self->approved.hex);
     ablate_error ignored; /* the data folder may be read-only */
     (void)file_write(self->path, &line, &ignored);
-    text_free(&line);
 }
 
 typedef enum reading { READ_IF_CHANGED, READ_ALWAYS, READ_AND_APPROVE } reading;

@@ -1,7 +1,9 @@
 #include "data/inspect.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "data/fingerprint.h"
 #include "data/prepare.h"
 #include "data/reader.h"
@@ -32,7 +34,7 @@ static const char *state_of(const data_set *set) {
 }
 
 static void list_one(grid *table, const plugin *source) {
-    data_sets sets = {0};
+    AUTO(data_sets) sets = {0};
     data_set *set = NULL;
     ablate_error ignored;
     grid_name(table, source->entry.name);
@@ -42,36 +44,27 @@ static void list_one(grid *table, const plugin *source) {
         grid_text(table, "%s", state_of(set));
         grid_number(table, (double)bytes, "%s", size_print(bytes).string);
         if (set->paths.count && !string_after(set->paths.items[0], set->home)) {
-            char *folder = path_folder(set->paths.items[0]);
+            AUTO_FREE char *folder = path_folder(set->paths.items[0]);
             grid_note(table, "%s is read from %s.", set->name, folder);
-            free(folder);
         }
     } else {
         grid_text(table, "%s", source->hooks.dataset.source ? "needs options" : "your files");
         grid_blank(table);
     }
     grid_text(table, "%s", source->entry.summary);
-    data_sets_free(&sets);
 }
 
 grid *inspect_list(const registry *plugins) {
     grid *table = grid_new(NULL);
-    grid_column(table, "name", GRID_LEFT);
-    grid_column(table, "status", GRID_LEFT);
-    grid_column(table, "download", GRID_RIGHT);
-    grid_column(table, "summary", GRID_LEFT);
-    char *root = data_folder();
+    grid_columns(table, "name,status,>download,summary");
+    AUTO_FREE char *root = data_folder();
     grid_note(table, "The data folder is %s; ABLATE_DATA names another.", root);
-    free(root);
     for (size_t i = 0; i < registry_count(plugins); i++) {
         if (registry_at(plugins, i)->entry.kind == ABLATE_KIND_DATASET) {
             list_one(table, registry_at(plugins, i));
         }
     }
-    const strings *unusable = registry_unusable(plugins);
-    for (size_t i = 0; i < unusable->count; i++) {
-        grid_note(table, "%s", unusable->items[i]);
-    }
+    grid_add_notes(table, strings_copy(registry_unusable(plugins)));
     return table;
 }
 
@@ -104,16 +97,10 @@ static char *describe(const dataset *data) {
 
 ablate_status inspect_content(strings *lines, data_set *set, ablate_error *error) {
     dataset data = {.source = set->instance};
-    const ablate_status status = dataset_read(&data, set->root, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(dataset_read(&data, set->root, error));
     strings_adopt(lines, describe(&data));
-    strings remarks = string_split(data.remarks, "\n");
-    for (size_t i = 0; i < remarks.count; i++) {
-        strings_add(lines, remarks.items[i]);
-    }
-    strings_free(&remarks);
+    AUTO(strings) remarks = string_split(data.remarks, "\n");
+    strings_extend(lines, &remarks);
     return ABLATE_OK;
 }
 
@@ -124,7 +111,7 @@ static void add_row(grid *table, const data_set *set, const char *status, const 
 }
 
 static bool verify_content(grid *table, data_set *set) {
-    strings lines = {0};
+    AUTO(strings) lines = {0};
     ablate_error error;
     const bool sound = inspect_content(&lines, set, &error) == ABLATE_OK;
     if (!sound) {
@@ -133,7 +120,6 @@ static bool verify_content(grid *table, data_set *set) {
     for (size_t i = 0; i < lines.count; i++) {
         grid_note(table, "%s: %s", set->name, lines.items[i]);
     }
-    strings_free(&lines);
     return sound;
 }
 
@@ -185,9 +171,8 @@ static bool verify_own(grid *table, data_set *set) {
         return prepared.faults == 0;
     }
     const bool sound = verify_content(table, set);
-    char *files = string_printf("%zu file%s", paths->count, plural(paths->count));
+    AUTO_FREE char *files = string_printf("%zu file%s", paths->count, plural(paths->count));
     add_row(table, set, sound ? "readable" : "unreadable", files);
-    free(files);
     return sound;
 }
 
@@ -195,9 +180,7 @@ ablate_status inspect_verify(grid **table, bool *sound, const data_sets *sets,
                              ablate_error *error) {
     *table = grid_new(NULL);
     *sound = true;
-    grid_column(*table, "name", GRID_LEFT);
-    grid_column(*table, "status", GRID_LEFT);
-    grid_column(*table, "file", GRID_LEFT);
+    grid_columns(*table, "name,status,file");
     for (size_t i = 0; i < sets->count; i++) {
         data_set *set = sets->items[i];
         const fetch_module *module = NULL;

@@ -53,9 +53,8 @@ static bool for_each_file(const char *folder, int (*act)(const char *path)) {
     bool done = true;
     for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
         if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, "..")) {
-            char *path = path_join(folder, entry->d_name);
+            AUTO_FREE char *path = path_join(folder, entry->d_name);
             done = act(path) == 0 && done;
-            free(path);
         }
     }
     (void)closedir(listing);
@@ -81,12 +80,10 @@ static ablate_status open_draft(const char *draft, const char *folder, ablate_er
                            "%s exists, and is never overwritten; remove it, or name another folder",
                            folder);
     }
-    char *parent = path_folder(folder);
-    const ablate_status status = folder_create(parent) && mkdir(draft, 0777) == 0
-                                     ? ABLATE_OK
-                                     : cannot_make(folder, ABLATE_BAD_INPUT, error);
-    free(parent);
-    return status;
+    AUTO_FREE char *parent = path_folder(folder);
+    return folder_create(parent) && mkdir(draft, 0777) == 0
+               ? ABLATE_OK
+               : cannot_make(folder, ABLATE_BAD_INPUT, error);
 }
 
 /* The rename fails if another process has filled the folder meanwhile. */
@@ -110,11 +107,11 @@ static ablate_status fill_and_publish(preparation *self, const data_set *set, co
 ablate_status data_prepare(strings *lines, const data_set *set, const char *folder,
                            const char *const *train_files, const char *const *test_files,
                            ablate_error *error) {
-    char *target = path_absolute(folder);
+    AUTO_FREE char *target = path_absolute(folder);
     for (size_t length = strlen(target); length > 1 && target[length - 1] == '/'; length--) {
         target[length - 1] = '\0';
     }
-    char *draft = string_printf("%s.part-%ld", target, (long)getpid());
+    AUTO_FREE char *draft = string_printf("%s.part-%ld", target, (long)getpid());
     preparation self = {{draft, train_files, test_files, advance}, progress_on(stderr)};
     sigset_t before;
     hold_signals(&self, &before);
@@ -125,7 +122,5 @@ ablate_status data_prepare(strings *lines, const data_set *set, const char *fold
     (void)sigprocmask(SIG_SETMASK, &before, NULL);
     self.job.remarks[sizeof self.job.remarks - 1] = '\0';
     *lines = string_split(self.job.remarks, "\n");
-    free(draft);
-    free(target);
     return status;
 }

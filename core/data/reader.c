@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "loader/compatibility.h"
 
 #include <inttypes.h>
@@ -90,12 +91,12 @@ static ablate_status check_split(const dataset *self, const ablate_split *split,
 }
 
 static ablate_status check_content(const dataset *self, ablate_error *error) {
-    ablate_status status = check_shape(self, error);
-    if (status != ABLATE_OK || self->shape.kind == ABLATE_DATA_TOKENS) {
-        return status;
+    TRY(check_shape(self, error));
+    if (self->shape.kind == ABLATE_DATA_TOKENS) {
+        return ABLATE_OK;
     }
-    status = check_split(self, &self->train, "training", error);
-    return status == ABLATE_OK ? check_split(self, &self->test, "test", error) : status;
+    TRY(check_split(self, &self->train, "training", error));
+    return check_split(self, &self->test, "test", error);
 }
 
 static int compare_hashes(const void *left, const void *right) {
@@ -112,7 +113,7 @@ static int64_t count_leaked(const dataset *self) {
             ? (size_t)shape->features * sizeof(float)
             : (size_t)shape->height * (size_t)shape->width * (size_t)shape->channels;
     const size_t count = (size_t)self->train.count;
-    uint64_t *hashes = memory_new(count, sizeof *hashes);
+    AUTO_FREE uint64_t *hashes = memory_new(count, sizeof *hashes);
     for (size_t i = 0; i < count; i++) {
         hashes[i] = XXH3_64bits((const char *)self->train.inputs + i * bytes, bytes);
     }
@@ -122,7 +123,6 @@ static int64_t count_leaked(const dataset *self) {
         const uint64_t hash = XXH3_64bits((const char *)self->test.inputs + i * bytes, bytes);
         leaked += bsearch(&hash, hashes, count, sizeof hash, compare_hashes) != NULL;
     }
-    free(hashes);
     return leaked;
 }
 
@@ -146,20 +146,18 @@ static void warn_of_leak(dataset *self) {
 ablate_status dataset_read(dataset *self, const char *folder, ablate_error *error) {
     const plugin *source = self->source.plugin;
     ablate_data data = {.shape = &self->shape, .train = &self->train, .test = &self->test};
-    ablate_status status = source->hooks.dataset.load(self->source.state, folder, &data, error);
+    const ablate_status status =
+        source->hooks.dataset.load(self->source.state, folder, &data, error);
     (void)snprintf(self->remarks, sizeof self->remarks, "%.*s", (int)sizeof data.remarks - 1,
                    data.remarks);
-    status = status == ABLATE_OK ? check_content(self, error) : status;
-    if (status == ABLATE_OK) {
-        warn_of_leak(self);
-    }
-    return status;
+    TRY(status ? status : check_content(self, error));
+    warn_of_leak(self);
+    return ABLATE_OK;
 }
 
 ablate_status dataset_draw(dataset *self, uint64_t seed, ablate_error *error) {
-    const ablate_status status =
-        self->source.plugin->hooks.dataset.draw(self->source.state, seed, error);
-    return status == ABLATE_OK ? check_content(self, error) : status;
+    TRY(self->source.plugin->hooks.dataset.draw(self->source.state, seed, error));
+    return check_content(self, error);
 }
 
 void dataset_free(dataset *self) {

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "data/reader.h"
 #include "data/source.h"
 #include "loader/option.h"
@@ -36,11 +37,10 @@ static char *arguments_of(const plugin_instance *instance) {
     text_add(&words, instance->plugin->entry.name);
     for (const ablate_option *option = instance->plugin->entry.options; option->name; option++) {
         const json_t *value = json_object_get(instance->options, option->name);
-        json_t *preset = option_preset(option);
+        json_auto_t *preset = option_preset(option);
         if (option->type == ABLATE_OPTION_CHOICE && !json_equal(value, preset)) {
             text_printf(&words, " --set dataset.%s=%s", option->name, json_string_value(value));
         }
-        json_decref(preset);
     }
     return text_take(&words);
 }
@@ -70,10 +70,7 @@ static ablate_status add_set(data_set **added, data_sets *self, plugin_instance 
 ablate_status data_sets_open(data_set **found, data_sets *self, const plugin *source,
                              const json_t *config, ablate_error *error) {
     plugin_instance instance;
-    const ablate_status status = plugin_instantiate(&instance, source, config, "dataset.", error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(plugin_instantiate(&instance, source, config, "dataset.", error));
     for (size_t i = 0; i < self->count; i++) {
         const plugin_instance *known = &self->items[i]->instance;
         if (known->plugin == source && json_equal(known->options, instance.options)) {
@@ -88,33 +85,28 @@ ablate_status data_sets_open(data_set **found, data_sets *self, const plugin *so
 ablate_status data_sets_open_settings(data_sets *self, const registry *plugins,
                                       const plan_setting *settings, size_t count,
                                       ablate_error *error) {
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < count; i++) {
         if (settings[i].command) {
             continue;
         }
         const json_t *config = settings[i].config;
         const plugin *source = NULL;
         data_set *unused = NULL;
-        status =
-            registry_require(&source, plugins, ABLATE_KIND_DATASET,
-                             json_string_value(json_object_get(config, "dataset.name")), error);
-        if (status == ABLATE_OK) {
-            status = data_sets_open(&unused, self, source, config, error);
-        }
+        TRY(registry_require(&source, plugins, ABLATE_KIND_DATASET,
+                             json_string_value(json_object_get(config, "dataset.name")), error));
+        TRY(data_sets_open(&unused, self, source, config, error));
     }
-    return status;
+    return ABLATE_OK;
 }
 
 void data_sets_free(data_sets *self) {
     for (size_t i = 0; i < self->count; i++) {
-        data_set *set = self->items[i];
+        AUTO_FREE data_set *set = self->items[i];
         plugin_instance_destroy(&set->instance);
         strings_free(&set->paths);
         free(set->arguments);
         free(set->home);
         free(set->root);
-        free(set);
     }
     free((void *)self->items);
     *self = (data_sets){0};

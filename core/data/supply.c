@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "data/fingerprint.h"
 #include "data/source.h"
@@ -16,16 +17,14 @@
 #include <unistd.h>
 
 ablate_status fetch_module_load(const fetch_module **module, ablate_error *error) {
-    char *path = path_shipped("modules/fetch.so");
+    AUTO_FREE char *path = path_shipped("modules/fetch.so");
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     *module = library ? dlsym(library, FETCH_MODULE_SYMBOL) : NULL;
-    free(path);
     if (!*module) {
-        (void)ablate_fail(error, ABLATE_BAD_INPUT,
-                          "cannot fetch or check data on this machine: %s\nSet ABLATE_DATA to a "
-                          "data folder that was filled elsewhere.",
-                          dlerror());
-        return ABLATE_BAD_INPUT;
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "cannot fetch or check data on this machine: %s\nSet ABLATE_DATA to a "
+                           "data folder that was filled elsewhere.",
+                           dlerror());
     }
     return ABLATE_OK;
 }
@@ -109,17 +108,15 @@ static strings list_places(const delivery *self) {
     strings places = {0};
     strings_add(&places, set->home);
     strings_add(&places, set->root);
-    strings mirrors = list_mirrors();
+    AUTO(strings) mirrors = list_mirrors();
     for (size_t i = 0; i < mirrors.count; i++) {
-        char *nested = path_join(mirrors.items[i], set->source->folder);
+        AUTO_FREE char *nested = path_join(mirrors.items[i], set->source->folder);
         add_place(&places, nested, self->offline);
         add_place(&places, mirrors.items[i], self->offline);
-        free(nested);
     }
     for (const char *const *url = set->source->urls; url && *url && !mirrors.count; url++) {
         add_place(&places, *url, self->offline);
     }
-    strings_free(&mirrors);
     return places;
 }
 
@@ -148,9 +145,8 @@ static bool find_wanted(delivery *self) {
 /* The lock ends with the process. Where the file system has none, the work is merely done twice. */
 static ablate_status lock_home(int *lock, const data_set *set, ablate_error *error) {
     if (folder_create(set->home)) {
-        char *path = path_join(set->home, ".lock");
+        AUTO_FREE char *path = path_join(set->home, ".lock");
         *lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-        free(path);
     }
     if (*lock < 0) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
@@ -203,24 +199,21 @@ static ablate_status refuse_lacking(const delivery *self, const fetch_order *ord
     const data_set *set = self->set;
     const ablate_data_file *download = source_download_of(set->source, file);
     if (self->local) {
-        char *advice = advice_on_forms(order->passed_over);
-        (void)ablate_fail(error, ABLATE_BAD_INPUT,
-                          "%s still lacks a sound %s\nImport %s, or a folder that holds it.%s",
-                          set->name, file->name, download->name, advice);
-        free(advice);
-        return ABLATE_BAD_INPUT;
+        AUTO_FREE char *advice = advice_on_forms(order->passed_over);
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "%s still lacks a sound %s\nImport %s, or a folder that holds it.%s",
+                           set->name, file->name, download->name, advice);
     }
     const char *const *urls = set->source->urls;
-    char *url = path_join(urls && urls[0] ? urls[0] : "", download->name);
-    (void)ablate_fail(error, ABLATE_BAD_INPUT,
-                      "%s lacks %s in %s, and %s\nGet %s and run 'ablate data import %s FILE'; or "
-                      "name another data folder in ABLATE_DATA, or a mirror in ABLATE_DATA_MIRROR.",
-                      set->name, file->name, set->home,
-                      self->offline ? "downloads are forbidden (--offline or ABLATE_OFFLINE)"
-                                    : "it could not be fetched; a new try resumes",
-                      url, set->arguments);
-    free(url);
-    return ABLATE_BAD_INPUT;
+    AUTO_FREE char *url = path_join(urls && urls[0] ? urls[0] : "", download->name);
+    return ablate_fail(
+        error, ABLATE_BAD_INPUT,
+        "%s lacks %s in %s, and %s\nGet %s and run 'ablate data import %s FILE'; or "
+        "name another data folder in ABLATE_DATA, or a mirror in ABLATE_DATA_MIRROR.",
+        set->name, file->name, set->home,
+        self->offline ? "downloads are forbidden (--offline or ABLATE_OFFLINE)"
+                      : "it could not be fetched; a new try resumes",
+        url, set->arguments);
 }
 
 static ablate_status bring(const delivery *self, const fetch_order *order, ablate_error *error) {
@@ -238,9 +231,8 @@ static ablate_status bring(const delivery *self, const fetch_order *order, ablat
                      credit ? "; " : "", size_print(source_download_bytes(set->source)).string,
                      set->home);
     }
-    strings places = list_places(self);
+    AUTO(strings) places = list_places(self);
     status = self->module->fetch(order, &places, error);
-    strings_free(&places);
     return status;
 }
 
@@ -256,9 +248,8 @@ static ablate_status fill_home(const delivery *self, ablate_error *error) {
         if (order.wanted[i] && status == ABLATE_OK) {
             status = refuse_lacking(self, &order, file, error);
         } else if (self->wanted[i] && !order.wanted[i]) {
-            char *path = path_join(set->home, file->name);
+            AUTO_FREE char *path = path_join(set->home, file->name);
             data_approve(path);
-            free(path);
         }
     }
     strings_free(order.passed_over);
@@ -309,19 +300,18 @@ static ablate_status refuse_changed(const data_set *set, ablate_error *error) {
 
 ablate_status data_supply(const registry *plugins, const plan_setting *settings, size_t count,
                           bool offline, ablate_error *error) {
-    data_sets sets = {0};
-    ablate_status status = data_sets_open_settings(&sets, plugins, settings, count, error);
-    for (size_t i = 0; i < sets.count && status == ABLATE_OK; i++) {
+    AUTO(data_sets) sets = {0};
+    TRY(data_sets_open_settings(&sets, plugins, settings, count, error));
+    for (size_t i = 0; i < sets.count; i++) {
         data_set *set = sets.items[i];
         if (set->source) {
-            status = deliver(&(delivery){.set = set, .offline = offline}, error);
+            TRY(deliver(&(delivery){.set = set, .offline = offline}, error));
         }
-        if (set->source && status == ABLATE_OK) {
-            status = refuse_changed(set, error);
+        if (set->source) {
+            TRY(refuse_changed(set, error));
         }
     }
-    data_sets_free(&sets);
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status data_fetch(data_set *set, ablate_error *error) {

@@ -3,6 +3,7 @@
 #ifndef ABLATE_LOADER_REGISTRY_H
 #define ABLATE_LOADER_REGISTRY_H
 
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <ablate/backend.h>
@@ -37,6 +38,7 @@ typedef struct registry registry;
 ablate_status registry_open(registry **opened, ablate_error *error);
 /* Accepts NULL. Destroy all instances first. */
 void registry_close(registry *self);
+FREED_BY(registry_close, registry)
 
 /* The parts of `registry_open`, for tests. `registry_add` takes a descriptor from memory. */
 registry *registry_new(void);

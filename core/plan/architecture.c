@@ -1,6 +1,7 @@
 #include "plan/architecture.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 #include "loader/compatibility.h"
 
 static const recipe_part *next_layer_trick(const recipe *source, size_t *index) {
@@ -21,11 +22,7 @@ ablate_status architecture_open(architecture *self, const recipe *source, ablate
     size_t index = 0;
     for (const recipe_part *part = &source->model; part; part = next_layer_trick(source, &index)) {
         plugin_instance *instance = &self->instances[self->count];
-        const ablate_status status =
-            plugin_instantiate(instance, part->plugin, source->config, part->prefix, error);
-        if (status != ABLATE_OK) {
-            return status;
-        }
+        TRY(plugin_instantiate(instance, part->plugin, source->config, part->prefix, error));
         self->parts[self->count] = *part;
         self->authors[self->count++] = network_author_of(instance);
     }

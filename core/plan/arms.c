@@ -1,7 +1,9 @@
 #include "plan/arms.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "plan/command.h"
 #include "plan/plan.h"
 #include "plan/resolve.h"
@@ -24,10 +26,8 @@ static const ablate_option ablation_keys[] = {
 };
 
 static bool read_truth(bool *truth, const char *value) {
-    char *written = syntax_unquote(value);
-    const bool read = number_parse_bool(written, truth);
-    free(written);
-    return read;
+    AUTO_FREE char *written = syntax_unquote(value);
+    return number_parse_bool(written, truth);
 }
 
 static bool is_on(const overrides *draft, const char *key) {
@@ -40,55 +40,45 @@ static bool is_on(const overrides *draft, const char *key) {
 
 static ablate_status read_trick_factor(factor *self, const experiment_file *file,
                                        ablate_error *error) {
-    char *key = string_printf("command.%s", self->name);
-    const bool of_command = overrides_find(file->base, "command.run") != NULL;
-    const bool meant_key = of_command && overrides_find(file->base, key);
-    const plugin *trick = NULL;
-    ablate_status status = ABLATE_OK;
-    if (of_command) {
-        status =
-            refuse(error, self->at, "a [command] has no tricks such as '%.80s'; %s '%.90s'%s",
-                   self->name, meant_key ? "did you mean" : "ablate its keys by full names like",
-                   key, meant_key ? "?" : "");
-    } else if (registry_require(&trick, file->plugins, ABLATE_KIND_TRICK, self->name, error) !=
-               ABLATE_OK) {
-        status = refuse(error, self->at, "%s", error->message);
-    }
     self->on = is_on(file->base, self->key);
-    free(key);
-    return status;
+    if (overrides_find(file->base, "command.run")) {
+        AUTO_FREE char *key = string_join("command.", self->name);
+        const bool meant = overrides_find(file->base, key) != NULL;
+        return refuse(error, self->at, "a [command] has no tricks such as '%.80s'; %s '%.90s'%s",
+                      self->name, meant ? "did you mean" : "ablate its keys by full names like",
+                      key, meant ? "?" : "");
+    }
+    const plugin *trick = NULL;
+    return registry_require(&trick, file->plugins, ABLATE_KIND_TRICK, self->name, error)
+               ? refuse(error, self->at, "%s", error->message)
+               : ABLATE_OK;
 }
 
 /* Leaves the message to the stage that knows the valid keys. */
 static ablate_status refuse_unknown_factor(const factor *self, const experiment_file *file,
                                            ablate_error *error) {
     if (overrides_find(file->base, "command.run")) {
-        strings keys = {0};
+        AUTO(strings) keys = {0};
         for (size_t i = 0; i < file->base->count; i++) {
             if (string_after(file->base->items[i].key, "command.")) {
                 strings_add(&keys, file->base->items[i].key);
             }
         }
-        (void)refuse_unknown(error, self->at, "key", self->key, &keys);
-        strings_free(&keys);
-        return ABLATE_BAD_INPUT;
+        return refuse_unknown(error, self->at, "key", self->key, &keys);
     }
-    overrides draft = overrides_copy(file->base);
-    json_t *values = json_object();
+    AUTO(overrides) draft = overrides_copy(file->base);
+    json_auto_t *values = json_object();
     (void)overrides_assign(&draft, self->key, "true", self->at, error);
     if (resolve_recipe(values, NULL, &draft, file->plugins, file->at, error) == ABLATE_OK) {
         (void)refuse(error, self->at, "'%.190s' has no value to toggle: give it one", self->key);
     }
-    json_decref(values);
-    overrides_free(&draft);
     return ABLATE_BAD_INPUT;
 }
 
 static ablate_status read_key_factor(factor *self, const experiment_file *file,
                                      ablate_error *error) {
-    schema keys = schema_of(file->base, file->plugins);
+    AUTO(schema) keys = schema_of(file->base, file->plugins);
     const ablate_option *option = schema_find(&keys, self->key);
-    schema_free(&keys);
     option = option && option->type != ABLATE_OPTION_KEYWORDS ? option : NULL; /* its value tells */
     const assignment *item = overrides_find(file->base, self->key);
     const char *preset = option ? option->preset : NULL;
@@ -109,13 +99,11 @@ static ablate_status read_key_factor(factor *self, const experiment_file *file,
 
 static ablate_status add_factor(arms *self, const char *written, bool turn_on, place at,
                                 const experiment_file *file, ablate_error *error) {
-    char *bare = syntax_unquote(written);
-    char *dotted = string_printf("%s%s", strchr(bare, '.') ? "" : "trick.", bare);
+    AUTO_FREE char *bare = syntax_unquote(written);
+    AUTO_FREE char *dotted = string_printf("%s%s", strchr(bare, '.') ? "" : "trick.", bare);
     factor *added = ARRAY_PUSH(self->factors, self->factor_count);
     added->at = at;
     added->key = key_in_full(dotted);
-    free(dotted);
-    free(bare);
     const bool of_trick = key_is_trick_switch(added->key);
     added->name = of_trick ? key_trick_name(added->key) : string_copy(added->key);
     for (const factor *earlier = self->factors; earlier < added; earlier++) {
@@ -123,13 +111,12 @@ static ablate_status add_factor(arms *self, const char *written, bool turn_on, p
             return refuse(error, at, "duplicate: '%.190s' is twice in [ablation]", added->name);
         }
     }
-    const ablate_status status =
-        of_trick ? read_trick_factor(added, file, error) : read_key_factor(added, file, error);
-    if (status == ABLATE_OK && added->on == turn_on) {
+    TRY(of_trick ? read_trick_factor(added, file, error) : read_key_factor(added, file, error));
+    if (added->on == turn_on) {
         return refuse(error, at, "'%s' is already %s in the baseline; list it under '%s'",
                       added->name, turn_on ? "on" : "off", turn_on ? "off" : "on");
     }
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status add_factors(arms *self, const experiment_file *file, bool turn_on,
@@ -139,13 +126,11 @@ static ablate_status add_factors(arms *self, const experiment_file *file, bool t
     if (!item) {
         return ABLATE_OK;
     }
-    strings names = syntax_list(item->value, ", \t");
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < names.count && status == ABLATE_OK; i++) {
-        status = add_factor(self, names.items[i], turn_on, item->at, file, error);
+    AUTO(strings) names = syntax_list(item->value, ", \t");
+    for (size_t i = 0; i < names.count; i++) {
+        TRY(add_factor(self, names.items[i], turn_on, item->at, file, error));
     }
-    strings_free(&names);
-    return status;
+    return ABLATE_OK;
 }
 
 /* Arms */
@@ -160,9 +145,8 @@ static arm *add_arm(arms *self, char *name, bool bare, const bool *toggled, plac
     for (size_t f = 0; f < self->factor_count; f++) {
         const factor *each = &self->factors[f];
         const bool on = (each->on && !bare) != (toggled && toggled[f]);
-        char *value = command_switch_text(each->written ? each->written : "true", on);
+        AUTO_FREE char *value = command_switch_text(each->written ? each->written : "true", on);
         (void)overrides_set(&added->switches, each->key, value, each->at);
-        free(value);
         if (toggled && toggled[f]) {
             strings_add(&added->toggled, each->name);
         }
@@ -200,7 +184,7 @@ static void add_ablation_arms(arms *self, place at) {
         bare = bare || (self->design == designs[ADD_ONE_IN] && self->factors[f].on);
     }
     (void)add_arm(self, string_copy(bare ? "bare" : "baseline"), bare, NULL, at);
-    bool *toggled = memory_new(self->factor_count, sizeof *toggled);
+    AUTO_FREE bool *toggled = memory_new(self->factor_count, sizeof *toggled);
     for (size_t f = 0; f < self->factor_count; f++) {
         factor *each = &self->factors[f];
         const char *verb = each->on ? "no" : "with";
@@ -219,28 +203,21 @@ static void add_ablation_arms(arms *self, place at) {
         self->baseline = self->count;
         (void)add_arm(self, string_copy("baseline"), true, toggled, at);
     }
-    free(toggled);
 }
 
 static ablate_status read_ablation(arms *self, const experiment_file *file, ablate_error *error) {
-    json_t *values = json_object();
-    ablate_status status =
-        resolve_table(values, &file->design, ablation_keys, "ablation.", file->at, error);
-    status = status == ABLATE_OK ? add_factors(self, file, false, error) : status;
-    status = status == ABLATE_OK ? add_factors(self, file, true, error) : status;
-    const char *design = json_string_value(json_object_get(values, "ablation.design"));
-    for (size_t i = 0; design && designs[i] && self->factor_count; i++) {
-        self->design = string_equal(design, designs[i]) ? designs[i] : self->design;
-    }
-    json_decref(values);
+    json_auto_t *values = json_object();
+    TRY(resolve_table(values, &file->design, ablation_keys, "ablation.", file->at, error));
+    TRY(add_factors(self, file, false, error));
+    TRY(add_factors(self, file, true, error));
+    self->design = self->factor_count
+                       ? designs[string_find_fold(designs, member_text(values, "ablation.design"))]
+                       : NULL;
     const assignment *chosen = overrides_find(&file->design, "ablation.design");
-    if (status != ABLATE_OK || !chosen) {
-        return status;
-    }
-    if (!self->factor_count) {
+    if (chosen && !self->factor_count) {
         return refuse(error, chosen->at, "a design needs factors: list them under 'off' or 'on'");
     }
-    if (self->design == designs[FACTORIAL] && self->factor_count > MOST_CROSSED_FACTORS) {
+    if (chosen && self->design == designs[FACTORIAL] && self->factor_count > MOST_CROSSED_FACTORS) {
         return refuse(error, chosen->at,
                       "a factorial of %zu factors is over the limit of %d settings",
                       self->factor_count, PLAN_MOST_SETTINGS);
@@ -250,10 +227,7 @@ static ablate_status read_ablation(arms *self, const experiment_file *file, abla
 
 ablate_status arms_read(arms *self, const experiment_file *file, ablate_error *error) {
     *self = (arms){0};
-    const ablate_status status = read_ablation(self, file, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(read_ablation(self, file, error));
     add_ablation_arms(self, file->at);
     for (size_t i = 0; i < file->setting_count; i++) {
         const named_section *setting = &file->settings[i];
@@ -310,14 +284,13 @@ static ablate_status note_setting_key(strings *varied, const assignment *item,
         strings_add(varied, item->key);
         return ABLATE_OK;
     }
-    char *name = key_trick_name(item->key);
+    AUTO_FREE char *name = key_trick_name(item->key);
     ablate_status status = ABLATE_OK;
     if (!item->implied && registry_find(plugins, ABLATE_KIND_TRICK, name)) {
         status =
             refuse(error, item->at, "'%s' is already %s in the recipe that this setting changes",
                    name, turn_on ? "on" : "off");
     }
-    free(name);
     return status;
 }
 
@@ -335,16 +308,15 @@ static void pin_switches(overrides *draft, const overrides *keys) {
 ablate_status arm_draft(overrides *draft, strings *varied, const arms *self, size_t index,
                         experiment_file *file, ablate_error *error) {
     const arm *each = &self->items[index];
-    ablate_status status = ABLATE_OK;
     if (arm_extends(each)) {
-        status = experiment_file_rebase(draft, file, arm_extends(each), error);
+        TRY(experiment_file_rebase(draft, file, arm_extends(each), error));
     } else {
         *draft = overrides_copy(file->base);
         draft_stack(draft, &each->switches, file->plugins);
     }
     if (each->keys) {
-        for (size_t i = 0; i < each->keys->count && status == ABLATE_OK; i++) {
-            status = note_setting_key(varied, &each->keys->items[i], draft, file->plugins, error);
+        for (size_t i = 0; i < each->keys->count; i++) {
+            TRY(note_setting_key(varied, &each->keys->items[i], draft, file->plugins, error));
         }
         draft_stack(draft, each->keys, file->plugins);
         pin_switches(draft, each->keys);
@@ -355,5 +327,5 @@ ablate_status arm_draft(overrides *draft, strings *varied, const arms *self, siz
         }
     }
     pin_switches(draft, &each->switches);
-    return status;
+    return ABLATE_OK;
 }

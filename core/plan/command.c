@@ -1,7 +1,9 @@
 #include "plan/command.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "loader/option.h"
 #include "plan/syntax.h"
@@ -34,34 +36,21 @@ static size_t name_length(const char *at) {
 /* A command's keys have no declared type, so the text tells. Quotes keep it as text, unless the
  * typed value would be spelled the same. */
 static json_t *typed_value(const assignment *item) {
-    char *written = syntax_unquote(item->value);
-    int64_t whole = 0;
-    double real = 0;
+    AUTO_FREE char *written = syntax_unquote(item->value);
     bool truth = false;
-    json_t *value = NULL;
-    if (number_parse_int(written, &whole)) {
-        value = json_integer(whole);
-    } else if (number_parse_real(written, &real)) {
-        value = json_real(real);
-    } else if (number_parse_bool(written, &truth)) {
-        value = json_boolean(truth);
-    }
-    char *spelling = option_value_text(value);
+    json_t *value = json_of_number(written);
+    value = !value && number_parse_bool(written, &truth) ? json_boolean(truth) : value;
+    AUTO_FREE char *spelling = option_value_text(value);
     if (!value || (!string_equal(written, item->value) && !string_equal(written, spelling))) {
         json_decref(value);
         value = json_string(written);
     }
-    free(spelling);
-    free(written);
     return value;
 }
 
 char *command_value_text(const assignment *item) {
-    json_t *value = typed_value(item);
-    char *spelling =
-        json_is_boolean(value) ? option_value_text(value) : syntax_unquote(item->value);
-    json_decref(value);
-    return spelling;
+    json_auto_t *value = typed_value(item);
+    return json_is_boolean(value) ? option_value_text(value) : syntax_unquote(item->value);
 }
 
 /* As written, but for yes, no, on and off. */
@@ -75,13 +64,12 @@ char *command_switch_text(const char *written, bool on) {
     static const char *const pairs[][2] = {
         {"false", "true"}, {"False", "True"}, {"FALSE", "TRUE"}, {"no", "yes"}, {"No", "Yes"},
         {"NO", "YES"},     {"off", "on"},     {"Off", "On"},     {"OFF", "ON"}, {"0", "1"}};
-    char *bare = syntax_unquote(written);
+    AUTO_FREE char *bare = syntax_unquote(written);
     size_t found = 0;
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         found = string_equal(bare, pairs[i][0]) || string_equal(bare, pairs[i][1]) ? i : found;
     }
     const char *quote = string_equal(bare, written) ? "" : "'";
-    free(bare);
     return string_printf("%s%s%s", quote, pairs[found][on], quote);
 }
 
@@ -106,33 +94,27 @@ static strings placeholder_names(const overrides *draft, bool declared_only) {
 }
 
 static ablate_status refuse_placeholder(const filler *self, const char *name) {
-    strings names = placeholder_names(self->draft, false);
-    strings_add(&names, "seed");
-    strings_add(&names, "out");
-    strings_add(&names, "setting");
-    char *hint = suggest_hint(name, &names);
-    (void)refuse(
+    AUTO(strings) names = placeholder_names(self->draft, false);
+    strings_extend(&names, &(strings){(char *[]){"seed", "out", "setting"}, 3});
+    AUTO_FREE char *hint = suggest_hint(name, &names);
+    return refuse(
         self->error, self->run->at,
         "command.run: the placeholder {%.80s} has no key in [command] (write {{%.80s}} for "
         "the text itself)%s",
         name, name, hint);
-    free(hint);
-    strings_free(&names);
-    return ABLATE_BAD_INPUT;
 }
 
 /* `${HOME}` is left to whatever program understands it. */
 static ablate_status add_placeholder(text *word, filler *self, const char *name,
                                      bool after_dollar) {
-    char *key = string_lower(string_printf(PREFIX "%s", name));
+    AUTO_FREE char *key = string_lower(string_printf(PREFIX "%s", name));
     const assignment *item = overrides_find(self->draft, key);
-    ablate_status status = ABLATE_OK;
+    strings_add_once(&self->used, key);
     if (string_equal(key, PREFIX "seed")) {
         text_add(word, SEED_MARK);
     } else if (item && !is_reserved(key + strlen(PREFIX))) {
-        char *value = passed_text(item);
+        AUTO_FREE char *value = passed_text(item);
         text_add(word, value);
-        free(value);
     } else if (after_dollar) {
         text_printf(word, "{%s}", name);
     } else if (string_equal(key, PREFIX "out")) {
@@ -140,13 +122,9 @@ static ablate_status add_placeholder(text *word, filler *self, const char *name,
     } else if (string_equal(key, PREFIX "setting")) {
         text_add(word, SETTING_MARK);
     } else {
-        status = refuse_placeholder(self, name);
+        return refuse_placeholder(self, name);
     }
-    if (!strings_contain(&self->used, key)) {
-        strings_add(&self->used, key);
-    }
-    free(key);
-    return status;
+    return ABLATE_OK;
 }
 
 /* `{amp?--amp}`, or `{!amp?--no-amp}`. */
@@ -163,103 +141,88 @@ static ablate_status read_condition(condition *found, filler *self, const char *
     if (!length || at[1 + negated + length] != '?') {
         return ABLATE_OK;
     }
-    char *key = string_lower(string_printf(PREFIX "%.*s", (int)length, at + 1 + negated));
+    AUTO_FREE char *key = string_lower(string_printf(PREFIX "%.*s", (int)length, at + 1 + negated));
     *found = (condition){overrides_find(self->draft, key), negated, at + negated + length + 2};
     int depth = 1;
     for (const char *next = found->start; *next && !found->end; next++) {
         depth += (*next == '{') - (*next == '}');
         found->end = depth == 0 ? next : NULL;
     }
-    ablate_status status = ABLATE_OK;
-    if (!found->item && *found->start == '-') {
-        status = refuse_placeholder(self, key + strlen(PREFIX));
-    } else if (found->item && !found->end) {
-        status = refuse(self->error, self->run->at,
-                        "command.run: '%.80s' lacks its '}' within the word; write "
-                        "{KEY?--flag=value}, or one {KEY?...} for each word",
-                        at);
+    if (!found->item) {
+        return *found->start == '-' ? refuse_placeholder(self, key + strlen(PREFIX)) : ABLATE_OK;
     }
-    if (found->item && !strings_contain(&self->used, key)) {
-        strings_add(&self->used, key);
-    }
-    free(key);
-    return status;
+    strings_add_once(&self->used, key);
+    return found->end ? ABLATE_OK
+                      : refuse(self->error, self->run->at,
+                               "command.run: '%.80s' lacks its '}' within the word; write "
+                               "{KEY?--flag=value}, or one {KEY?...} for each word",
+                               at);
 }
 
 static ablate_status fill_word(text *word, filler *self, const char *pattern);
 
 static ablate_status add_condition(text *word, filler *self, const condition *found) {
-    char *value = syntax_unquote(found->item->value);
-    char *given = string_slice(found->start, (size_t)(found->end - found->start));
+    AUTO_FREE char *value = syntax_unquote(found->item->value);
     bool truth = false;
-    text filled = {0};
-    ablate_status status = ABLATE_OK;
     if (!number_parse_bool(value, &truth)) {
-        status = refuse(self->error, found->item->at,
-                        "%s: 'run' tests it with '?', so it takes true or false, not '%.80s'",
-                        found->item->key, value);
-    } else if (self->in_condition) {
-        status =
-            refuse(self->error, self->run->at, "command.run: one {KEY?...} cannot hold another");
-    } else {
-        self->in_condition = true;
-        status = fill_word(&filled, self, given);
-        self->in_condition = false;
+        return refuse(self->error, found->item->at,
+                      "%s: 'run' tests it with '?', so it takes true or false, not '%.80s'",
+                      found->item->key, value);
     }
+    if (self->in_condition) {
+        return refuse(self->error, self->run->at, "command.run: one {KEY?...} cannot hold another");
+    }
+    AUTO_FREE char *given = string_slice(found->start, (size_t)(found->end - found->start));
+    AUTO(text) filled = {0};
+    self->in_condition = true;
+    TRY(fill_word(&filled, self, given));
+    self->in_condition = false;
     text_add(word, truth != found->negated ? text_string(&filled) : "");
     self->dropped_text = self->dropped_text || truth == found->negated;
-    text_free(&filled);
-    free(given);
-    free(value);
-    return status;
+    return ABLATE_OK;
 }
 
 /* Only a name in braces is a placeholder, so JSON in a command line needs no escapes. */
 static ablate_status fill_word(text *word, filler *self, const char *pattern) {
-    ablate_status status = ABLATE_OK;
-    for (const char *at = pattern; *at && status == ABLATE_OK;) {
+    for (const char *at = pattern; *at;) {
         const size_t length = *at == '{' ? name_length(at + 1) : 0;
         const size_t doubled = string_after(at, "{{") ? name_length(at + 2) : 0;
+        const bool after_dollar = at > pattern && at[-1] == '$';
         condition found = {0};
-        if ((at == pattern || at[-1] != '$') && read_condition(&found, self, at) != ABLATE_OK) {
-            return ABLATE_BAD_INPUT;
-        }
+        TRY(after_dollar ? ABLATE_OK : read_condition(&found, self, at));
         if (found.item && found.end) {
-            status = add_condition(word, self, &found);
+            TRY(add_condition(word, self, &found));
             at = found.end + 1;
         } else if (doubled && string_after(at + 2 + doubled, "}}")) {
             text_add_bytes(word, at + 1, doubled + 2);
             at += doubled + 4;
         } else if (length && at[1 + length] == '}') {
-            char *name = string_slice(at + 1, length);
-            status = add_placeholder(word, self, name, at > pattern && at[-1] == '$');
-            free(name);
+            AUTO_FREE char *name = string_slice(at + 1, length);
+            TRY(add_placeholder(word, self, name, after_dollar));
             at += length + 2;
         } else {
             text_add_char(word, *at++);
         }
         if (word->length > COMMAND_LONGEST_LINE) {
-            status = refuse(self->error, self->run->at, "command.run is over the limit of %d bytes",
-                            COMMAND_LONGEST_LINE);
+            return refuse(self->error, self->run->at, "command.run is over the limit of %d bytes",
+                          COMMAND_LONGEST_LINE);
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* No shell reads the line, so such a word would reach the program as it is. Quotes say that it
  * should. */
 static char *find_shell_word(const char *line) {
-    strings words = syntax_split(line, " \t");
-    char *found = NULL;
-    for (size_t i = 0; i < words.count && !found; i++) {
+    AUTO(strings) words = syntax_split(line, " \t");
+    for (size_t i = 0; i < words.count; i++) {
         const char *word = words.items[i];
         if (fnmatch("@([|&>`]*|<|[12]>*|*;|?(*=)~/*|*$?({)[A-Z_\\(]*)", word, FNM_EXTMATCH) == 0 &&
             !strpbrk(word, "'\"")) {
-            found = string_copy(word);
+            return string_copy(word);
         }
     }
-    strings_free(&words);
-    return found;
+    return NULL;
 }
 
 static bool is_assignment(const char *word) {
@@ -268,50 +231,41 @@ static bool is_assignment(const char *word) {
 }
 
 static ablate_status fill_words(plan_setting *setting, filler *self) {
-    char *line = syntax_unquote(self->run->value);
-    strings patterns = {0};
-    ablate_status status = ABLATE_OK;
+    AUTO_FREE char *line = syntax_unquote(self->run->value);
+    AUTO(strings) patterns = {0};
     if (!syntax_words(&patterns, line)) {
-        status = refuse(self->error, self->run->at, "command.run has a quote that is not closed");
-    } else if (!patterns.count || !*patterns.items[0]) {
-        status = refuse(self->error, self->run->at, "command.run names no program");
-    } else if (is_assignment(patterns.items[0])) {
-        status = refuse(
+        return refuse(self->error, self->run->at, "command.run has a quote that is not closed");
+    }
+    if (patterns.count && is_assignment(patterns.items[0])) {
+        return refuse(
             self->error, self->run->at,
             "command.run: no shell reads this line; to set a variable, write 'env %.80s ...'",
             patterns.items[0]);
     }
     setting->command->shell_word = find_shell_word(line);
-    json_t *stored = json_array();
-    text filled = {0};
-    for (size_t i = 0; i < patterns.count && status == ABLATE_OK; i++) {
+    (void)json_object_set_new(setting->config, PREFIX "run", json_string(line));
+    AUTO(text) filled = {0};
+    for (size_t i = 0; i < patterns.count && *patterns.items[0]; i++) {
         const size_t start = filled.length;
         self->dropped_text = false;
-        status = fill_word(&filled, self, patterns.items[i]);
+        TRY(fill_word(&filled, self, patterns.items[i]));
         if (filled.length > start || !self->dropped_text) {
             strings_add(&setting->command->words, text_string(&filled) + start);
         }
-        (void)json_array_append_new(stored, json_string(patterns.items[i]));
+        members_append(setting->definition, PREFIX "run", json_string(patterns.items[i]));
     }
-    if (status == ABLATE_OK && setting->command->words.count == 0) {
-        status = refuse(self->error, self->run->at, "command.run names no program");
-    }
-    (void)json_object_set_new(setting->config, PREFIX "run", json_string(line));
-    (void)json_object_set_new(setting->definition, PREFIX "run", stored);
-    text_free(&filled);
-    strings_free(&patterns);
-    free(line);
-    return status;
+    return setting->command->words.count
+               ? ABLATE_OK
+               : refuse(self->error, self->run->at, "command.run names no program");
 }
 
 /* As in `0.1;fast`, which would reach the program whole. */
 static bool has_glued_comment(const char *value) {
     const size_t length = strcspn(value, ";#");
-    char *start = string_slice(value, length);
+    AUTO_FREE char *start = string_slice(value, length);
     double real = 0;
     bool truth = false;
     const bool typed = number_parse_real(start, &real) || number_parse_bool(start, &truth);
-    free(start);
     return typed && value[length];
 }
 
@@ -340,41 +294,32 @@ static ablate_status check_key(const assignment *item, const char *name, const f
     if (item->declared || strings_contain(&self->used, item->key) || string_equal(name, "serve")) {
         return ABLATE_OK;
     }
-    strings names = placeholder_names(self->draft, true);
-    strings_add(&names, "run");
-    strings_add(&names, "depends");
-    strings_add(&names, "timeout");
-    strings_add(&names, "serve");
+    AUTO(strings) names = placeholder_names(self->draft, true);
+    strings_extend(&names, &(strings){(char *[]){"run", "depends", "timeout", "serve"}, 4});
     const char *nearest = suggest_nearest(name, &names);
-    char *hint = nearest ? string_printf("; did you mean '" PREFIX "%s'?", nearest)
-                         : suggest_hint(name, &names);
-    (void)refuse(self->error, item->at, "unknown key '%s'%s", item->key, hint);
-    free(hint);
-    strings_free(&names);
-    return ABLATE_BAD_INPUT;
+    AUTO_FREE char *hint = nearest ? string_printf("; did you mean '" PREFIX "%s'?", nearest)
+                                   : suggest_hint(name, &names);
+    return refuse(self->error, item->at, "unknown key '%s'%s", item->key, hint);
 }
 
 static void add_value(plan_setting *setting, const assignment *item) {
-    json_t *value = typed_value(item);
-    char *passed = passed_text(item);
-    char *usual = option_value_text(value);
+    json_auto_t *value = typed_value(item);
+    AUTO_FREE char *passed = passed_text(item);
+    AUTO_FREE char *usual = option_value_text(value);
     (void)json_object_set(setting->config, item->key, value);
     /* The program gets the text, and to it 1.10 may not be 1.1. */
     (void)json_object_set_new(setting->definition, item->key,
                               string_equal(passed, usual) ? json_incref(value)
                                                           : json_string(passed));
-    free(usual);
-    free(passed);
-    json_decref(value);
 }
 
 static void add_depends(plan_setting *setting, const char *value) {
     /* One pair of quotes may hold a whole list, or one path with spaces. */
-    strings globs = strchr(value, ',') ? syntax_list(value, ", \t") : syntax_split(value, " \t");
+    AUTO(strings) globs =
+        strchr(value, ',') ? syntax_list(value, ", \t") : syntax_split(value, " \t");
     for (size_t i = 0; i < globs.count; i++) {
         strings_adopt(&setting->command->depends, syntax_unquote(globs.items[i]));
     }
-    strings_free(&globs);
 }
 
 static ablate_status add_key(plan_setting *setting, strings *unused, const assignment *item,
@@ -418,16 +363,14 @@ static ablate_status read_serve(plan_command *command, const filler *self) {
     if (!item || strings_contain(&self->used, item->key)) {
         return ABLATE_OK;
     }
-    char *value = syntax_unquote(item->value);
+    AUTO_FREE char *value = syntax_unquote(item->value);
     bool truth = false;
-    const ablate_status status =
-        number_parse_bool(value, &truth)
-            ? ABLATE_OK
-            : refuse(self->error, item->at, "command.serve takes true or false, not '%.80s'",
-                     value);
+    if (!number_parse_bool(value, &truth)) {
+        return refuse(self->error, item->at, "command.serve takes true or false, not '%.80s'",
+                      value);
+    }
     command->served_keys = truth ? json_object() : NULL;
-    free(value);
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status command_resolve(plan_setting *setting, strings *unused, const overrides *draft,
@@ -486,7 +429,7 @@ static bool reaches_a_program(const plan *self, const char *key) {
 }
 
 void command_warn(plan *self) {
-    strings judged = {0};
+    AUTO(strings) judged = {0};
     for (size_t i = 0; i < self->setting_count; i++) {
         const plan_command *command = self->settings[i].command;
         for (size_t k = 0; command && k < command->unused.count; k++) {
@@ -513,7 +456,6 @@ void command_warn(plan *self) {
                  "gets both among its keys");
         }
     }
-    strings_free(&judged);
 }
 
 strings plan_command_words(const plan_setting *setting, uint64_t seed, const char *out) {

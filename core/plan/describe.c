@@ -1,5 +1,6 @@
 #include "plan/describe.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
@@ -18,7 +19,7 @@ static char *describe_size(const plan *self) {
         trials += setting->seeds.count;
         trainings += shares ? 0 : setting->seeds.count;
     }
-    char *seeds = seeds_text(&self->seeds);
+    AUTO_FREE char *seeds = seeds_text(&self->seeds);
     text line = {0};
     text_printf(&line, "%zu setting%s, %zu seed%s (%s): %zu trial%s", self->setting_count,
                 plural(self->setting_count), self->seeds.count, plural(self->seeds.count), seeds,
@@ -27,7 +28,6 @@ static char *describe_size(const plan *self) {
         text_printf(&line, " from %zu training%s", trainings, plural(trainings));
     }
     text_add(&line, ".");
-    free(seeds);
     return text_take(&line);
 }
 
@@ -53,14 +53,12 @@ static char *describe_rule(const plan_rule *rule) {
 }
 
 static char *describe_confirmation(const plan *self, const char *by) {
-    char *seeds = seeds_text(&self->fresh_seeds);
-    char *line = string_printf("%s%s%s, on %zu fresh seed%s (%s).",
-                               self->retune ? "Then each arm, untuned and at its best point"
-                                            : "Then the winner",
-                               by ? " by " : "", by ? by : "", self->fresh_seeds.count,
-                               plural(self->fresh_seeds.count), seeds);
-    free(seeds);
-    return line;
+    AUTO_FREE char *seeds = seeds_text(&self->fresh_seeds);
+    return string_printf("%s%s%s, on %zu fresh seed%s (%s).",
+                         self->retune ? "Then each arm, untuned and at its best point"
+                                      : "Then the winner",
+                         by ? " by " : "", by ? by : "", self->fresh_seeds.count,
+                         plural(self->fresh_seeds.count), seeds);
 }
 
 strings describe_plan(const plan *self) {
@@ -83,9 +81,10 @@ strings describe_plan(const plan *self) {
         strings_add(&lines, "In a race, settings that are clearly behind get fewer seeds.");
     }
     if (self->extra_seeds.count) {
-        strings_adopt(&lines, string_printf("Seeds are added, up to %zu, until each difference's "
-                                            "standard error is at most %s.",
-                                            self->max_seeds, number_print(self->target_se).string));
+        strings_printf(&lines,
+                       "Seeds are added, up to %zu, until each difference's "
+                       "standard error is at most %s.",
+                       self->max_seeds, number_print(self->target_se).string);
     }
     if (self->rule.cheapest) {
         strings_adopt(&lines, describe_rule(&self->rule));
@@ -100,29 +99,17 @@ strings describe_plan(const plan *self) {
 char *describe_changes(const plan_setting *setting, size_t most) {
     text list = {0};
     size_t count = 0;
-    const char *key = NULL;
-    const json_t *value = NULL;
-    json_object_foreach(setting->changes, key, value) {
-        char *spelling = option_value_text(value);
-        char *start = string_printf("%s=", key);
+    FOR_EACH_MEMBER (key, value, setting->changes) {
+        AUTO_FREE char *spelling = option_value_text(value);
+        AUTO_FREE char *start = string_printf("%s=", key);
         if ((!setting->point || !strstr(setting->name, start)) && count++ < most) {
             text_printf(&list, "%s%s%s", list.length ? ", " : "", start, spelling);
         }
-        free(start);
-        free(spelling);
     }
     if (count > most) {
         text_printf(&list, " and %zu more", count - most);
     }
     return text_take(&list);
-}
-
-void describe_warnings(FILE *out, const plan *self) {
-    for (size_t i = 0; i < self->warnings.count; i++) {
-        char *safe = terminal_safe(self->warnings.items[i]);
-        (void)fprintf(out, "ablate: warning: %s\n", safe);
-        free(safe);
-    }
 }
 
 static bool fits_in_digits(const json_t *value, int digits) {
@@ -131,9 +118,7 @@ static bool fits_in_digits(const json_t *value, int digits) {
     for (size_t i = 0; i < json_array_size(value); i++) {
         fits = fits && fits_in_digits(json_array_get(value, i), digits);
     }
-    const char *key = NULL;
-    const json_t *member = NULL;
-    json_object_foreach((json_t *)value, key, member) {
+    FOR_EACH_MEMBER (key, member, value) {
         fits = fits && fits_in_digits(member, digits);
     }
     return fits;

@@ -10,7 +10,6 @@ strings describe_plan(const plan *self);
  * frees it. */
 char *describe_changes(const plan_setting *setting, size_t most);
 
-void describe_warnings(FILE *out, const plan *self);
 /* Indented, with 0.24 as 0.24 wherever that loses nothing. */
 void describe_json(FILE *out, const json_t *value);
 

@@ -3,6 +3,7 @@
 #include "base/decode.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "plan/schema.h"
 #include "plan/syntax.h"
@@ -38,8 +39,8 @@ static section_role role_of(const char *name) {
 static ablate_status refuse_section(const experiment_file *self, const char *name, place at,
                                     ablate_error *error) {
     const char *rest = name + strcspn(name, ". \t");
-    char *head = string_slice(name, (size_t)(rest - name));
-    strings heads = {0};
+    AUTO_FREE char *head = string_slice(name, (size_t)(rest - name));
+    AUTO(strings) heads = {0};
     for (size_t i = 0; i < COUNT_OF(known_sections); i++) {
         strings_add(&heads, known_sections[i].name);
     }
@@ -52,21 +53,17 @@ static ablate_status refuse_section(const experiment_file *self, const char *nam
     } else {
         (void)refuse_unknown(error, at, "section", name, &heads);
     }
-    strings_free(&heads);
-    free(head);
     return ABLATE_BAD_INPUT;
 }
 
 static ablate_status add_section_keys(overrides *keys, const char *prefix,
                                       const ini_section *section, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < section->keys.count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < section->keys.count; i++) {
         const assignment *item = &section->keys.items[i];
-        char *key = string_printf("%s.%s", prefix, item->key);
-        status = overrides_assign(keys, key, item->value, item->at, error);
-        free(key);
+        AUTO_FREE char *key = string_printf("%s.%s", prefix, item->key);
+        TRY(overrides_assign(keys, key, item->value, item->at, error));
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* Of [experiment], a setting may have the first four, and a workload all; with or without the
@@ -78,11 +75,8 @@ static ablate_status add_named_key(named_section *self, bool is_workload, const 
     const char *bare = string_after(item->key, "experiment.");
     for (size_t i = 0; i < (is_workload ? COUNT_OF(own) : 4); i++) {
         if (string_equal(bare ? bare : item->key, own[i])) {
-            char *key = string_printf("experiment.%s", own[i]);
-            const ablate_status status =
-                overrides_add(&self->keys, key, item->value, item->at, error);
-            free(key);
-            return status;
+            AUTO_FREE char *key = string_printf("experiment.%s", own[i]);
+            return overrides_add(&self->keys, key, item->value, item->at, error);
         }
     }
     if (bare) {
@@ -111,11 +105,10 @@ static ablate_status add_named(experiment_file *self, bool is_workload, const in
                                        : ARRAY_PUSH(self->settings, self->setting_count);
     added->name = string_copy(dot + 1);
     added->at = section->at;
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < section->keys.count && status == ABLATE_OK; i++) {
-        status = add_named_key(added, is_workload, &section->keys.items[i], error);
+    for (size_t i = 0; i < section->keys.count; i++) {
+        TRY(add_named_key(added, is_workload, &section->keys.items[i], error));
     }
-    return status;
+    return ABLATE_OK;
 }
 
 char *section_label(const named_section *self) {
@@ -125,26 +118,26 @@ char *section_label(const named_section *self) {
 
 static ablate_status add_section(experiment_file *self, overrides *own, const ini_section *section,
                                  ablate_error *error) {
-    char *name = string_lower(string_copy(section->name));
+    AUTO_FREE char *name = string_lower(string_copy(section->name));
     const char *trick = string_after(name, "trick.");
     const section_role role = role_of(name);
-    const bool inherited = own != &self->own;
-    ablate_status status = ABLATE_OK;
     if (role == ROLE_UNKNOWN) {
-        status = refuse_section(self, name, section->at, error);
-    } else if (role == ROLE_RECIPE) {
-        if (trick && own->count >= OVERRIDES_MOST_KEYS) {
-            status = refuse(error, section->at, "over the limit of %d keys", OVERRIDES_MOST_KEYS);
-        } else if (trick) {
-            overrides_imply_trick(own, trick, section->at);
-        }
-        status = status == ABLATE_OK ? add_section_keys(own, name, section, error) : status;
-    } else if (!inherited) {
-        status = role == ROLE_NAMED ? add_named(self, *name == 'w', section, error)
-                                    : add_section_keys(&self->design, name, section, error);
+        return refuse_section(self, name, section->at, error);
     }
-    free(name);
-    return status;
+    if (trick && own->count >= OVERRIDES_MOST_KEYS) {
+        return refuse(error, section->at, "over the limit of %d keys", OVERRIDES_MOST_KEYS);
+    }
+    if (trick) {
+        overrides_imply_trick(own, trick, section->at);
+    }
+    if (role == ROLE_RECIPE) {
+        return add_section_keys(own, name, section, error);
+    }
+    if (own != &self->own) {
+        return ABLATE_OK; /* only the recipe is inherited */
+    }
+    return role == ROLE_NAMED ? add_named(self, *name == 'w', section, error)
+                              : add_section_keys(&self->design, name, section, error);
 }
 
 /* Returns the lasting copy of the path through `path`. */
@@ -152,19 +145,18 @@ static ablate_status read_sections(experiment_file *self, overrides *own, const 
                                    ablate_error *error) {
     strings_add(&self->paths, *path);
     *path = self->paths.items[self->paths.count - 1];
-    ini_file file;
-    ablate_status status = snapshot_read(self->files, &file, *path, error);
-    if (status == ABLATE_OK && !file.count) {
-        status = refuse(error, (place){*path, 0}, "the file is empty: it has no [section]");
+    AUTO(ini_file) file = {0};
+    TRY(snapshot_read(self->files, &file, *path, error));
+    if (!file.count) {
+        return refuse(error, (place){*path, 0}, "the file is empty: it has no [section]");
     }
-    for (size_t i = 0; i < file.count && status == ABLATE_OK; i++) {
-        status = add_section(self, own, &file.sections[i], error);
+    for (size_t i = 0; i < file.count; i++) {
+        TRY(add_section(self, own, &file.sections[i], error));
     }
     for (size_t i = 0; i < own->count; i++) {
         own->items[i].declared = true;
     }
-    ini_file_free(&file);
-    return status;
+    return ABLATE_OK;
 }
 
 /* Parents */
@@ -179,72 +171,60 @@ static strings folders_for_parent(const assignment *extends) {
 }
 
 static void add_ini_files(strings *names, const char *folder, const char *below) {
-    char *path = string_printf("%s/%s", *folder ? folder : ".", below);
-    strings files = file_list(path);
+    AUTO_FREE char *path = string_printf("%s/%s", *folder ? folder : ".", below);
+    AUTO(strings) files = file_list(path);
     for (size_t i = 0; i < files.count; i++) {
         if (string_ends_with(files.items[i], ".ini")) {
             strings_adopt(names, path_join(below, files.items[i]));
         }
     }
-    strings_free(&files);
-    free(path);
 }
 
 static void refuse_parent(const assignment *extends, const char *name, const strings *folders,
                           ablate_error *error) {
-    strings names = {0};
+    AUTO(strings) names = {0};
     for (size_t i = 0; i < folders->count; i++) {
         add_ini_files(&names, folders->items[i], "recipes");
         add_ini_files(&names, folders->items[i], "");
     }
-    char *hint = suggest_nearest(name, &names) ? suggest_hint(name, &names) : string_copy("");
+    AUTO_FREE char *hint =
+        suggest_nearest(name, &names) ? suggest_hint(name, &names) : string_copy("");
     (void)refuse(error, extends->at,
                  "extends: no file '%.190s' beside this one or among the shipped experiments%s",
                  name, hint);
-    free(hint);
-    strings_free(&names);
 }
 
 /* The caller frees it. NULL comes with a message. */
 static char *find_parent(snapshot *files, const assignment *extends, ablate_error *error) {
-    char *name = syntax_unquote(extends->value);
-    strings folders = folders_for_parent(extends);
-    char *found = NULL;
-    for (size_t i = 0; i < folders.count && !found; i++) {
-        char *path = path_join(folders.items[i], name);
-        found = file_is_regular(path) ? string_copy(path) : NULL;
-        free(path);
-    }
+    AUTO_FREE char *name = syntax_unquote(extends->value);
     const char *noted = snapshot_parent(files, extends->at.file, name);
     if (noted) {
-        free(found);
-        found = string_copy(noted);
-    } else if (found) {
-        snapshot_note_parent(files, extends->at.file, name, found);
-    } else {
-        refuse_parent(extends, name, &folders, error);
+        return string_copy(noted);
     }
-    strings_free(&folders);
-    free(name);
-    return found;
+    AUTO(strings) folders = folders_for_parent(extends);
+    for (size_t i = 0; i < folders.count; i++) {
+        AUTO_FREE char *path = path_join(folders.items[i], name);
+        if (file_is_regular(path)) {
+            snapshot_note_parent(files, extends->at.file, name, path);
+            return string_copy(path);
+        }
+    }
+    refuse_parent(extends, name, &folders, error);
+    return NULL;
 }
 
 /* `chain` holds the files that are being read, each extending the next. */
 static ablate_status enter_parent(strings *chain, const char *path, place at, ablate_error *error) {
-    char *absolute = path_absolute(path);
+    AUTO_FREE char *absolute = path_absolute(path);
     bool cycle = false;
     for (size_t i = 0; i < chain->count; i++) {
-        char *earlier = path_absolute(chain->items[i]);
+        AUTO_FREE char *earlier = path_absolute(chain->items[i]);
         cycle = cycle || string_equal(earlier, absolute);
-        free(earlier);
     }
-    free(absolute);
     strings_add(chain, path);
     if (cycle) {
-        char *route = strings_join(chain, " -> ");
-        (void)refuse(error, at, "extends forms a cycle: %s", route);
-        free(route);
-        return ABLATE_BAD_INPUT;
+        AUTO_FREE char *route = strings_join(chain, " -> ");
+        return refuse(error, at, "extends forms a cycle: %s", route);
     }
     if (chain->count > EXPERIMENT_MOST_PARENTS + 1) {
         return refuse(error, at, "extends goes over the limit of %d parents",
@@ -255,29 +235,23 @@ static ablate_status enter_parent(strings *chain, const char *path, place at, ab
 
 static ablate_status stack_parent(overrides *draft, experiment_file *self,
                                   const assignment *extends, strings *chain, ablate_error *error) {
-    char *found = find_parent(self->files, extends, error);
+    AUTO_FREE char *found = find_parent(self->files, extends, error);
     const char *path = found;
-    overrides own = {0};
-    ablate_status status = found ? enter_parent(chain, path, extends->at, error) : ABLATE_BAD_INPUT;
-    if (status == ABLATE_OK) {
-        status = read_sections(self, &own, &path, error);
-    }
-    if (status == ABLATE_OK && overrides_find(&own, EXTENDS)) {
-        status = stack_parent(draft, self, overrides_find(&own, EXTENDS), chain, error);
+    AUTO(overrides) own = {0};
+    TRY(found ? enter_parent(chain, path, extends->at, error) : ABLATE_BAD_INPUT);
+    TRY(read_sections(self, &own, &path, error));
+    if (overrides_find(&own, EXTENDS)) {
+        TRY(stack_parent(draft, self, overrides_find(&own, EXTENDS), chain, error));
     }
     draft_stack(draft, &own, self->plugins);
-    overrides_free(&own);
-    free(found);
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status stack_parents(overrides *draft, experiment_file *self,
                                    const assignment *extends, ablate_error *error) {
-    strings chain = {0};
+    AUTO(strings) chain = {0};
     strings_add(&chain, self->at.file);
-    const ablate_status status = stack_parent(draft, self, extends, &chain, error);
-    strings_free(&chain);
-    return status;
+    return stack_parent(draft, self, extends, &chain, error);
 }
 
 /* The file itself */
@@ -288,8 +262,9 @@ static ablate_status add_override(experiment_file *self, const char *written, ab
     if (!utf8_valid(written)) {
         return refuse(error, at, "'%.80s' is not valid UTF-8", written);
     }
-    char *key = string_lower(string_trim(string_slice(written, key_length)));
-    char *value = string_trim(string_copy(written + key_length + (written[key_length] != '\0')));
+    AUTO_FREE char *key = string_lower(string_trim(string_slice(written, key_length)));
+    AUTO_FREE char *value =
+        string_trim(string_copy(written + key_length + (written[key_length] != '\0')));
     ablate_status status = ABLATE_OK;
     if (!*key || !*value) {
         status =
@@ -304,26 +279,23 @@ static ablate_status add_override(experiment_file *self, const char *written, ab
         overrides *keys = role_of(key) == ROLE_DESIGN ? &self->design : &self->set_flags;
         status = overrides_assign(keys, key, value, at, error);
     }
-    free(value);
-    free(key);
     return status;
 }
 
 static void stack_keys(overrides *draft, const overrides *top, bool droppable,
                        const registry *plugins) {
-    overrides copy = overrides_copy(top);
+    AUTO(overrides) copy = overrides_copy(top);
     for (size_t i = 0; i < copy.count; i++) {
         copy.items[i].droppable = droppable;
     }
     draft_stack(draft, &copy, plugins);
-    overrides_free(&copy);
 }
 
 /* `workload` may be NULL. With one, the file's keys need not suit every recipe. */
 static ablate_status add_base(experiment_file *self, const named_section *workload,
                               const assignment *extends, ablate_error *error) {
     overrides *base = ARRAY_PUSH(self->bases, self->base_count);
-    overrides keys = workload ? overrides_copy(&workload->keys) : (overrides){0};
+    AUTO(overrides) keys = workload ? overrides_copy(&workload->keys) : (overrides){0};
     extends = overrides_find(&keys, EXTENDS) ? overrides_find(&keys, EXTENDS) : extends;
     const ablate_status status = extends ? stack_parents(base, self, extends, error) : ABLATE_OK;
     overrides_remove(&keys, "experiment.seeds");
@@ -335,48 +307,43 @@ static ablate_status add_base(experiment_file *self, const named_section *worklo
     stack_keys(base, &self->own, workload, self->plugins);
     draft_stack(base, &keys, self->plugins);
     stack_keys(base, &self->set_flags, workload, self->plugins);
-    overrides_free(&keys);
     return status;
 }
 
 /* A key is passed over only where it does not suit, and another workload has it. */
 static void insist_on_keys(experiment_file *self) {
-    strings known = {0};
+    AUTO(strings) known = {0};
     for (size_t pass = 0; pass < 2 * self->workload_count; pass++) {
         overrides *base = &self->bases[pass % self->base_count];
-        schema keys = schema_of(base, self->plugins);
+        AUTO(schema) keys = schema_of(base, self->plugins);
         for (assignment *item = base->items; item < base->items + base->count; item++) {
             const bool suits = item->droppable && schema_claim(&keys, base, item->key);
             if (pass >= self->workload_count) {
                 item->droppable = item->droppable && !suits && strings_contain(&known, item->key);
-            } else if (suits && !strings_contain(&known, item->key)) {
-                strings_add(&known, item->key);
+            } else if (suits) {
+                strings_add_once(&known, item->key);
             }
         }
-        schema_free(&keys);
     }
-    strings_free(&known);
 }
 
 ablate_status experiment_file_read(experiment_file *self, snapshot *files,
                                    const char *const *set_flags, size_t override_count,
                                    const registry *plugins, ablate_error *error) {
     *self = (experiment_file){.at.file = snapshot_root(files), .plugins = plugins, .files = files};
-    ablate_status status = read_sections(self, &self->own, &self->at.file, error);
-    for (size_t i = 0; i < override_count && status == ABLATE_OK; i++) {
-        status = add_override(self, set_flags[i], error);
+    TRY(read_sections(self, &self->own, &self->at.file, error));
+    for (size_t i = 0; i < override_count; i++) {
+        TRY(add_override(self, set_flags[i], error));
     }
     const assignment *extends = overrides_find(&self->set_flags, EXTENDS);
     extends = extends ? extends : overrides_find(&self->own, EXTENDS);
     self->has_parent = extends != NULL;
-    for (size_t i = 0; (i == 0 || i < self->workload_count) && status == ABLATE_OK; i++) {
-        status = add_base(self, self->workload_count ? &self->workloads[i] : NULL, extends, error);
+    for (size_t i = 0; i == 0 || i < self->workload_count; i++) {
+        TRY(add_base(self, self->workload_count ? &self->workloads[i] : NULL, extends, error));
     }
-    if (status == ABLATE_OK) {
-        insist_on_keys(self);
-    }
+    insist_on_keys(self);
     self->base = self->bases;
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status experiment_file_rebase(overrides *draft, experiment_file *self,

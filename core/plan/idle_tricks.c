@@ -1,6 +1,7 @@
 #include "plan/idle_tricks.h"
 
 #include "base/members.h"
+#include "base/memory.h"
 #include "loader/duration.h"
 
 #include <stdlib.h>
@@ -31,15 +32,14 @@ static ablate_duration length_of(const json_t *config) {
 void idle_tricks_describe(strings *sentences, const json_t *config, int64_t steps_per_epoch,
                           int64_t steps) {
     const ablate_duration all = {ABLATE_PERCENT, 100};
-    const char *key = NULL;
-    const json_t *value = NULL;
-    json_object_foreach((json_t *)config, key, value) {
+    FOR_EACH_MEMBER (key, value, config) {
         ablate_duration start;
         if (!string_after(key, "trick.") || !string_ends_with(key, ".start") ||
             !read_duration(&start, config, key)) {
             continue;
         }
-        char *until_key = string_printf("%.*s.until", (int)(strrchr(key, '.') - key), key);
+        AUTO_FREE char *until_key =
+            string_printf("%.*s.until", (int)(strrchr(key, '.') - key), key);
         ablate_duration until;
         if (!read_duration(&until, config, until_key)) {
             until = all;
@@ -54,6 +54,5 @@ void idle_tricks_describe(strings *sentences, const json_t *config, int64_t step
                            "%s (%s) leaves the trick no step to act in; start it earlier", key,
                            json_string_value(value));
         }
-        free(until_key);
     }
 }

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "plan/syntax.h"
 
 #include <ini.h>
@@ -90,7 +91,7 @@ static char *feed_line(char *buffer, int size, void *stream) {
 static int take_key(void *user, const char *section, const char *name, const char *value) {
     (void)section;
     reader *self = user;
-    char *key = string_lower(string_copy(name));
+    AUTO_FREE char *key = string_lower(string_copy(name));
     if (strlen(key) > INI_LONGEST_NAME) {
         self->status = refuse(self->error, self->at, "the key is over the limit of %d bytes",
                               INI_LONGEST_NAME);
@@ -102,14 +103,13 @@ static int take_key(void *user, const char *section, const char *name, const cha
         self->status = overrides_add(&self->file->sections[self->file->count - 1].keys, key, value,
                                      self->at, self->error);
     }
-    free(key);
     return *name != '\0';
 }
 
 ablate_status ini_file_parse(ini_file *self, const char *path, const char *content,
                              ablate_error *error) {
     *self = (ini_file){0};
-    char *lines = string_copy(content); /* the reader cuts them in place */
+    AUTO_FREE char *lines = string_copy(content); /* the reader cuts them in place */
     reader from = {.file = self, .at.file = path, .error = error, .rest = lines};
     ini_use_stack = ini_allow_inline_comments = ini_allow_multiline = false;
     ini_stop_on_first_error = true;
@@ -121,19 +121,14 @@ ablate_status ini_file_parse(ini_file *self, const char *path, const char *conte
                              text_string(&from.line));
     }
     text_free(&from.line);
-    free(lines);
     return from.status;
 }
 
 ablate_status ini_file_read(ini_file *self, const char *path, ablate_error *error) {
     *self = (ini_file){0};
-    text content = {0};
-    ablate_status status = file_read_text(&content, path, INI_MOST_BYTES, error);
-    if (status == ABLATE_OK) {
-        status = ini_file_parse(self, path, text_string(&content), error);
-    }
-    text_free(&content);
-    return status;
+    AUTO(text) content = {0};
+    TRY(file_read_text(&content, path, INI_MOST_BYTES, error));
+    return ini_file_parse(self, path, text_string(&content), error);
 }
 
 void ini_file_free(ini_file *self) {

@@ -3,8 +3,10 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "loader/option.h"
 #include "plan/arms.h"
 #include "plan/command.h"
@@ -70,24 +72,21 @@ static char *keep_point(char *value, const axis_key *key, size_t item) {
 
 static ablate_status stack_point(builder *self, candidate *next) {
     const space *within = &self->spaces[next->origin];
-    overrides keys = {0};
-    ablate_status status = ABLATE_OK;
+    AUTO(overrides) keys = {0};
     for (size_t a = 0; a < self->grid.axis_count; a++) {
         const axis *line = &self->grid.axes[a];
-        for (size_t k = 0; k < line->key_count && !isnan(next->point[a]) && !status; k++) {
+        for (size_t k = 0; k < line->key_count && !isnan(next->point[a]); k++) {
             const axis_key *key = &line->keys[k];
             if (space_takes(within, a, key->name)) {
-                char *value = axis_text(line, k, next->point[a]);
+                AUTO_FREE char *value = axis_text(line, k, next->point[a]);
                 (void)json_object_set_new(next->spellings, key->name, json_string(value));
                 value = keep_point(value, key, axis_item_at(line, next->point[a]));
-                status = overrides_assign(&keys, key->name, value, line->line->at, self->error);
-                free(value);
+                TRY(overrides_assign(&keys, key->name, value, line->line->at, self->error));
             }
         }
     }
     draft_stack(&next->draft, &keys, self->file.plugins);
-    overrides_free(&keys);
-    return status;
+    return ABLATE_OK;
 }
 
 static void note_change(builder *self, candidate *next, const char *key) {
@@ -129,12 +128,10 @@ static ablate_status describe_value(builder *self, size_t index, double position
     }
     (void)json_array_append(described->values, value);
     (void)json_array_append_new(described->labels, json_string(label));
-    char *usual = json_is_array(value) ? json_dumps(value, JSON_COMPACT) : option_value_text(value);
-    char *entry = string_printf("%zu %s", index, usual);
-    const bool seen = json_object_get(self->values, entry) != NULL;
-    (void)json_object_set_new(self->values, entry, json_true());
-    free(entry);
-    free(usual);
+    AUTO_FREE char *usual =
+        json_is_array(value) ? json_dumps(value, JSON_COMPACT) : option_value_text(value);
+    AUTO_FREE char *entry = string_printf("%zu %s", index, usual);
+    const bool seen = !members_insert(self->values, entry);
     return seen ? refuse(self->error, line->line->at, "%s: duplicate value %.80s",
                          line->keys[0].name, label)
                 : ABLATE_OK;
@@ -142,29 +139,24 @@ static ablate_status describe_value(builder *self, size_t index, double position
 
 static ablate_status place_on_axis(builder *self, candidate *next, size_t index) {
     const axis *line = &self->grid.axes[index];
-    json_t *together = json_array();
-    text label = {0};
+    json_auto_t *together = json_array();
+    AUTO(text) label = {0};
     for (size_t k = 0; k < line->key_count; k++) {
         const char *key = line->keys[k].name;
         json_t *value = json_null();
         if (space_takes(&self->spaces[next->origin], index, key)) {
             json_t *written = json_object_get(next->spellings, key);
             value = json_object_get(next->found.values, key);
-            char *spelling = spelling_of(key, json_string_value(written), value);
+            AUTO_FREE char *spelling = spelling_of(key, json_string_value(written), value);
             text_printf(&label, "%s%s", label.length ? " & " : "", spelling);
             (void)json_string_set(written, spelling);
             note_change(self, next, key);
-            free(spelling);
         }
         (void)json_array_append(together, value ? value : json_null());
     }
     json_t *value = line->key_count > 1 ? together : json_array_get(together, 0);
     (void)json_array_set(next->setting.point, index, value);
-    const ablate_status status =
-        describe_value(self, index, next->point[index], value, text_string(&label));
-    json_decref(together);
-    text_free(&label);
-    return status;
+    return describe_value(self, index, next->point[index], value, text_string(&label));
 }
 
 /* The name that a setting of that space has where it agrees with `next`; NULL if `next` does not
@@ -181,7 +173,7 @@ static char *name_in(const builder *self, size_t space_index, const candidate *n
         const axis *line = &self->grid.axes[a];
         for (size_t k = 0; k < line->key_count; k++) {
             const char *key = line->keys[k].name;
-            const char *value = json_string_value(json_object_get(next->spellings, key));
+            const char *value = member_text(next->spellings, key);
             if (!space_takes(within, a, key) ||
                 (next->setting.untuned && !self->result->axes[a].separate)) {
                 continue;
@@ -204,9 +196,8 @@ static void compare_setting(builder *self, candidate *next) {
     }
     plan_setting *setting = &next->setting;
     const size_t rival = next->origin - (next->origin % self->arm_count) + source->versus;
-    char *name = name_in(self, rival, next);
+    AUTO_FREE char *name = name_in(self, rival, next);
     const json_t *index = json_object_get(self->names, name);
-    free(name);
     if (!index) {
         if (!self->result->retune) {
             warn(&self->result->warnings, NOWHERE,
@@ -236,9 +227,9 @@ static size_t find_training(builder *self, const plan_setting *setting, size_t i
     }
     const hash digest = setting_training_key(setting, self->file.plugins);
     if (!json_object_get(self->trainings, digest.hex)) {
-        (void)json_object_set_new(self->trainings, digest.hex, json_integer((json_int_t)index));
+        members_set_index(self->trainings, digest.hex, index);
     }
-    return (size_t)json_integer_value(json_object_get(self->trainings, digest.hex));
+    return members_index(self->trainings, digest.hex);
 }
 
 /* The limits that only resolved settings can show: their own seeds, and long values many times. */
@@ -265,34 +256,30 @@ static ablate_status check_totals(builder *self, const plan_setting *setting,
 static ablate_status resolve_candidate(builder *self, candidate *next) {
     const space *within = &self->spaces[next->origin];
     plan_setting *setting = &next->setting;
-    ablate_status status = stack_point(self, next);
-    if (status ||
-        rules_apply(setting, self->result, &self->file, &next->draft, within->setting,
-                    within->workload, self->error) ||
-        setting_resolve(setting, &next->found, &next->draft, &self->file, self->error)) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(stack_point(self, next));
+    TRY(rules_apply(setting, self->result, &self->file, &next->draft, within->setting,
+                    within->workload, self->error));
+    TRY(setting_resolve(setting, &next->found, &next->draft, &self->file, self->error));
     for (size_t i = 0; i < self->varied[next->origin].count; i++) {
         note_change(self, next, self->varied[next->origin].items[i]);
     }
     setting->point = json_object_size(next->spellings) ? json_array() : NULL;
-    for (size_t a = 0; a < self->grid.axis_count && setting->point && !status; a++) {
+    for (size_t a = 0; a < self->grid.axis_count && setting->point; a++) {
         (void)json_array_append_new(setting->point, json_null());
-        status = isnan(next->point[a]) ? ABLATE_OK : place_on_axis(self, next, a);
+        TRY(isnan(next->point[a]) ? ABLATE_OK : place_on_axis(self, next, a));
     }
     if (strings_contain(&next->found.unused, "command.seed") && setting->seeds.count > 1) {
         warn(&self->result->warnings, NOWHERE,
              "'run' has no {seed}, so the command is not told its seed");
     }
-    strings idle = {0};
+    AUTO(strings) idle = {0};
     idle_tricks_describe(&idle, setting->config, 0, 0);
     for (size_t i = 0; i < idle.count; i++) {
         warn(&self->result->warnings, NOWHERE, "%s", idle.items[i]);
     }
-    strings_free(&idle);
-    setting->name = status ? NULL : name_in(self, next->origin, next);
+    setting->name = name_in(self, next->origin, next);
     command_take_name(setting);
-    return status;
+    return ABLATE_OK;
 }
 
 static void keep_candidate(builder *self, candidate *next) {
@@ -302,15 +289,12 @@ static void keep_candidate(builder *self, candidate *next) {
     setting->arm = string_copy(source->name);
     setting->arm_label = source->section ? section_label(source->section) : NULL;
     setting->workload = next->origin / self->arm_count;
-    for (size_t i = 0; i < source->toggled.count; i++) {
-        strings_add(&setting->toggled, source->toggled.items[i]);
-    }
+    strings_extend(&setting->toggled, &source->toggled);
     const size_t bytes = self->grid.axis_count * sizeof(double);
     setting->positions = bytes ? memcpy(memory_new(1, bytes), next->point, bytes) : NULL;
     setting->training = find_training(self, setting, result->setting_count);
     compare_setting(self, next);
-    (void)json_object_set_new(self->names, setting->name,
-                              json_integer((json_int_t)result->setting_count));
+    members_set_index(self->names, setting->name, result->setting_count);
     *ARRAY_PUSH(self->origins, self->origin_count) = next->origin;
     *ARRAY_PUSH(result->settings, result->setting_count) = *setting;
     *setting = (plan_setting){0};
@@ -346,11 +330,10 @@ static ablate_status add_setting(builder *self, size_t origin, const double *poi
 /* One for each group of the settings from `first` on: its positions on the separate axes only. */
 static ablate_status add_untuned(builder *self, size_t origin, size_t first) {
     const plan *result = self->result;
-    double *point = memory_new(self->grid.axis_count, sizeof *point);
-    strings seen = {0};
-    ablate_status status = ABLATE_OK;
-    for (size_t i = first, end = result->setting_count; i < end && !status; i++) {
-        text items = {0};
+    AUTO_FREE double *point = memory_new(self->grid.axis_count, sizeof *point);
+    AUTO(strings) seen = {0};
+    for (size_t i = first, end = result->setting_count; i < end; i++) {
+        AUTO(text) items = {0};
         for (size_t a = 0; a < self->grid.axis_count; a++) {
             point[a] = result->axes[a].separate ? result->settings[i].positions[a] : NAN;
             text_printf(&items, "%zu ",
@@ -358,29 +341,24 @@ static ablate_status add_untuned(builder *self, size_t origin, size_t first) {
         }
         if (!strings_contain(&seen, text_string(&items))) {
             strings_add(&seen, text_string(&items));
-            status = add_setting(self, origin, point, true);
+            TRY(add_setting(self, origin, point, true));
         }
-        text_free(&items);
     }
-    strings_free(&seen);
-    free(point);
-    return status;
+    return ABLATE_OK;
 }
 
 /* A value that the sweep replaces must still be valid, and may not be meant to be replaced. */
 static ablate_status check_replaced(builder *self, size_t origin, const char *key) {
     const space *within = &self->spaces[origin];
-    schema keys = schema_of(&within->draft, self->file.plugins);
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < within->draft.count && !status; i++) {
+    AUTO(schema) keys = schema_of(&within->draft, self->file.plugins);
+    for (size_t i = 0; i < within->draft.count; i++) {
         const assignment *item = &within->draft.items[i];
         if (item->implied || !schema_replaces(&keys, key, item)) {
             continue;
         }
         const ablate_option *option = schema_find(&keys, item->key);
-        json_t *value = NULL;
-        status = option ? resolve_value(&value, option, item, self->error) : ABLATE_OK;
-        json_decref(value);
+        json_auto_t *value = NULL;
+        TRY(option ? resolve_value(&value, option, item, self->error) : ABLATE_OK);
         if (!self->result->retune && !item->at.line) {
             warn(&self->result->warnings, item->at,
                  "%s has no effect, as the sweep replaces it; set sweep.%s", item->key, key);
@@ -392,37 +370,35 @@ static ablate_status check_replaced(builder *self, size_t origin, const char *ke
                  item->key, key, item->value);
         }
     }
-    schema_free(&keys);
-    return status;
+    return ABLATE_OK;
 }
 
 /* `*samples` becomes the number of points for each cell that the space turns out to have. */
 static ablate_status add_space(builder *self, size_t origin, size_t *samples) {
     const space *within = &self->spaces[origin];
     const sweep *grid = &self->grid;
-    ablate_status status = ABLATE_OK;
     size_t start = 2;
     for (size_t i = 0; i < within->axis_count; i++) {
         const axis *line = &grid->axes[within->axes[i]];
         start += !line->crossed;
-        for (size_t k = 0; k < line->key_count && !status; k++) {
+        for (size_t k = 0; k < line->key_count; k++) {
             const char *key = line->keys[k].name;
-            status = space_takes(within, within->axes[i], key) ? check_replaced(self, origin, key)
-                                                               : ABLATE_OK;
+            if (space_takes(within, within->axes[i], key)) {
+                TRY(check_replaced(self, origin, key));
+            }
         }
     }
-    double *points = space_sample(samples, within, grid, self->result->search);
+    AUTO_FREE double *points = space_sample(samples, within, grid, self->result->search);
     start = start < FEWEST_TO_START ? FEWEST_TO_START : start;
     const size_t count = self->result->round && start < *samples ? start : *samples;
     const size_t first = self->result->setting_count;
     self->result->points_left += (size_t)space_cells(within, grid) * (*samples - count);
-    for (size_t i = 0; i < (size_t)space_cells(within, grid) * count && !status; i++) {
+    for (size_t i = 0; i < (size_t)space_cells(within, grid) * count; i++) {
         double *point = points + (i % count * grid->axis_count);
         space_cross(point, within, grid, i / count);
-        status = add_setting(self, origin, point, false);
+        TRY(add_setting(self, origin, point, false));
     }
-    free(points);
-    return status || !self->result->retune ? status : add_untuned(self, origin, first);
+    return self->result->retune ? add_untuned(self, origin, first) : ABLATE_OK;
 }
 
 /* The whole plan */
@@ -430,16 +406,14 @@ static ablate_status add_space(builder *self, size_t origin, size_t *samples) {
 static ablate_status blame_space(const builder *self, size_t index) {
     const ablate_error cause = *self->error;
     const named_section *workload = self->spaces[index].workload;
-    text where = {0};
+    AUTO(text) where = {0};
     if (index % self->arm_count > 0) {
         text_printf(&where, " (in setting '%s')", arm_of(self, index)->name);
     }
     if (workload) {
         text_printf(&where, " (on workload '%s')", workload->name);
     }
-    (void)ablate_fail(self->error, ABLATE_BAD_INPUT, "%s%s", cause.message, text_string(&where));
-    text_free(&where);
-    return ABLATE_BAD_INPUT;
+    return ablate_fail(self->error, ABLATE_BAD_INPUT, "%s%s", cause.message, text_string(&where));
 }
 
 static ablate_status add_spaces(builder *self) {
@@ -447,9 +421,7 @@ static ablate_status add_spaces(builder *self) {
     self->arms = memory_new(file->base_count, sizeof *self->arms);
     for (size_t w = 0; w < file->base_count; w++) {
         file->base = &file->bases[w];
-        if (arms_read(&self->arms[w], file, self->error)) {
-            return ABLATE_BAD_INPUT;
-        }
+        TRY(arms_read(&self->arms[w], file, self->error));
         self->arm_count = self->arms[0].count;
         if (self->arm_count * file->base_count > PLAN_MOST_SETTINGS) {
             return refuse(self->error, file->at, "over the limit of %d settings",
@@ -571,33 +543,28 @@ static ablate_status add_settings(builder *self) {
 }
 
 static ablate_status locate(plan *result, const char *path, ablate_error *error) {
-    const ablate_status status = snapshot_open(&result->files, path, error);
-    if (status == ABLATE_OK) {
-        const char *root = snapshot_root(result->files);
-        char *folder = path_folder(root);
-        result->name = path_stem(root);
-        result->path = path_absolute(root);
-        result->folder = path_absolute(folder);
-        free(folder);
-    }
-    return status;
+    TRY(snapshot_open(&result->files, path, error));
+    const char *root = snapshot_root(result->files);
+    AUTO_FREE char *folder = path_folder(root);
+    result->name = path_stem(root);
+    result->path = path_absolute(root);
+    result->folder = path_absolute(folder);
+    return ABLATE_OK;
 }
 
 static ablate_status build(builder *self, const plan_request *request, const registry *plugins) {
     ablate_error *error = self->error;
     plan *result = self->result;
-    if (locate(result, request->path, error) ||
-        experiment_file_read(&self->file, result->files, request->set_flags,
-                             request->override_count, plugins, error) ||
-        rules_read(result, &self->file, request->seeds, error) || add_spaces(self) ||
-        sweep_read(&self->grid, result, self->spaces, self->space_count, &self->file, error) ||
-        check_shape(self)) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(locate(result, request->path, error));
+    TRY(experiment_file_read(&self->file, result->files, request->set_flags,
+                             request->override_count, plugins, error));
+    TRY(rules_read(result, &self->file, request->seeds, error));
+    TRY(add_spaces(self));
+    TRY(sweep_read(&self->grid, result, self->spaces, self->space_count, &self->file, error));
+    TRY(check_shape(self));
     describe_design(self);
-    if (add_settings(self) || rules_finish(result, &self->file, error)) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(add_settings(self));
+    TRY(rules_finish(result, &self->file, error));
     command_warn(result);
     plan_group(result);
     return ABLATE_OK;

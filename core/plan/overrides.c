@@ -7,43 +7,32 @@
 
 enum { MOST_WARNINGS = 10 };
 
-__attribute__((format(printf, 2, 0))) static char *message_at(place at, const char *format,
-                                                              va_list arguments) {
+static text message_at(place at) {
     text message = {0};
     if (at.file) {
         text_printf(&message, at.line ? "%s:%d: " : "%s: ", at.file, at.line);
     }
-    text_vprintf(&message, format, arguments);
-    return text_take(&message);
+    return message;
 }
 
 ablate_status refuse(ablate_error *error, place at, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *message = message_at(at, format, arguments);
-    va_end(arguments);
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s", message);
-    free(message);
-    return ABLATE_BAD_INPUT;
+    AUTO(text) message = message_at(at);
+    TEXT_ADD_ARGUMENTS(&message, format);
+    return ablate_fail(error, ABLATE_BAD_INPUT, "%s", text_string(&message));
 }
 
 void warn(strings *warnings, place at, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *message = message_at(at, format, arguments);
-    va_end(arguments);
-    if (warnings->count < MOST_WARNINGS && !strings_contain(warnings, message)) {
-        strings_add(warnings, message);
+    AUTO(text) message = message_at(at);
+    TEXT_ADD_ARGUMENTS(&message, format);
+    if (warnings->count < MOST_WARNINGS) {
+        strings_add_once(warnings, text_string(&message));
     }
-    free(message);
 }
 
 ablate_status refuse_unknown(ablate_error *error, place at, const char *what, const char *name,
                              const strings *valid) {
-    char *hint = suggest_hint(name, valid);
-    (void)refuse(error, at, "unknown %s '%.120s'%s", what, name, hint);
-    free(hint);
-    return ABLATE_BAD_INPUT;
+    AUTO_FREE char *hint = suggest_hint(name, valid);
+    return refuse(error, at, "unknown %s '%.120s'%s", what, name, hint);
 }
 
 assignment *overrides_find(const overrides *self, const char *key) {
@@ -121,17 +110,16 @@ ablate_status overrides_add(overrides *self, const char *key, const char *value,
 }
 
 void overrides_imply_trick(overrides *self, const char *name, place at) {
-    char *key = string_printf("trick.%s.enabled", name);
+    AUTO_FREE char *key = string_printf("trick.%s.enabled", name);
     if (!overrides_find(self, key)) {
         overrides_set(self, key, "true", at)->implied = true;
     }
-    free(key);
 }
 
 ablate_status overrides_assign(overrides *self, const char *key, const char *value, place at,
                                ablate_error *error) {
-    char *full = key_in_full(key);
-    char *trick = key_trick_name(full);
+    AUTO_FREE char *full = key_in_full(key);
+    AUTO_FREE char *trick = key_trick_name(full);
     const char *rival = key_rival(full);
     ablate_status status = ABLATE_OK;
     if (rival && at.line && overrides_find(self, rival)) {
@@ -145,17 +133,13 @@ ablate_status overrides_assign(overrides *self, const char *key, const char *val
     if (trick) {
         overrides_imply_trick(self, trick, at);
     }
-    free(trick);
-    free(full);
     return status;
 }
 
 char *key_in_full(const char *key) {
-    char *lower = string_lower(string_copy(key));
+    AUTO_FREE char *lower = string_lower(string_copy(key));
     const char *rest = string_after(lower, "trick.");
-    char *full = string_printf("%s%s", lower, rest && !strchr(rest, '.') ? ".enabled" : "");
-    free(lower);
-    return full;
+    return string_printf("%s%s", lower, rest && !strchr(rest, '.') ? ".enabled" : "");
 }
 
 char *key_trick_name(const char *key) {

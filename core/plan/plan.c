@@ -12,7 +12,20 @@ enum { LONGEST_READABLE_NAME = 100 };
 enum { MOST_OF_GROUP = 10, FEWEST_OF_GROUP = 3 };
 
 const char *const plan_search_names[] = {"grid", "random", "sobol", "adaptive", NULL};
+#include "base/members.h"
 #include "loader/compatibility.h"
+
+plan_goal plan_goal_named(const char *name) {
+    if (!name) {
+        return GOAL_UNKNOWN;
+    }
+    return string_equal(name, "min") ? GOAL_MIN : GOAL_MAX;
+}
+
+plan_search plan_search_named(const char *name, bool sampled) {
+    const int index = string_find_fold(plan_search_names, name);
+    return (plan_search)(index > SEARCH_RANDOM ? index : sampled);
+}
 
 bool plan_is_on_tokens(const plan_setting *setting, const registry *plugins) {
     const char *name = json_string_value(plan_value(setting, "dataset.name"));
@@ -41,7 +54,7 @@ void plan_setting_free(plan_setting *self) {
     json_decref(self->point);
     json_decref(self->definition);
     strings_free(&self->toggled);
-    seeds_free(&self->seeds);
+    seed_list_free(&self->seeds);
     command_free(self->command);
 }
 
@@ -81,9 +94,9 @@ void plan_free(plan *self) {
         free(owned[i]);
     }
     objective_free(&self->objective);
-    seeds_free(&self->seeds);
-    seeds_free(&self->extra_seeds);
-    seeds_free(&self->fresh_seeds);
+    seed_list_free(&self->seeds);
+    seed_list_free(&self->extra_seeds);
+    seed_list_free(&self->fresh_seeds);
     json_decref(self->minimum);
     json_decref(self->sources);
     json_decref(self->rebuilds);
@@ -102,9 +115,8 @@ static char *group_name(const plan *self, const plan_setting *setting) {
     }
     for (size_t a = 0; a < self->axis_count; a++) {
         if (self->axes[a].separate && plan_coordinate(setting, a)) {
-            char *value = option_value_text(plan_coordinate(setting, a));
+            AUTO_FREE char *value = option_value_text(plan_coordinate(setting, a));
             text_printf(&name, " %s=%s", self->axes[a].name, value);
-            free(value);
         }
     }
     return string_trim(text_take(&name));
@@ -116,17 +128,13 @@ void plan_group(plan *self) {
         unreadable |=
             self->settings[i].point && strlen(self->settings[i].name) > LONGEST_READABLE_NAME;
     }
-    json_t *numbers = json_object();
-    size_t *points = memory_new(self->setting_count, sizeof *points);
+    json_auto_t *numbers = json_object();
+    AUTO_FREE size_t *points = memory_new(self->setting_count, sizeof *points);
     size_t others = 0; /* the points of other plans have no number in this one */
     for (size_t i = 0; i < self->setting_count; i++) {
         plan_setting *setting = &self->settings[i];
-        char *name = group_name(self, setting);
-        if (!json_object_get(numbers, name)) {
-            (void)json_object_set_new_nocheck(numbers, name,
-                                              json_integer((json_int_t)json_object_size(numbers)));
-        }
-        setting->group = (size_t)json_integer_value(json_object_get(numbers, name));
+        AUTO_FREE char *name = group_name(self, setting);
+        setting->group = members_enumerate(numbers, name);
         free(setting->label);
         setting->label = NULL;
         if (unreadable && setting->point && !setting->untuned) {
@@ -135,11 +143,8 @@ void plan_group(plan *self) {
         } else if (unreadable && strlen(setting->name) > LONGEST_READABLE_NAME) {
             setting->label = string_printf("other-%zu", ++others);
         }
-        free(name);
     }
     self->group_count = json_object_size(numbers);
-    json_decref(numbers);
-    free(points);
 }
 
 size_t plan_listed_points(const plan *self) {
@@ -157,7 +162,7 @@ size_t plan_listed_points(const plan *self) {
 
 ablate_status plan_find_setting(const plan_setting **found, const plan *self, const char *name,
                                 ablate_error *error) {
-    strings names = {0};
+    AUTO(strings) names = {0};
     *found = NULL;
     for (size_t i = 0; i < self->setting_count && !*found; i++) {
         const plan_setting *setting = &self->settings[i];
@@ -166,10 +171,8 @@ ablate_status plan_find_setting(const plan_setting **found, const plan *self, co
             *found = setting;
         }
     }
-    const ablate_status status =
-        *found ? ABLATE_OK : refuse_unknown(error, (place){self->path, 0}, "setting", name, &names);
-    strings_free(&names);
-    return status;
+    return *found ? ABLATE_OK
+                  : refuse_unknown(error, (place){self->path, 0}, "setting", name, &names);
 }
 
 const json_t *plan_value(const plan_setting *setting, const char *key) {

@@ -7,6 +7,7 @@
 #ifndef ABLATE_PLAN_PLAN_H
 #define ABLATE_PLAN_PLAN_H
 
+#include "base/memory.h"
 #include "loader/registry.h"
 #include "plan/seeds.h"
 #include "plan/snapshot.h"
@@ -29,6 +30,11 @@ typedef enum plan_goal { GOAL_UNKNOWN, GOAL_MIN, GOAL_MAX } plan_goal;
 typedef enum plan_search { SEARCH_GRID, SEARCH_RANDOM, SEARCH_SOBOL, SEARCH_ADAPTIVE } plan_search;
 
 extern const char *const plan_search_names[];
+
+/* "min" or "max"; NULL is GOAL_UNKNOWN. */
+plan_goal plan_goal_named(const char *name);
+/* One that has no name of its own is at random if it is `sampled`, and else a grid. */
+plan_search plan_search_named(const char *name, bool sampled);
 
 typedef struct plan_objective {
     char *metric;   /* the headline; NULL if a command's experiment names none */
@@ -181,6 +187,7 @@ void plan_builder_free(struct plan_builder *self);
 plan *plan_new(void);
 /* Accepts NULL. */
 void plan_free(plan *self);
+FREED_BY(plan_free, plan)
 void plan_setting_free(plan_setting *self);
 /* Sets each setting's `group` and `label`. */
 void plan_group(plan *self);

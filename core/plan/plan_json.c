@@ -26,17 +26,6 @@ static json_t *strings_to_json(const strings *list) {
     return array;
 }
 
-/* A file's name need not be UTF-8, which JSON must be. */
-static json_t *path_to_json(const char *path) {
-    json_t *value = json_string(path);
-    if (path && !value) {
-        char *safe = terminal_safe(path);
-        value = json_string(safe);
-        free(safe);
-    }
-    return value;
-}
-
 static json_t *if_set(bool flag) {
     return flag ? json_true() : NULL;
 }
@@ -118,8 +107,8 @@ json_t *plan_to_json(const plan *self) {
         "{s:i, s:o?, s:o?, s:o, s:o, s:o, s:o?, s:s?, s:s?, s:o?, s:o, s:O*, s:o*, s:s?, s:s?, "
         "s:o, "
         "s:o?, s:o, s:O*, s:O*}",
-        "plan_version", PLAN_FORMAT_VERSION, "name", path_to_json(self->name), "path",
-        path_to_json(self->path), "seeds", seeds_to_json(&self->seeds), "extra_seeds",
+        "plan_version", PLAN_FORMAT_VERSION, "name", json_of_text(self->name), "path",
+        json_of_text(self->path), "seeds", seeds_to_json(&self->seeds), "extra_seeds",
         seeds_to_json(&self->extra_seeds), "fresh_seeds", seeds_to_json(&self->fresh_seeds),
         "target_se", self->target_se > 0 ? json_real(self->target_se) : NULL, "metric",
         self->objective.metric, "goal", goal_names[self->objective.goal], "target",
@@ -150,15 +139,6 @@ static size_t read_count(const json_t *object, const char *name) {
     return count > 0 && count <= PLAN_MOST_TRIALS ? (size_t)count : 0;
 }
 
-static strings read_strings(const json_t *array) {
-    strings list = {0};
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        const char *item = json_string_value(json_array_get(array, i));
-        strings_add(&list, item ? item : "");
-    }
-    return list;
-}
-
 static seed_list read_seeds(const json_t *array) {
     seed_list seeds = {0};
     for (size_t i = 0; i < json_array_size(array); i++) {
@@ -172,9 +152,7 @@ static plan_objective read_objective(const json_t *object, const json_t *select)
     plan_objective objective = {.metric = read_text(object, "metric"),
                                 .target = member_number(object, "target"),
                                 .by = read_text(select, "by")};
-    if (member_text(object, "goal")) {
-        objective.goal = string_equal(member_text(object, "goal"), "min") ? GOAL_MIN : GOAL_MAX;
-    }
+    objective.goal = plan_goal_named(member_text(object, "goal"));
     return objective;
 }
 
@@ -191,21 +169,14 @@ static void read_select(plan *self, const json_t *select) {
 }
 
 static void read_sweep(plan *self, const json_t *sweep) {
-    self->search = read_flag(sweep, "random") ? SEARCH_RANDOM : SEARCH_GRID;
-    for (plan_search kind = SEARCH_SOBOL; kind <= SEARCH_ADAPTIVE; kind++) {
-        if (string_equal(member_or_empty(sweep, "search"), plan_search_names[kind])) {
-            self->search = kind;
-        }
-    }
+    self->search = plan_search_named(member_or_empty(sweep, "search"), read_flag(sweep, "random"));
     self->samples = read_count(sweep, "samples");
     self->points_left = read_count(sweep, "points_left");
     self->round = read_count(sweep, "round");
-    size_t i = 0;
-    const json_t *entry = NULL;
-    json_array_foreach(json_object_get(sweep, "axes"), i, entry) {
+    FOR_EACH_ELEMENT (entry, json_object_get(sweep, "axes")) {
         plan_axis *axis = ARRAY_PUSH(self->axes, self->axis_count);
         *axis = (plan_axis){.name = string_copy(member_or_empty(entry, "name")),
-                            .keys = read_strings(json_object_get(entry, "keys")),
+                            .keys = member_strings(entry, "keys"),
                             .values = read_typed(entry, "values", JSON_ARRAY),
                             .labels = read_typed(entry, "labels", JSON_ARRAY),
                             .listed = read_typed(entry, "listed", JSON_ARRAY),
@@ -222,16 +193,15 @@ static void read_sweep(plan *self, const json_t *sweep) {
 static json_t *index_by_name(const json_t *array) {
     json_t *indices = json_object();
     for (size_t i = 0; i < json_array_size(array); i++) {
-        (void)json_object_set_new(indices, member_text(json_array_get(array, i), "name"),
-                                  json_integer((json_int_t)i));
+        members_set_index(indices, member_text(json_array_get(array, i), "name"), i);
     }
     return indices;
 }
 
 static void read_settings(plan *self, const json_t *stored) {
     const json_t *common = json_object_get(stored, "common");
-    json_t *settings = index_by_name(json_object_get(stored, "settings"));
-    json_t *workloads = index_by_name(json_object_get(stored, "workloads"));
+    json_auto_t *settings = index_by_name(json_object_get(stored, "settings"));
+    json_auto_t *workloads = index_by_name(json_object_get(stored, "workloads"));
     size_t i = 0;
     const json_t *entry = NULL;
     json_array_foreach(json_object_get(stored, "settings"), i, entry) {
@@ -248,7 +218,7 @@ static void read_settings(plan *self, const json_t *stored) {
             .common = read_typed(common, "config", JSON_OBJECT),
             .changes = json_object(),
             .point = json_array_size(point) ? json_incref(point) : NULL,
-            .toggled = read_strings(json_object_get(entry, "toggled")),
+            .toggled = member_strings(entry, "toggled"),
             .versus = versus ? (size_t)json_integer_value(versus) : i,
             .workload = (size_t)json_integer_value(
                 json_object_get(workloads, member_text(entry, "workload"))),
@@ -271,8 +241,6 @@ static void read_settings(plan *self, const json_t *stored) {
         (void)json_object_update(setting->changes, json_object_get(common, "changes"));
         (void)json_object_update(setting->changes, json_object_get(entry, "changes"));
     }
-    json_decref(workloads);
-    json_decref(settings);
 }
 
 plan *plan_from_json(const json_t *stored) {
@@ -290,14 +258,12 @@ plan *plan_from_json(const json_t *stored) {
                    .minimum = read_typed(stored, "minimum", JSON_OBJECT),
                    .sources = read_typed(stored, "sources", JSON_OBJECT),
                    .rebuilds = read_typed(stored, "rebuilds", JSON_OBJECT)};
-    size_t i = 0;
-    const json_t *entry = NULL;
-    json_array_foreach(json_object_get(stored, "workloads"), i, entry) {
+    FOR_EACH_ELEMENT (entry, json_object_get(stored, "workloads")) {
         *ARRAY_PUSH(self->workloads, self->workload_count) =
             (plan_workload){string_copy(member_or_empty(entry, "name")), read_text(entry, "label"),
                             read_objective(entry, entry)};
     }
-    json_array_foreach(json_object_get(stored, "factors"), i, entry) {
+    FOR_EACH_ELEMENT (entry, json_object_get(stored, "factors")) {
         *ARRAY_PUSH(self->factors, self->factor_count) =
             (plan_factor){string_copy(member_or_empty(entry, "name")), read_text(entry, "key"),
                           read_text(entry, "label")};

@@ -14,9 +14,8 @@ static const char *read_start(double *from, const char *written) {
     if (!dots) {
         return NULL;
     }
-    char *start = string_trim(string_slice(written, (size_t)(dots - written)));
+    AUTO_FREE char *start = string_trim(string_slice(written, (size_t)(dots - written)));
     const bool read = number_parse_real(start, from);
-    free(start);
     return read ? dots + 2 + strspn(dots + 2, " \t") : NULL;
 }
 
@@ -63,10 +62,9 @@ ablate_status range_parse(range *self, const char *written, bool intervals, abla
     }
     self->whole_ends =
         points == 2 && self->from == floor(self->from) && self->to == floor(self->to);
-    strings words = string_split(rest ? rest : "", " \t");
+    AUTO(strings) words = string_split(rest ? rest : "", " \t");
     const bool read =
         rest && isfinite(self->to - self->from) && read_spacing(self, &words, intervals);
-    strings_free(&words);
     if (!read) {
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "expected a range such as 4..8, 0.1..0.5 step 0.1, 0..1 linear 5 or "

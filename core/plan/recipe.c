@@ -1,5 +1,6 @@
 #include "plan/recipe.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "loader/compatibility.h"
 #include "loader/option.h"
@@ -75,16 +76,13 @@ static int compare_tricks(const void *left, const void *right) {
 }
 
 static bool read_tricks(recipe *self, reader *from) {
-    const char *key = NULL;
-    const json_t *value = NULL;
     bool found = true;
-    json_object_foreach((json_t *)from->config, key, value) {
+    FOR_EACH_MEMBER (key, value, from->config) {
         const char *rest = string_after(key, "trick.");
         if (found && rest && string_ends_with(rest, ".enabled") && json_is_true(value)) {
-            char *name = string_slice(rest, strcspn(rest, "."));
+            AUTO_FREE char *name = string_slice(rest, strcspn(rest, "."));
             found = read_part(ARRAY_PUSH(self->tricks, self->trick_count), from, ABLATE_KIND_TRICK,
                               string_printf("trick.%s.", name), (const char *const *)&name);
-            free(name);
         }
     }
     if (found && self->tricks) {

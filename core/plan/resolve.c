@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "loader/duration.h"
 #include "loader/instance.h"
@@ -55,17 +56,16 @@ static ablate_status refuse_key(const resolver *self, const assignment *item, co
                                 const strings *names) {
     const char *name = item->key + strlen(prefix);
     const char *nearest = suggest_nearest(name, names);
-    char *meant = nearest ? string_join(prefix, nearest) : find_misplaced(&self->keys, item->key);
-    char *hint = meant ? string_printf("; did you mean '%s'?", meant) : suggest_hint(name, names);
-    (void)refuse(self->error, item->at, "unknown key '%.190s'%s", item->key, hint);
-    free(hint);
-    free(meant);
-    return ABLATE_BAD_INPUT;
+    AUTO_FREE char *meant =
+        nearest ? string_join(prefix, nearest) : find_misplaced(&self->keys, item->key);
+    AUTO_FREE char *hint =
+        meant ? string_printf("; did you mean '%s'?", meant) : suggest_hint(name, names);
+    return refuse(self->error, item->at, "unknown key '%.190s'%s", item->key, hint);
 }
 
 static ablate_status check_key_in_scope(const resolver *self, const assignment *item,
                                         const scope *within, const char *name) {
-    strings names = {0};
+    AUTO(strings) names = {0};
     add_scope_names(&names, "", within);
     if (within->kind == ABLATE_KIND_OPTIMIZER) {
         add_scope_names(&names, "schedule.", within + 1);
@@ -74,26 +74,16 @@ static ablate_status check_key_in_scope(const resolver *self, const assignment *
     const char *nearest = suggest_nearest(name, &names);
     const bool judged = !within->kind || within->plugin ||
                         (!within->chosen && nearest && string_equal(nearest, "name"));
-    char *prefix = string_slice(item->key, (size_t)(name - item->key));
-    const ablate_status status = judged ? refuse_key(self, item, prefix, &names) : ABLATE_OK;
-    free(prefix);
-    strings_free(&names);
-    return status;
+    AUTO_FREE char *prefix = string_slice(item->key, (size_t)(name - item->key));
+    return judged ? refuse_key(self, item, prefix, &names) : ABLATE_OK;
 }
 
 static ablate_status refuse_group(const resolver *self, const assignment *item, const char *rest) {
-    strings groups = {0};
-    for (const char *const *name = self->keys.model->hooks.model.groups; *name; name++) {
-        strings_add(&groups, *name);
-    }
-    char *group = string_slice(rest, strcspn(rest, "."));
-    char *hint = suggest_hint(group, &groups);
-    (void)refuse(self->error, item->at, "%.190s: model '%s' has no parameter group '%.80s'%s",
-                 item->key, self->keys.model->entry.name, group, hint);
-    free(hint);
-    free(group);
-    strings_free(&groups);
-    return ABLATE_BAD_INPUT;
+    AUTO(strings) groups = strings_of(self->keys.model->hooks.model.groups, SIZE_MAX);
+    AUTO_FREE char *group = string_slice(rest, strcspn(rest, "."));
+    AUTO_FREE char *hint = suggest_hint(group, &groups);
+    return refuse(self->error, item->at, "%.190s: model '%s' has no parameter group '%.80s'%s",
+                  item->key, self->keys.model->entry.name, group, hint);
 }
 
 static ablate_status check_unknown_key(const resolver *self, const assignment *item) {
@@ -110,36 +100,31 @@ static ablate_status check_unknown_key(const resolver *self, const assignment *i
         return refuse(self->error, item->at, "'%.190s' needs a [command] section with a 'run' key",
                       item->key);
     }
-    strings names = {0};
+    AUTO(strings) names = {0};
     for (size_t i = 0; i < self->keys.count; i++) {
         add_scope_names(&names, self->keys.scopes[i].prefix, &self->keys.scopes[i]);
     }
-    (void)refuse_key(self, item, "", &names);
-    strings_free(&names);
-    return ABLATE_BAD_INPUT;
+    return refuse_key(self, item, "", &names);
 }
 
 static ablate_status check_keys(const resolver *self) {
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < self->draft->count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < self->draft->count; i++) {
         const assignment *item = &self->draft->items[i];
         if (!item->droppable && !string_after(item->key, "experiment.") &&
             !schema_find(&self->keys, item->key)) {
-            status = check_unknown_key(self, item);
+            TRY(check_unknown_key(self, item));
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* Values */
 
 ablate_status resolve_value(json_t **value, const ablate_option *option, const assignment *item,
                             ablate_error *error) {
-    char *written = syntax_unquote(item->value);
-    char *folder = path_folder(item->at.file); /* "." for a flag */
+    AUTO_FREE char *written = syntax_unquote(item->value);
+    AUTO_FREE char *folder = path_folder(item->at.file); /* "." for a flag */
     const ablate_status status = option_parse(value, option, written, folder, error);
-    free(folder);
-    free(written);
     return status == ABLATE_OK ? status
                                : refuse(error, item->at, "%s: %s", item->key, error->message);
 }
@@ -154,52 +139,44 @@ static ablate_status refuse_missing(const resolver *self, const char *prefix,
 static ablate_status add_keywords(const resolver *self, const ablate_option *option,
                                   const char *key) {
     const assignment *bare = schema_lookup(&self->keys, self->draft, key);
-    ablate_status status =
-        bare ? refuse(self->error, bare->at, "write each value as %s.NAME = VALUE", key)
-             : ABLATE_OK;
-    char *marker = string_printf(".%s.", option->name);
-    for (size_t i = 0; i < self->draft->count && status == ABLATE_OK; i++) {
+    if (bare) {
+        return refuse(self->error, bare->at, "write each value as %s.NAME = VALUE", key);
+    }
+    AUTO_FREE char *marker = string_printf(".%s.", option->name);
+    for (size_t i = 0; i < self->draft->count; i++) {
         const char *found = strstr(self->draft->items[i].key, marker);
-        char *full = string_printf("%s.%s", key, found ? found + strlen(marker) : "");
+        AUTO_FREE char *full = string_printf("%s.%s", key, found ? found + strlen(marker) : "");
         const assignment *item = found ? schema_lookup(&self->keys, self->draft, full) : NULL;
         json_t *value = NULL;
         if (item && item->value[0]) {
-            status = resolve_value(&value, option, item, self->error);
+            TRY(resolve_value(&value, option, item, self->error));
             (void)json_object_set_new(self->values, full, value);
         }
-        free(full);
     }
-    free(marker);
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status add_values(const resolver *self, const ablate_option *table,
                                 const char *prefix) {
-    ablate_status status = ABLATE_OK;
-    for (const ablate_option *option = table; option->name && status == ABLATE_OK; option++) {
-        char *key = string_join(prefix, option->name);
+    for (const ablate_option *option = table; option->name; option++) {
+        AUTO_FREE char *key = string_join(prefix, option->name);
+        if (option->type == ABLATE_OPTION_KEYWORDS) {
+            TRY(add_keywords(self, option, key));
+            continue;
+        }
         const assignment *item = schema_lookup(&self->keys, self->draft, key);
-        const bool is_open = option->type == ABLATE_OPTION_KEYWORDS;
-        json_t *value = item || is_open ? NULL : option_preset(option);
-        if (is_open) {
-            status = add_keywords(self, option, key);
-        } else if (item) {
-            status = resolve_value(&value, option, item, self->error);
-        }
-        if (value) {
-            (void)json_object_set_new(self->values, key, value);
-        }
-        free(key);
+        json_t *value = item ? NULL : option_preset(option);
+        TRY(item ? resolve_value(&value, option, item, self->error) : ABLATE_OK);
+        (void)json_object_set_new(self->values, key, value);
     }
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status require_values(const resolver *self, const ablate_option *table,
                                     const char *prefix) {
     for (const ablate_option *option = table; option->name; option++) {
-        char *key = option->preset ? NULL : string_join(prefix, option->name);
+        AUTO_FREE char *key = option->preset ? NULL : string_join(prefix, option->name);
         const bool missing = key && !json_object_get(self->values, key);
-        free(key);
         if (missing) {
             return refuse_missing(self, prefix, option);
         }
@@ -242,20 +219,20 @@ static ablate_status add_plugin(const resolver *self, const scope *within) {
         (void)json_object_set_new(self->values, within->choosing_key,
                                   json_string(chosen->entry.name));
     }
-    ablate_status status = add_values(self, chosen->entry.options, within->prefix);
-    if (status != ABLATE_OK || json_is_false(json_object_get(self->values, within->choosing_key))) {
-        return status;
+    TRY(add_values(self, chosen->entry.options, within->prefix));
+    if (json_is_false(json_object_get(self->values, within->choosing_key))) {
+        return ABLATE_OK;
     }
-    status = require_values(self, chosen->entry.options, within->prefix);
-    return status == ABLATE_OK && chosen->entry.check ? run_plugin_check(self, within) : status;
+    TRY(require_values(self, chosen->entry.options, within->prefix));
+    return chosen->entry.check ? run_plugin_check(self, within) : ABLATE_OK;
 }
 
 static ablate_status add_scope(const resolver *self, const scope *within) {
-    ablate_status status = add_values(self, within->host_keys, within->prefix);
-    if (status == ABLATE_OK && within->chosen) {
-        status = add_plugin(self, within);
+    TRY(add_values(self, within->host_keys, within->prefix));
+    if (within->chosen) {
+        TRY(add_plugin(self, within));
     }
-    return status == ABLATE_OK ? require_values(self, within->host_keys, within->prefix) : status;
+    return require_values(self, within->host_keys, within->prefix);
 }
 
 /* Keys that are wrong together */
@@ -265,8 +242,8 @@ static double number_at(const resolver *self, const char *key) {
 }
 
 static ablate_status check_schedule(const resolver *self, const scope *within) {
-    char *warmup_key = string_printf("%swarmup", within->prefix);
-    char *until_key = string_printf("%suntil", within->prefix);
+    AUTO_FREE char *warmup_key = string_printf("%swarmup", within->prefix);
+    AUTO_FREE char *until_key = string_printf("%suntil", within->prefix);
     const char *warmup_text = json_string_value(json_object_get(self->values, warmup_key));
     const char *until_text = json_string_value(json_object_get(self->values, until_key));
     ablate_duration warmup;
@@ -282,8 +259,6 @@ static ablate_status check_schedule(const resolver *self, const scope *within) {
             refuse(self->error, place_of(self, warmup_key),
                    "%s (%s) ends after schedule.until (%s)", warmup_key, warmup_text, until_text);
     }
-    free(until_key);
-    free(warmup_key);
     return status;
 }
 
@@ -301,19 +276,14 @@ static ablate_status check_sizes(const resolver *self) {
 }
 
 static ablate_status check_parts(const resolver *self) {
-    recipe parts;
-    char *key = NULL;
-    ablate_status status = recipe_read(&parts, self->plugins, self->values, self->error);
-    if (status == ABLATE_OK) {
-        status = recipe_check(&parts, &key, self->error);
+    AUTO(recipe) parts = {0};
+    AUTO_FREE char *key = NULL;
+    if (recipe_read(&parts, self->plugins, self->values, self->error) ||
+        recipe_check(&parts, &key, self->error)) {
+        return refuse(self->error, key ? place_of(self, key) : self->file, "%s",
+                      self->error->message);
     }
-    if (status != ABLATE_OK) {
-        status =
-            refuse(self->error, key ? place_of(self, key) : self->file, "%s", self->error->message);
-    }
-    free(key);
-    recipe_free(&parts);
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status add_general(const resolver *self, json_t *general, const assignment *item) {
@@ -328,22 +298,18 @@ static ablate_status add_general(const resolver *self, json_t *general, const as
 
 ablate_status resolve_recipe(json_t *values, json_t *general, const overrides *draft,
                              const registry *plugins, place file, ablate_error *error) {
-    resolver self = {values, draft, plugins, schema_of(draft, plugins), file, error};
-    ablate_status status = check_keys(&self);
-    for (size_t i = 0; i < self.keys.count && status == ABLATE_OK; i++) {
-        const scope *within = &self.keys.scopes[i];
-        status = add_scope(&self, within);
-        if (status == ABLATE_OK && within->kind == ABLATE_KIND_SCHEDULE) {
-            status = check_schedule(&self, within);
-        }
+    AUTO(schema) keys = schema_of(draft, plugins);
+    const resolver self = {values, draft, plugins, keys, file, error};
+    TRY(check_keys(&self));
+    for (const scope *within = keys.scopes; within < keys.scopes + keys.count; within++) {
+        TRY(add_scope(&self, within));
+        TRY(within->kind == ABLATE_KIND_SCHEDULE ? check_schedule(&self, within) : ABLATE_OK);
     }
-    for (size_t i = 0; i < draft->count && status == ABLATE_OK; i++) {
-        status = add_general(&self, general, &draft->items[i]);
+    for (size_t i = 0; i < draft->count; i++) {
+        TRY(add_general(&self, general, &draft->items[i]));
     }
-    status = status == ABLATE_OK ? check_sizes(&self) : status;
-    status = status == ABLATE_OK ? check_parts(&self) : status;
-    schema_free(&self.keys);
-    return status;
+    TRY(check_sizes(&self));
+    return check_parts(&self);
 }
 
 ablate_status resolve_table(json_t *values, const overrides *draft, const ablate_option *table,
@@ -352,10 +318,8 @@ ablate_status resolve_table(json_t *values, const overrides *draft, const ablate
     for (size_t i = 0; i < draft->count; i++) {
         const char *name = string_after(draft->items[i].key, prefix);
         if (name && !option_find(table, name)) {
-            strings names = option_names(table);
-            (void)refuse_key(&self, &draft->items[i], prefix, &names);
-            strings_free(&names);
-            return ABLATE_BAD_INPUT;
+            AUTO(strings) names = option_names(table);
+            return refuse_key(&self, &draft->items[i], prefix, &names);
         }
     }
     return add_values(&self, table, prefix);

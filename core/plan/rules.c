@@ -3,6 +3,7 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "machine/checks.h"
 #include "plan/resolve.h"
@@ -77,10 +78,9 @@ static ablate_status read_requirement(plan_rule *rule, const char *written,
         const char *after = sign ? sign + strlen(relations[i]) : "";
         const char *rest = number_parse_start(after + strspn(after, " \t"), &rule->bound);
         if (rest && !*rest && sign > written) {
-            char *name = string_slice(written, (size_t)(sign - written));
+            AUTO_FREE char *name = string_slice(written, (size_t)(sign - written));
             rule->metric = metric_name(file, name);
             rule->at_most = i % 2 == 0;
-            free(name);
             return ABLATE_OK;
         }
     }
@@ -120,39 +120,30 @@ static ablate_status read_minimum(plan *self, const experiment_file *file, ablat
             keys[count++] = (ablate_option){ROW(probe_figures[i].name, REAL), .max = INFINITY};
         }
     }
-    json_t *values = json_object();
+    json_auto_t *values = json_object();
     const ablate_status status =
         resolve_table(values, &file->design, keys, "minimum.", file->at, error);
-    const char *key = NULL;
-    json_t *least = NULL;
-    json_object_foreach(values, key, least) {
+    FOR_EACH_MEMBER (key, least, values) {
         if (json_number_value(least) > 0) {
             self->minimum = self->minimum ? self->minimum : json_object();
             (void)json_object_set(self->minimum, string_after(key, "minimum."), least);
         }
     }
-    json_decref(values);
     return status;
 }
 
 ablate_status rules_read(plan *self, const experiment_file *file, const char *seeds_flag,
                          ablate_error *error) {
-    json_t *values = json_object();
-    ablate_status status =
-        resolve_table(values, file->base, experiment_keys, "experiment.", file->at, error);
-    status = status ? status
-                    : resolve_table(values, &file->design, select_keys, "select.", file->at, error);
+    json_auto_t *values = json_object();
+    TRY(resolve_table(values, file->base, experiment_keys, "experiment.", file->at, error));
+    TRY(resolve_table(values, &file->design, select_keys, "select.", file->at, error));
     self->retune = json_is_true(json_object_get(values, "select.retune"));
     self->race = json_is_true(json_object_get(values, "select.race"));
     self->target_se = json_number_value(json_object_get(values, "experiment.target_se"));
     const json_t *most = json_object_get(values, "experiment.max_seeds");
     self->max_seeds = most ? (size_t)json_integer_value(most) : DEFAULT_MOST_SEEDS;
-    status = status ? status : read_selection_rule(self, values, file, error);
-    status = status ? status : read_minimum(self, file, error);
-    json_decref(values);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(read_selection_rule(self, values, file, error));
+    TRY(read_minimum(self, file, error));
     if (find_rule(file, "experiment.max_seeds") && !find_rule(file, "experiment.target_se")) {
         return refuse(error, place_of(file, "experiment.max_seeds"),
                       "max_seeds needs a target_se, which says when to add seeds");
@@ -166,11 +157,10 @@ ablate_status rules_read(plan *self, const experiment_file *file, const char *se
 /* Each setting */
 
 static ablate_status parse_timeout(double *seconds, const assignment *item, ablate_error *error) {
-    char *written = syntax_unquote(item->value);
+    AUTO_FREE char *written = syntax_unquote(item->value);
     *seconds = 0;
     const bool valid =
         string_equal_fold(written, "never") || number_parse_seconds(written, seconds);
-    free(written);
     if (!valid || *seconds < 0 || *seconds > 1e9) {
         return refuse(error, item->at,
                       "%s: expected a time such as 90 s, 10 min or 2 h, not '%.80s'", item->key,
@@ -187,21 +177,20 @@ ablate_status rules_apply(plan_setting *setting, const plan *self, const experim
                           const overrides *draft, const named_section *own,
                           const named_section *workload, ablate_error *error) {
     const overrides *base = &file->bases[workload ? workload - file->workloads : 0];
-    ablate_status status = ABLATE_OK;
     setting->timeout_s = DEFAULT_TIMEOUT_S;
     /* The last of these wins, and all must be valid. */
     const assignment *limits[] = {
         overrides_find(base, "experiment.timeout"), overrides_find(draft, "command.timeout"),
         overrides_find(&file->set_flags, "experiment.timeout"), find_own(own, "command.timeout"),
         find_own(own, "experiment.timeout")};
-    for (size_t i = 0; i < COUNT_OF(limits) && status == ABLATE_OK; i++) {
-        status = limits[i] ? parse_timeout(&setting->timeout_s, limits[i], error) : ABLATE_OK;
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        TRY(limits[i] ? parse_timeout(&setting->timeout_s, limits[i], error) : ABLATE_OK);
     }
     const assignment *seeds = find_own(own, "experiment.seeds");
     seeds = seeds ? seeds : find_own(workload, "experiment.seeds");
     setting->own_seeds = setting->untuned;
-    if (status != ABLATE_OK || setting->untuned) {
-        return status;
+    if (setting->untuned) {
+        return ABLATE_OK;
     }
     if (!seeds) {
         seeds_append(&setting->seeds, &self->seeds);
@@ -211,31 +200,27 @@ ablate_status rules_apply(plan_setting *setting, const plan *self, const experim
         return refuse(error, seeds->at, "with %s, a setting cannot have seeds of its own",
                       self->race ? "race" : "target_se");
     }
-    status = seeds_parse(&setting->seeds, NULL, seeds, error);
+    TRY(seeds_parse(&setting->seeds, NULL, seeds, error));
     setting->own_seeds = !seeds_equal(&setting->seeds, &self->seeds);
-    return status;
+    return ABLATE_OK;
 }
 
 /* The whole plan */
 
 static ablate_status check_metric_name(plan *self, const char *name, place at,
                                        ablate_error *error) {
-    strings usual = {0};
-    for (size_t i = 0; i < COUNT_OF(usual_metrics); i++) {
-        strings_add(&usual, usual_metrics[i]);
+    const strings usual = {(char **)usual_metrics, COUNT_OF(usual_metrics)};
+    if (strings_contain(&usual, name)) {
+        return ABLATE_OK;
     }
-    const char *nearest = suggest_nearest(name, &usual);
-    ablate_status status = ABLATE_OK;
-    if (!strings_contain(&usual, name)) {
-        status = refuse_unknown(error, at, "metric", name, &usual);
-    }
+    (void)refuse_unknown(error, at, "metric", name, &usual);
     /* A plugin may report it, unless it is plainly a slip. */
-    if (status != ABLATE_OK && (!nearest || labs((long)strlen(nearest) - (long)strlen(name)) > 1)) {
-        warn(&self->warnings, NOWHERE, "%s", error->message);
-        status = ABLATE_OK;
+    const char *nearest = suggest_nearest(name, &usual);
+    if (nearest && labs((long)strlen(nearest) - (long)strlen(name)) <= 1) {
+        return ABLATE_BAD_INPUT;
     }
-    strings_free(&usual);
-    return status;
+    warn(&self->warnings, NOWHERE, "%s", error->message);
+    return ABLATE_OK;
 }
 
 /* For tokens, val_loss falls back on the test split: that is a score, but nothing to select by. */
@@ -272,21 +257,19 @@ static ablate_status check_metric(plan *self, const experiment_file *file, const
 static ablate_status check_cost(plan *self, const experiment_file *file, place at,
                                 ablate_error *error) {
     const char *cost = self->rule.cheapest;
-    if (!strchr(cost, '.')) {
+    if (!cost || !strchr(cost, '.')) {
         return check_metric(self, file, cost, false, at, error);
     }
     char *key = key_in_full(cost);
     free(self->rule.cheapest);
     self->rule.cheapest = key;
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < self->setting_count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < self->setting_count; i++) {
         if (!json_is_number(json_object_get(self->settings[i].config, key))) {
-            status =
-                refuse(error, at, "select.cheapest: setting '%.190s' has no number at '%.190s'",
-                       self->settings[i].name, key);
+            return refuse(error, at, "select.cheapest: setting '%.190s' has no number at '%.190s'",
+                          self->settings[i].name, key);
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* Retuning must not look at the test data, so its default is the headline's val_ form. */
@@ -296,9 +279,8 @@ static ablate_status choose_by(plan *self, plan_objective *objective, const name
     by = by ? by : find_rule(file, "select.by");
     const place at = by ? by->at : place_of(file, "select.retune");
     if (by) {
-        char *written = syntax_unquote(by->value);
+        AUTO_FREE char *written = syntax_unquote(by->value);
         objective->by = metric_name(file, written);
-        free(written);
     } else if (self->retune && uses_command(file)) {
         return refuse(error, at,
                       "retune needs 'by', the metric that the command measures on validation data");
@@ -324,29 +306,22 @@ static ablate_status choose_by(plan *self, plan_objective *objective, const name
 static ablate_status read_objective(plan *self, plan_objective *objective,
                                     const plan_setting *first, const experiment_file *file,
                                     ablate_error *error) {
-    json_t *values = json_object();
-    const ablate_status status =
-        resolve_table(values, file->base, experiment_keys, "experiment.", file->at, error);
+    json_auto_t *values = json_object();
+    TRY(resolve_table(values, file->base, experiment_keys, "experiment.", file->at, error));
     const char *metric = member_text(values, "experiment.metric");
     if (!metric && !uses_command(file)) {
         metric = plan_is_on_tokens(first, file->plugins) ? "val_loss" : "accuracy";
     }
     objective->metric = metric_name(file, metric);
     objective->target = member_number(values, "experiment.target");
-    if (member_text(values, "experiment.goal")) {
-        objective->goal =
-            string_equal(member_text(values, "experiment.goal"), "min") ? GOAL_MIN : GOAL_MAX;
-    }
-    json_decref(values);
+    objective->goal = plan_goal_named(member_text(values, "experiment.goal"));
     const place at = place_of(file, "experiment.metric");
     if (objective->metric && strchr(objective->metric, ',')) {
         return refuse(error, at,
                       "experiment.metric takes one name, the headline; `ablate table --metric` "
                       "shows several");
     }
-    if (status || check_metric(self, file, objective->metric, false, at, error)) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(check_metric(self, file, objective->metric, false, at, error));
     return choose_by(self, objective,
                      file->workload_count ? &file->workloads[first->workload] : NULL, file, error);
 }
@@ -370,13 +345,12 @@ static ablate_status read_objectives(plan *self, experiment_file *file, ablate_e
 static ablate_status pick_fresh_seeds(plan *self, const seed_list *used, const assignment *confirm,
                                       ablate_error *error) {
     bool is_count = true;
-    const ablate_status status =
-        confirm ? seeds_parse(&self->fresh_seeds, &is_count, confirm, error) : ABLATE_OK;
-    if (status != ABLATE_OK || is_count) {
+    TRY(confirm ? seeds_parse(&self->fresh_seeds, &is_count, confirm, error) : ABLATE_OK);
+    if (is_count) {
         const size_t count = confirm ? self->fresh_seeds.count : self->seeds.count;
-        seeds_free(&self->fresh_seeds);
+        seed_list_free(&self->fresh_seeds);
         self->fresh_seeds = seeds_unused(used, FIRST_FRESH_SEED, count);
-        return status;
+        return ABLATE_OK;
     }
     for (size_t i = 0; i < self->fresh_seeds.count; i++) {
         if (seeds_contain(used, self->fresh_seeds.items[i])) {
@@ -396,7 +370,7 @@ static ablate_status pick_later_seeds(plan *self, const experiment_file *file,
     if (!confirming && self->target_se == 0) {
         return ABLATE_OK;
     }
-    seed_list used = {0};
+    AUTO(seed_list) used = {0};
     for (size_t i = 0; i < self->setting_count; i++) {
         seeds_append(&used, &self->settings[i].seeds);
     }
@@ -413,17 +387,14 @@ static ablate_status pick_later_seeds(plan *self, const experiment_file *file,
         seeds_sort(&used);
         self->extra_seeds = seeds_unused(&used, next, self->max_seeds - self->seeds.count);
     }
-    seeds_free(&used);
     return status;
 }
 
 ablate_status rules_finish(plan *self, experiment_file *file, ablate_error *error) {
-    if (read_objectives(self, file, error) ||
-        check_metric(self, file, self->rule.metric, false, place_of(file, "select.require"),
-                     error) ||
-        (self->rule.cheapest && check_cost(self, file, place_of(file, "select.cheapest"), error))) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(read_objectives(self, file, error));
+    TRY(check_metric(self, file, self->rule.metric, false, place_of(file, "select.require"),
+                     error));
+    TRY(check_cost(self, file, place_of(file, "select.cheapest"), error));
     if (self->rule.cheapest && self->search == SEARCH_ADAPTIVE) {
         return refuse(error, place_of(file, "select.cheapest"),
                       "an adaptive search seeks the best metric, so it excludes 'cheapest'; use "

@@ -209,9 +209,8 @@ key_claim schema_claim(const schema *self, const overrides *draft, const char *k
     if (!run || !name) {
         return !run && schema_find(self, key) ? CLAIM_USED : CLAIM_NONE;
     }
-    char *placeholder = string_printf("{%s}", name);
+    AUTO_FREE char *placeholder = string_printf("{%s}", name);
     const bool used = strcasestr(run->value, placeholder) != NULL;
-    free(placeholder);
     const assignment *item = overrides_find(draft, key);
     /* A server gets every key. */
     if (used || (item && item->declared && overrides_find(draft, "command.serve"))) {
@@ -233,30 +232,29 @@ static bool may_swap_a_plugin(const overrides *top) {
 /* Drops the draft's keys that `key`, which is in `top`, stands for or excludes. */
 static void drop_replaced(overrides *draft, const overrides *top, const char *key,
                           const registry *plugins) {
-    schema keys = string_after(key, "optimizer.hidden.") ? schema_of(draft, plugins) : (schema){0};
+    AUTO(schema) keys =
+        string_after(key, "optimizer.hidden.") ? schema_of(draft, plugins) : (schema){0};
     for (size_t i = draft->count; i-- > 0;) {
         const assignment *item = &draft->items[i];
         if (schema_replaces(&keys, key, item) && !overrides_find(top, item->key)) {
             overrides_remove(draft, item->key);
         }
     }
-    schema_free(&keys);
 }
 
 static void drop_orphans(overrides *draft, const overrides *top, const schema *before,
                          const registry *plugins) {
-    schema after = schema_of(draft, plugins);
+    AUTO(schema) after = schema_of(draft, plugins);
     for (size_t i = draft->count; i-- > 0;) {
         const char *key = draft->items[i].key;
         if (!overrides_find(top, key) && schema_find(before, key) && !schema_find(&after, key)) {
             overrides_remove(draft, key);
         }
     }
-    schema_free(&after);
 }
 
 void draft_stack(overrides *draft, const overrides *top, const registry *plugins) {
-    schema before = may_swap_a_plugin(top) ? schema_of(draft, plugins) : (schema){0};
+    AUTO(schema) before = may_swap_a_plugin(top) ? schema_of(draft, plugins) : (schema){0};
     for (size_t i = 0; i < top->count; i++) {
         const assignment *item = &top->items[i];
         const assignment *earlier = overrides_find(draft, item->key);
@@ -270,5 +268,4 @@ void draft_stack(overrides *draft, const overrides *top, const registry *plugins
     if (before.count) {
         drop_orphans(draft, top, &before, plugins);
     }
-    schema_free(&before);
 }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "plan/syntax.h"
 
 #include <inttypes.h>
@@ -9,10 +10,9 @@
 
 static bool read_seed(int64_t *seed, const char **at) {
     const size_t length = strspn(*at, "0123456789");
-    char *digits = string_slice(*at, length);
+    AUTO_FREE char *digits = string_slice(*at, length);
     /* A leading zero is what is left of "1,000". */
     const bool read = number_parse_int(digits, seed) && (length == 1 || *digits != '0');
-    free(digits);
     *at += length + strspn(*at + length, " \t");
     return read;
 }
@@ -38,7 +38,6 @@ static ablate_status refuse_form(const assignment *item, ablate_error *error) {
 
 static ablate_status read_list(seed_list *seeds, const char *at, const assignment *item,
                                ablate_error *error) {
-    ablate_status status = ABLATE_OK;
     do {
         int64_t first = 0;
         bool read = read_seed(&first, &at);
@@ -47,49 +46,43 @@ static ablate_status read_list(seed_list *seeds, const char *at, const assignmen
             at += 2 + strspn(at + 2, " \t");
             read = read_seed(&last, &at) && first <= last;
         }
-        status = read ? add_range(seeds, first, last, item, error) : refuse_form(item, error);
+        TRY(read ? add_range(seeds, first, last, item, error) : refuse_form(item, error));
         at += strspn(at, ", \t");
-    } while (*at && status == ABLATE_OK);
-    return status;
+    } while (*at);
+    return ABLATE_OK;
 }
 
 static ablate_status refuse_repeats(const seed_list *seeds, const assignment *item,
                                     ablate_error *error) {
-    seed_list sorted = {0};
+    AUTO(seed_list) sorted = {0};
     seeds_append(&sorted, seeds);
     seeds_sort(&sorted);
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 1; i < sorted.count && status == ABLATE_OK; i++) {
+    for (size_t i = 1; i < sorted.count; i++) {
         if (sorted.items[i] == sorted.items[i - 1]) {
-            status =
-                refuse(error, item->at, "%s: duplicate seed %" PRIu64 ", which would count twice",
-                       item->key, sorted.items[i]);
+            return refuse(error, item->at,
+                          "%s: duplicate seed %" PRIu64 ", which would count twice", item->key,
+                          sorted.items[i]);
         }
     }
-    seeds_free(&sorted);
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status seeds_parse(seed_list *seeds, bool *is_count, const assignment *item,
                           ablate_error *error) {
-    char *written = string_trim(syntax_unquote(item->value));
+    AUTO_FREE char *written = string_trim(syntax_unquote(item->value));
     int64_t count = 0;
     const bool counted = number_parse_int(written, &count);
-    ablate_status status = ABLATE_OK;
-    if (!counted) {
-        status = read_list(seeds, written, item, error);
-    } else if (count > 0) {
-        status = add_range(seeds, 0, count - 1, item, error);
-    } else {
-        status = refuse(error, item->at,
-                        "%s: a count must be at least 1, not %.30s; the single seed 0 is 0..0",
-                        item->key, written);
+    if (counted && count <= 0) {
+        return refuse(error, item->at,
+                      "%s: a count must be at least 1, not %.30s; the single seed 0 is 0..0",
+                      item->key, written);
     }
     if (is_count) {
         *is_count = counted;
     }
-    free(written);
-    return status == ABLATE_OK ? refuse_repeats(seeds, item, error) : status;
+    TRY(counted ? add_range(seeds, 0, count - 1, item, error)
+                : read_list(seeds, written, item, error));
+    return refuse_repeats(seeds, item, error);
 }
 
 ablate_status seeds_parse_flag(seed_list *seeds, const char *written, ablate_error *error) {
@@ -136,7 +129,7 @@ seed_list seeds_unused(const seed_list *sorted, uint64_t first, size_t count) {
     return unused;
 }
 
-void seeds_free(seed_list *seeds) {
+void seed_list_free(seed_list *seeds) {
     free(seeds->items);
     *seeds = (seed_list){0};
 }

@@ -26,7 +26,7 @@ void seeds_sort(seed_list *seeds);
 bool seeds_contain(const seed_list *sorted, uint64_t seed);
 /* `count` seeds from `first` up that are not in `sorted`. */
 seed_list seeds_unused(const seed_list *sorted, uint64_t first, size_t count);
-void seeds_free(seed_list *seeds);
+void seed_list_free(seed_list *seeds);
 
 /* Such as "0..49" or "1, 5, 7..9", for the caller to free. */
 char *seeds_text(const seed_list *seeds);

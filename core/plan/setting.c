@@ -1,5 +1,6 @@
 #include "plan/setting.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "plan/command.h"
 #include "plan/resolve.h"
@@ -7,12 +8,9 @@
 #include <string.h>
 
 static bool belongs_to_off_trick(const json_t *values, const char *key) {
-    char *trick = key_trick_name(key);
-    char *toggle = trick ? string_printf("trick.%s.enabled", trick) : NULL;
-    const bool off = toggle && !json_is_true(json_object_get(values, toggle));
-    free(toggle);
-    free(trick);
-    return off;
+    AUTO_FREE char *trick = key_trick_name(key);
+    AUTO_FREE char *toggle = trick ? string_printf("trick.%s.enabled", trick) : NULL;
+    return toggle && !json_is_true(json_object_get(values, toggle));
 }
 
 ablate_status setting_resolve(plan_setting *self, resolution *found, const overrides *draft,
@@ -28,9 +26,7 @@ ablate_status setting_resolve(plan_setting *self, resolution *found, const overr
     json_t *general = json_object();
     const ablate_status status =
         resolve_recipe(found->values, general, draft, file->plugins, file->at, error);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(found->values, key, value) {
+    FOR_EACH_MEMBER (key, value, found->values) {
         const bool off = belongs_to_off_trick(found->values, key);
         if (!off || key_is_trick_switch(key)) {
             (void)json_object_set_nocheck(self->config, key, value);
@@ -63,16 +59,13 @@ static void hash_value(hasher *sum, const json_t *value) {
 }
 
 hash setting_training_key(const plan_setting *self, const registry *plugins) {
-    strings keys = {0};
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(self->definition, key, value) {
-        char *name = key_trick_name(key);
+    AUTO(strings) keys = {0};
+    FOR_EACH_MEMBER (key, value, self->definition) {
+        AUTO_FREE char *name = key_trick_name(key);
         const plugin *trick = name ? registry_find(plugins, ABLATE_KIND_TRICK, name) : NULL;
         if (!trick || !trick->hooks.trick.prediction_only) {
             strings_add(&keys, key);
         }
-        free(name);
     }
     strings_sort(&keys);
     hasher *sum = hasher_new();
@@ -80,19 +73,16 @@ hash setting_training_key(const plan_setting *self, const registry *plugins) {
         hasher_add(sum, keys.items[i], strlen(keys.items[i]) + 1);
         hash_value(sum, json_object_get(self->definition, keys.items[i]));
     }
-    strings_free(&keys);
     return hasher_end(sum);
 }
 
 void setting_note_differences(plan_setting *self, const plan_setting *other) {
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(self->definition, key, value) {
+    FOR_EACH_MEMBER (key, value, self->definition) {
         if (!json_equal(value, json_object_get(other->definition, key))) {
             (void)json_object_set(self->changes, key, json_object_get(self->config, key));
         }
     }
-    json_object_foreach(other->definition, key, value) {
+    FOR_EACH_MEMBER (key, value, other->definition) {
         if (key_is_trick_switch(key) && !json_object_get(self->definition, key)) {
             (void)json_object_set_new(self->changes, key, json_false());
         }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -17,7 +18,7 @@ struct snapshot {
 
 static ablate_status load(snapshot *self, const char *path, ablate_error *error) {
     json_error_t fault;
-    json_t *saved = json_load_file(path, 0, &fault);
+    json_auto_t *saved = json_load_file(path, 0, &fault);
     const char *root = NULL;
     int version = 0;
     json_t *texts = NULL;
@@ -33,7 +34,6 @@ static ablate_status load(snapshot *self, const char *path, ablate_error *error)
         (void)json_object_update(self->texts, texts);
         (void)json_object_update(self->parents, parents);
     }
-    json_decref(saved);
     return status;
 }
 
@@ -60,38 +60,29 @@ void snapshot_free(snapshot *self) {
 
 /* Links stay as they are: a parent is sought beside the link, not beside its target. */
 static json_t *anchored(const snapshot *self, const char *path) {
-    char *whole = path_join(self->here, path);
-    json_t *value = json_string_nocheck(whole);
-    free(whole);
-    return value;
+    AUTO_FREE char *whole = path_join(self->here, path);
+    return json_string_nocheck(whole);
 }
 
 static json_t *find(const snapshot *self, const json_t *map, const char *path) {
-    char *key = path_join(self->here, path);
-    json_t *value = json_object_get(map, key);
-    free(key);
-    return value;
+    AUTO_FREE char *key = path_join(self->here, path);
+    return json_object_get(map, key);
 }
 
 /* Takes `value`, and returns it. */
 static json_t *note(const snapshot *self, json_t *map, const char *path, json_t *value) {
-    char *key = path_join(self->here, path);
+    AUTO_FREE char *key = path_join(self->here, path);
     (void)json_object_set_new_nocheck(map, key, value);
-    free(key);
     return value;
 }
 
 ablate_status snapshot_save(const snapshot *self, const char *path, ablate_error *error) {
-    json_t *saved =
+    json_auto_t *saved =
         json_pack("{s:i, s:o, s:O, s:O}", "version", SNAPSHOT_VERSION, "root",
                   anchored(self, self->root), "texts", self->texts, "parents", self->parents);
-    char *dumped = json_dumps(saved, JSON_INDENT(2));
-    json_decref(saved);
-    const ablate_status status =
-        dumped ? file_write(path, &(text){dumped, strlen(dumped)}, error)
-               : refuse(error, (place){self->root, 0}, "its path, or a parent's, is not UTF-8");
-    free(dumped);
-    return status;
+    AUTO_FREE char *dumped = json_dumps(saved, JSON_INDENT(2));
+    return dumped ? file_write(path, &(text){dumped, strlen(dumped)}, error)
+                  : refuse(error, (place){self->root, 0}, "its path, or a parent's, is not UTF-8");
 }
 
 const char *snapshot_root(const snapshot *self) {
@@ -102,14 +93,9 @@ ablate_status snapshot_read(snapshot *self, ini_file *file, const char *path, ab
     *file = (ini_file){0};
     const json_t *known = find(self, self->texts, path);
     if (!json_is_string(known)) {
-        text content = {0};
-        const ablate_status status = file_read_text(&content, path, INI_MOST_BYTES, error);
-        if (status != ABLATE_OK) {
-            text_free(&content);
-            return status;
-        }
+        AUTO(text) content = {0};
+        TRY(file_read_text(&content, path, INI_MOST_BYTES, error));
         known = note(self, self->texts, path, json_string_nocheck(text_string(&content)));
-        text_free(&content);
     }
     return ini_file_parse(file, path, json_string_value(known), error);
 }

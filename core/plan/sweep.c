@@ -3,6 +3,7 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "loader/option.h"
 #include "plan/resolve.h"
 #include "plan/schema.h"
@@ -10,6 +11,7 @@
 #include "stats/search.h"
 
 #include <ablate/random.h>
+#include <ctype.h>
 #include <string.h>
 
 /* How many draws a search may spend on each point that it needs. */
@@ -29,15 +31,11 @@ static const ablate_option sweep_keys[] = {
 
 /* An axis's values */
 
-static bool is_digit(char character) {
-    return character >= '0' && character <= '9';
-}
-
 /* Where the digits before the comma start, if it has digits on both sides and neither number has
  * a decimal point; else NULL. */
 static const char *whole_part_before(const char *comma, const char *list) {
     const char *start = comma;
-    while (start > list && is_digit(start[-1])) {
+    while (start > list && isdigit((unsigned char)start[-1])) {
         start--;
     }
     const char *end = comma + 1 + strspn(comma + 1, "0123456789");
@@ -54,7 +52,7 @@ static bool in_doubt(const char *list, bool whole) {
     const bool plain_list = strchr(list, ',') != strrchr(list, ',') && !strchr(list, ' ');
     for (const char *comma = strchr(list, ','); comma; comma = strchr(comma + 1, ',')) {
         const char *start = whole_part_before(comma, list);
-        const bool leading_zero = comma[1] == '0' && is_digit(comma[2]);
+        const bool leading_zero = comma[1] == '0' && isdigit((unsigned char)comma[2]);
         const bool below_one = start && start + 1 == comma && *start == '0';
         if (start && (spaced_elsewhere || leading_zero || (below_one && !whole && !plain_list))) {
             return true;
@@ -92,47 +90,45 @@ static ablate_status expand(axis_key *key, plan_axis *described, const char *par
 /* `written` has a part for each key, or one for all. */
 static ablate_status add_items(axis *self, plan_axis *described, const char *written,
                                const bool *whole, bool sampled, ablate_error *error) {
-    strings parts = syntax_split(written, self->key_count > 1 ? "&" : "");
-    ablate_status status = ABLATE_OK;
+    AUTO(strings) parts = syntax_split(written, self->key_count > 1 ? "&" : "");
     if (parts.count != 1 && parts.count != self->key_count) {
-        status = ablate_fail(error, ABLATE_BAD_INPUT,
-                             "'%.80s' has %zu values for %zu keys that move together", written,
-                             parts.count, self->key_count);
-    } else if (syntax_has_open_bracket(written)) {
-        status =
-            ablate_fail(error, ABLATE_BAD_INPUT,
-                        "a bracket in '%.80s' is not closed; put such text in quotes", written);
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "'%.80s' has %zu values for %zu keys that move together", written,
+                           parts.count, self->key_count);
     }
-    for (size_t k = 0; k < self->key_count && status == ABLATE_OK; k++) {
-        status = expand(&self->keys[k], described, parts.items[parts.count > 1 ? k : 0], whole[k],
-                        sampled, error);
-        if (status == ABLATE_OK && self->keys[k].count != self->keys[0].count) {
-            status = ablate_fail(error, ABLATE_BAD_INPUT,
-                                 "keys that move together need equally many values, unlike '%.80s'",
-                                 written);
+    if (syntax_has_open_bracket(written)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "a bracket in '%.80s' is not closed; put such text in quotes", written);
+    }
+    for (size_t k = 0; k < self->key_count; k++) {
+        TRY(expand(&self->keys[k], described, parts.items[parts.count > 1 ? k : 0], whole[k],
+                   sampled, error));
+        if (self->keys[k].count != self->keys[0].count) {
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "keys that move together need equally many values, unlike '%.80s'",
+                               written);
         }
     }
-    strings_free(&parts);
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status read_values(axis *self, plan *result, plan_axis *described, const bool *whole,
                                  ablate_error *error) {
     const char *list = self->line->value;
     const char *name = self->keys[0].name;
-    strings items = syntax_list(list, ",");
+    AUTO(strings) items = syntax_list(list, ",");
     bool plain = true;
     for (size_t i = 0; i < items.count; i++) {
         plain = plain && !strpbrk(items.items[i], "\"'([{");
     }
-    ablate_status status = ABLATE_OK;
     if (!items.count) {
-        status = refuse(error, self->line->at, "%s has no values", name);
-    } else if (plain && in_doubt(list, whole[0])) {
-        status = refuse(error, self->line->at,
-                        "%s: '%.80s' seems to have a decimal comma; write decimals with a point "
-                        "(0.24), and a space after each comma between values",
-                        name, list);
+        return refuse(error, self->line->at, "%s has no values", name);
+    }
+    if (plain && in_doubt(list, whole[0])) {
+        return refuse(error, self->line->at,
+                      "%s: '%.80s' seems to have a decimal comma; write decimals with a point "
+                      "(0.24), and a space after each comma between values",
+                      name, list);
     }
     const char *comma = strchr(list, ',');
     if (plain && !whole[0] && items.count == 2 && comma && whole_part_before(comma, list) == list) {
@@ -141,13 +137,12 @@ static ablate_status read_values(axis *self, plan *result, plan_axis *described,
              "a space after the comma",
              name, items.items[0], items.items[1]);
     }
-    for (size_t i = 0; i < items.count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < items.count; i++) {
         if (add_items(self, described, items.items[i], whole, result->search, error)) {
-            status = refuse(error, self->line->at, "%s: %s", name, error->message);
+            return refuse(error, self->line->at, "%s: %s", name, error->message);
         }
     }
-    strings_free(&items);
-    return status;
+    return ABLATE_OK;
 }
 
 size_t axis_item_at(const axis *self, double position) {
@@ -210,71 +205,62 @@ static bool is_axis(const assignment *item) {
 static ablate_status read_keys(axis *self, plan_axis *described, strings *swept,
                                ablate_error *error) {
     const place at = self->line->at;
-    strings names = string_split(self->line->key, "&,");
-    ablate_status status = ABLATE_OK;
-    for (size_t k = 0; k < names.count && status == ABLATE_OK; k++) {
+    AUTO(strings) names = string_split(self->line->key, "&,");
+    for (size_t k = 0; k < names.count; k++) {
         const char *bare = string_after(names.items[k], "sweep.");
-        char *key = key_in_full(bare ? bare : names.items[k]);
+        char *key = ARRAY_PUSH(self->keys, self->key_count)->name =
+            key_in_full(bare ? bare : names.items[k]);
         if (strings_contain(swept, key)) {
-            status = refuse(error, at, "duplicate key '%s': it is swept twice", key);
-        } else if (!*key || string_after(key, "experiment.")) {
-            status = refuse(error, at, "'%s' cannot be swept", key);
+            return refuse(error, at, "duplicate key '%s': it is swept twice", key);
+        }
+        if (!*key || string_after(key, "experiment.")) {
+            return refuse(error, at, "'%s' cannot be swept", key);
         }
         strings_add(swept, key);
         strings_add(&described->keys, key);
-        ARRAY_PUSH(self->keys, self->key_count)->name = key;
     }
     described->name = strings_join(&described->keys, " & ");
-    strings_free(&names);
-    return status;
+    return ABLATE_OK;
 }
 
 /* The section's own keys go to `own`. */
 static ablate_status add_axes(sweep *self, plan *result, overrides *own, const overrides *lines,
                               const named_section *owner, ablate_error *error) {
-    strings swept = {0};
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < lines->count && status == ABLATE_OK; i++) {
+    AUTO(strings) swept = {0};
+    for (size_t i = 0; i < lines->count; i++) {
         const assignment *line = &lines->items[i];
         const char *key = string_after(line->key, "sweep.");
         if (is_axis(line) && self->axis_count == OVERRIDES_MOST_KEYS) {
-            status = refuse(error, line->at, "over the limit of %d axes", OVERRIDES_MOST_KEYS);
+            return refuse(error, line->at, "over the limit of %d axes", OVERRIDES_MOST_KEYS);
         } else if (is_axis(line)) {
             axis *added = ARRAY_PUSH(self->axes, self->axis_count);
             plan_axis *described = ARRAY_PUSH(result->axes, result->axis_count);
             *added = (axis){.line = line, .owner = owner};
             *described =
                 (plan_axis){.values = json_array(), .labels = json_array(), .ordered = true};
-            status = read_keys(added, described, &swept, error);
+            TRY(read_keys(added, described, &swept, error));
         } else if (key && !option_find(sweep_keys, key)) {
-            status =
-                refuse(error, line->at,
-                       "unknown key '%s' in [sweep]: give a full name, such as train.epochs or "
-                       "command.%s, or else samples, sample_seed, search, round or each",
-                       key, key);
+            return refuse(error, line->at,
+                          "unknown key '%s' in [sweep]: give a full name, such as train.epochs or "
+                          "command.%s, or else samples, sample_seed, search, round or each",
+                          key, key);
         } else if (key && owner) {
-            status = refuse(error, line->at,
-                            "'%s' belongs in [sweep]: every arm is searched in the same way", key);
+            return refuse(error, line->at,
+                          "'%s' belongs in [sweep]: every arm is searched in the same way", key);
         } else if (key) {
             (void)overrides_put(own, line);
         }
     }
-    strings_free(&swept);
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status read_search(sweep *self, plan *result, const overrides *own, place file,
                                  ablate_error *error) {
-    json_t *values = json_object();
-    const ablate_status status = resolve_table(values, own, sweep_keys, "sweep.", file, error);
+    json_auto_t *values = json_object();
+    TRY(resolve_table(values, own, sweep_keys, "sweep.", file, error));
     self->samples = (size_t)json_integer_value(json_object_get(values, "sweep.samples"));
     self->seed = (uint64_t)json_integer_value(json_object_get(values, "sweep.sample_seed"));
-    result->search = self->samples ? SEARCH_RANDOM : SEARCH_GRID;
-    for (plan_search kind = SEARCH_SOBOL; kind <= SEARCH_ADAPTIVE; kind++) {
-        if (string_equal(member_or_empty(values, "sweep.search"), plan_search_names[kind])) {
-            result->search = kind;
-        }
-    }
+    result->search = plan_search_named(member_or_empty(values, "sweep.search"), self->samples > 0);
     const assignment *round = overrides_find(own, "sweep.round");
     if (result->search == SEARCH_ADAPTIVE) {
         result->samples = self->samples;
@@ -282,9 +268,8 @@ static ablate_status read_search(sweep *self, plan *result, const overrides *own
         result->round =
             round ? (size_t)json_integer_value(json_object_get(values, round->key)) : USUAL_ROUND;
     }
-    json_decref(values);
-    if (status != ABLATE_OK || own->count == 0) {
-        return status;
+    if (own->count == 0) {
+        return ABLATE_OK;
     }
     if (!self->samples) {
         return refuse(error, own->items[0].at, "%s needs 'samples = N'",
@@ -327,10 +312,10 @@ static bool is_replaced(const space *self, const sweep *grid, const axis *line, 
  * an axis names brings its options. */
 static overrides draft_with_axes(const space *self, const sweep *grid, const registry *plugins) {
     overrides draft = overrides_copy(&self->draft);
-    overrides top = {0};
+    AUTO(overrides) top = {0};
     for (const axis *line = grid->axes; line < grid->axes + grid->axis_count; line++) {
-        strings values = syntax_list(line->line->value, ",");
-        strings parts = syntax_split(values.count ? values.items[0] : "", "&");
+        AUTO(strings) values = syntax_list(line->line->value, ",");
+        AUTO(strings) parts = syntax_split(values.count ? values.items[0] : "", "&");
         for (size_t k = 0; k < line->key_count && parts.count && rank_in(self, line) >= 0; k++) {
             ablate_error unused;
             if (!string_after(line->keys[k].name, "command.")) {
@@ -338,11 +323,8 @@ static overrides draft_with_axes(const space *self, const sweep *grid, const reg
                                        (place){"", 0}, &unused);
             }
         }
-        strings_free(&parts);
-        strings_free(&values);
     }
     draft_stack(&draft, &top, plugins);
-    overrides_free(&top);
     return draft;
 }
 
@@ -360,8 +342,8 @@ static bool takes_whole_numbers(const schema *keys, const overrides *draft, cons
  * is refused. The first pass finds each key's best claim and its type, and the second deals. */
 static void deal_axes(space *self, int *best, bool *whole, bool dealing, const sweep *grid,
                       const registry *plugins) {
-    overrides draft = draft_with_axes(self, grid, plugins);
-    schema keys = schema_of(&draft, plugins);
+    AUTO(overrides) draft = draft_with_axes(self, grid, plugins);
+    AUTO(schema) keys = schema_of(&draft, plugins);
     for (size_t a = 0, column = 0; a < grid->axis_count; column += grid->axes[a++].key_count) {
         const axis *line = &grid->axes[a];
         bool taken = false;
@@ -373,7 +355,7 @@ static void deal_axes(space *self, int *best, bool *whole, bool dealing, const s
                 whole[column + k] = takes_whole_numbers(&keys, &draft, key);
             }
             if (dealing && (claim < best[column + k] || is_replaced(self, grid, line, key))) {
-                strings_adopt(&self->lacking, string_printf("%zu %s", a, key));
+                strings_printf(&self->lacking, "%zu %s", a, key);
             } else {
                 taken = dealing;
             }
@@ -382,8 +364,6 @@ static void deal_axes(space *self, int *best, bool *whole, bool dealing, const s
             *ARRAY_PUSH(self->axes, self->axis_count) = a;
         }
     }
-    schema_free(&keys);
-    overrides_free(&draft);
 }
 
 static ablate_status deal_and_read_values(sweep *self, plan *result, space *spaces, size_t count,
@@ -392,19 +372,15 @@ static ablate_status deal_and_read_values(sweep *self, plan *result, space *spac
     for (size_t a = 0; a < self->axis_count; a++) {
         columns += self->axes[a].key_count;
     }
-    int *best = memory_new(columns, sizeof *best);
-    bool *whole = memory_new(columns, sizeof *whole);
+    AUTO_FREE int *best = memory_new(columns, sizeof *best);
+    AUTO_FREE bool *whole = memory_new(columns, sizeof *whole);
     for (size_t i = 0; i < 2 * count && columns; i++) {
         deal_axes(&spaces[i % count], best, whole, i >= count, self, plugins);
     }
-    ablate_status status = ABLATE_OK;
-    for (size_t a = 0, column = 0; a < self->axis_count && status == ABLATE_OK; a++) {
-        status = read_values(&self->axes[a], result, &result->axes[a], whole + column, error);
-        column += self->axes[a].key_count;
+    for (size_t a = 0, column = 0; a < self->axis_count; column += self->axes[a++].key_count) {
+        TRY(read_values(&self->axes[a], result, &result->axes[a], whole + column, error));
     }
-    free(whole);
-    free(best);
-    return status;
+    return ABLATE_OK;
 }
 
 /* Results on different data sets cannot compete. Nor can lengths, if there is more to tune. */
@@ -437,10 +413,9 @@ static ablate_status choose_crossed(sweep *self, plan *result, const assignment 
                                 (described->separate && result->search != SEARCH_RANDOM);
         describe_levels(described, &self->axes[a]);
     }
-    strings names = syntax_list(each ? each->value : "", ", \t");
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; each && i < names.count && status == ABLATE_OK; i++) {
-        char *key = key_in_full(names.items[i]);
+    AUTO(strings) names = syntax_list(each ? each->value : "", ", \t");
+    for (size_t i = 0; each && i < names.count; i++) {
+        AUTO_FREE char *key = key_in_full(names.items[i]);
         bool found = false;
         for (size_t a = 0; a < self->axis_count; a++) {
             if (strings_contain(&result->axes[a].keys, key) && !has_interval(&self->axes[a])) {
@@ -448,33 +423,26 @@ static ablate_status choose_crossed(sweep *self, plan *result, const assignment 
             }
         }
         if (!found) {
-            status =
-                refuse(error, each->at, "each: '%.190s' is no axis with a list of values", key);
+            return refuse(error, each->at, "each: '%.190s' is no axis with a list of values", key);
         }
-        free(key);
     }
-    strings_free(&names);
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status sweep_read(sweep *self, plan *result, space *spaces, size_t space_count,
                          const experiment_file *file, ablate_error *error) {
     *self = (sweep){0};
-    overrides own = {0};
-    ablate_status status = add_axes(self, result, &own, &file->design, NULL, error);
-    for (size_t i = 0; i < file->workload_count + file->setting_count && !status; i++) {
+    AUTO(overrides) own = {0};
+    TRY(add_axes(self, result, &own, &file->design, NULL, error));
+    for (size_t i = 0; i < file->workload_count + file->setting_count; i++) {
         const named_section *owner = i < file->workload_count
                                          ? &file->workloads[i]
                                          : &file->settings[i - file->workload_count];
-        status = add_axes(self, result, &own, &owner->sweep, owner, error);
+        TRY(add_axes(self, result, &own, &owner->sweep, owner, error));
     }
-    if (status || read_search(self, result, &own, file->at, error) ||
-        deal_and_read_values(self, result, spaces, space_count, file->plugins, error) ||
-        choose_crossed(self, result, overrides_find(&own, "sweep.each"), error)) {
-        status = ABLATE_BAD_INPUT;
-    }
-    overrides_free(&own);
-    return status;
+    TRY(read_search(self, result, &own, file->at, error));
+    TRY(deal_and_read_values(self, result, spaces, space_count, file->plugins, error));
+    return choose_crossed(self, result, overrides_find(&own, "sweep.each"), error);
 }
 
 void sweep_free(sweep *self) {
@@ -501,9 +469,8 @@ void space_free(space *self) {
 }
 
 bool space_takes(const space *self, size_t axis_index, const char *key) {
-    char *entry = string_printf("%zu %s", axis_index, key);
+    AUTO_FREE char *entry = string_printf("%zu %s", axis_index, key);
     const bool lacking = strings_contain(&self->lacking, entry);
-    free(entry);
     return !lacking;
 }
 
@@ -548,9 +515,8 @@ static char *draw_point(double *point, const space *self, const sweep *grid, con
                             fmax(ablate_random_uniform(stream, (2 * draw) + 1), 1e-9)) /
                                count;
         for (size_t k = 0; k < line->key_count; k++) {
-            char *value = axis_text(line, k, point[a]);
+            AUTO_FREE char *value = axis_text(line, k, point[a]);
             text_printf(&values, "%s\n", space_takes(self, a, line->keys[k].name) ? value : "");
-            free(value);
         }
     }
     return text_take(&values);
@@ -561,17 +527,16 @@ double *space_sample(size_t *count, const space *self, const sweep *grid, plan_s
     stats_sobol *sequence = search >= SEARCH_SOBOL && self->axis_count
                                 ? stats_sobol_new(self->axis_count, grid->seed)
                                 : NULL;
-    json_t *seen = json_object();
+    json_auto_t *seen = json_object();
     for (uint64_t draw = 0; json_object_size(seen) < *count && draw < DRAWS_PER_POINT * *count;
          draw++) {
-        char *values = draw_point(points + (json_object_size(seen) * grid->axis_count), self, grid,
-                                  sequence ? stats_sobol_next(sequence) : NULL, draw);
+        AUTO_FREE char *values =
+            draw_point(points + (json_object_size(seen) * grid->axis_count), self, grid,
+                       sequence ? stats_sobol_next(sequence) : NULL, draw);
         (void)json_object_set_new(seen, values, json_true());
         draw = *values ? draw : DRAWS_PER_POINT * *count; /* nothing is sampled */
-        free(values);
     }
     *count = json_object_size(seen);
-    json_decref(seen);
     stats_sobol_free(sequence);
     return points;
 }

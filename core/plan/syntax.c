@@ -86,21 +86,18 @@ strings syntax_split(const char *value, const char *separators) {
             const char *after = nested && strchr("([{", *end) ? after_brackets(start, end) : NULL;
             end = after ? after : advance(start, end);
         }
-        char *part = string_trim(string_slice(start, (size_t)(end - start)));
+        AUTO_FREE char *part = string_trim(string_slice(start, (size_t)(end - start)));
         if (*part) {
             strings_add(&parts, part);
         }
-        free(part);
         start = end + (*end != '\0');
     }
     return parts;
 }
 
 strings syntax_list(const char *value, const char *separators) {
-    char *bare = syntax_unquote(value);
-    strings parts = syntax_split(bare, separators);
-    free(bare);
-    return parts;
+    AUTO_FREE char *bare = syntax_unquote(value);
+    return syntax_split(bare, separators);
 }
 
 static void add_quoted(text *word, const char *at, size_t length) {

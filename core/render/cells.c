@@ -1,5 +1,6 @@
 #include "render/cells.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "loader/option.h"
 
@@ -33,7 +34,7 @@ int decimals_for(double *errors, size_t count, double magnitude) {
 }
 
 int decimals_of_rows(const comparison_list *list) {
-    double *errors = memory_new(list->count, sizeof *errors);
+    AUTO_FREE double *errors = memory_new(list->count, sizeof *errors);
     double magnitude = INFINITY;
     for (size_t i = 0; i < list->count; i++) {
         const stats_summary summary = list->rows[i].sample->summary;
@@ -41,21 +42,17 @@ int decimals_of_rows(const comparison_list *list) {
         errors[i] = of_difference > 0 ? of_difference : summary.sd / sqrt((double)summary.n);
         magnitude = summary.mean != 0 ? fmin(magnitude, fabs(summary.mean)) : magnitude;
     }
-    const int decimals = decimals_for(errors, list->count, magnitude);
-    free(errors);
-    return decimals;
+    return decimals_for(errors, list->count, magnitude);
 }
 
 int decimals_of_effects(const effect_list *effects) {
-    double *errors = memory_new(effects->count, sizeof *errors);
+    AUTO_FREE double *errors = memory_new(effects->count, sizeof *errors);
     double magnitude = 0;
     for (size_t i = 0; i < effects->count; i++) {
         errors[i] = effects->items[i].estimate.se;
         magnitude = fmax(magnitude, fabs(effects->items[i].estimate.value));
     }
-    const int decimals = decimals_for(errors, effects->count, magnitude);
-    free(errors);
-    return decimals;
+    return decimals_for(errors, effects->count, magnitude);
 }
 
 int decimals_of_seconds(double shortest) {
@@ -115,7 +112,7 @@ void cell_joules(grid *table, double joules) {
 
 void columns_of_estimate(grid *table, const char *heading) {
     grid_column(table, heading, GRID_RIGHT);
-    grid_columns(table, "se,95% interval,Holm p", GRID_RIGHT);
+    grid_columns(table, ">se,>95% interval,>Holm p");
 }
 
 char *show_interval(stats_estimate estimate, int decimals) {
@@ -156,16 +153,13 @@ char *metric_label(metric measure) {
 char *describe_metric(metric measure) {
     static const char *const goals[] = {
         [GOAL_UNKNOWN] = "", [GOAL_MIN] = ", lower is better", [GOAL_MAX] = ", higher is better"};
-    char *label = metric_label(measure);
-    char *described = string_printf("%s%s", *label ? label : "no metric", goals[measure.goal]);
-    free(label);
-    return described;
+    AUTO_FREE char *label = metric_label(measure);
+    return string_printf("%s%s", *label ? label : "no metric", goals[measure.goal]);
 }
 
 grid *grid_of_metric(char *subject, metric measure) {
-    char *described = describe_metric(measure);
+    AUTO_FREE char *described = describe_metric(measure);
     grid *table = grid_titled("%s%s%s", subject, *subject ? ": " : "", described);
-    free(described);
     free(subject);
     return table;
 }
@@ -180,14 +174,11 @@ grid *grid_of_members(const json_t *object, const char *title, const char *headi
         return NULL;
     }
     grid *table = grid_new(title);
-    grid_columns(table, headings, GRID_LEFT);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach((json_t *)object, key, value) {
-        char *spelling = spell_value(value);
+    grid_columns(table, headings);
+    FOR_EACH_MEMBER (key, value, object) {
+        AUTO_FREE char *spelling = spell_value(value);
         grid_name(table, key);
         grid_name(table, spelling);
-        free(spelling);
     }
     return table;
 }

@@ -40,7 +40,7 @@ static size_t cover_marks(chart *self) {
     for (size_t i = 0; i < self->x_labels.count; i++) {
         scale_cover(&self->x, self->x_marks[i]);
     }
-    stats_estimate *heights = NULL;
+    AUTO_FREE stats_estimate *heights = NULL;
     size_t count = 0;
     for (const series *line = self->lines; line < self->lines + self->line_count; line++) {
         for (const mark *at = line->marks; at < line->marks + line->count; at++) {
@@ -50,7 +50,6 @@ static size_t cover_marks(chart *self) {
         }
     }
     scale_cover_bulk(&self->y, heights, count, self->goal);
-    free(heights);
     self->x.log = self->log_x;
     return count;
 }
@@ -85,27 +84,25 @@ static void draw_axes(const chart *self, figure *drawing, const ticks *up) {
         draw_x_mark(self, drawing, along.values[i], along.labels[i].string, &free_from);
     }
     svg_line(drawing, (point){x->from, y->from}, (point){x->to, y->from}, INK_FAINT, 1);
-    char *title = string_printf("%s%s", self->x_title, x->log ? " (log scale)" : "");
+    AUTO_FREE char *title = string_printf("%s%s", self->x_title, x->log ? " (log scale)" : "");
     svg_text(drawing, (point){(x->from + x->to) / 2, y->from + 38},
              (text_style){INK_TEXT, ANCHOR_MIDDLE}, title);
-    free(title);
     svg_text(drawing, (point){18, (y->from + y->to) / 2},
              (text_style){INK_TEXT, ANCHOR_MIDDLE, .upward = true}, self->y_title);
 }
 
 static void draw_band(const chart *self, figure *drawing, const series *line) {
-    point *outline = memory_new(2 * line->count, sizeof *outline);
+    AUTO_FREE point *outline = memory_new(2 * line->count, sizeof *outline);
     for (size_t i = 0; i < line->count; i++) {
         const mark *at = &line->marks[i];
         outline[i] = chart_place(self, at->x, at->y.ci_high);
         outline[(2 * line->count) - 1 - i] = chart_place(self, at->x, at->y.ci_low);
     }
     svg_area(drawing, outline, 2 * line->count, line->colour);
-    free(outline);
 }
 
 static void draw_path(const chart *self, figure *drawing, const series *line) {
-    point *path = memory_new(2 * line->count, sizeof *path);
+    AUTO_FREE point *path = memory_new(2 * line->count, sizeof *path);
     size_t count = 0;
     for (size_t i = 0; i < line->count; i++) {
         const point at = chart_place(self, line->marks[i].x, line->marks[i].y.value);
@@ -120,7 +117,6 @@ static void draw_path(const chart *self, figure *drawing, const series *line) {
         path[count++] = at;
     }
     svg_polyline(drawing, path, count, line->colour, line->colour == INK_FAINT ? 0.8 : 2);
-    free(path);
 }
 
 static void draw_mark(const chart *self, figure *drawing, const mark *at, ink colour) {

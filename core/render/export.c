@@ -2,6 +2,7 @@
 
 #include "analysis/selection.h"
 #include "base/csv.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "render/cells.h"
@@ -86,18 +87,15 @@ static char *cells_of_setting(const results *subject, const columns *chosen,
     }
     /* An imported identity has the setting's name after a colon. */
     const char *identity = setting->planned->identity ? setting->planned->identity : "";
-    char *digest = string_slice(identity, strcspn(identity, ":"));
+    AUTO_FREE char *digest = string_slice(identity, strcspn(identity, ":"));
     print_text(out, string_after(identity, CSV_IDENTITY) ? "" : digest);
-    free(digest);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(chosen->keys, key, value) {
+    FOR_EACH_MEMBER (key, value, chosen->keys) {
         const json_t *varied = json_object_get(setting->changes, key);
         varied = varied ? varied : plan_value(setting->planned, key);
-        char *spelling = varied && !json_is_null(varied) ? spell_value(varied) : string_copy("");
+        AUTO_FREE char *spelling =
+            varied && !json_is_null(varied) ? spell_value(varied) : string_copy("");
         (void)fputc(',', out);
         (json_is_number(varied) ? csv_write_text : csv_write_name)(out, spelling);
-        free(spelling);
     }
     (void)fclose(out);
     return cells;
@@ -127,7 +125,7 @@ static void print_trial(FILE *out, const columns *chosen, const char *setting,
 }
 
 void export_trials(FILE *out, const results *subject) {
-    bool *finalists = memory_new(subject->setting_count, sizeof *finalists);
+    AUTO_FREE bool *finalists = memory_new(subject->setting_count, sizeof *finalists);
     selection_all_finalists(finalists, subject);
     columns chosen = choose_columns(subject, finalists);
     (void)fputs("setting,seed,status", out);
@@ -137,24 +135,20 @@ void export_trials(FILE *out, const results *subject) {
     (void)fprintf(out, ",device,host%s%s%s%s,identity", chosen.shared ? ",shared" : "",
                   chosen.stage ? ",stage" : "", chosen.cause ? ",cause" : "",
                   chosen.headline ? ",headline,headline_goal,headline_target" : "");
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(chosen.keys, key, value) {
+    FOR_EACH_MEMBER (key, value, chosen.keys) {
         print_text(out, key);
     }
     (void)fputc('\n', out);
     for (int stage = 0; stage < STAGE_COUNT; stage++) {
         for (size_t i = 0; i < subject->setting_count; i++) {
             const trial_list trials = trials_of(subject, finalists, i, stage);
-            char *ending = cells_of_setting(subject, &chosen, &subject->settings[i]);
+            AUTO_FREE char *ending = cells_of_setting(subject, &chosen, &subject->settings[i]);
             for (size_t j = 0; j < trials.count; j++) {
                 print_trial(out, &chosen, subject->settings[i].name, trials.items[j], stage);
                 (void)fprintf(out, "%s\n", ending);
             }
-            free(ending);
         }
     }
     json_decref(chosen.keys);
     strings_free(&chosen.metrics);
-    free(finalists);
 }

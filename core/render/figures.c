@@ -2,8 +2,11 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "render/cells.h"
 #include "render/views.h"
+
+#include <string.h>
 
 figure *figure_add(figure_list *list, char *name, char *title, char *caption) {
     figure *added = ARRAY_PUSH(list->items, list->count);
@@ -88,18 +91,12 @@ void figures_free(figures *self) {
 }
 
 ablate_status figures_save(const figures *self, const char *folder, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
     for (const figure_list *list = self->of; list < self->of + TOPIC_COUNT; list++) {
-        for (size_t i = 0; i < list->count && status == ABLATE_OK; i++) {
-            char *path = string_printf("%s/%s.svg", folder, list->items[i].name);
-            char *document = svg_document(&list->items[i]);
-            text content = {0};
-            text_add(&content, document);
-            status = file_write(path, &content, error);
-            text_free(&content);
-            free(document);
-            free(path);
+        for (size_t i = 0; i < list->count; i++) {
+            AUTO_FREE char *path = string_printf("%s/%s.svg", folder, list->items[i].name);
+            AUTO_FREE char *document = svg_document(&list->items[i]);
+            TRY(file_write(path, &(text){document, strlen(document)}, error));
         }
     }
-    return status;
+    return ABLATE_OK;
 }

@@ -1,5 +1,6 @@
 #include "render/journals.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
@@ -18,13 +19,10 @@ typedef struct sheet {
     strings notes;
 } sheet;
 
-/* Frees `line`. */
-static void note_once(sheet *self, char *line) {
-    if (strings_contain(&self->notes, line)) {
-        free(line);
-    } else {
-        strings_adopt(&self->notes, line);
-    }
+__attribute__((format(printf, 2, 3))) static void note_once(sheet *self, const char *format, ...) {
+    AUTO(text) line = {0};
+    TEXT_ADD_ARGUMENTS(&line, format);
+    strings_add_once(&self->notes, text_string(&line));
 }
 
 static grid *finish(sheet *self) {
@@ -40,41 +38,24 @@ static void cell_measured(sheet *self, const json_t *object, const char *field, 
 }
 
 static void cell_start(sheet *self, const json_t *journal) {
-    const double seconds = member_number(journal, "started_at");
-    const time_t start = seconds > 0 && seconds < 1e11 ? (time_t)seconds : 0;
-    struct tm utc;
-    char stamp[32] = "";
-    (void)strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&start, &utc));
-    grid_text(self->table, "%s", stamp);
+    grid_text(self->table, "%s", clock_print(member_number(journal, "started_at"), false).string);
 }
 
-static void add_fact(text *line, const char *before, const json_t *object, const char *field) {
-    const char *fact = member_or_empty(object, field);
-    if (*fact) {
-        text_printf(line, "%s%s", before, fact);
-    }
-}
+/* `before` and the fact, or two empty texts if the object lacks it: for "%s%s". */
+#define FACT(before, object, field)                                                                \
+    *member_or_empty(object, field) ? (before) : "", member_or_empty(object, field)
 
 static void note_machine(sheet *self, const json_t *journal) {
-    text line = {0};
-    text_printf(&line, "Host %s", member_or_empty(journal, "host"));
-    add_fact(&line, ", fingerprint ", journal, "host_fingerprint");
-    add_fact(&line, ", driver ", journal, "driver");
     const json_t *build = json_object_get(journal, "build");
-    add_fact(&line, "; ablate ", build, "version");
-    const char *program = member_or_empty(build, "program");
-    text_printf(&line, "%s%.8s.", *program ? ", build " : "", program);
-    note_once(self, text_take(&line));
-    const json_t *gpus = json_object_get(journal, "gpus");
-    for (size_t i = 0; i < json_array_size(gpus); i++) {
-        const json_t *gpu = json_array_get(gpus, i);
+    note_once(self, "Host %s%s%s%s%s%s%s%s%.8s.", member_or_empty(journal, "host"),
+              FACT(", fingerprint ", journal, "host_fingerprint"),
+              FACT(", driver ", journal, "driver"), FACT("; ablate ", build, "version"),
+              FACT(", build ", build, "program"));
+    FOR_EACH_ELEMENT (gpu, json_object_get(journal, "gpus")) {
         const double limit_w = member_number(gpu, "power_limit_w");
-        text_add(&line, member_or_empty(gpu, "uuid"));
-        add_fact(&line, ": ", gpu, "name");
-        text_printf(&line, ", power limit %s%s.",
-                    isnan(limit_w) ? "n/a" : show_value(limit_w, 0).string,
-                    isnan(limit_w) ? "" : " W");
-        note_once(self, text_take(&line));
+        note_once(self, "%s%s%s, power limit %s%s.", member_or_empty(gpu, "uuid"),
+                  FACT(": ", gpu, "name"), isnan(limit_w) ? "n/a" : show_value(limit_w, 0).string,
+                  isnan(limit_w) ? "" : " W");
     }
 }
 
@@ -101,22 +82,20 @@ static void add_span(sheet *self, const json_t *journal, bool whole) {
 
 static grid *view_phases(const json_t *journals) {
     sheet self = {grid_new("phases (seconds from the program's start)"), journals};
-    grid_columns(self.table, "started,device,until", GRID_LEFT);
+    grid_columns(self.table, "started,device,until");
     for (run_phase phase = 0; phase < RUN_PHASE_COUNT; phase++) {
         grid_column(self.table, phase_label(phase), GRID_RIGHT);
     }
-    grid_columns(self.table, "total,trials,peak_mib", GRID_RIGHT);
-    for (size_t i = 0; i < json_array_size(journals); i++) {
-        const json_t *journal = json_array_get(journals, i);
+    grid_columns(self.table, ">total,>trials,>peak_mib");
+    FOR_EACH_ELEMENT (journal, journals) {
         add_span(&self, journal, false);
         add_span(&self, journal, true);
         note_machine(&self, journal);
         if (member_number(journal, "workers") > 1) {
-            note_once(&self,
-                      string_copy("Of several workers, the phases until the end are the mean."));
+            note_once(&self, "Of several workers, the phases until the end are the mean.");
         }
         if (!json_object_get(journal, "whole")) {
-            note_once(&self, string_copy("A run without an end is still going, or was killed."));
+            note_once(&self, "A run without an end is still going, or was killed.");
         }
     }
     return finish(&self);
@@ -125,8 +104,7 @@ static grid *view_phases(const json_t *journals) {
 /* The columns that tell passes apart, which one pass does without. */
 static void add_pass_columns(sheet *self) {
     grid_columns(self->table,
-                 json_array_size(self->journals) > 1 ? "started,device,setting" : "setting",
-                 GRID_LEFT);
+                 json_array_size(self->journals) > 1 ? "started,device,setting" : "setting");
 }
 
 static void begin_row(sheet *self, const json_t *journal, const json_t *row) {
@@ -137,24 +115,22 @@ static void begin_row(sheet *self, const json_t *journal, const json_t *row) {
     }
     grid_name(self->table, name);
     if (*member_or_empty(row, "void")) {
-        note_once(self, string_printf("n/a on %s: %s.", journal_device(journal),
-                                      member_or_empty(row, "void")));
+        note_once(self, "n/a on %s: %s.", journal_device(journal), member_or_empty(row, "void"));
     }
     if (json_object_get(row, "outdated")) {
-        note_once(self, string_printf("%s was measured in another version than the folder's "
-                                      "newest run has.",
-                                      name));
+        note_once(self,
+                  "%s was measured in another version than the folder's "
+                  "newest run has.",
+                  name);
     }
 }
 
 static void add_passes(sheet *self, void (*add_row)(sheet *, const json_t *row),
                        void (*add_notes)(sheet *, const json_t *journal)) {
-    for (size_t i = 0; i < json_array_size(self->journals); i++) {
-        const json_t *journal = json_array_get(self->journals, i);
-        const json_t *rows = json_object_get(journal, "settings");
-        for (size_t j = 0; j < json_array_size(rows); j++) {
-            begin_row(self, journal, json_array_get(rows, j));
-            add_row(self, json_array_get(rows, j));
+    FOR_EACH_ELEMENT (journal, self->journals) {
+        FOR_EACH_ELEMENT (row, json_object_get(journal, "settings")) {
+            begin_row(self, journal, row);
+            add_row(self, row);
         }
         add_notes(self, journal);
         note_machine(self, journal);
@@ -175,28 +151,28 @@ static void add_energy_notes(sheet *self, const json_t *journal) {
         return;
     }
     const json_t *protocol = json_object_get(journal, "protocol");
-    note_once(self, string_printf("Windows of at least %g s, between idle ones of %g s.",
-                                  member_number(protocol, "window_s"),
-                                  member_number(protocol, "idle_s")));
+    note_once(self, "Windows of at least %g s, between idle ones of %g s.",
+              member_number(protocol, "window_s"), member_number(protocol, "idle_s"));
     const json_t *reference = json_object_get(journal, "reference");
-    note_once(self, reference ? string_printf("Reference on %s: %.1f TFLOP/s at %.2f J/TFLOP.",
-                                              journal_device(journal),
-                                              member_number(reference, "tflop_per_s"),
-                                              member_number(reference, "j_per_tflop"))
-                              : string_copy("Not checked: the reference load."));
+    if (reference) {
+        note_once(self, "Reference on %s: %.1f TFLOP/s at %.2f J/TFLOP.", journal_device(journal),
+                  member_number(reference, "tflop_per_s"), member_number(reference, "j_per_tflop"));
+    } else {
+        note_once(self, "Not checked: the reference load.");
+    }
     if (!json_object_get(first_idle, "use_percent")) {
-        note_once(self, string_copy("Not checked: that the GPU was idle between the windows."));
+        note_once(self, "Not checked: that the GPU was idle between the windows.");
     }
     /* The worker has one, so a count of 0 means that the driver hides them. */
     if (!(member_number(first_idle, "processes") > 0)) {
-        note_once(self, string_copy("Not checked: that no other process had a context."));
+        note_once(self, "Not checked: that no other process had a context.");
     }
 }
 
 static grid *view_energy(const json_t *journals) {
     sheet self = {grid_new("energy (the GPU's joules above idle for one trial)"), journals};
     add_pass_columns(&self);
-    grid_columns(self.table, "trial_j,active_w,idle_w,median_s,trials", GRID_RIGHT);
+    grid_columns(self.table, ">trial_j,>active_w,>idle_w,>median_s,>trials");
     add_passes(&self, add_energy_row, add_energy_notes);
     return finish(&self);
 }
@@ -210,30 +186,29 @@ static void add_timing_row(sheet *self, const json_t *row) {
     cell_measured(self, row, "ci_high", 4);
     grid_text(self->table, "%s", member_or_empty(row, "verdict"));
     if (*member_or_empty(row, "metric")) {
-        note_once(self, string_printf("ratio: the setting's %s over that of versus, with a 95%% t "
-                                      "interval over the rounds, not adjusted.",
-                                      member_or_empty(row, "metric")));
+        note_once(self,
+                  "ratio: the setting's %s over that of versus, with a 95%% t "
+                  "interval over the rounds, not adjusted.",
+                  member_or_empty(row, "metric"));
     }
 }
 
 static void add_timing_notes(sheet *self, const json_t *journal) {
     const double noise_floor = member_number(journal, "noise_floor");
     note_once(self,
-              string_printf("Noise floor on %s: %s%s, from %s against itself; %g rounds of "
-                            "A B B A.",
-                            journal_device(journal),
-                            isnan(noise_floor) ? "n/a" : show_value(100 * noise_floor, 2).string,
-                            isnan(noise_floor) ? "" : "%",
-                            member_or_empty(json_object_get(journal, "noise"), "setting"),
-                            member_number(json_object_get(journal, "protocol"), "rounds")));
+              "Noise floor on %s: %s%s, from %s against itself; %g rounds of "
+              "A B B A.",
+              journal_device(journal),
+              isnan(noise_floor) ? "n/a" : show_value(100 * noise_floor, 2).string,
+              isnan(noise_floor) ? "" : "%",
+              member_or_empty(json_object_get(journal, "noise"), "setting"),
+              member_number(json_object_get(journal, "protocol"), "rounds"));
 }
 
 static grid *view_timing(const json_t *journals) {
     sheet self = {grid_new("timing (medians of windows)"), journals};
     add_pass_columns(&self);
-    grid_columns(self.table, "versus", GRID_LEFT);
-    grid_columns(self.table, "median_s,versus_median_s,ratio,ci_low,ci_high", GRID_RIGHT);
-    grid_columns(self.table, "verdict", GRID_LEFT);
+    grid_columns(self.table, "versus,>median_s,>versus_median_s,>ratio,>ci_low,>ci_high,verdict");
     add_passes(&self, add_timing_row, add_timing_notes);
     return finish(&self);
 }
@@ -253,9 +228,7 @@ bool journals_have_part(table_part part) {
 
 /* Marks the rows of settings that have another identity in the folder's newest plan. */
 static void mark_outdated(json_t *journal, const json_t *planned) {
-    const json_t *rows = json_object_get(journal, "settings");
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        json_t *row = json_array_get(rows, i);
+    FOR_EACH_ELEMENT (row, json_object_get(journal, "settings")) {
         const json_t *now = json_object_get(planned, member_or_empty(row, "setting"));
         if (now && !json_equal(now, json_object_get(row, "identity"))) {
             json_object_set_new(row, "outdated", json_true());
@@ -281,8 +254,8 @@ static json_t *planned_identities(const char *folder) {
 
 /* A pass that was stopped before its first result hides no earlier one. */
 static void choose_passes(json_t *passes, const char *folder, bool older) {
-    json_t *planned = planned_identities(folder);
-    strings devices = {0};
+    json_auto_t *planned = planned_identities(folder);
+    AUTO(strings) devices = {0};
     for (size_t i = json_array_size(passes); i-- > 0;) {
         json_t *journal = json_array_get(passes, i);
         const char *device = journal_device(journal);
@@ -294,8 +267,6 @@ static void choose_passes(json_t *passes, const char *folder, bool older) {
             mark_outdated(journal, planned);
         }
     }
-    strings_free(&devices);
-    json_decref(planned);
 }
 
 static void keep_device(json_t *journals, const char *wanted) {
@@ -312,19 +283,16 @@ grid *journals_view(table_part part, const json_t *journals) {
 
 grid *journals_table(table_part part, const char *const *folders, size_t count, bool older,
                      const char *device) {
-    json_t *journals = json_array();
+    json_auto_t *journals = json_array();
     for (size_t i = 0; i < count; i++) {
-        json_t *own = journals_read(folders[i], parts[part].kind);
+        json_auto_t *own = journals_read(folders[i], parts[part].kind);
         if (part != PART_PHASES && json_array_size(own) > 0) {
             choose_passes(own, folders[i], older);
         }
         json_array_extend(journals, own);
-        json_decref(own);
     }
     keep_device(journals, device);
-    grid *table = json_array_size(journals) > 0 ? parts[part].view(journals) : NULL;
-    json_decref(journals);
-    return table;
+    return json_array_size(journals) > 0 ? parts[part].view(journals) : NULL;
 }
 
 ablate_status journals_print(FILE *out, const char *const *folders, size_t count, bool older,
@@ -342,7 +310,6 @@ ablate_status journals_print(FILE *out, const char *const *folders, size_t count
                            "--part %s: nothing is recorded%s; 'ablate %s FILE' records it", name,
                            request->device ? " for that --device" : "", parts[request->part].kind);
     }
-    grid_print(out, table, request->format);
-    grid_free(table);
+    grid_show(out, table, request->format);
     return ABLATE_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "analysis/inferred_plan.h"
 #include "base/csv.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "render/views.h"
@@ -31,10 +32,9 @@ static const char *name_of(const results *subject, size_t setting) {
 }
 
 static void set_remarks(json_t *object, const comparisons *found, const comparison_row *row,
-                        plan_stage stage) {
+                        timing time) {
     const double needed = row->comparison.seeds_needed;
-    const timing time = timing_median(row->setting->trials[stage], timing_metric(found->results),
-                                      found->timed_device);
+
     set(object, "versus", json_string(name_of(found->results, row->comparison.versus)));
     set(object, "best", json_boolean(row->rank.best));
     set(object, "tie", json_boolean(row->rank.tie));
@@ -62,25 +62,23 @@ static json_t *data_of_row(const comparisons *found, const comparison_row *row, 
     set(object, "sd", json_real(row->sample->summary.sd));
     set_estimate(object, "diff", compared->difference, compared->p_holm);
     set(object, "test", compared->versus == NO_SETTING ? NULL : json_string(test));
-    set_remarks(object, found, row, stage);
+    const timing time = timing_median(row->setting->trials[stage], timing_metric(found->results),
+                                      found->timed_device);
+    set_remarks(object, found, row, time);
+    if (stage == STAGE_FRESH) {
+        set(object, "arm", json_string(row->setting->arm));
+        set(object, "untuned", json_boolean(row->setting->untuned));
+    }
+    set(object, "label", json_string(row->setting->planned->arm_label));
+    set(object, "outliers", count_of(row->outliers.count));
+    set(object, "general_kernel", json_boolean(time.general));
     return object;
 }
 
 static json_t *data_of_list(const comparisons *found, const comparison_list *list) {
     json_t *rows = json_array();
     for (size_t i = 0; i < list->count; i++) {
-        json_t *row = data_of_row(found, &list->rows[i], list->analysis.stage);
-        if (list->analysis.stage == STAGE_FRESH) {
-            set(row, "arm", json_string(list->rows[i].setting->arm));
-            set(row, "untuned", json_boolean(list->rows[i].setting->untuned));
-        }
-        set(row, "label", json_string(list->rows[i].setting->planned->arm_label));
-        set(row, "outliers", count_of(list->rows[i].outliers.count));
-        set(row, "general_kernel",
-            json_boolean(timing_median(list->rows[i].setting->trials[list->analysis.stage],
-                                       timing_metric(found->results), found->timed_device)
-                             .general));
-        (void)json_array_append_new(rows, row);
+        (void)json_array_append_new(rows, data_of_row(found, &list->rows[i], list->analysis.stage));
     }
     return rows;
 }
@@ -123,8 +121,8 @@ static json_t *data_of_rule(const results *subject, const rule_outcome *rule) {
 
 /* As text, a number would get an apostrophe in a CSV. */
 static json_t *value_of(const level *value) {
-    return number_parse_real(value->label, &(double){0}) ? infer_value(value->label)
-                                                         : json_string(value->label);
+    json_t *number = json_of_number(value->label);
+    return number ? number : json_string(value->label);
 }
 
 static json_t *json_of_axis_effect(const axis_effect_table *fit, size_t index) {
@@ -152,7 +150,7 @@ static void add_notes(json_t *texts, const char *arm, strings notes) {
 }
 
 void json_output_add_axes(json_t *object, const comparisons *found) {
-    axis_effects fits = axis_effects_estimate(found);
+    AUTO(axis_effects) fits = axis_effects_estimate(found);
     json_t *rows = json_array();
     json_t *texts = json_array();
     for (size_t i = 0; i < fits.count; i++) {
@@ -163,7 +161,6 @@ void json_output_add_axes(json_t *object, const comparisons *found) {
     }
     set(object, "axes", rows);
     set(object, "axes_notes", texts);
-    axis_effects_free(&fits);
 }
 
 json_t *json_output_comparisons(const comparisons *found) {
@@ -260,11 +257,8 @@ json_t *json_output_workloads(const workload_list *all) {
 }
 
 void json_output_tag(json_t *object, const char *field, const char *value) {
-    const char *name = NULL;
-    json_t *table = NULL;
-    json_object_foreach(object, name, table) {
-        for (size_t i = 0; i < json_array_size(table); i++) {
-            json_t *row = json_array_get(table, i);
+    FOR_EACH_MEMBER (name, table, object) {
+        FOR_EACH_ELEMENT (row, table) {
             if (json_is_object(row) && !json_object_get(row, field)) {
                 set(row, field, json_string(value));
             }
@@ -273,9 +267,7 @@ void json_output_tag(json_t *object, const char *field, const char *value) {
 }
 
 void json_output_append(json_t *whole, json_t *part) {
-    const char *name = NULL;
-    json_t *table = NULL;
-    json_object_foreach(part, name, table) {
+    FOR_EACH_MEMBER (name, table, part) {
         (void)json_array_extend(json_object_get(whole, name), table);
     }
     (void)json_object_update_missing(whole, part);
@@ -290,17 +282,15 @@ static void print_value(FILE *out, const json_t *value) {
     } else if (json_is_boolean(value)) {
         (void)fputs(json_is_true(value) ? "true" : "false", out);
     } else if (json_is_object(value)) {
-        char *printed = json_dumps(value, JSON_REAL_PRECISION(DATA_DIGITS));
-        csv_write_text(out, printed ? printed : "");
-        free(printed);
+        AUTO(text) printed = {0};
+        text_add_json(&printed, value, JSON_REAL_PRECISION(DATA_DIGITS));
+        csv_write_text(out, printed.data);
     }
 }
 
 static void print_csv_row(FILE *out, json_t *row, bool headings) {
     const char *separator = "";
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(row, name, value) {
+    FOR_EACH_MEMBER (name, value, row) {
         (void)fprintf(out, "%s%s", separator, headings ? name : "");
         print_value(out, headings ? NULL : value);
         separator = ",";
@@ -310,11 +300,8 @@ static void print_csv_row(FILE *out, json_t *row, bool headings) {
 
 void json_output_print_csv(FILE *out, const json_t *all, const char *table) {
     bool started = false;
-    for (size_t i = 0; i < json_array_size(all); i++) {
-        const json_t *found = json_array_get(all, i);
-        size_t index = 0;
-        json_t *row = NULL;
-        json_array_foreach(json_object_get(found, table), index, row) {
+    FOR_EACH_ELEMENT (found, all) {
+        FOR_EACH_ELEMENT (row, json_object_get(found, table)) {
             if (!json_object_get(row, "metric")) {
                 (void)json_object_set(row, "metric", json_object_get(found, "metric"));
             }

@@ -123,9 +123,8 @@ static void print_style(FILE *out) {
 
 /* All text goes through here. */
 static void print_text(FILE *out, const char *before, const char *string, const char *after) {
-    char *escaped = escape_html(string);
+    AUTO_FREE char *escaped = escape_html(string);
     (void)fprintf(out, "%s%s%s", before, escaped, after);
-    free(escaped);
 }
 
 static void print_download(FILE *out, const char *name, const char *document) {
@@ -142,13 +141,12 @@ static void print_download(FILE *out, const char *name, const char *document) {
 
 static void print_figures(FILE *out, const figure_list *list) {
     for (const figure *shown = list->items; shown < list->items + list->count; shown++) {
-        char *document = svg_document(shown);
+        AUTO_FREE char *document = svg_document(shown);
         (void)fputs("<figure class='card'>\n", out);
         print_download(out, shown->name, document);
         print_text(out, "<h3>", shown->title, "</h3>\n");
         (void)fprintf(out, "<div class='scroll' tabindex='0'>%s</div>\n", document);
         print_text(out, "<figcaption>", shown->caption, "</figcaption></figure>\n");
-        free(document);
     }
 }
 
@@ -168,13 +166,12 @@ static void print_table(FILE *out, grid *table) {
 
 /* What a sweep comes to, ahead of its many rows. */
 static void print_sweep_tables(FILE *out, const comparisons *found) {
-    axis_effects fits = axis_effects_estimate(found);
+    AUTO(axis_effects) fits = axis_effects_estimate(found);
     for (size_t i = 0; i < fits.count; i++) {
         if (axis_effects_tell_anything(&fits.items[i])) {
             print_table(out, view_axes(found, &fits.items[i]));
         }
     }
-    axis_effects_free(&fits);
     for (size_t i = 0; i < found->main.count; i++) {
         if (winner_needs_values(found, &found->main.rows[i])) {
             print_table(out, winner_grid(found, &found->main.rows[i]));
@@ -265,11 +262,10 @@ static void print_reference_tile(FILE *out, const comparisons *found) {
     const stats_estimate mean = stats_mean(reference->sample->summary);
     const int decimals = decimals_for(&(double){mean.se}, 1, fabs(mean.value));
     const bool has_error = mean.se > 0;
-    char *label =
+    AUTO_FREE char *label =
         string_printf("%s%s: mean%s", reference->rank.best ? "best (flattered by the pick), " : "",
                       reference->setting->label, has_error ? " \u00b1 se" : "");
     print_tile(out, label, show_spread(mean.value, has_error ? mean.se : NAN, decimals), true);
-    free(label);
 }
 
 static void print_tiles(FILE *out, const report *shown) {
@@ -346,11 +342,11 @@ static void print_page(page *self, const char *name) {
     print_text(out, "<title>", name, " \u00b7 ablate</title>\n<style>\n");
     print_style(out);
     print_text(out, "</style>\n<header>\n<h1>", name, "</h1>\n");
-    char *described = self->shown->all->plan->workload_count > 1
-                          ? string_printf("%zu workloads", self->shown->all->workloads.count)
-                          : describe_metric(self->shown->parts[0].metric);
+    AUTO_FREE char *described =
+        self->shown->all->plan->workload_count > 1
+            ? string_printf("%zu workloads", self->shown->all->workloads.count)
+            : describe_metric(self->shown->parts[0].metric);
     print_text(out, "<p>", described, "</p>\n");
-    free(described);
     print_tiles(out, self->shown);
     (void)fputs("<nav>\n", out);
     for (size_t i = 0; i < count; i++) {

@@ -17,11 +17,9 @@ typedef struct curve_set {
 static json_t *load_curve(const char *const *folders, const char *name, const trial_record *trial) {
     json_t *curve = NULL;
     for (size_t i = 0; folders[i] && !curve; i++) {
-        char *stem = saved_stem(folders[i], name, trial->identity, trial->seed);
-        char *path = saved_path(stem, SAVED_CURVES);
+        AUTO_FREE char *stem = saved_stem(folders[i], name, trial->identity, trial->seed);
+        AUTO_FREE char *path = saved_path(stem, SAVED_CURVES);
         curve = json_load_file(path, 0, NULL);
-        free(path);
-        free(stem);
     }
     return curve;
 }
@@ -31,7 +29,7 @@ static curve_set load_set(const comparisons *found, const comparison_row *row,
     curve_set set = {row->setting->label, json_array(), json_array()};
     for (size_t i = 0; i < row->sample->summary.n; i++) {
         const trial_record *trial = row->sample->trials[i];
-        json_t *curve = load_curve(folders, row->setting->name, trial);
+        json_auto_t *curve = load_curve(folders, row->setting->name, trial);
         curve = curve ? curve : load_curve(folders, trial->setting, trial);
         if (json_integer_value(json_object_get(curve, "format_version")) == 1) {
             (void)json_array_append(set.all, curve);
@@ -39,7 +37,6 @@ static curve_set load_set(const comparisons *found, const comparison_row *row,
                 (void)json_array_append(set.timed, curve);
             }
         }
-        json_decref(curve);
     }
     return set;
 }
@@ -63,9 +60,9 @@ static void average(series *line, const json_t *curves, const char *x_column,
                     const char *y_column) {
     const size_t count = json_array_size(curves);
     const json_t *first = json_array_get(curves, 0);
-    size_t *cursors = memory_new(count, sizeof *cursors);
-    double *xs = memory_new(count, sizeof *xs);
-    double *ys = memory_new(count, sizeof *ys);
+    AUTO_FREE size_t *cursors = memory_new(count, sizeof *cursors);
+    AUTO_FREE double *xs = memory_new(count, sizeof *xs);
+    AUTO_FREE double *ys = memory_new(count, sizeof *ys);
     const char *clock = has_both(first, "step", y_column) ? "step" : "epoch";
     for (size_t i = 0; i < json_array_size(json_object_get(first, clock)); i++) {
         const double step = number_at(first, clock, i);
@@ -85,9 +82,6 @@ static void average(series *line, const json_t *curves, const char *x_column,
                 (mark){stats_median(xs, count), stats_mean(stats_summarize(ys, count))};
         }
     }
-    free(ys);
-    free(xs);
-    free(cursors);
 }
 
 typedef struct curve_plot {
@@ -102,8 +96,8 @@ static void add_plot(figure_list *out, curve_plot plot, const curve_set *sets, s
     if (!timed && !has_both(json_array_get(sets[0].all, 0), plot.x_column, plot.shown.name)) {
         plot.x_column = plot.x_title = "step";
     }
-    char *label = metric_label(plot.shown);
-    chart drawn = {CHART_BANDS, plot.x_title, label};
+    AUTO_FREE char *label = metric_label(plot.shown);
+    AUTO(chart) drawn = {CHART_BANDS, plot.x_title, label};
     for (size_t i = 0; i < count; i++) {
         const json_t *curves = timed ? sets[i].timed : sets[i].all;
         series line = {.colour = ink_of_series(i)};
@@ -125,8 +119,6 @@ static void add_plot(figure_list *out, curve_plot plot, const curve_set *sets, s
                                                     timed ? "time" : plot.x_column),
                                       text_take(&caption)));
     }
-    chart_free(&drawn);
-    free(label);
 }
 
 /* The page's metric if curves follow it. Not every model has an accuracy. */
@@ -140,7 +132,7 @@ static metric choose_metric(const comparisons *found, const json_t *curve) {
 void plot_learning_curves(figure_list *out, const comparisons *found, const char *const *folders) {
     curve_set sets[SERIES_INKS];
     size_t count = 0;
-    const comparison_row **ranked = rank_rows(&found->main);
+    AUTO_FREE const comparison_row **ranked = rank_rows(&found->main);
     for (size_t i = 0; i < found->main.count && count < SERIES_INKS; i++) {
         const curve_set set = load_set(found, ranked[i], folders);
         if (json_array_size(set.all) > 0) {
@@ -150,12 +142,12 @@ void plot_learning_curves(figure_list *out, const comparisons *found, const char
             json_decref(set.timed);
         }
     }
-    free((void *)ranked);
     if (count == 0) {
         return;
     }
     const metric shown = choose_metric(found, json_array_get(sets[0].all, 0));
-    char *seconds = string_printf("seconds of training on %s", found->results->devices.items[0]);
+    AUTO_FREE char *seconds =
+        string_printf("seconds of training on %s", found->results->devices.items[0]);
     const curve_plot plots[] = {
         {"curves", "epoch", "epoch", shown},
         {"curves-time", "train_s", seconds, shown},
@@ -164,7 +156,6 @@ void plot_learning_curves(figure_list *out, const comparisons *found, const char
     for (size_t i = 0; i < COUNT_OF(plots); i++) {
         add_plot(out, plots[i], sets, count, found->main.count);
     }
-    free(seconds);
     for (size_t i = 0; i < count; i++) {
         json_decref(sets[i].all);
         json_decref(sets[i].timed);

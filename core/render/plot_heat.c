@@ -43,7 +43,7 @@ static number_text shade(double share) {
 /* One range for all maps. A few ruined settings must not leave the others a single colour. */
 static void choose_range(heat_map *self) {
     const comparison_list *list = &self->found->main;
-    double *means = memory_new(list->count, sizeof *means);
+    AUTO_FREE double *means = memory_new(list->count, sizeof *means);
     size_t count = 0;
     scale range = {0};
     for (size_t i = 0; i < list->count; i++) {
@@ -62,7 +62,6 @@ static void choose_range(heat_map *self) {
     /* Three digits of the range are as many as colours can tell apart. */
     double detail = fabs(self->best - self->worst) / 10;
     self->decimals = (int)fmin(decimals_of_rows(list), decimals_for(&detail, 1, fabs(self->best)));
-    free(means);
 }
 
 /* Where further axes put several settings in a cell, the best counts. Returns one, or NULL. */
@@ -101,7 +100,7 @@ static void draw_cell(const heat_map *self, figure *drawing, const comparison_ro
         style.fixed_colour = share > 0.6 ? "#fefefe" : "#10141b";
     }
     const char *failure = row->sample->failed ? "!" : "";
-    char *label = string_printf("%s%s", value.string, failure);
+    AUTO_FREE char *label = string_printf("%s%s", value.string, failure);
     if (size.y >= 15) {
         svg_text(drawing, (point){corner.x + (size.x / 2), corner.y + (size.y / 2)}, style,
                  svg_text_width(label) <= size.x ? label : failure);
@@ -113,32 +112,28 @@ static void draw_cell(const heat_map *self, figure *drawing, const comparison_ro
                      INK_WORSE, 2.5);
     }
     svg_end_tip(drawing);
-    free(label);
 }
 
 static double widest_label(const plan_axis *axis) {
     double width = 0;
     for (size_t i = 0; i < axis_size(axis); i++) {
-        char *label = axis_label(axis, i);
+        AUTO_FREE char *label = axis_label(axis, i);
         width = fmax(width, svg_text_width(label));
-        free(label);
     }
     return width;
 }
 
 static void draw_labels(const heat_map *self, figure *drawing, point end) {
     for (size_t i = 0; i < self->rows; i += (size_t)ceil(15 / self->cell.y)) {
-        char *label = axis_label(self->down, i);
+        AUTO_FREE char *label = axis_label(self->down, i);
         svg_text(drawing, (point){self->corner.x - 8, TOP + (((double)i + 0.5) * self->cell.y)},
                  (text_style){INK_MUTED, ANCHOR_END}, label);
-        free(label);
     }
     const size_t stride = (size_t)ceil((widest_label(self->across) + 4) / self->cell.x);
     for (size_t i = 0; i < self->columns; i += stride) {
-        char *label = axis_label(self->across, i);
+        AUTO_FREE char *label = axis_label(self->across, i);
         svg_text(drawing, (point){self->corner.x + (((double)i + 0.5) * self->cell.x), end.y + 14},
                  (text_style){INK_MUTED, ANCHOR_MIDDLE}, label);
-        free(label);
     }
     svg_text(drawing, (point){(self->corner.x + end.x) / 2, end.y + 38},
              (text_style){INK_TEXT, ANCHOR_MIDDLE}, self->across->name);
@@ -153,16 +148,14 @@ static void draw_key(const heat_map *self, figure *drawing, point end) {
                 shade(1 - ((double)i / (KEY_STEPS - 1))).string);
     }
     const char *beyond = self->found->metric.goal == GOAL_MIN ? "\u2265 " : "\u2264 ";
-    char *worst = string_printf("%s%s", self->clipped ? beyond : "",
-                                show_value(self->worst, self->decimals).string);
-    char *label = metric_label(self->found->metric);
+    AUTO_FREE char *worst = string_printf("%s%s", self->clipped ? beyond : "",
+                                          show_value(self->worst, self->decimals).string);
+    AUTO_FREE char *label = metric_label(self->found->metric);
     svg_text(drawing, (point){end.x + 41, TOP + 6}, (text_style){INK_MUTED},
              show_value(self->best, self->decimals).string);
     svg_text(drawing, (point){end.x + 41, end.y - 7}, (text_style){INK_MUTED}, worst);
     svg_text(drawing, (point){end.x + 50, (TOP + end.y) / 2},
              (text_style){INK_TEXT, ANCHOR_MIDDLE, .upward = true}, label);
-    free(label);
-    free(worst);
 }
 
 static void draw_map(heat_map *self, figure *drawing) {
@@ -200,7 +193,7 @@ static void add_map(figure_list *out, heat_map map, size_t group, size_t down, s
     map.cells = (const comparison_row **)memory_new(map.rows * map.columns, sizeof(void *));
     const results_setting *any = fill_cells(&map, group, down, across);
     if (any) {
-        char *arm = view_group_label(subject, any);
+        AUTO_FREE char *arm = view_group_label(subject, any);
         const bool named = *arm && subject->group_count > 1;
         char *title = string_printf("%s%s%s by %s and %s", named ? arm : "", named ? ": " : "",
                                     map.found->metric.name, map.down->name, map.across->name);
@@ -208,7 +201,6 @@ static void add_map(figure_list *out, heat_map map, size_t group, size_t down, s
             "Means%s. Deeper is better, the best has a frame, and ! marks failed trials.",
             subject->plan->axis_count > 2 ? ", each the best over the other axes" : "");
         draw_map(&map, figure_add(out, string_printf("heat-%zu", out->count + 1), title, caption));
-        free(arm);
     }
     free((void *)map.cells);
 }

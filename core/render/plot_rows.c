@@ -66,11 +66,6 @@ static void draw_seeds(const row_plot *self, figure *drawing, const row *shown, 
     svg_line(drawing, (point){x, y - half}, (point){x, y + half}, INK_TEXT, 2);
 }
 
-static void draw_estimate(const row_plot *self, figure *drawing, const row *shown, double y) {
-    scale_draw_estimate(&self->x, drawing, shown->estimate, y, shown->colour,
-                        self->count > MOST_TALL_ROWS ? 3 : 4, shown->filled);
-}
-
 static void draw_grid(const row_plot *self, figure *drawing, double bottom) {
     for (size_t i = 0; i < self->count; i += 2) {
         svg_box(drawing, (point){MARGIN / 2.0, TOP + ((double)i * self->row_height)},
@@ -126,7 +121,7 @@ static double lay_out(row_plot *self, figure *drawing) {
     double names = 0;
     double values = svg_text_width(self->value_heading);
     double details = svg_text_width(self->detail_heading);
-    stats_estimate *places = NULL;
+    AUTO_FREE stats_estimate *places = NULL;
     size_t count = 0;
     scale_cover(&self->x, self->reference);
     for (const row *shown = self->rows; shown < self->rows + self->count; shown++) {
@@ -141,7 +136,6 @@ static double lay_out(row_plot *self, figure *drawing) {
         }
     }
     scale_cover_bulk(&self->x, places, count, self->goal);
-    free(places);
     self->stride = 1 + (count / MOST_SPECKS);
     if (self->x.clipped) {
         figure_explain(drawing, CLIPPED_CAPTION);
@@ -176,7 +170,12 @@ static void draw_rows(row_plot *self, figure *drawing) {
         const double y = TOP + (((double)i + 0.5) * self->row_height);
         svg_text(drawing, (point){MARGIN, y}, (text_style){INK_TEXT, .bold = shown->leads},
                  shown->name);
-        (shown->seeds ? draw_seeds : draw_estimate)(self, drawing, shown, y);
+        if (shown->seeds) {
+            draw_seeds(self, drawing, shown, y);
+        } else {
+            scale_draw_estimate(&self->x, drawing, shown->estimate, y, shown->colour,
+                                self->count > MOST_TALL_ROWS ? 3 : 4, shown->filled);
+        }
         svg_text(drawing, (point){value_x, y}, (text_style){INK_TEXT, ANCHOR_END}, shown->value);
         svg_text(drawing, (point){detail_x, y}, muted, shown->detail);
         free(shown->name);
@@ -260,12 +259,12 @@ void plot_differences(figure_list *out, const comparison_list *list) {
     const bool fresh = list->analysis.stage == STAGE_FRESH;
     const char *versus = reference ? reference->label : "its own baseline";
     versus = fresh || !list->analysis.results->against_best ? versus : "the best";
-    char *label = metric_label(measure);
+    AUTO_FREE char *label = metric_label(measure);
     row_plot plot = {.value_heading = "diff",
                      .goal = measure.goal,
                      .detail_heading = "95% interval",
                      .axis_title = string_printf("%s: setting minus %s", label, versus)};
-    const comparison_row **ranked = rank_rows(list);
+    AUTO_FREE const comparison_row **ranked = rank_rows(list);
     const int decimals = decimals_of_rows(list);
     for (size_t i = 0; i < list->count && i < MOST_ROWS; i++) {
         *ARRAY_PUSH(plot.rows, plot.count) = row_of_difference(ranked[i], measure, decimals);
@@ -274,8 +273,6 @@ void plot_differences(figure_list *out, const comparison_list *list) {
                                 string_printf("Each setting against %s%s", versus,
                                               fresh ? ", on fresh seeds" : ""),
                                 effect_caption(list->count)));
-    free((void *)ranked);
-    free(label);
 }
 
 void plot_factorial(figure_list *out, const comparisons *found) {
@@ -283,7 +280,7 @@ void plot_factorial(figure_list *out, const comparisons *found) {
     if (effects->count == 0) {
         return;
     }
-    char *label = metric_label(found->metric);
+    AUTO_FREE char *label = metric_label(found->metric);
     row_plot plot = {.value_heading = "effect",
                      .goal = found->metric.goal,
                      .detail_heading = "95% interval",
@@ -298,7 +295,6 @@ void plot_factorial(figure_list *out, const comparisons *found) {
     draw_rows(&plot, figure_add(out, string_copy("factorial"),
                                 string_copy("Main effects and interactions"),
                                 effect_caption(effects->count)));
-    free(label);
 }
 
 void plot_seeds(figure_list *out, const comparison_list *list) {
@@ -314,7 +310,7 @@ void plot_seeds(figure_list *out, const comparison_list *list) {
                      .axis_title = metric_label(list->analysis.metric),
                      .goal = list->analysis.metric.goal,
                      .reference = NAN};
-    const comparison_row **ranked = rank_rows(list);
+    AUTO_FREE const comparison_row **ranked = rank_rows(list);
     const int decimals = decimals_of_rows(list);
     for (size_t i = 0; i < list->count && i < MOST_ROWS; i++) {
         const stats_summary summary = ranked[i]->sample->summary;
@@ -332,5 +328,4 @@ void plot_seeds(figure_list *out, const comparison_list *list) {
               figure_add(out, string_copy(fresh ? "fresh-seeds" : "seeds"),
                          string_copy(fresh ? "Every fresh seed" : "Every seed"),
                          caption_of("A dot is one trial, and the bar their mean.", list->count)));
-    free((void *)ranked);
 }

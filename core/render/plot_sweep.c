@@ -41,9 +41,9 @@ static char *series_name(const sweep_plot *self, const results_setting *setting)
     for (size_t i = 0; i < subject->plan->axis_count && !subject->sampled; i++) {
         const plan_axis *other = &subject->plan->axes[i];
         if (i != self->along && plan_coordinate(setting->planned, i)) {
-            char *label = axis_label(other, axis_index(other, json_array_get(setting->point, i)));
+            AUTO_FREE char *label =
+                axis_label(other, axis_index(other, json_array_get(setting->point, i)));
             text_printf(&name, "%s%s=%s", name.length ? " " : "", other->name, label);
-            free(label);
         }
     }
     return text_take(&name);
@@ -55,7 +55,7 @@ static void add_row(sweep_plot *self, const comparison_row *row) {
     if (isnan(x) || row->sample->summary.n == 0) {
         return;
     }
-    char *name = series_name(self, row->setting);
+    AUTO_FREE char *name = series_name(self, row->setting);
     const size_t number = members_enumerate(self->numbers, name);
     if (number >= self->drawn.line_count) {
 
@@ -65,7 +65,6 @@ static void add_row(sweep_plot *self, const comparison_row *row) {
     series *line = &self->drawn.lines[number];
     *ARRAY_PUSH(line->marks, line->count) =
         (mark){x, stats_mean(row->sample->summary), row->setting->label, row->rank.best};
-    free(name);
 }
 
 /* Among too many lines to tell apart, only those through a best point keep a colour. Returns
@@ -91,13 +90,12 @@ static bool choose_colours(chart *drawn) {
 static bool suits_log_scale(const plan_axis *axis) {
     scale range = {0};
     const size_t count = axis_size(axis);
-    double *values = memory_new(count, sizeof *values);
+    AUTO_FREE double *values = memory_new(count, sizeof *values);
     for (size_t i = 0; i < count; i++) {
         values[i] = json_number_value(json_array_get(axis->values, i));
         scale_cover(&range, values[i]);
     }
     const double median = stats_median(values, count);
-    free(values);
     return axis->log || (range.low > 0 && range.high >= 4 * range.low &&
                          fabs(median - sqrt(range.low * range.high)) <
                              fabs(median - ((range.low + range.high) / 2)));
@@ -115,7 +113,7 @@ static bool is_numeric(const comparisons *found, size_t along) {
 
 static void draw(sweep_plot *self, figure_list *out) {
     const size_t count = axis_size(self->axis);
-    double *positions = memory_new(count, sizeof *positions);
+    AUTO_FREE double *positions = memory_new(count, sizeof *positions);
     for (size_t i = 0; i < count && (!self->numeric || count <= MOST_TICKS); i++) {
         positions[i] = position_of(self, json_array_get(self->axis->values, i));
         strings_adopt(&self->drawn.x_labels, axis_label(self->axis, i));
@@ -130,14 +128,13 @@ static void draw(sweep_plot *self, figure_list *out) {
                               "Means with 95%% intervals; a ring marks the best.%s%s",
                               crowded ? " Grey stands for the rest of the sweep." : "",
                               self->has_gaps ? " A setting without an ok trial has no dot." : "")));
-    free(positions);
 }
 
 void plot_sweep_curves(figure_list *out, const comparisons *found) {
     const results *subject = found->results;
-    char *label = metric_label(found->metric);
+    AUTO_FREE char *label = metric_label(found->metric);
     /* In the plan's order, so that an arm has one colour in every figure. */
-    const comparison_row **planned =
+    AUTO_FREE const comparison_row **planned =
         (const comparison_row **)memory_new(subject->setting_count, sizeof(void *));
     for (size_t i = 0; i < found->main.count; i++) {
         planned[found->main.rows[i].setting - subject->settings] = &found->main.rows[i];
@@ -165,6 +162,4 @@ void plot_sweep_curves(figure_list *out, const comparisons *found) {
         json_decref(plot.words.values);
         json_decref(plot.numbers);
     }
-    free((void *)planned);
-    free(label);
 }

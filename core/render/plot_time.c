@@ -71,10 +71,10 @@ static bool is_beaten(const series *all, const mark *own, metric measure) {
 }
 
 static void draw(figure *drawing, const series *all, metric measure, const char *x_title) {
-    char *label = metric_label(measure);
-    chart drawn = {CHART_POINTS,    x_title,
-                   label,           .lines = memory_new(2, sizeof(series)),
-                   .line_count = 2, .goal = measure.goal};
+    AUTO_FREE char *label = metric_label(measure);
+    AUTO(chart) drawn = {CHART_POINTS,    x_title,
+                         label,           .lines = memory_new(2, sizeof(series)),
+                         .line_count = 2, .goal = measure.goal};
     const bool few = all->count <= MOST_POINTS_ALL_NAMED;
     series *rest = &drawn.lines[0];
     series *front = &drawn.lines[1];
@@ -110,8 +110,6 @@ static void draw(figure *drawing, const series *all, metric measure, const char 
         name_points(&names, drawing, &(series){.marks = front->marks, .count = front->count > 1});
     }
     free(names.taken);
-    chart_free(&drawn);
-    free(label);
 }
 
 void plot_time(figure_list *out, const comparisons *found) {
@@ -133,7 +131,7 @@ void plot_time(figure_list *out, const comparisons *found) {
         }
     }
     if (all.count > 1) {
-        char *x_title =
+        AUTO_FREE char *x_title =
             string_printf("median %s, in seconds%s%s", clock, *device ? " on " : "", device);
         char *caption = string_printf(
             "Means with 95%% intervals. Blue: no other setting is both faster and better, by "
@@ -142,7 +140,6 @@ void plot_time(figure_list *out, const comparisons *found) {
         draw(figure_add(out, string_copy("time"),
                         string_printf("%s against time", found->metric.name), caption),
              &all, found->metric, x_title);
-        free(x_title);
     }
     free(all.marks);
 }

@@ -42,12 +42,12 @@ void plot_search_progress(figure_list *out, const comparisons *found) {
     if (!subject->sampled || !subject->plan->path) { /* an import does not tell the order */
         return;
     }
-    analysis ranked = analysis_new(subject, found->by, STAGE_MAIN);
-    char *label = metric_label(found->metric);
-    chart drawn = {CHART_STEPS, "trials spent", label, .goal = found->metric.goal};
+    AUTO(analysis) ranked = analysis_new(subject, found->by, STAGE_MAIN);
+    AUTO_FREE char *label = metric_label(found->metric);
+    AUTO(chart) drawn = {CHART_STEPS, "trials spent", label, .goal = found->metric.goal};
     size_t searches = 0;
     /* Where each length has a search of its own, those of the longest are shown. */
-    bool *chosen = memory_new(subject->group_count, sizeof *chosen);
+    AUTO_FREE bool *chosen = memory_new(subject->group_count, sizeof *chosen);
     double longest = NAN;
     for (size_t i = 0; i < found->main.count; i++) {
         longest = fmax(longest, plan_length(subject->plan, found->main.rows[i].setting->planned));
@@ -79,10 +79,6 @@ void plot_search_progress(figure_list *out, const comparisons *found) {
                               found->by.name,
                               searches > SERIES_INKS ? " Further searches are not shown." : "")));
     }
-    chart_free(&drawn);
-    free(chosen);
-    free(label);
-    analysis_free(&ranked);
 }
 
 static char *name_with_speedup(const arm_result *arm) {
@@ -116,9 +112,9 @@ void plot_speedup(figure_list *out, const workload_result *own) {
         return;
     }
     const arm_result *baseline = &own->arms[own->baseline];
-    char *label = metric_label(own->measured.metric);
-    chart drawn = {CHART_JOINED_POINTS, baseline->length_key, label, true,
-                   .goal = own->measured.metric.goal};
+    AUTO_FREE char *label = metric_label(own->measured.metric);
+    AUTO(chart) drawn = {CHART_JOINED_POINTS, baseline->length_key, label, true,
+                         .goal = own->measured.metric.goal};
     for (size_t i = 0; i < own->arm_count && i < SERIES_INKS; i++) {
         const arm_result *arm = &own->arms[i];
         series *line = ARRAY_PUSH(drawn.lines, drawn.line_count);
@@ -132,7 +128,7 @@ void plot_speedup(figure_list *out, const workload_result *own) {
                        own->view->settings[at->setting].label};
         }
     }
-    double *lengths = memory_new(baseline->point_count, sizeof *lengths);
+    AUTO_FREE double *lengths = memory_new(baseline->point_count, sizeof *lengths);
     for (size_t k = 0; k < baseline->point_count; k++) {
         lengths[k] = baseline->points[k].length;
         strings_add(&drawn.x_labels, number_print(lengths[k]).string);
@@ -148,9 +144,6 @@ void plot_speedup(figure_list *out, const workload_result *own) {
                       own->arm_count > SERIES_INKS ? " Further arms are not shown." : ""));
     chart_draw(&drawn, drawing);
     draw_target(&drawn, drawing, own);
-    chart_free(&drawn);
-    free(lengths);
-    free(label);
 }
 
 /* One workload's column of the figure, or the speed-ups'. */
@@ -166,9 +159,9 @@ static panel panel_of(const workload_list *all, size_t index, const arm_result *
                       size_t count) {
     const workload_result *own = index < all->count ? &all->items[index] : NULL;
     panel self = {string_copy(own ? own->label : "speed-up"), .goal = GOAL_MAX, .reference = 1};
-    char *label = own ? metric_label(own->measured.metric) : string_copy("geometric mean");
+    AUTO_FREE char *label =
+        own ? metric_label(own->measured.metric) : string_copy("geometric mean");
     self.unit = string_printf("%s %s", label, arrow_of(own ? own->measured.metric : (metric){0}));
-    free(label);
     for (size_t i = 0; i < count; i++) {
         const arm_result *arm = own ? workload_arm(own, arms[i]->name) : NULL;
         const double ratio = own ? NAN : workloads_mean_speedup(all, arms[i]->name);
@@ -218,7 +211,7 @@ void plot_workloads(figure_list *out, const workload_list *all) {
         return;
     }
     size_t count = 0;
-    const arm_result **arms = workloads_list_arms(all, &count);
+    AUTO_FREE const arm_result **arms = workloads_list_arms(all, &count);
     const bool cut = count > MOST_ARMS || all->count > MOST_PANELS;
     count = count < MOST_ARMS ? count : MOST_ARMS;
     double names = 0;
@@ -258,5 +251,4 @@ void plot_workloads(figure_list *out, const workload_list *all) {
         free(own.title);
         free(own.unit);
     }
-    free((void *)arms);
 }

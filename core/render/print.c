@@ -2,6 +2,7 @@
 
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "render/json_output.h"
 #include "render/views.h"
@@ -49,9 +50,8 @@ static void print_grid(printer *self, table_part part, grid *table) {
     }
     (void)fputs(self->printed++ ? "\n" : "", self->out);
     if (self->request->paper && self->request->format == GRID_LATEX) {
-        char *label = label_for(self, part);
+        AUTO_FREE char *label = label_for(self, part);
         grid_print_paper(self->out, table, label);
-        free(label);
     } else {
         grid_print(self->out, table, self->request->format);
     }
@@ -84,13 +84,12 @@ static void print_axes(printer *self, const comparisons *found) {
     if (!asked && (!found->results->sampled || found->results->plan->search == SEARCH_ADAPTIVE)) {
         return;
     }
-    axis_effects fits = axis_effects_estimate(found);
+    AUTO(axis_effects) fits = axis_effects_estimate(found);
     for (size_t i = 0; i < fits.count; i++) {
         if (asked || axis_effects_tell_anything(&fits.items[i])) {
             print_grid(self, PART_AXES, view_axes(found, &fits.items[i]));
         }
     }
-    axis_effects_free(&fits);
 }
 
 /* A paper gets the workloads' table if there is one, else the retuned arms, else the settings. */
@@ -155,12 +154,11 @@ static void add_data(printer *self, const comparisons *found, size_t index, cons
         json_output_add_axes(object, found);
     }
     if (self->tagged) {
-        json_t *rows = json_incref(json_object_get(object, "rows"));
+        json_auto_t *rows = json_incref(json_object_get(object, "rows"));
         (void)json_object_set_new(object, "rows", json_array());
         json_output_tag(object, "source", found->results->plan->name);
         (void)json_array_extend(json_object_get(object, "rows"),
                                 found->results->is_other ? NULL : rows);
-        json_decref(rows);
     }
     if (found->results->is_other) {
         (void)json_array_clear(json_object_get(object, "notes"));
@@ -181,8 +179,7 @@ static void print_data(printer *self) {
     }
     const json_t *shown =
         json_array_size(self->data) == 1 ? json_array_get(self->data, 0) : self->data;
-    (void)json_dumpf(shown, self->out, JSON_INDENT(2) | JSON_REAL_PRECISION(DATA_DIGITS));
-    (void)fputc('\n', self->out);
+    json_print(self->out, shown, DATA_DIGITS);
     self->printed = 1;
 }
 
@@ -322,9 +319,10 @@ static void print_sections(printer *self, const results *all, size_t index) {
     const bool verdict_only = (request->part == PART_SPEEDUP || request->part == PART_WORKLOADS) &&
                               request->format != GRID_JSON;
     for (size_t i = 0; i < results_section_count(all) && !verdict_only; i++) {
-        results *section = all->plan->workload_count ? results_of_section(all, i) : NULL;
+        AUTO_POINTER(results) *section =
+            all->plan->workload_count ? results_of_section(all, i) : NULL;
         const results *subject = section ? section : all;
-        comparisons found = print_comparisons(subject, request, index);
+        AUTO(comparisons) found = print_comparisons(subject, request, index);
         const bool lacking = section && request->metrics.count &&
                              !strings_contain(&subject->metric_names, found.metric.name);
         if (self->data && !lacking) {
@@ -333,8 +331,6 @@ static void print_sections(printer *self, const results *all, size_t index) {
             found.most_rows = rows_to_show(subject, request);
             print_grids(self, &found, index == 0);
         }
-        comparisons_free(&found);
-        results_free(section);
     }
     print_verdict(self, all, index);
 }
@@ -350,9 +346,7 @@ static const char *need_of(table_part part) {
 
 ablate_status print_tables(FILE *out, const results *subject, const print_request *request,
                            ablate_error *error) {
-    if (print_check_request(subject, request, error)) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(print_check_request(subject, request, error));
     const bool as_data =
         !is_brief(request) &&
         (request->format == GRID_JSON || (request->format == GRID_CSV && csv_table(request->part)));
@@ -384,14 +378,11 @@ ablate_status print_tables(FILE *out, const results *subject, const print_reques
 
 ablate_status print_plan(FILE *out, const char *folder, const records_store *store,
                          const json_t *stored, grid_format format, ablate_error *error) {
-    plan *design = plan_from_json(stored);
-    results *subject = results_new(design, store);
+    AUTO_POINTER(plan) *design = plan_from_json(stored);
+    AUTO_POINTER(results) *subject = results_new(design, store);
     results_read_energies(subject, folder);
     if (print_is_data(format)) {
         results_drop_labels(subject, true);
     }
-    const ablate_status status = print_tables(out, subject, &(print_request){format}, error);
-    results_free(subject);
-    plan_free(design);
-    return status;
+    return print_tables(out, subject, &(print_request){format}, error);
 }

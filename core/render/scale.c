@@ -34,7 +34,7 @@ static int by_value(const void *left, const void *right) {
 }
 
 static scale find_bulk(const stats_estimate *estimates, size_t count) {
-    stats_estimate *sorted = memory_new(count, sizeof *sorted);
+    AUTO_FREE stats_estimate *sorted = memory_new(count, sizeof *sorted);
     size_t finite = 0;
     for (size_t i = 0; i < count; i++) {
         sorted[finite] = estimates[i];
@@ -48,7 +48,7 @@ static scale find_bulk(const stats_estimate *estimates, size_t count) {
         first = width < sorted[first + size - 1].value - sorted[first].value ? i : first;
     }
     scale bulk = {0};
-    double *margins = memory_new(size, sizeof *margins);
+    AUTO_FREE double *margins = memory_new(size, sizeof *margins);
     for (size_t i = 0; i < size; i++) {
         const stats_estimate own = sorted[first + i];
         scale_cover(&bulk, own.value);
@@ -57,8 +57,6 @@ static scale find_bulk(const stats_estimate *estimates, size_t count) {
     const double margin = size ? stats_median(margins, size) : 0;
     bulk.low -= margin;
     bulk.high += margin;
-    free(margins);
-    free(sorted);
     return bulk;
 }
 

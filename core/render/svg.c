@@ -47,20 +47,19 @@ static char *shorten(const char *string) {
 }
 
 double svg_text_width(const char *string) {
-    char *shown = shorten(string);
+    AUTO_FREE char *shown = shorten(string);
     double width = 8 * (double)terminal_width(shown);
     for (const char *at = shown; *at; at++) {
         width -= strchr(" .,:;'|!ijlft-r()[]", *at) ? 3.4 : 0;
         width += isupper((unsigned char)*at) || strchr("mw%@", *at) ? 3 : 0;
     }
-    free(shown);
     return width;
 }
 
 void svg_text(figure *self, point at, text_style style, const char *string) {
     static const char *const anchors[] = {"", " text-anchor='middle'", " text-anchor='end'"};
-    char *shown = shorten(string);
-    char *escaped = escape_html(shown);
+    AUTO_FREE char *shown = shorten(string);
+    AUTO_FREE char *escaped = escape_html(shown);
     text_printf(&self->body, "<text x='%.1f' y='%.1f' fill='%s'%s%s", at.x, at.y + 4.5,
                 style.fixed_colour ? style.fixed_colour : ink_light(style.colour),
                 anchors[style.anchor], style.bold ? " font-weight='bold'" : "");
@@ -68,8 +67,6 @@ void svg_text(figure *self, point at, text_style style, const char *string) {
         text_printf(&self->body, " transform='rotate(-90 %.1f %.1f)'", at.x, at.y);
     }
     text_printf(&self->body, ">%s</text>\n", escaped);
-    free(escaped);
-    free(shown);
 }
 
 static bool is_drawn(point at) {
@@ -135,12 +132,10 @@ void svg_speck(figure *self, point at, ink colour) {
 }
 
 void svg_begin_tip(figure *self, const char *format, ...) {
-    text tip = {0};
+    AUTO(text) tip = {0};
     TEXT_ADD_ARGUMENTS(&tip, format);
-    char *escaped = escape_html(text_string(&tip));
+    AUTO_FREE char *escaped = escape_html(text_string(&tip));
     text_printf(&self->body, "<g><title>%s</title>", escaped);
-    free(escaped);
-    text_free(&tip);
 }
 
 void svg_end_tip(figure *self) {
@@ -154,15 +149,12 @@ void figure_explain(figure *self, const char *sentence) {
 }
 
 char *svg_document(const figure *self) {
-    char *title = escape_html(self->title);
-    char *document =
-        string_printf("<svg xmlns='http://www.w3.org/2000/svg' width='%.0f' height='%.0f' "
-                      "viewBox='0 0 %.0f %.0f' role='img' aria-label='%s' "
-                      "font-family='Helvetica, Arial, sans-serif' font-size='13' fill='none' "
-                      "stroke-linecap='round' stroke-linejoin='round'>\n"
-                      "<rect width='100%%' height='100%%' fill='%s'/>\n%s</svg>\n",
-                      self->width, self->height, self->width, self->height, title,
-                      ink_light(INK_PAPER), text_string(&self->body));
-    free(title);
-    return document;
+    AUTO_FREE char *title = escape_html(self->title);
+    return string_printf("<svg xmlns='http://www.w3.org/2000/svg' width='%.0f' height='%.0f' "
+                         "viewBox='0 0 %.0f %.0f' role='img' aria-label='%s' "
+                         "font-family='Helvetica, Arial, sans-serif' font-size='13' fill='none' "
+                         "stroke-linecap='round' stroke-linejoin='round'>\n"
+                         "<rect width='100%%' height='100%%' fill='%s'/>\n%s</svg>\n",
+                         self->width, self->height, self->width, self->height, title,
+                         ink_light(INK_PAPER), text_string(&self->body));
 }

@@ -10,9 +10,8 @@ enum { LONGEST_AXIS_NAME = 40 };
 
 static void note_fit(strings *notes, const results *subject, const axis_effect_table *fit) {
     if (subject->conditions.count) {
-        char *conditions = strings_join(&subject->conditions, " and ");
+        AUTO_FREE char *conditions = strings_join(&subject->conditions, " and ");
         strings_printf(notes, "Only points with %s count.", conditions);
-        free(conditions);
     }
     if (subject->plan->search == SEARCH_ADAPTIVE) {
         strings_add(notes, "The search chose its points by their results, which biases these "
@@ -94,15 +93,13 @@ strings view_axes_notes(const comparisons *found, const axis_effect_table *fit) 
 }
 
 static int decimals_of_axis_effects(const axis_effect_table *fit) {
-    double *errors = memory_new(fit->levels.count, sizeof *errors);
+    AUTO_FREE double *errors = memory_new(fit->levels.count, sizeof *errors);
     double magnitude = 0;
     for (size_t i = 0; i < fit->levels.count; i++) {
         errors[i] = fit->rows[i].difference.se;
         magnitude = fmax(magnitude, fabs(fit->rows[i].difference.value));
     }
-    const int decimals = decimals_for(errors, fit->levels.count, magnitude);
-    free(errors);
-    return decimals;
+    return decimals_for(errors, fit->levels.count, magnitude);
 }
 
 /* Joined keys can be wider than all the rest of the table. */
@@ -139,19 +136,17 @@ static void add_row(grid *table, const axis_effect_table *fit, size_t index, int
 }
 
 grid *view_axes(const comparisons *found, const axis_effect_table *fit) {
-    char *group = view_group_label(found->results, fit->setting);
-    char *subject = string_printf("What each value is worth%s%s", *group ? " in " : "", group);
+    AUTO_FREE char *group = view_group_label(found->results, fit->setting);
+    AUTO_FREE char *subject =
+        string_printf("What each value is worth%s%s", *group ? " in " : "", group);
     grid *table = grid_of_metric(view_title(found, subject), found->metric);
-    free(subject);
-    free(group);
-    grid_columns(table, "axis,value", GRID_LEFT);
-    grid_column(table, "n", GRID_RIGHT);
+    grid_columns(table, "axis,value,>n");
     if (fit->failed) {
-        grid_column(table, "failed", GRID_RIGHT);
+        grid_columns(table, ">failed");
     }
     columns_of_estimate(table, "diff");
     if (fit->timed_points) {
-        grid_column(table, "time", GRID_RIGHT);
+        grid_columns(table, ">time");
     }
     const int decimals = decimals_of_axis_effects(fit);
     for (size_t i = 0; i < fit->levels.count; i++) {

@@ -15,10 +15,9 @@ grid *view_effects(const comparisons *found) {
     const int decimals = decimals_of_effects(effects);
     grid *table = grid_of_metric(view_title(found, "Main effects and interactions"), found->metric);
     if (swept) {
-        grid_column(table, "point", GRID_LEFT);
+        grid_columns(table, "point");
     }
-    grid_column(table, "term", GRID_LEFT);
-    grid_column(table, "n", GRID_RIGHT);
+    grid_columns(table, "term,>n");
     columns_of_estimate(table, "effect");
     for (size_t i = 0; i < effects->count; i++) {
         const effect *row = &effects->items[i];
@@ -41,13 +40,11 @@ grid *view_effects(const comparisons *found) {
 }
 
 static int decimals_of_candidates(const rule_outcome *rule) {
-    double *errors = memory_new(rule->candidate_count, sizeof *errors);
+    AUTO_FREE double *errors = memory_new(rule->candidate_count, sizeof *errors);
     for (size_t i = 0; i < rule->candidate_count; i++) {
         errors[i] = stats_mean(rule->bounded.samples[rule->candidates[i].setting].summary).se;
     }
-    const int decimals = decimals_for(errors, rule->candidate_count, fabs(rule->limit));
-    free(errors);
-    return decimals;
+    return decimals_for(errors, rule->candidate_count, fabs(rule->limit));
 }
 
 static void add_candidate(grid *table, const comparisons *found, const candidate *row,
@@ -95,7 +92,7 @@ grid *view_selection(const comparisons *found) {
     if (!rule) {
         return NULL;
     }
-    text title = {0};
+    AUTO(text) title = {0};
     text_printf(&title, "Selection: the least %s with mean %s %s %s", rule->stated->cheapest,
                 rule->bounded.metric.name, rule->stated->at_most ? "\u2264" : "\u2265",
                 number_print(rule->stated->bound).string);
@@ -103,14 +100,11 @@ grid *view_selection(const comparisons *found) {
         text_printf(&title, " %c %s", rule->stated->at_most ? '-' : '+',
                     number_print(rule->stated->margin).string);
     }
-    char *whole = view_title(found, text_string(&title));
+    AUTO_FREE char *whole = view_title(found, text_string(&title));
     grid *table = grid_new(whole);
-    free(whole);
-    text_free(&title);
-    grid_column(table, "setting", GRID_LEFT);
+    grid_columns(table, "setting");
     grid_column(table, rule->stated->cheapest, GRID_RIGHT);
-    grid_columns(table, "n,mean,se", GRID_RIGHT);
-    grid_column(table, "meets it", GRID_LEFT);
+    grid_columns(table, ">n,>mean,>se,meets it");
     add_candidates(table, found);
     if (rule->candidate_count == 0) {
         grid_note(table, "No setting has a number for %s.", rule->stated->cheapest);
@@ -157,10 +151,9 @@ grid *view_retuned(const comparisons *found) {
         return NULL;
     }
     grid *table = grid_of_metric(view_title(found, "Retuned, on fresh seeds"), found->metric);
-    grid_columns(table, "arm,best point", GRID_LEFT);
-    grid_columns(table, "n,retuned", GRID_RIGHT);
+    grid_columns(table, "arm,best point,>n,>retuned");
     columns_of_estimate(table, "diff");
-    grid_columns(table, "untuned,untuned diff", GRID_RIGHT);
+    grid_columns(table, ">untuned,>untuned diff");
     const int decimals = decimals_of_rows(&found->fresh);
     for (size_t i = 0; i < found->fresh.count; i++) {
         if (found->fresh.rows[i].setting->untuned) {
@@ -186,19 +179,16 @@ static void add_cell(grid *table, const comparison_row *row, int decimals) {
 
 static grid *start_matrix(const comparisons *found, const results_setting *any,
                           const plan_axis *down, const plan_axis *across) {
-    char *group = view_group_label(found->results, any);
-    char *subject = string_printf("%s%smean %s by %s (down) and %s (across)", group,
-                                  *group ? ": " : "", found->metric.name, down->name, across->name);
-    char *title = view_title(found, subject);
+    AUTO_FREE char *group = view_group_label(found->results, any);
+    AUTO_FREE char *subject =
+        string_printf("%s%smean %s by %s (down) and %s (across)", group, *group ? ": " : "",
+                      found->metric.name, down->name, across->name);
+    AUTO_FREE char *title = view_title(found, subject);
     grid *table = grid_new(title);
-    free(title);
-    free(subject);
-    free(group);
     grid_column(table, down->name, GRID_LEFT);
     for (size_t i = 0; i < axis_size(across); i++) {
-        char *label = axis_label(across, i);
+        AUTO_FREE char *label = axis_label(across, i);
         grid_column(table, label, GRID_RIGHT);
-        free(label);
     }
     return table;
 }
@@ -245,7 +235,7 @@ grid *view_matrix(const comparisons *found, size_t group) {
     const results_setting *any = row->setting;
     const plan_axis *down = &found->results->plan->axes[axes[0]];
     const plan_axis *across = &found->results->plan->axes[axes[1]];
-    const comparison_row **cells =
+    AUTO_FREE const comparison_row **cells =
         (const comparison_row **)memory_new(axis_size(down), axis_size(across) * sizeof(void *));
     for (; row < end; row++) {
         const size_t y = axis_index(down, json_array_get(row->setting->point, axes[0]));
@@ -254,7 +244,5 @@ grid *view_matrix(const comparisons *found, size_t group) {
             cells[(y * axis_size(across)) + x] = row;
         }
     }
-    grid *table = draw_matrix(found, cells, any, down, across);
-    free((void *)cells);
-    return table;
+    return draw_matrix(found, cells, any, down, across);
 }

@@ -25,10 +25,9 @@ char *view_group_label(const results *subject, const results_setting *setting) {
     }
     for (size_t a = 0; a < subject->plan->axis_count && setting->point; a++) {
         if (subject->plan->axes[a].separate && plan_coordinate(setting->planned, a)) {
-            char *value = spell_value(plan_coordinate(setting->planned, a));
+            AUTO_FREE char *value = spell_value(plan_coordinate(setting->planned, a));
             text_printf(&label, "%s%s=%s", label.length ? " " : "", subject->plan->axes[a].name,
                         value);
-            free(value);
         }
     }
     return text_take(&label);
@@ -103,7 +102,7 @@ static void note_test(strings *notes, const comparison_list *list, tally counts)
 }
 
 static void note_doubts(strings *notes, const comparison_list *list, tally counts) {
-    double *detectable = memory_new(list->count, sizeof *detectable);
+    AUTO_FREE double *detectable = memory_new(list->count, sizeof *detectable);
     size_t count = 0;
     for (size_t i = 0; i < list->count; i++) {
         if (isfinite(list->rows[i].comparison.detectable)) {
@@ -117,7 +116,6 @@ static void note_doubts(strings *notes, const comparison_list *list, tally count
             "about %s.",
             number_print(number_round(stats_median(detectable, count), 2)).string);
     }
-    free(detectable);
     if (counts.identical) {
         strings_printf(
             notes, "identical: no result differs on any seed, so this change does nothing here.");
@@ -131,7 +129,7 @@ static void note_doubts(strings *notes, const comparison_list *list, tally count
 /* Known only where the trials also have the metric's validation form, or its name says so. */
 static void note_test_labels(strings *notes, const results *subject, const char *by) {
     const char *bare = string_after(by, "test_") ? by + strlen("test_") : by;
-    char *held_out = string_printf("val_%s", bare);
+    AUTO_FREE char *held_out = string_printf("val_%s", bare);
     if (strings_contain(&subject->metric_names, held_out)) {
         strings_printf(notes,
                        "The best was picked by %s, on the test data, which flatters it even on "
@@ -141,7 +139,6 @@ static void note_test_labels(strings *notes, const results *subject, const char 
         strings_printf(
             notes, "The best was picked on the test data, which flatters it even on fresh seeds.");
     }
-    free(held_out);
 }
 
 static void note_winners(strings *notes, const comparisons *found, tally counts) {
@@ -177,19 +174,17 @@ static void note_winners(strings *notes, const comparisons *found, tally counts)
     if (counts.uneven) {
         strings_printf(notes, "Settings with different seeds are ranked on those that they share.");
     }
-    strings edges = {0};
+    AUTO(strings) edges = {0};
     for (size_t i = 0; i < found->main.count; i++) {
         if (found->main.rows[i].rank.edge) {
             selection_list_edges(&edges, found->results, found->main.rows[i].setting);
         }
     }
     if (edges.count) {
-        char *axes = strings_join(&edges, " and ");
+        AUTO_FREE char *axes = strings_join(&edges, " and ");
         strings_printf(notes, "edge: the best is at an end of the range of %s; try beyond it.",
                        axes);
-        free(axes);
     }
-    strings_free(&edges);
 }
 
 void view_goal_note(strings *notes, metric measure) {
@@ -290,9 +285,8 @@ static void note_lacking(strings *notes, const analysis *observed, size_t lackin
         strings_printf(notes, "Left out: %zu ok trial%s without this metric.", lacking,
                        lacking > 1 ? "s" : "");
     } else {
-        char *known = strings_join(names, ", ");
+        AUTO_FREE char *known = strings_join(names, ", ");
         strings_printf(notes, "No trial reported %s. They have: %s.", observed->metric.name, known);
-        free(known);
     }
 }
 
@@ -344,14 +338,13 @@ void view_device_notes(strings *notes, const comparison_list *list) {
 
 static void note_confirmed_rule(strings *notes, const comparisons *found) {
     const rule_outcome *rule = found->rule;
-    analysis again = analysis_new(found->results, rule->bounded.metric, STAGE_FRESH);
+    AUTO(analysis) again = analysis_new(found->results, rule->bounded.metric, STAGE_FRESH);
     const sample *observed = &again.samples[rule->pick];
     if (!sample_is_empty(observed)) {
         strings_printf(notes, "On these seeds %s %s the selection rule.",
                        found->results->settings[rule->pick].label,
                        rule_is_met(rule, observed) ? "still meets" : "does not meet");
     }
-    analysis_free(&again);
 }
 
 static void note_stage(strings *notes, const comparisons *found, plan_stage stage) {
@@ -415,9 +408,7 @@ strings view_notes(const comparisons *found, const comparison_list *list) {
         note_target(&notes, found, list);
     }
     note_outliers(&notes, list);
-    for (size_t i = 0; i < found->results->remarks.count; i++) {
-        strings_add(&notes, found->results->remarks.items[i]);
-    }
+    strings_extend(&notes, &found->results->remarks);
     note_rebuilds(&notes, found->results);
     view_failure_notes(&notes, list);
     view_device_notes(&notes, list);

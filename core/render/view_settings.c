@@ -115,7 +115,7 @@ static void cell_bar(grid *table, bar_scale scale, const comparison *compared) {
     const int halves = (int)round(2 * (fabs(value) / scale.per_cell));
     const bool has_tip = solid && halves % 2 == 1;
     const int whole = halves / 2;
-    text bar = {0};
+    AUTO(text) bar = {0};
     text_add(&bar, has_tip && value < 0 ? "\u2590" : "");
     for (int i = 0; i < (solid ? whole : (halves + 1) / 2); i++) {
         text_add(&bar, solid ? "\u2588" : "\u2591");
@@ -126,7 +126,6 @@ static void cell_bar(grid *table, bar_scale scale, const comparison *compared) {
     } else {
         grid_text(table, "%*s\u2502%s", scale.cells_below, "", bar.data);
     }
-    text_free(&bar);
 }
 
 static void add_remark(text *remarks, const char *remark) {
@@ -178,9 +177,8 @@ static const char *verdict_on_target(const comparison_row *row) {
 static column_kind find_kind(const char *name) {
     column_kind found = COLUMN_UNKNOWN;
     for (column_kind kind = 0; kind < COLUMN_BAR; kind++) {
-        strings names = string_split(kinds[kind].names, ",");
+        AUTO(strings) names = string_split(kinds[kind].names, ",");
         found = strings_contain(&names, name) ? kind : found;
-        strings_free(&names);
     }
     return found;
 }
@@ -205,7 +203,7 @@ static column_kind parse_column(const results *subject, const char *written, con
     }
     const char *colon = strrchr(written, ':');
     const column_kind part = colon ? find_kind(colon + 1) : COLUMN_UNKNOWN;
-    char *name =
+    AUTO_FREE char *name =
         string_slice(written, part <= COLUMN_P ? (size_t)(colon - written) : strlen(written));
     const char *spelling = metric_of(subject, name).name;
     for (size_t i = 0; i < subject->metric_names.count; i++) {
@@ -213,7 +211,6 @@ static column_kind parse_column(const results *subject, const char *written, con
                   ? subject->metric_names.items[i]
                   : *of;
     }
-    free(name);
     if (*of) {
         return part <= COLUMN_P ? part : COLUMN_MEAN_SD;
     }
@@ -225,18 +222,14 @@ ablate_status view_check_columns(const results *subject, const strings *columns,
     for (size_t i = 0; i < columns->count; i++) {
         const char *of = NULL;
         if (parse_column(subject, columns->items[i], &of) == COLUMN_UNKNOWN) {
-            strings valid = {0};
+            AUTO(strings) valid = {0};
             for (column_kind kind = 0; kind < COLUMN_BAR; kind++) {
                 strings_printf(&valid, "%.*s", (int)strcspn(kinds[kind].names, ","),
                                kinds[kind].names);
             }
-            for (size_t j = 0; j < subject->metric_names.count; j++) {
-                strings_add(&valid, subject->metric_names.items[j]);
-            }
-            (void)suggest_refuse("--columns: there is no column, metric or key", columns->items[i],
-                                 &valid, error);
-            strings_free(&valid);
-            return ABLATE_BAD_INPUT;
+            strings_extend(&valid, &subject->metric_names);
+            return suggest_refuse("--columns: there is no column, metric or key", columns->items[i],
+                                  &valid, error);
         }
         if (member_text(subject->faults, of)) {
             return ablate_fail(error, ABLATE_BAD_INPUT, "%s", member_text(subject->faults, of));
@@ -247,13 +240,12 @@ ablate_status view_check_columns(const results *subject, const strings *columns,
 
 /* A paper shows the SD, so two digits of that will do, if the standard errors keep one. */
 static int decimals_of(const comparison_list *list, bool paper) {
-    double *spreads = memory_new(list->count, sizeof *spreads);
+    AUTO_FREE double *spreads = memory_new(list->count, sizeof *spreads);
     for (size_t i = 0; i < list->count; i++) {
         spreads[i] = list->rows[i].sample->summary.sd;
     }
     const int usual = decimals_of_rows(list);
     const int of_spreads = decimals_for(spreads, list->count, 0);
-    free(spreads);
     return paper && of_spreads < usual ? usual - 1 : usual;
 }
 
@@ -271,21 +263,19 @@ static size_t add_metric(sheet *self, const char *name) {
     const comparison_list first = self->metrics[0].list;
     comparison_list list = {analysis_new(subject, measure, stage),
                             memory_new(first.count, sizeof(comparison_row)), first.count};
-    size_t *versus = memory_new(subject->setting_count, sizeof *versus);
+    AUTO_FREE size_t *versus = memory_new(subject->setting_count, sizeof *versus);
     memset(versus, 0xff, subject->setting_count * sizeof *versus); /* NO_SETTING */
     for (size_t i = 0; i < self->all->count; i++) {
         versus[self->all->rows[i].setting - subject->settings] =
             self->all->rows[i].comparison.versus;
     }
-    comparison *compared =
+    AUTO_FREE comparison *compared =
         analysis_compare(&list.analysis, versus, subject->against_best && stage == STAGE_MAIN);
     for (size_t i = 0; i < first.count; i++) {
         const size_t own = (size_t)(first.rows[i].setting - subject->settings);
         list.rows[i] =
             (comparison_row){first.rows[i].setting, &list.analysis.samples[own], compared[own]};
     }
-    free(compared);
-    free(versus);
     *ARRAY_PUSH(self->metrics, self->metric_count) =
         (metric_rows){list, decimals_of(&list, self->style->paper)};
     return self->metric_count - 1;
@@ -355,14 +345,13 @@ static void choose_columns(sheet *self) {
     bool needs[COLUMN_UNKNOWN] = {0};
     for (const comparison_row *row = list->rows; row < list->rows + list->count; row++) {
         const bool compared = row->comparison.versus != NO_SETTING;
-        char *remarks = remarks_on(self->found, row);
+        AUTO_FREE char *remarks = remarks_on(self->found, row);
         needs[COLUMN_FAILED] |= row->sample->failed > 0;
         needs[COLUMN_DIFF] |= compared;
         needs[COLUMN_P] |= !isnan(row->comparison.p_holm);
         needs[COLUMN_PAIRS] |= compared && row->comparison.paired &&
                                row->comparison.pair_count < row->sample->summary.n;
         needs[COLUMN_REMARKS] |= *remarks != '\0';
-        free(remarks);
     }
     const bool paper = self->style->paper;
     const bool alone = self->style->metrics.count == 0;
@@ -401,11 +390,9 @@ static char *heading_of(const sheet *self, column shown) {
         return string_copy(own);
     }
     const metric measure = self->metrics[shown.index].list.analysis.metric;
-    char *label = metric_label(measure);
-    char *heading = paper && is_mean ? string_printf("%s %s", label, arrow_of(measure))
-                                     : string_printf("%s %s", measure.name, own);
-    free(label);
-    return heading;
+    AUTO_FREE char *label = metric_label(measure);
+    return paper && is_mean ? string_printf("%s %s", label, arrow_of(measure))
+                            : string_printf("%s %s", measure.name, own);
 }
 
 static void add_time(grid *table, const sheet *self, timing time) {
@@ -440,14 +427,13 @@ static void add_result(grid *table, const metric_rows *own, column_kind kind, si
 /* In a paper, a retuned arm goes by its own name, not its point's. */
 static void add_name(grid *table, const sheet *self, const results_setting *setting) {
     const results *subject = self->found->results;
-    char *group = view_group_label(subject, setting);
+    AUTO_FREE char *group = view_group_label(subject, setting);
     const bool tuned = self->style->paper && subject->plan->retune && *group &&
                        self->all->analysis.stage == STAGE_FRESH;
     const char *arm = setting->planned->arm_label ? setting->planned->arm_label : setting->arm;
     const bool by_arm = !isnan(self->length) && subject->reference && subject->workloads.count == 1;
     const char *of_group = by_arm ? arm : group;
     grid_name(table, tuned ? of_group : setting->label);
-    free(group);
 }
 
 static void add_cell(grid *table, const sheet *self, column shown, size_t index) {
@@ -494,7 +480,7 @@ static void add_cell(grid *table, const sheet *self, column shown, size_t index)
 
 static void note_times(grid *table, const sheet *self) {
     const strings *devices = &self->found->results->devices;
-    text where = {0};
+    AUTO(text) where = {0};
     for (size_t i = 0; i < self->devices; i++) {
         const char *device = devices->items[i];
         if (devices->count > 1) {
@@ -510,7 +496,6 @@ static void note_times(grid *table, const sheet *self) {
     grid_note(table, "%s: median seconds%s.%s", self->style->paper ? "Time" : self->time_metric,
               text_string(&where),
               self->any.shared ? " * Taken while trials shared the device." : "");
-    text_free(&where);
     if (self->any.general) {
         grid_note(table, GENERAL_NOTE);
     }
@@ -585,9 +570,8 @@ grid *view_settings(const comparisons *found, const comparison_list *all,
     grid *table = grid_of_metric(fresh ? view_title(found, "On fresh seeds") : string_copy(name),
                                  found->metric);
     for (size_t i = 0; i < self.column_count; i++) {
-        char *heading = heading_of(&self, self.columns[i]);
+        AUTO_FREE char *heading = heading_of(&self, self.columns[i]);
         grid_column(table, heading, kinds[self.columns[i].kind].left ? GRID_LEFT : GRID_RIGHT);
-        free(heading);
     }
     for (size_t i = 0; i < shown.count * self.column_count; i++) {
         add_cell(table, &self, self.columns[i % self.column_count], i / self.column_count);

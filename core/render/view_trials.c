@@ -1,5 +1,6 @@
 #include "render/view_trials.h"
 
+#include "base/clock.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "render/cells.h"
@@ -66,7 +67,7 @@ static int by_machine(const trial_record *a, const trial_record *b) {
 }
 
 static void add_failure(grid *table, const char *setting, trial_list group) {
-    text seeds = {0};
+    AUTO(text) seeds = {0};
     for (size_t i = 0; i < group.count && i < MOST_SEEDS_LISTED; i++) {
         text_printf(&seeds, "%s%llu", i ? ", " : "", (unsigned long long)group.items[i]->seed);
     }
@@ -75,7 +76,6 @@ static void add_failure(grid *table, const char *setting, trial_list group) {
     cell_count(table, group.count);
     grid_text(table, "%s%s", seeds.data, group.count > MOST_SEEDS_LISTED ? ", \u2026" : "");
     grid_text(table, "%s", or_empty(group.items[0]->cause));
-    text_free(&seeds);
 }
 
 /* Takes over the table. */
@@ -88,9 +88,7 @@ static grid *unless_empty(grid *table, size_t rows) {
 
 grid *view_failures(const results *subject) {
     grid *table = grid_new(NULL);
-    grid_columns(table, "setting,status", GRID_LEFT);
-    grid_column(table, "trials", GRID_RIGHT);
-    grid_columns(table, "seeds,cause", GRID_LEFT);
+    grid_columns(table, "setting,status,>trials,seeds,cause");
     size_t rows = 0;
     for (size_t i = 0; i < subject->setting_count; i++) {
         trial_list trials = {0};
@@ -111,13 +109,9 @@ grid *view_failures(const results *subject) {
 }
 
 static void cell_date(grid *table, double seconds) {
-    char date[32] = "";
-    struct tm utc;
-    if (seconds > 0 && seconds < 1e11) {
-        const time_t whole = (time_t)seconds;
-        (void)strftime(date, sizeof date, "%Y-%m-%d %H:%M", gmtime_r(&whole, &utc));
-    }
-    grid_text(table, "%s", date);
+    const date_text date = clock_print(seconds, false);
+    grid_text(table, seconds > 0 && seconds < 1e11 ? "%.10s %.5s" : "", date.string,
+              strchr(date.string, 'T') + 1);
 }
 
 static void add_machine(grid *table, trial_list group) {
@@ -143,8 +137,7 @@ static void add_machine(grid *table, trial_list group) {
 
 grid *view_machines(const results *subject) {
     grid *table = grid_new("Machines");
-    grid_columns(table, "host,device", GRID_LEFT);
-    grid_columns(table, "trials,failed,sharing it,first ended (UTC),last ended", GRID_RIGHT);
+    grid_columns(table, "host,device,>trials,>failed,>sharing it,>first ended (UTC),>last ended");
     const trial_list trials = all_trials(subject);
     sort_trials(trials, by_machine);
     for (size_t first = 0; first < trials.count;) {
@@ -158,38 +151,31 @@ grid *view_machines(const results *subject) {
 
 grid *view_changes(const results *subject) {
     grid *table = grid_new("Settings");
-    grid_columns(table, "setting,identity,varied keys", GRID_LEFT);
+    grid_columns(table, "setting,identity,varied keys");
     for (size_t i = 0; i < subject->setting_count; i++) {
         const results_setting *setting = &subject->settings[i];
 
-        text listed = {0};
-        const char *key = NULL;
-        json_t *value = NULL;
-        json_object_foreach((json_t *)setting->changes, key, value) {
-            char *spelling = spell_value(value);
+        AUTO(text) listed = {0};
+        FOR_EACH_MEMBER (key, value, setting->changes) {
+            AUTO_FREE char *spelling = spell_value(value);
             text_printf(&listed, "%s%s=%s", listed.length ? ", " : "", key, spelling);
-            free(spelling);
         }
         grid_name(table, setting->label);
         grid_text(table, "%.8s", or_empty(setting->planned->identity));
         grid_text(table, "%s", text_string(&listed));
-        text_free(&listed);
     }
     /* Trials from a CSV have neither. */
     return unless_empty(table, json_object_size(subject->plan->sources));
 }
 
 grid *view_common_keys(const results *subject) {
-    json_t *common = NULL;
+    json_auto_t *common = NULL;
     for (size_t i = 0; i < subject->setting_count; i++) {
-        json_t *own = plan_config(subject->settings[i].planned);
+        json_auto_t *own = plan_config(subject->settings[i].planned);
         common = common ? common : json_copy(own);
         members_keep_equal(common, own);
-        json_decref(own);
     }
-    grid *table = grid_of_members(common, "Common to all settings", "key,value");
-    json_decref(common);
-    return table;
+    return grid_of_members(common, "Common to all settings", "key,value");
 }
 
 grid *view_sources(const results *subject) {

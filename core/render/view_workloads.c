@@ -147,15 +147,13 @@ char *view_speedup_title(const workload_result *own) {
     const stats_estimate mean =
         stats_mean(own->measured.samples[own->arms[own->baseline].shown].summary);
     const int decimals = decimals_for(&(double){mean.se}, 1, fabs(own->target));
-    char *label = metric_label(measure);
-    char *title = string_printf(
+    AUTO_FREE char *label = metric_label(measure);
+    return string_printf(
         "Speed-up%s%s to %s %s %s%s%s", *own->label ? " on " : "", own->label, label,
         measure.goal == GOAL_MIN ? "\u2264" : "\u2265",
         (own->own_target ? show_value(own->target, decimals) : number_print(own->target)).string,
         own->own_target ? ", the best of " : "",
         own->own_target ? own->arms[own->baseline].label : "");
-    free(label);
-    return title;
 }
 
 grid *view_speedup(const workload_result *own, bool paper) {
@@ -165,17 +163,15 @@ grid *view_speedup(const workload_result *own, bool paper) {
     const speedup_facts facts = survey(own);
     const arm_result *baseline = &own->arms[own->baseline];
     const char *unit = strrchr(baseline->length_key, '.');
-    char *title = view_speedup_title(own);
+    AUTO_FREE char *title = view_speedup_title(own);
     grid *table = grid_new(title);
-    free(title);
-    grid_column(table, "arm", GRID_LEFT);
+    grid_columns(table, "arm");
     grid_column(table, unit ? unit + 1 : baseline->length_key, GRID_RIGHT);
-    grid_columns(table, "speed-up,95% interval", GRID_RIGHT);
+    grid_columns(table, ">speed-up,>95% interval");
     if (facts.timed && !paper) {
         grid_column(table, timing_metric(own->view), GRID_RIGHT);
     }
-    grid_columns(table, facts.timed ? (paper ? "in time" : "in time,95% interval") : "",
-                 GRID_RIGHT);
+    grid_columns(table, facts.timed ? (paper ? ">in time" : ">in time,>95% interval") : "");
     for (const arm_result *arm = own->arms; arm < own->arms + own->arm_count; arm++) {
         const stats_speedup *found = &arm->speedup;
         const char *mark = is_general(arm) && isfinite(found->seconds) ? GENERAL_MARK : "";
@@ -199,16 +195,14 @@ grid *view_speedup(const workload_result *own, bool paper) {
 }
 
 int decimals_of_arms(const workload_result *own) {
-    double *errors = memory_new(own->arm_count, sizeof *errors);
+    AUTO_FREE double *errors = memory_new(own->arm_count, sizeof *errors);
     double magnitude = 0;
     for (size_t i = 0; i < own->arm_count; i++) {
         const stats_summary summary = own->measured.samples[own->arms[i].shown].summary;
         errors[i] = summary.sd;
         magnitude = fmax(magnitude, fabs(summary.mean));
     }
-    const int decimals = decimals_for(errors, own->arm_count, magnitude);
-    free(errors);
-    return decimals;
+    return decimals_for(errors, own->arm_count, magnitude);
 }
 
 static void add_result(grid *table, const workload_result *own, const arm_result *arm, int decimals,
@@ -219,12 +213,11 @@ static void add_result(grid *table, const workload_result *own, const arm_result
     }
     const sample *observed = &own->measured.samples[arm->shown];
     const char *mark = mark_of_rank(observed->failed > 0, arm->best && starred, arm->tie);
-    char *shown = show_spread(observed->summary.mean, observed->summary.sd, decimals);
+    AUTO_FREE char *shown = show_spread(observed->summary.mean, observed->summary.sd, decimals);
     grid_number(table, observed->summary.mean, "%s%s", shown, mark);
     if (arm->best) {
         grid_emphasize(table);
     }
-    free(shown);
 }
 
 static void note_workload(strings *notes, const workload_result *own) {
@@ -235,8 +228,8 @@ static void note_workload(strings *notes, const workload_result *own) {
         fewest = n < fewest ? n : fewest;
         most = n > most ? n : most;
     }
-    char *described = describe_metric(own->measured.metric);
-    text note = {0};
+    AUTO_FREE char *described = describe_metric(own->measured.metric);
+    AUTO(text) note = {0};
     text_printf(&note, "%s: %s; ", own->label, described);
     if (fewest < most) {
         text_printf(&note, "%zu to ", fewest);
@@ -251,8 +244,6 @@ static void note_workload(strings *notes, const workload_result *own) {
     strings_printf(notes, "%s.", note.data);
     view_goal_note(notes, own->measured.metric);
     note_outliers(notes, own);
-    text_free(&note);
-    free(described);
 }
 
 strings view_workloads_notes(const workload_list *all, bool starred) {
@@ -288,8 +279,8 @@ strings view_workloads_notes(const workload_list *all, bool starred) {
 /* One workload has room for the differences. */
 static grid *view_arms(const workload_result *own, bool paper) {
     grid *table = grid_of_metric(string_copy("Each arm at its best point"), own->measured.metric);
-    grid_columns(table, paper ? "arm" : "arm,best point", GRID_LEFT);
-    grid_columns(table, paper ? "n,mean \u00b1 SD,diff,Holm p" : "n,mean \u00b1 sd", GRID_RIGHT);
+    grid_columns(table, paper ? "arm" : "arm,best point");
+    grid_columns(table, paper ? ">n,>mean \u00b1 SD,>diff,>Holm p" : ">n,>mean \u00b1 sd");
     if (!paper) {
         columns_of_estimate(table, "diff");
     }
@@ -334,20 +325,19 @@ grid *view_workloads(const workload_list *all, const char *name, bool starred, b
         return all->count && all->unmatched ? view_arms(&all->items[0], paper) : NULL;
     }
     grid *table = grid_titled("%s%settings by workloads", name ? name : "", name ? ": s" : "S");
-    int *decimals = memory_new(all->count, sizeof *decimals);
+    AUTO_FREE int *decimals = memory_new(all->count, sizeof *decimals);
     bool speedups = false;
-    grid_column(table, "setting", GRID_LEFT);
+    grid_columns(table, "setting");
     for (size_t i = 0; i < all->count; i++) {
-        char *heading =
+        AUTO_FREE char *heading =
             string_printf("%s %s", all->items[i].label, arrow_of(all->items[i].measured.metric));
         grid_column(table, heading, GRID_RIGHT);
-        free(heading);
         decimals[i] = decimals_of_arms(&all->items[i]);
         speedups |= all->items[i].has_speedups;
     }
-    grid_columns(table, speedups ? "speed-up" : "", GRID_RIGHT);
+    grid_columns(table, speedups ? ">speed-up" : "");
     size_t count = 0;
-    const arm_result **arms = workloads_list_arms(all, &count);
+    AUTO_FREE const arm_result **arms = workloads_list_arms(all, &count);
     for (size_t row = 0; row < count; row++) {
         grid_name(table, arms[row]->label);
         for (size_t i = 0; i < all->count; i++) {
@@ -358,8 +348,6 @@ grid *view_workloads(const workload_list *all, const char *name, bool starred, b
             cell_ratio(table, workloads_mean_speedup(all, arms[row]->name));
         }
     }
-    free((void *)arms);
-    free(decimals);
     grid_add_notes(table, view_workloads_notes(all, starred));
     return table;
 }

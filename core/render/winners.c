@@ -1,6 +1,7 @@
 #include "render/winners.h"
 
 #include "analysis/axis.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
@@ -37,12 +38,9 @@ static json_t *values_of(const comparisons *found, const comparison_row *row) {
 }
 
 grid *winner_grid(const comparisons *found, const comparison_row *row) {
-    char *title = title_of(found, row);
-    json_t *values = values_of(found, row);
-    grid *table = grid_of_members(values, title, "key,value");
-    json_decref(values);
-    free(title);
-    return table;
+    AUTO_FREE char *title = title_of(found, row);
+    json_auto_t *values = values_of(found, row);
+    return grid_of_members(values, title, "key,value");
 }
 
 /* 0 for a key without a section, as a CSV may have. */
@@ -56,7 +54,7 @@ static size_t section_length(const char *key) {
 
 /* Quotes keep text from being read as a comment, a truth value or an unfinished line. */
 static char *line_of(const char *key, const json_t *value) {
-    char *spelling = option_value_text(value);
+    AUTO_FREE char *spelling = option_value_text(value);
     const size_t length = strlen(spelling);
     bool truth = false;
     const bool plain =
@@ -64,48 +62,34 @@ static char *line_of(const char *key, const json_t *value) {
                                    !strchr(" \\", spelling[length - 1]) &&
                                    (!number_parse_bool(spelling, &truth) || length == 1));
     const char *quote = strchr(spelling, '"') ? "'" : "\"";
-    char *line =
-        string_printf("%s = %s%s%s", key, plain ? "" : quote, spelling, plain ? "" : quote);
-    free(spelling);
-    return line;
+    return string_printf("%s = %s%s%s", key, plain ? "" : quote, spelling, plain ? "" : quote);
 }
 
 /* {section: [line]} */
 static json_t *sections_of(json_t *values) {
     json_t *sections = json_object();
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(values, key, value) {
+    FOR_EACH_MEMBER (key, value, values) {
         const size_t length = section_length(key);
-        char *section = string_slice(key, length);
-        char *line = line_of(length ? key + length + 1 : key, value);
-        if (!json_object_get(sections, section)) {
-            (void)json_object_set_new(sections, section, json_array());
-        }
-        (void)json_array_append_new(json_object_get(sections, section), json_string(line));
-        free(line);
-        free(section);
+        AUTO_FREE char *section = string_slice(key, length);
+        AUTO_FREE char *line = line_of(length ? key + length + 1 : key, value);
+        members_append(sections, section, json_string(line));
     }
     return sections;
 }
 
 static void print_line(FILE *out, const char *indent, const char *before, const char *string,
                        const char *after) {
-    char *safe = terminal_safe(string);
+    AUTO_FREE char *safe = terminal_safe(string);
     (void)fprintf(out, "%s%s%s%s\n", indent, before, safe, after);
-    free(safe);
 }
 
 static void print_sections(FILE *out, const comparisons *found, const comparison_row *row,
                            const char *indent) {
-    char *title = title_of(found, row);
+    AUTO_FREE char *title = title_of(found, row);
     print_line(out, indent, "; ", title, "");
-    free(title);
-    json_t *values = values_of(found, row);
-    json_t *sections = sections_of(values);
-    const char *section = NULL;
-    json_t *lines = NULL;
-    json_object_foreach(sections, section, lines) {
+    json_auto_t *values = values_of(found, row);
+    json_auto_t *sections = sections_of(values);
+    FOR_EACH_MEMBER (section, lines, sections) {
         if (*section) {
             print_line(out, indent, "[", section, "]");
         }
@@ -113,8 +97,6 @@ static void print_sections(FILE *out, const comparisons *found, const comparison
             print_line(out, indent, "", json_string_value(json_array_get(lines, i)), "");
         }
     }
-    json_decref(sections);
-    json_decref(values);
 }
 
 void winner_print(FILE *out, const comparisons *found, const comparison_row *row,
@@ -126,10 +108,6 @@ void winner_print(FILE *out, const comparisons *found, const comparison_row *row
         (void)fputs("**Values**\n\n", out);
         print_sections(out, found, row, "    ");
     } else {
-        grid *table = winner_grid(found, row);
-        if (table) {
-            grid_print(out, table, format);
-        }
-        grid_free(table);
+        grid_show(out, winner_grid(found, row), format);
     }
 }

@@ -23,7 +23,7 @@ ablate_status budget_parse(budget *self, const char *written, ablate_error *erro
 }
 
 void budget_free(budget *self) {
-    prices_free(&self->prices);
+    price_list_free(&self->prices);
 }
 
 ablate_status budget_seconds(double *seconds, const budget *self, const strings *devices,

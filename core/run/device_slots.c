@@ -137,7 +137,7 @@ static int32_t threads_for_each(size_t jobs) {
 ablate_status device_slots_spread(device_slot_list *slots, const strings *devices,
                                   ablate_error *error) {
     const size_t jobs = slots->jobs;
-    device_slots_free(slots);
+    device_slot_list_free(slots);
     slots->jobs = jobs;
     ablate_status status = ABLATE_OK;
     size_t count = jobs ? jobs : devices->count;
@@ -168,7 +168,7 @@ ablate_status device_slots_deal(device_slot_list *slots, const char *devices, si
     return status;
 }
 
-void device_slots_free(device_slot_list *slots) {
+void device_slot_list_free(device_slot_list *slots) {
     for (size_t i = 0; i < slots->count; i++) {
         free(slots->items[i].device);
         strings_free(&slots->items[i].environment);

@@ -37,7 +37,7 @@ bool device_slots_leave_gpus_idle(const device_slot_list *slots);
 /* Only the check of the names, for devices on another machine. */
 ablate_status device_slots_check_names(const char *devices, const registry *plugins,
                                        ablate_error *error);
-void device_slots_free(device_slot_list *slots);
+void device_slot_list_free(device_slot_list *slots);
 
 /* A new element of a journal's "devices". `opened` is the worker's reply to "open", or NULL. */
 json_t *device_slot_describe(const device_slot *self, const json_t *opened);

@@ -106,7 +106,7 @@ ablate_status prices_read(price_list *self, ablate_error *error) {
     return status;
 }
 
-void prices_free(price_list *self) {
+void price_list_free(price_list *self) {
     for (size_t i = 0; i < self->count; i++) {
         free(self->items[i].device);
     }

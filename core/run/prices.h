@@ -22,7 +22,7 @@ char *prices_path(void);
 /* Reads it. Free `self` whatever the outcome. */
 ablate_status prices_read(price_list *self, ablate_error *error);
 /* Accepts a zeroed list. */
-void prices_free(price_list *self);
+void price_list_free(price_list *self);
 
 /* NaN for a device that is not listed under just that name, letter case aside. */
 double prices_per_second(const price_list *self, const char *device);

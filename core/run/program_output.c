@@ -1,7 +1,6 @@
 #include "run/program_output.h"
 
 #include "base/members.h"
-#include "base/non_finite.h"
 #include "base/suggest.h"
 #include "run/outcome.h"
 #include "run/stated_metric.h"

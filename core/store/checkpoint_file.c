@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,16 +30,14 @@ static char *draft_of(const char *path) {
 }
 
 checkpoint_writer checkpoint_begin(const char *path, const json_t *header) {
-    char *draft = draft_of(path);
+    AUTO_FREE char *draft = draft_of(path);
     checkpoint_writer self = {draft_open(path, draft), hasher_new()};
-    char *dumped = json_dumps(header, JSON_COMPACT);
+    AUTO_FREE char *dumped = json_dumps(header, JSON_COMPACT);
     self.file.failure = dumped ? self.file.failure : ENOMEM;
     prefix start = usual;
     start.header_bytes = dumped ? (uint32_t)strlen(dumped) : 0;
     checkpoint_append(&self, &start, sizeof start);
     checkpoint_append(&self, dumped, start.header_bytes);
-    free(dumped);
-    free(draft);
     return self;
 }
 
@@ -81,8 +80,7 @@ static ablate_status map(checkpoint_reader *self, const char *path, ablate_error
 /* Returns false unless they fill these bytes. */
 static bool find_blocks(checkpoint_reader *self, const char *start, size_t left) {
     const json_t *listed = json_object_get(self->header, "blocks");
-    for (size_t i = 0; i < json_array_size(listed); i++) {
-        const json_t *entry = json_array_get(listed, i);
+    FOR_EACH_ELEMENT (entry, listed) {
         const size_t bytes = (size_t)json_integer_value(json_object_get(entry, "bytes"));
         if (bytes > left) {
             return false;
@@ -97,9 +95,7 @@ static bool find_blocks(checkpoint_reader *self, const char *start, size_t left)
 
 ablate_status checkpoint_open(checkpoint_reader *self, const char *path, ablate_error *error) {
     *self = (checkpoint_reader){0};
-    if (map(self, path, error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(map(self, path, error));
     const prefix *start = self->mapping;
     if (self->file_bytes < sizeof *start ||
         memcmp(start->magic, usual.magic, sizeof usual.magic) != 0) {
@@ -153,15 +149,12 @@ void checkpoint_close(checkpoint_reader *self) {
 }
 
 bool checkpoint_has_draft(const char *path) {
-    char *draft = draft_of(path);
-    const bool exists = file_is_regular(draft);
-    free(draft);
-    return exists;
+    AUTO_FREE char *draft = draft_of(path);
+    return file_is_regular(draft);
 }
 
 void checkpoint_remove(const char *path) {
-    char *draft = draft_of(path);
+    AUTO_FREE char *draft = draft_of(path);
     (void)unlink(draft);
     (void)unlink(path);
-    free(draft);
 }

@@ -55,7 +55,7 @@ static void add_host_memory(checkpoint_reader *self, const checkpoint_block *old
 }
 
 void checkpoint_migrate_format1(checkpoint_reader *self) {
-    checkpoint_block *old = self->blocks;
+    AUTO_FREE checkpoint_block *old = self->blocks;
     const size_t count = self->block_count;
     self->blocks = NULL;
     self->block_count = 0;
@@ -74,5 +74,4 @@ void checkpoint_migrate_format1(checkpoint_reader *self) {
     for (size_t i = 0; i < count; i++) {
         free(old[i].name);
     }
-    free(old);
 }

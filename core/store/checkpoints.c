@@ -1,6 +1,7 @@
 #include "store/checkpoints.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/number.h"
 #include "store/run_folder.h"
 
@@ -28,19 +29,18 @@ char *checkpoints_path(const char *run_folder, const char *identity, uint64_t se
 }
 
 strings checkpoints_list_identities(const char *run_folder) {
-    strings paths = {0};
+    AUTO(strings) paths = {0};
     strings starts = {0};
     ablate_error ignored;
     (void)run_folder_list(&paths, run_folder, RUN_CHECKPOINTS, ".checkpoint", &ignored);
     for (size_t i = 0; i < paths.count; i++) {
         strings_printf(&starts, "%.*s", DIGITS_IN_NAME, path_name(paths.items[i]));
     }
-    strings_free(&paths);
     return starts;
 }
 
 size_t checkpoints_count_foreign(const char *run_folder, const hash *identities, size_t count) {
-    strings names = checkpoints_list_identities(run_folder);
+    AUTO(strings) names = checkpoints_list_identities(run_folder);
     size_t foreign = 0;
     for (size_t i = 0; i < names.count; i++) {
         bool known = false;
@@ -49,6 +49,5 @@ size_t checkpoints_count_foreign(const char *run_folder, const hash *identities,
         }
         foreign += !known;
     }
-    strings_free(&names);
     return foreign;
 }

@@ -17,9 +17,8 @@ struct claims {
 
 claims *claims_open(const char *run_folder) {
     claims *self = memory_new(1, sizeof *self);
-    char *path = path_join(run_folder, ".claims");
+    AUTO_FREE char *path = path_join(run_folder, ".claims");
     self->file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    free(path);
     return self;
 }
 
@@ -37,9 +36,8 @@ void claims_close(claims *self) {
 /* Two trials may get one byte; then one merely waits for the other. */
 static off_t byte_of(const char *identity, uint64_t seed) {
     enum { DIGITS = 15 };
-    char *key = string_printf("%s %llu", identity, (unsigned long long)seed);
+    AUTO_FREE char *key = string_printf("%s %llu", identity, (unsigned long long)seed);
     hash digest = hash_bytes(key, strlen(key));
-    free(key);
     digest.hex[DIGITS] = '\0';
     return (off_t)strtoll(digest.hex, NULL, 16);
 }

@@ -11,13 +11,6 @@
 
 enum { LONGEST_NUMBER = 400, GROUP = 3 };
 
-static bool is_one_of(const char *cell, const char *const *words) {
-    while (*words && !string_equal_fold(cell, *words)) {
-        words++;
-    }
-    return *words != NULL;
-}
-
 /* Copies the cell in ASCII, without a percent sign, and with a space for any blank or apostrophe
  * between digits. */
 static void simplify(char *plain, const char *cell) {
@@ -93,10 +86,10 @@ csv_number csv_number_read(const char *cell, char decimal_mark) {
     static const char *const not_finite[] = {"nan",  "-nan",     "inf",       "+inf",
                                              "-inf", "infinity", "-infinity", NULL};
     const bool has_digit = strpbrk(cell, DIGITS) != NULL;
-    if (!has_digit && is_one_of(cell, missing)) {
+    if (!has_digit && string_find_fold(missing, cell) >= 0) {
         return (csv_number){.kind = CSV_MISSING};
     }
-    if (!has_digit && is_one_of(cell, not_finite)) {
+    if (!has_digit && string_find_fold(not_finite, cell) >= 0) {
         return (csv_number){.kind = CSV_NUMBER, .value = NAN};
     }
     if (!has_digit || strlen(cell) >= LONGEST_NUMBER) {

@@ -7,6 +7,7 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "store/csv_number.h"
 #include "store/trackers.h"
@@ -88,12 +89,10 @@ typedef struct importer {
 
 __attribute__((format(printf, 2, 3))) static ablate_status refuse(const importer *self,
                                                                   const char *format, ...) {
-    text cause = {0};
+    AUTO(text) cause = {0};
     TEXT_ADD_ARGUMENTS(&cause, format);
-    (void)ablate_fail(self->error, ABLATE_BAD_INPUT, "%s:%zu: %s", self->name, self->rows.row_line,
-                      text_string(&cause));
-    text_free(&cause);
-    return ABLATE_BAD_INPUT;
+    return ablate_fail(self->error, ABLATE_BAD_INPUT, "%s:%zu: %s", self->name, self->rows.row_line,
+                       text_string(&cause));
 }
 
 static const char *cell_of(const importer *self, column_role role) {
@@ -130,7 +129,7 @@ static size_t header_width(csv_reader *rows, const char *line, char delimiter, b
 
 /* The delimiter that makes `line` the widest header, or 0. */
 static char find_delimiter(csv_reader *rows, const char *line, bool any) {
-    char *alone = string_slice(line, strcspn(line, "\n"));
+    AUTO_FREE char *alone = string_slice(line, strcspn(line, "\n"));
     char best = 0;
     size_t best_width = 0;
     for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
@@ -140,7 +139,6 @@ static char find_delimiter(csv_reader *rows, const char *line, bool any) {
             best_width = width;
         }
     }
-    free(alone);
     return best;
 }
 
@@ -224,7 +222,7 @@ static void fold_styled_names(importer *self) {
 /* By its whole name, or else in other letter case or without its prefix. */
 static ablate_status add_by(importer *self, const char *name) {
     size_t found = NO_COLUMN;
-    strings names = {0};
+    AUTO(strings) names = {0};
     for (size_t i = 0; i < self->column_count; i++) {
         const char *own = self->columns[i].name;
         const bool alike =
@@ -236,14 +234,10 @@ static ablate_status add_by(importer *self, const char *name) {
             strings_add(&names, own);
         }
     }
-    char *hint = suggest_hint(name, &names);
+    AUTO_FREE char *hint = suggest_hint(name, &names);
     *ARRAY_PUSH(self->by, self->by_count) = found;
-    const ablate_status status = found != NO_COLUMN
-                                     ? ABLATE_OK
-                                     : refuse(self, "--by: there is no column '%s'%s", name, hint);
-    free(hint);
-    strings_free(&names);
-    return status;
+    return found != NO_COLUMN ? ABLATE_OK
+                              : refuse(self, "--by: there is no column '%s'%s", name, hint);
 }
 
 static bool is_among_by(const importer *self, size_t index) {
@@ -353,7 +347,7 @@ static void survey_steps(importer *self) {
     if (!number_parse_real(csv_cell(&self->rows, steps->column), &step)) {
         return;
     }
-    text run = {0};
+    AUTO(text) run = {0};
     text_printf(&run, "%s\n%s\n%s", csv_cell(&self->rows, steps->run_column),
                 cell_of(self, COLUMN_SETTING), cell_of(self, COLUMN_SEED));
     for (size_t i = 0; i < self->column_count; i++) {
@@ -370,7 +364,6 @@ static void survey_steps(importer *self) {
     steps->low = fmin(steps->low, step);
     steps->high = fmax(steps->high, step);
     (void)json_object_set_new_nocheck(steps->last, run.data, json_real(step));
-    text_free(&run);
 }
 
 /* Whether the rows follow runs step by step. Only a table of runs gives their states. */
@@ -404,7 +397,7 @@ static ablate_status survey_row(importer *self) {
         column *entry = &self->columns[i];
         if (entry->values && *csv_cell(&self->rows, i) &&
             json_object_size(entry->values) < ENOUGH_EVIDENCE) {
-            (void)json_object_set_new_nocheck(entry->values, csv_cell(&self->rows, i), json_null());
+            (void)members_insert(entry->values, csv_cell(&self->rows, i));
         }
         if (entry->may_be_metric && entry->marks.points + entry->marks.commas < ENOUGH_EVIDENCE) {
             const csv_number number = csv_number_read(csv_cell(&self->rows, i), 0);
@@ -430,16 +423,14 @@ static bool could_group(const importer *self, size_t index) {
 }
 
 static ablate_status refuse_ungrouped(const importer *self) {
-    text hint = {0};
+    AUTO(text) hint = {0};
     for (size_t i = 0; i < self->column_count; i++) {
         if (could_group(self, i)) {
             text_printf(&hint, "%s%s", hint.length ? ", " : "; those that repeat values are ",
                         self->columns[i].name);
         }
     }
-    (void)refuse_header(self, text_string(&hint));
-    text_free(&hint);
-    return ABLATE_BAD_INPUT;
+    return refuse_header(self, text_string(&hint));
 }
 
 /* By the parameters that vary, or else by the runs' names, if those repeat. */
@@ -663,9 +654,9 @@ static ablate_status add_row(importer *self) {
     (void)number_parse_bool(cell_of(self, COLUMN_SHARED), &trial.shared);
     const bool foreign_failure =
         trial.status != TRIAL_OK && !*trial.cause && !trial_status_parse(&(trial_status){0}, state);
-    char *cause = foreign_failure ? string_printf(TRACKER_CAUSE "%s", state) : NULL;
-    char *setting = name_setting(self);
-    char *identity = make_identity(self, setting);
+    AUTO_FREE char *cause = foreign_failure ? string_printf(TRACKER_CAUSE "%s", state) : NULL;
+    AUTO_FREE char *setting = name_setting(self);
+    AUTO_FREE char *identity = make_identity(self, setting);
     trial.cause = cause ? cause : trial.cause;
     trial.setting = setting;
     trial.identity = identity;
@@ -676,26 +667,21 @@ static ablate_status add_row(importer *self) {
         check_repeat(self, &trial);
         records_add(self->store, &trial);
     }
-    free(identity);
-    free(setting);
-    free(cause);
     return status;
 }
 
 static void remark_on_runs(const importer *self) {
     if (self->under_way) {
-        strings_adopt(&self->shared->remarks,
-                      string_printf("%s: left out %zu run%s still under way", self->name,
-                                    self->under_way, plural(self->under_way)));
+        strings_printf(&self->shared->remarks, "%s: left out %zu run%s still under way", self->name,
+                       self->under_way, plural(self->under_way));
     }
     /* Ray's table has no states, and keeps the last report of a run that was stopped or failed. */
     const step_survey *steps = &self->steps;
     if (self->by_count && !self->any_state && steps->low < steps->high) {
-        strings_adopt(&self->shared->remarks,
-                      string_printf("%s: %s goes from %g to %g, so some runs may have been cut "
-                                    "short; adding it to --by keeps them apart",
-                                    self->name, self->columns[steps->column].name, steps->low,
-                                    steps->high));
+        strings_printf(&self->shared->remarks,
+                       "%s: %s goes from %g to %g, so some runs may have been cut "
+                       "short; adding it to --by keeps them apart",
+                       self->name, self->columns[steps->column].name, steps->low, steps->high);
     }
 }
 
@@ -707,9 +693,7 @@ static ablate_status read_rows(importer *self) {
                            "trials; export the table of runs",
                            self->name);
     }
-    if (for_each_trial(self, survey_row)) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(for_each_trial(self, survey_row));
     if (holds_curves(self)) {
         return ablate_fail(self->error, ABLATE_BAD_INPUT,
                            "%s: these are learning curves, with a row for each %s of a run, not a "

@@ -1,7 +1,8 @@
 /* JSON lines become a CSV with a row for each line, so that the rules for trials exist once. */
+#include "base/members.h"
 #include "base/memory.h"
-#include "base/non_finite.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "store/import.h"
 
 #include <string.h>
@@ -21,9 +22,9 @@ static void add_value(text *csv, const json_t *value) {
     } else if (json_is_real(value)) {
         text_add(csv, number_print(json_real_value(value)).string);
     } else if (value && !json_is_null(value)) {
-        char *printed = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
-        add_cell(csv, printed ? printed : "");
-        free(printed);
+        AUTO(text) printed = {0};
+        text_add_json(&printed, value, JSON_COMPACT);
+        add_cell(csv, printed.data);
     }
 }
 
@@ -31,14 +32,11 @@ static void add_value(text *csv, const json_t *value) {
 static void flatten(json_t *row) {
     for (void *at = json_object_iter(row); at;) {
         json_t *inner = json_object_iter_value(at);
-        const char *key = NULL;
-        json_t *value = NULL;
-        json_object_foreach(inner, key, value) {
-            char *name = string_printf("%s.%s", json_object_iter_key(at), key);
+        FOR_EACH_MEMBER (key, value, inner) {
+            AUTO_FREE char *name = string_printf("%s.%s", json_object_iter_key(at), key);
             if (!json_object_get(row, name)) {
                 (void)json_object_set(row, name, value);
             }
-            free(name);
         }
         void *next = json_object_iter_next(row, at);
         if (json_is_object(inner)) {
@@ -50,24 +48,22 @@ static void flatten(json_t *row) {
 
 static ablate_status read_line(json_t *rows, json_t *columns, const char *line, const char *name,
                                ablate_error *error) {
-    json_error_t problem = {.text = "it is an array"};
-    json_t *row = *line ? json_loads(line, 0, &problem) : json_object();
+    json_error_t problem = {0};
+    json_auto_t *row = *line ? json_loads(line, 0, &problem) : json_object();
     if (!row) {
-        char *quoted = quote_non_finite(line);
+        AUTO_FREE char *quoted = quote_non_finite(line);
         row = json_loads(quoted, 0, &problem);
-        free(quoted);
     }
     if (!json_is_object(row)) {
-        const char *cause = row ? "it is an array" : problem.text;
-        json_decref(row);
+
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "%s:%zu: each line must be one JSON object, such as {\"setting\": "
                            "\"sgd\", \"seed\": 0, \"accuracy\": 94.1}: %s",
-                           name, json_array_size(rows) + 1, cause);
+                           name, json_array_size(rows) + 1, row ? "it is an array" : problem.text);
     }
     flatten(row);
     (void)json_object_update_missing(columns, row);
-    (void)json_array_append_new(rows, row);
+    (void)json_array_append(rows, row);
     return json_object_size(columns) <= CSV_MAX_COLUMNS
                ? ABLATE_OK
                : ablate_fail(error, ABLATE_BAD_INPUT, "%s:%zu: over %d fields, which is the limit",
@@ -77,9 +73,7 @@ static ablate_status read_line(json_t *rows, json_t *columns, const char *line, 
 /* The header, for a NULL `row`. */
 static void add_row(text *csv, json_t *columns, const json_t *row) {
     const char *separator = "";
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(columns, key, value) {
+    FOR_EACH_MEMBER (key, value, columns) {
         text_add(csv, separator);
         if (row) {
             add_value(csv, json_object_get(row, key));
@@ -93,23 +87,18 @@ static void add_row(text *csv, json_t *columns, const json_t *row) {
 
 ablate_status import_json_lines(import *self, records_store *store, const char *content,
                                 const char *name, ablate_error *error) {
-    json_t *rows = json_array();
-    json_t *columns = json_object();
-    ablate_status status = ABLATE_OK;
-    for (const char *at = content; *at && !status; at += *at == '\n') {
-        char *line = string_trim(string_slice(at, strcspn(at, "\n")));
-        status = read_line(rows, columns, line, name, error);
+    json_auto_t *rows = json_array();
+    json_auto_t *columns = json_object();
+    for (const char *at = content; *at; at += *at == '\n') {
+        AUTO_FREE char *line = string_trim(string_slice(at, strcspn(at, "\n")));
+        TRY(read_line(rows, columns, line, name, error));
         at += strcspn(at, "\n");
-        free(line);
     }
-    text csv = {0};
+    AUTO(text) csv = {0};
     add_row(&csv, columns, NULL);
-    for (size_t i = 0; i < json_array_size(rows) && !status; i++) {
-        add_row(&csv, columns, json_array_get(rows, i));
+    FOR_EACH_ELEMENT (row, rows) {
+        add_row(&csv, columns, row);
     }
-    json_decref(rows);
-    json_decref(columns);
-    status = status ? status : import_rows(self, store, text_string(&csv), name, error);
-    text_free(&csv);
-    return status;
+    (void)json_array_clear(rows);
+    return import_rows(self, store, text_string(&csv), name, error);
 }

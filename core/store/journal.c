@@ -24,13 +24,11 @@ ablate_status journal_add_text(const char *path, const char *lines, ablate_error
 }
 
 ablate_status journal_add(const char *path, json_t *fields, ablate_error *error) {
-    char *dumped = json_dumps(fields, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS));
-    char *line = string_printf("%s\n", dumped ? dumped : "{}");
-    const ablate_status status = journal_add_text(path, line, error);
-    free(line);
-    free(dumped);
+    AUTO(text) line = {0};
+    text_add_json(&line, fields, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS));
+    text_add(&line, line.length ? "\n" : "{}\n");
     json_decref(fields);
-    return status;
+    return journal_add_text(path, line.data, error);
 }
 
 const char *journal_device(const json_t *journal) {
@@ -38,9 +36,7 @@ const char *journal_device(const json_t *journal) {
 }
 
 void journal_merge(json_t *whole, json_t *part) {
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(part, name, value) {
+    FOR_EACH_MEMBER (name, value, part) {
         if (json_array_extend(json_object_get(whole, name), value) != 0) {
             (void)json_object_set(whole, name, value);
         }
@@ -53,32 +49,26 @@ static bool is_of_another_kind(const char *path, const char *kind) {
     if (!file) {
         return false;
     }
-    json_t *heading = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL);
+    json_auto_t *heading = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL);
     (void)fclose(file);
     const char *own = member_or_empty(heading, "kind");
-    const bool other = *own && !string_equal(own, kind);
-    json_decref(heading);
-    return other;
+    return *own && !string_equal(own, kind);
 }
 
 static json_t *read_journal(const char *folder, const char *writer, const char *kind) {
-    char *path = journal_path(folder, writer, ".jsonl");
-    text content = {0};
+    AUTO_FREE char *path = journal_path(folder, writer, ".jsonl");
+    AUTO(text) content = {0};
     ablate_error ignored;
     if (!is_of_another_kind(path, kind)) {
         (void)file_read(&content, path, MOST_BYTES, &ignored);
     }
-    strings lines = string_split(text_string(&content), "\n");
+    AUTO(strings) lines = string_split(text_string(&content), "\n");
     json_t *whole = json_object();
     for (size_t i = 0; i < lines.count; i++) {
-        json_t *part = json_loads(lines.items[i], 0, NULL);
+        json_auto_t *part = json_loads(lines.items[i], 0, NULL);
         journal_merge(whole, part);
-        json_decref(part);
     }
     (void)json_object_set_new(whole, "writer", json_string(writer));
-    strings_free(&lines);
-    text_free(&content);
-    free(path);
     return whole;
 }
 
@@ -93,20 +83,17 @@ static void insert_by_start(json_t *journals, json_t *journal) {
 }
 
 json_t *journals_read(const char *folder, const char *kind) {
-    strings names = {0};
+    AUTO(strings) names = {0};
     ablate_error ignored;
     (void)run_folder_list(&names, folder, RUN_JOURNALS, ".jsonl", &ignored);
     json_t *journals = json_array();
     for (size_t i = 0; i < names.count; i++) {
-        char *writer = path_stem(names.items[i]);
-        json_t *journal = read_journal(folder, writer, kind);
+        AUTO_FREE char *writer = path_stem(names.items[i]);
+        json_auto_t *journal = read_journal(folder, writer, kind);
         if (member_number(journal, "format_version") <= RECORDS_FORMAT_VERSION &&
             string_equal(member_or_empty(journal, "kind"), kind)) {
             insert_by_start(journals, journal);
         }
-        json_decref(journal);
-        free(writer);
     }
-    strings_free(&names);
     return journals;
 }

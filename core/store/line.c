@@ -19,28 +19,14 @@ enum { MOST_RECENT_LINES = 8 };
 static bool is_reserved(const char *name) {
     static const char *const reserved[] = {"format_version", "setting", "identity", "seed",
                                            "status",         "cause",   "device",   "host",
-                                           "shared",         "stage",   "ended_at"};
-    for (size_t i = 0; i < COUNT_OF(reserved); i++) {
-        if (string_equal_fold(name, reserved[i])) {
-            return true;
-        }
-    }
-    return false;
+                                           "shared",         "stage",   "ended_at", NULL};
+    return string_find_fold(reserved, name) >= 0;
 }
 
-static void print_json(text *line, const json_t *value) {
-    char *printed = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
-    text_add(line, printed ? printed : "null");
-    free(printed);
-}
-
-/* A cause may quote any bytes that a program wrote, and JSON takes only UTF-8. */
+/* A cause may quote any bytes that a program wrote. */
 static void print_string(text *line, const char *string) {
-    char *valid = utf8_valid(string) ? string_copy(string) : terminal_safe(string);
-    json_t *value = json_string(valid);
-    print_json(line, value);
-    json_decref(value);
-    free(valid);
+    json_auto_t *value = json_of_text(string);
+    text_add_json(line, value, 0);
 }
 
 static void print_name(text *line, const char *name) {
@@ -58,10 +44,10 @@ static void print_text_field(text *line, const char *name, const char *string) {
 
 static void print_metric(text *line, trial_metric metric) {
     if (isfinite(metric.value)) {
-        char *name = string_printf("%s%s", is_reserved(metric.name) ? "metric." : "", metric.name);
+        AUTO_FREE char *name =
+            string_printf("%s%s", is_reserved(metric.name) ? "metric." : "", metric.name);
         print_name(line, name);
         text_add(line, number_print(metric.value).string);
-        free(name);
     }
 }
 
@@ -81,12 +67,10 @@ void record_line_print(text *line, const trial_record *trial, json_t *facts) {
         text_add(line, ",\"shared\":true");
     }
     text_printf(line, ",\"ended_at\":%s", number_print(trial->ended_at).string);
-    const char *name = NULL;
-    json_t *fact = NULL;
-    json_object_foreach(facts, name, fact) {
+    FOR_EACH_MEMBER (name, fact, facts) {
         if (!is_reserved(name) && !trial_metric_find(trial, name)) {
             print_name(line, name);
-            print_json(line, fact);
+            text_add_json(line, fact, JSON_COMPACT);
         }
     }
     text_add(line, "}\n");
@@ -111,9 +95,7 @@ record_line_kind record_line_read(trial_record *trial, json_t *line) {
         return RECORD_LINE_DAMAGED;
     }
     trial_metric *metrics = memory_new(json_object_size(line), sizeof *metrics);
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(line, name, value) {
+    FOR_EACH_MEMBER (name, value, line) {
         if (json_is_number(value) && value != seed && !string_equal(name, "format_version") &&
             !string_equal(name, "ended_at")) {
             metrics[trial->metric_count++] = (trial_metric){name, json_number_value(value)};

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/memory.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -25,12 +26,12 @@ char *run_folder_path(const char *folder, run_folder_part part, const char *form
 
 ablate_status run_folder_list(strings *paths, const char *folder, run_folder_part part,
                               const char *ending, ablate_error *error) {
-    char *inner = path_join(folder, part_names[part]);
+    AUTO_FREE char *inner = path_join(folder, part_names[part]);
     struct dirent **entries = NULL;
     const int count = scandir(inner, &entries, NULL, NULL);
     int failure = count < 0 && errno != ENOENT && errno != ENOTDIR ? errno : 0;
     for (int i = 0; i < count; i++) {
-        char *path = path_join(inner, entries[i]->d_name);
+        AUTO_FREE char *path = path_join(inner, entries[i]->d_name);
         struct stat facts;
         if (entries[i]->d_name[0] != '.' && string_ends_with(path, ending)) {
             if (stat(path, &facts) != 0) {
@@ -39,7 +40,6 @@ ablate_status run_folder_list(strings *paths, const char *folder, run_folder_par
                 strings_add(paths, path);
             }
         }
-        free(path);
         free(entries[i]);
     }
     strings_sort(paths);
@@ -48,7 +48,6 @@ ablate_status run_folder_list(strings *paths, const char *folder, run_folder_par
             ? ablate_fail(error, ABLATE_FAILED, "%s: cannot list it: %s", inner, strerror(failure))
             : ABLATE_OK;
     free((void *)entries);
-    free(inner);
     return status;
 }
 
@@ -57,8 +56,8 @@ ablate_status run_folder_list(strings *paths, const char *folder, run_folder_par
 bool run_folder_exists(const char *folder) {
     size_t signs = 0;
     for (run_folder_part part = RUN_PLANS; part <= RUN_TRIALS; part++) {
-        char *inner = path_join(folder, part_names[part]);
-        strings files = {0};
+        AUTO_FREE char *inner = path_join(folder, part_names[part]);
+        AUTO(strings) files = {0};
         ablate_error ignored;
         if (file_is_folder(inner)) {
             const bool hidden =
@@ -66,8 +65,6 @@ bool run_folder_exists(const char *folder) {
                                 &ignored) != ABLATE_OK;
             signs += hidden || files.count > 0 ? 2 : 1;
         }
-        strings_free(&files);
-        free(inner);
     }
     return signs >= 2;
 }
@@ -76,25 +73,21 @@ ablate_status run_folder_create(const char *folder, ablate_error *error) {
     if (!*folder) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "the run folder's name is empty");
     }
-    ablate_status status = ABLATE_OK;
-    for (run_folder_part part = RUN_PLANS; part <= RUN_TRIALS && status == ABLATE_OK; part++) {
-        char *inner = path_join(folder, part_names[part]);
+    for (run_folder_part part = RUN_PLANS; part <= RUN_TRIALS; part++) {
+        AUTO_FREE char *inner = path_join(folder, part_names[part]);
         if (!folder_create(inner)) {
-            status = ablate_fail(error, ABLATE_FAILED, "%s: cannot save results: %s", inner,
-                                 strerror(errno));
+            return ablate_fail(error, ABLATE_FAILED, "%s: cannot save results: %s", inner,
+                               strerror(errno));
         }
-        free(inner);
     }
-    return status;
+    return ABLATE_OK;
 }
 
 bool run_folder_keep(const char *folder, const char *path) {
-    char *whole = path_join(folder, path);
+    AUTO_FREE char *whole = path_join(folder, path);
     struct stat facts;
-    const bool stays = stat(whole, &facts) == 0 &&
-                       ((S_ISREG(facts.st_mode) && facts.st_size > 0) || remove(whole) != 0);
-    free(whole);
-    return stays;
+    return stat(whole, &facts) == 0 &&
+           ((S_ISREG(facts.st_mode) && facts.st_size > 0) || remove(whole) != 0);
 }
 
 /* Containers can share a host name and a process id, so the digest takes in both clocks. */
@@ -105,9 +98,6 @@ char *run_folder_new_writer(void) {
         *at = isalnum((unsigned char)*at) ? *at : '_';
     }
     const double facts[] = {clock_since_1970(), clock_seconds(), getpid()};
-    const time_t now = (time_t)facts[0];
-    struct tm utc;
-    char stamp[32] = "";
-    (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &utc));
-    return string_printf("%s-%s-%.8s", stamp, host, hash_bytes(facts, sizeof facts).hex);
+    return string_printf("%s-%s-%.8s", clock_print(facts[0], true).string, host,
+                         hash_bytes(facts, sizeof facts).hex);
 }

@@ -1,6 +1,7 @@
 #include "store/saved.h"
 
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "store/run_folder.h"
@@ -9,42 +10,22 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const struct {
-    const char *name, *suffix;
-} known[SAVED_KIND_COUNT] = {
-    [SAVED_CURVES] = {"curves", ".curve.json"},
-    [SAVED_WEIGHTS] = {"weights", ".safetensors"},
-    [SAVED_PREDICTIONS] = {"predictions", ".logits.npy"},
-};
-
-static ablate_status refuse_kind(const char *word, ablate_error *error) {
-    strings names = {0};
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        strings_add(&names, known[i].name);
-    }
-    char *hint = suggest_hint(word, &names);
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "--save: cannot save '%s'%s", word, hint);
-    free(hint);
-    strings_free(&names);
-    return ABLATE_BAD_INPUT;
-}
+static const char *const kind_names[SAVED_KIND_COUNT] = {"curves", "weights", "predictions"};
+static const char *const suffixes[SAVED_KIND_COUNT] = {".curve.json", ".safetensors",
+                                                       ".logits.npy"};
 
 ablate_status save_parse(save_request *request, const char *list, ablate_error *error) {
-    strings words = string_split(list ? list : "", ", ");
-    ablate_status status = list && words.count == 0 ? refuse_kind(list, error) : ABLATE_OK;
+    const strings names = {(char **)kind_names, SAVED_KIND_COUNT};
+    AUTO(strings) words = string_split(list ? list : "", ", ");
     request->kinds = 0;
-    for (size_t i = 0; i < words.count && status == ABLATE_OK; i++) {
-        unsigned kind = 0;
-        while (kind < SAVED_KIND_COUNT && !string_equal(words.items[i], known[kind].name)) {
-            kind++;
+    for (size_t i = 0; list && (i < words.count || i == 0); i++) {
+        const char *word = words.count ? words.items[i] : list;
+        if (!strings_contain(&names, word)) {
+            return suggest_refuse("--save: cannot save", word, &names, error);
         }
-        if (kind == SAVED_KIND_COUNT) {
-            status = refuse_kind(words.items[i], error);
-        }
-        request->kinds |= 1U << kind;
+        request->kinds |= 1U << strings_index(&names, word);
     }
-    strings_free(&words);
-    return status;
+    return ABLATE_OK;
 }
 
 char *trial_file_name(const char *setting, const char *identity, uint64_t seed) {
@@ -59,34 +40,27 @@ char *trial_file_name(const char *setting, const char *identity, uint64_t seed) 
 }
 
 char *saved_stem(const char *run_folder, const char *setting, const char *identity, uint64_t seed) {
-    char *name = trial_file_name(setting, identity, seed);
-    char *stem = run_folder_path(run_folder, RUN_SAVED, "%s", name);
-    free(name);
-    return stem;
+    AUTO_FREE char *name = trial_file_name(setting, identity, seed);
+    return run_folder_path(run_folder, RUN_SAVED, "%s", name);
 }
 
 char *saved_path(const char *stem, saved_kind kind) {
-    return string_printf("%s%s", stem, known[kind].suffix);
+    return string_printf("%s%s", stem, suffixes[kind]);
 }
 
 ablate_status saved_write_curve(const char *stem, const json_t *curve, ablate_error *error) {
-    char *dumped = json_dumps(curve, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    text content = {0};
-    text_printf(&content, "%s\n", dumped);
-    char *path = saved_path(stem, SAVED_CURVES);
-    const ablate_status status = file_write(path, &content, error);
-    free(path);
-    text_free(&content);
-    free(dumped);
-    return status;
+    AUTO(text) content = {0};
+    text_add_json(&content, curve, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    text_add_char(&content, '\n');
+    AUTO_FREE char *path = saved_path(stem, SAVED_CURVES);
+    return file_write(path, &content, error);
 }
 
 bool saved_all(save_request request, const char *stem) {
     bool all = true;
     for (int kind = 0; kind < SAVED_KIND_COUNT && all; kind++) {
-        char *path = saved_path(stem, (saved_kind)kind);
+        AUTO_FREE char *path = saved_path(stem, (saved_kind)kind);
         all = !save_wanted(request, (saved_kind)kind) || file_is_regular(path);
-        free(path);
     }
     return all;
 }

@@ -1,7 +1,9 @@
 #include "store/store.h"
 
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "store/line.h"
 #include "store/run_folder.h"
 
@@ -98,7 +100,7 @@ static bool supersedes(const trial_record *trial, const trial_record *held) {
 }
 
 void records_add(records_store *store, const trial_record *trial) {
-    char *key = key_of(trial->identity, trial->seed);
+    AUTO_FREE char *key = key_of(trial->identity, trial->seed);
     trial_record *held = find_by_key(store, key);
     if (!held) {
         const trial_record copy = copy_trial(store, trial);
@@ -110,7 +112,6 @@ void records_add(records_store *store, const trial_record *trial) {
         free((void *)held->metrics);
         *held = copy;
     }
-    free(key);
 }
 
 size_t records_count(const records_store *store) {
@@ -122,10 +123,8 @@ const trial_record *records_at(const records_store *store, size_t index) {
 }
 
 const trial_record *records_find(const records_store *store, const char *identity, uint64_t seed) {
-    char *key = key_of(identity, seed);
-    const trial_record *trial = find_by_key(store, key);
-    free(key);
-    return trial;
+    AUTO_FREE char *key = key_of(identity, seed);
+    return find_by_key(store, key);
 }
 
 const json_t *records_plans(const records_store *store) {
@@ -160,7 +159,7 @@ static ablate_status read_trials(records_store *store, const char *path, ablate_
     json_int_t offset = json_integer_value(json_object_get(store->bytes_read, path));
     (void)fseeko(file, (off_t)offset, SEEK_SET);
     json_auto_t *recent = json_array();
-    char *line = NULL;
+    AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     ablate_status status = ABLATE_OK;
     for (ssize_t length = 0; (length = getline(&line, &capacity, file)) > 0;) {
@@ -178,7 +177,6 @@ static ablate_status read_trials(records_store *store, const char *path, ablate_
         free((void *)trial.metrics);
     }
     status = !status && ferror(file) ? cannot_read(error, path) : status;
-    free(line);
     (void)fclose(file);
     (void)json_object_set_new_nocheck(store->bytes_read, path, json_integer(offset));
     return status;
@@ -212,7 +210,7 @@ static ablate_status read_plan(records_store *store, const char *folder, const c
         *replaced |= errno == ENOENT;
         return errno == ENOENT ? ABLATE_OK : cannot_read(error, path);
     }
-    json_t *plan = json_loadf(file, 0, NULL);
+    json_auto_t *plan = json_loadf(file, 0, NULL);
     (void)fclose(file);
     ablate_status status = ABLATE_OK;
     if (json_integer_value(json_object_get(plan, "format_version")) > RECORDS_FORMAT_VERSION) {
@@ -223,15 +221,12 @@ static ablate_status read_plan(records_store *store, const char *folder, const c
     } else {
         store->damaged++;
     }
-    json_decref(plan);
     return status;
 }
 
 /* Trials that are in memory must not be taken for saved ones once their file has lost them. */
 static ablate_status check_still_there(const records_store *store, ablate_error *error) {
-    const char *path = NULL;
-    json_t *offset = NULL;
-    json_object_foreach(store->bytes_read, path, offset) {
+    FOR_EACH_MEMBER (path, offset, store->bytes_read) {
         struct stat facts;
         if (stat(path, &facts) != 0 || facts.st_size < json_integer_value(offset)) {
             return ablate_fail(error, ABLATE_FAILED,
@@ -265,13 +260,12 @@ static ablate_status read_plans(records_store *store, const char *folder, ablate
     ablate_status status = ABLATE_OK;
     bool replaced = true;
     for (int listing = 0; listing < 3 && replaced && !status; listing++) {
-        strings paths = {0};
+        AUTO(strings) paths = {0};
         replaced = false;
         status = run_folder_list(&paths, folder, RUN_PLANS, ".json", error);
         for (size_t i = 0; i < paths.count && !status; i++) {
             status = read_plan(store, folder, paths.items[i], &replaced, error);
         }
-        strings_free(&paths);
     }
     if (known > 0 && json_array_size(store->plans) > known) {
         forget_replaced_plans(store);
@@ -281,12 +275,11 @@ static ablate_status read_plans(records_store *store, const char *folder, ablate
 
 ablate_status records_read_folder(records_store *store, const char *folder, ablate_error *error) {
     /* Trials first: a runner that starts meanwhile stores its plan before any trial. */
-    strings paths = {0};
-    ablate_status status = run_folder_list(&paths, folder, RUN_TRIALS, ".jsonl", error);
-    for (size_t i = 0; i < paths.count && !status; i++) {
-        status = read_trials(store, paths.items[i], error);
+    AUTO(strings) paths = {0};
+    TRY(run_folder_list(&paths, folder, RUN_TRIALS, ".jsonl", error));
+    for (size_t i = 0; i < paths.count; i++) {
+        TRY(read_trials(store, paths.items[i], error));
     }
-    strings_free(&paths);
-    status = status ? status : check_still_there(store, error);
-    return status ? status : read_plans(store, folder, error);
+    TRY(check_still_there(store, error));
+    return read_plans(store, folder, error);
 }

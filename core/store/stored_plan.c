@@ -11,28 +11,21 @@ static void keep_agreed(json_t *common, const json_t *settings, const char *fiel
 
 static json_t *find_common(const json_t *settings) {
     json_t *common = json_object();
-    const char *field = NULL;
-    json_t *value = NULL;
-    json_object_foreach(json_array_get(settings, 0), field, value) {
-        json_t *agreed = json_is_object(value) ? json_copy(value) : NULL;
+    FOR_EACH_MEMBER (field, value, json_array_get(settings, 0)) {
+        json_auto_t *agreed = json_is_object(value) ? json_copy(value) : NULL;
         keep_agreed(agreed, settings, field);
         if (json_object_size(agreed) > 0) {
             (void)json_object_set(common, field, agreed);
         }
-        json_decref(agreed);
     }
     return common;
 }
 
 static json_t *without_common(json_t *setting, json_t *common) {
     json_t *compact = json_copy(setting);
-    const char *field = NULL;
-    json_t *agreed = NULL;
-    json_object_foreach(common, field, agreed) {
+    FOR_EACH_MEMBER (field, agreed, common) {
         json_t *own = json_object();
-        const char *key = NULL;
-        json_t *value = NULL;
-        json_object_foreach(json_object_get(setting, field), key, value) {
+        FOR_EACH_MEMBER (key, value, json_object_get(setting, field)) {
             if (!json_object_get(agreed, key)) {
                 (void)json_object_set(own, key, value);
             }

@@ -18,12 +18,7 @@ static const char *after_any(const char *string, const char *const *prefixes) {
 
 /* From 1; 0 if it is not among them. */
 static int place_among(const char *word, const char *const *words) {
-    for (int i = 0; words[i]; i++) {
-        if (string_equal_fold(word, words[i])) {
-            return i + 1;
-        }
-    }
-    return 0;
+    return string_find_fold(words, word) + 1;
 }
 
 const char *tracker_bare_name(const char *column) {

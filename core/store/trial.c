@@ -4,21 +4,17 @@
 
 #include <math.h>
 
-static const char *const status_names[TRIAL_STATUS_COUNT] = {"ok", "diverged", "crashed",
-                                                             "timeout"};
+static const char *const status_names[TRIAL_STATUS_COUNT + 1] = {"ok", "diverged", "crashed",
+                                                                 "timeout"};
 
 const char *trial_status_name(trial_status status) {
     return status_names[status];
 }
 
 bool trial_status_parse(trial_status *status, const char *name) {
-    for (int i = 0; i < TRIAL_STATUS_COUNT; i++) {
-        if (string_equal_fold(name, status_names[i])) {
-            *status = (trial_status)i;
-            return true;
-        }
-    }
-    return false;
+    const int index = string_find_fold(status_names, name);
+    *status = index < 0 ? *status : (trial_status)index;
+    return index >= 0;
 }
 
 const trial_metric *trial_metric_find(const trial_record *trial, const char *name) {

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "store/line.h"
 #include "store/run_folder.h"
 #include "store/saved.h"
@@ -36,10 +37,7 @@ static ablate_status cannot_write(ablate_error *error, const char *path) {
 
 ablate_status trial_writer_open(trial_writer **writer, const char *folder, ablate_error *error) {
     *writer = NULL;
-    const ablate_status status = run_folder_create(folder, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(run_folder_create(folder, error));
     trial_writer *self = *writer = memory_new(1, sizeof *self);
     self->folder = string_copy(folder);
     self->name = run_folder_new_writer();
@@ -53,10 +51,8 @@ ablate_status trial_writer_open(trial_writer **writer, const char *folder, ablat
 
 char *trial_writer_name_log(const trial_writer *writer, const char *setting, const char *identity,
                             uint64_t seed) {
-    char *name = trial_file_name(setting, identity, seed);
-    char *path = run_folder_path("", RUN_LOGS, "%s/%s.log", writer->name, name);
-    free(name);
-    return path;
+    AUTO_FREE char *name = trial_file_name(setting, identity, seed);
+    return run_folder_path("", RUN_LOGS, "%s/%s.log", writer->name, name);
 }
 
 const char *trial_writer_name(const trial_writer *writer) {
@@ -88,15 +84,14 @@ static int add_to_text(const char *bytes, size_t count, void *content) {
 }
 
 ablate_status trial_writer_store_plan(trial_writer *writer, json_t *plan, ablate_error *error) {
-    json_t *stored = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
-    json_t *compact = stored_plan_compact(plan);
-    text content = {0};
+    json_auto_t *stored = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
+    json_auto_t *compact = stored_plan_compact(plan);
+    AUTO(text) content = {0};
     (void)json_dump_callback(compact, add_to_text, &content, JSON_COMPACT);
     const hash digest = hash_bytes(content.data, content.length);
     text_clear(&content);
     (void)json_object_set_new(stored, "stored_at", json_real(clock_since_1970()));
     (void)json_object_update_missing(stored, compact);
-    json_decref(compact);
     (void)json_dump_callback(stored, add_to_text, &content, JSON_INDENT(1));
     text_add_char(&content, '\n');
 
@@ -108,8 +103,6 @@ ablate_status trial_writer_store_plan(trial_writer *writer, json_t *plan, ablate
     }
     free(writer->plan);
     writer->plan = path;
-    text_free(&content);
-    json_decref(stored);
     return status;
 }
 
@@ -160,11 +153,9 @@ ablate_status trial_writer_append(trial_writer *writer, const trial_record *tria
         dated.ended_at = clock_since_1970();
     }
     dated.host = dated.host ? dated.host : writer->host;
-    text line = {0};
+    AUTO(text) line = {0};
     record_line_print(&line, &dated, facts);
-    const ablate_status status = append_line(writer, &line, error);
-    text_free(&line);
-    return status;
+    return append_line(writer, &line, error);
 }
 
 ablate_status trial_writer_close(trial_writer *writer, ablate_error *error) {

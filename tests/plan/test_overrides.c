@@ -138,7 +138,7 @@ static void seeds_are_a_count_a_range_or_a_list(void **state) {
         ablate_error error;
         assert_int_equal(seeds_parse_flag(&seeds, forms[i][0], &error), ABLATE_OK);
         expect_seeds(&seeds, forms[i][1]);
-        seeds_free(&seeds);
+        seed_list_free(&seeds);
     }
 }
 

@@ -5,31 +5,27 @@
 #include "cost/expenses.h"
 #include "render/journals.h"
 
-static grid *view_cost(const sources *read, const sources_request *request, const char *device,
-                       FILE *messages) {
-    json_t *runs = expenses_read_runs(request->paths, request->path_count);
-    price_list prices = {0};
-    ablate_error error;
-    grid *table = NULL;
-    if (json_array_size(runs) > 0 && prices_read(&prices, &error) == ABLATE_OK) {
-        table = expenses_table(read, runs, &prices, device);
-    } else if (json_array_size(runs) > 0) {
-        char *cause = terminal_safe(error.message);
-        (void)fprintf(messages, "The page has no costs: %s\n", cause);
-        free(cause);
+static grid *view_cost(const sources *read, const sources_request *request, const char *device) {
+    json_auto_t *runs = expenses_read_runs(request->paths, request->path_count);
+    if (json_array_size(runs) == 0) {
+        return NULL;
     }
-    prices_free(&prices);
-    json_decref(runs);
+    AUTO(price_list) prices = {0};
+    ablate_error error;
+    grid *table = prices_read(&prices, &error) ? NULL : expenses_table(read, runs, &prices, device);
+    if (!table) {
+        terminal_say("The page has no costs: %s", error.message);
+    }
     return table;
 }
 
 cost_tables cost_tables_gather(const sources *read, const sources_request *request,
-                               const char *device, FILE *messages) {
+                               const char *device) {
     static const table_part parts[] = {PART_COST, PART_PHASES, PART_ENERGY, PART_TIMING};
     cost_tables self = {(grid **)memory_new(COUNT_OF(parts) + 1, sizeof(void *))};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         grid *table = parts[i] == PART_COST
-                          ? view_cost(read, request, device, messages)
+                          ? view_cost(read, request, device)
                           : journals_table(parts[i], request->paths, request->path_count,
                                            request->older, device);
         if (table) {

@@ -11,9 +11,9 @@ typedef struct cost_tables {
 } cost_tables;
 
 /* `read` came from `request`. `device` may be NULL. A bad price file costs only its own table, and
- * is reported to `messages`. */
+ * is reported on standard error. */
 cost_tables cost_tables_gather(const sources *read, const sources_request *request,
-                               const char *device, FILE *messages);
+                               const char *device);
 void cost_tables_free(cost_tables *self);
 
 #endif

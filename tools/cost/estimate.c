@@ -11,10 +11,8 @@
 #include <string.h>
 
 static hash digest_of(const json_t *config) {
-    char *dumped = json_dumps(config, JSON_COMPACT | JSON_SORT_KEYS);
-    const hash digest = hash_bytes(dumped ? dumped : "", dumped ? strlen(dumped) : 0);
-    free(dumped);
-    return digest;
+    AUTO_FREE char *dumped = json_dumps(config, JSON_COMPACT | JSON_SORT_KEYS);
+    return hash_bytes(dumped ? dumped : "", dumped ? strlen(dumped) : 0);
 }
 
 /* {digest of a configuration: seconds}. Identities would need the data, and a rebuild changes them
@@ -22,13 +20,12 @@ static hash digest_of(const json_t *config) {
 static json_t *known_times(const results *past, const char *device) {
     json_t *times = json_object();
     for (size_t i = 0; i < past->setting_count; i++) {
-        json_t *config = plan_config(past->settings[i].planned);
+        json_auto_t *config = plan_config(past->settings[i].planned);
         const hash digest = digest_of(config);
         const double seconds = expenses_per_trial(&past->settings[i], 1, device);
         if (!isnan(seconds) && !json_object_get(times, digest.hex)) {
             (void)json_object_set_new(times, digest.hex, json_real(seconds));
         }
-        json_decref(config);
     }
     return times;
 }
@@ -36,7 +33,7 @@ static json_t *known_times(const results *past, const char *device) {
 /* Settings that share a training count once, as the longest of them. */
 static double sum_trainings(size_t *guessed, const plan *experiment, const json_t *times,
                             double usual_s) {
-    double *longest = memory_new(experiment->setting_count, sizeof *longest);
+    AUTO_FREE double *longest = memory_new(experiment->setting_count, sizeof *longest);
     for (size_t i = 0; i < experiment->setting_count; i++) {
         const plan_setting *setting = &experiment->settings[i];
         const double known_s = member_number(times, digest_of(setting->config).hex);
@@ -50,7 +47,6 @@ static double sum_trainings(size_t *guessed, const plan *experiment, const json_
     for (size_t i = 0; i < experiment->setting_count; i++) {
         sum += longest[i];
     }
-    free(longest);
     return sum;
 }
 
@@ -62,11 +58,10 @@ static void add_estimates(json_t *estimates, const plan *experiment, const sourc
         if (isnan(past.trial_s)) {
             continue;
         }
-        json_t *times = known_times(read->results, device);
+        json_auto_t *times = known_times(read->results, device);
         size_t guessed = 0;
         const double seconds =
             fmax(past.setup_s, 0) + sum_trainings(&guessed, experiment, times, past.trial_s);
-        json_decref(times);
         (void)json_array_append_new(
             estimates,
             json_pack("{s:s, s:f, s:o?, s:s, s:s, s:I}", "device", device, "seconds", seconds,
@@ -80,20 +75,17 @@ ablate_status estimate_plan(json_t **estimates, const plan *experiment, const ch
                             ablate_error *error) {
     *estimates = json_array();
     const sources_request request = {.paths = &folder, .path_count = 1, .older = true};
-    sources read = {0};
-    price_list prices = {0};
+    AUTO(sources) read = {0};
+    AUTO(price_list) prices = {0};
     ablate_status status = ABLATE_OK;
     ablate_error no_records;
     if (file_is_folder(folder) && sources_read(&read, &request, &no_records) == ABLATE_OK) {
         status = prices_read(&prices, error);
-        json_t *runs = expenses_read_runs(&folder, 1);
+        json_auto_t *runs = expenses_read_runs(&folder, 1);
         if (status == ABLATE_OK) {
             add_estimates(*estimates, experiment, &read, runs, &prices);
         }
-        json_decref(runs);
     }
-    prices_free(&prices);
-    sources_free(&read);
     return status;
 }
 

@@ -15,19 +15,15 @@ static const double clock_slack_s = 0.25;
 
 json_t *expenses_read_runs(const char *const *folders, size_t count) {
     json_t *runs = json_array();
-    strings writers = {0};
+    json_auto_t *writers = json_object();
     for (size_t i = 0; i < count; i++) {
-        json_t *found = journals_read(folders[i], "run");
-        for (size_t j = 0; j < json_array_size(found); j++) {
-            const char *writer = member_or_empty(json_array_get(found, j), "writer");
-            if (!strings_contain(&writers, writer)) {
-                strings_add(&writers, writer);
-                (void)json_array_append(runs, json_array_get(found, j));
+        json_auto_t *found = journals_read(folders[i], "run");
+        FOR_EACH_ELEMENT (run, found) {
+            if (members_insert(writers, member_or_empty(run, "writer"))) {
+                (void)json_array_append(runs, run);
             }
         }
-        json_decref(found);
     }
-    strings_free(&writers);
     return runs;
 }
 
@@ -74,26 +70,22 @@ static double length_of(const json_t *run, const records_store *store) {
 /* The journal has an entry for each worker, and workers may share a device. */
 static size_t count_devices(const json_t *run, const char *device) {
     const json_t *workers = json_object_get(run, "devices");
-    strings ids = {0};
-    for (size_t i = 0; i < json_array_size(workers); i++) {
-        const json_t *worker = json_array_get(workers, i);
+    AUTO(strings) ids = {0};
+    FOR_EACH_ELEMENT (worker, workers) {
         const char *id = member_or_empty(worker, "id");
-        if (string_equal(member_or_empty(worker, "name"), device) && !strings_contain(&ids, id)) {
-            strings_add(&ids, id);
+        if (string_equal(member_or_empty(worker, "name"), device)) {
+            strings_add_once(&ids, id);
         }
     }
-    const size_t count = ids.count;
-    strings_free(&ids);
-    return count;
+    return ids.count;
 }
 
 expenses expenses_on(const char *device, const sources *read, const json_t *runs) {
-    double *firsts = memory_new(json_array_size(runs), sizeof *firsts);
-    double *setups = memory_new(json_array_size(runs), sizeof *setups);
+    AUTO_FREE double *firsts = memory_new(json_array_size(runs), sizeof *firsts);
+    AUTO_FREE double *setups = memory_new(json_array_size(runs), sizeof *setups);
     size_t count = 0;
     double whole_s = NAN;
-    for (size_t i = 0; i < json_array_size(runs); i++) {
-        const json_t *run = json_array_get(runs, i);
+    FOR_EACH_ELEMENT (run, runs) {
         const size_t devices = count_devices(run, device);
         if (devices > 0) {
             whole_s = fmax(whole_s, 0) + ((double)devices * length_of(run, read->store));
@@ -111,8 +103,6 @@ expenses expenses_on(const char *device, const sources *read, const json_t *runs
     const expenses found = {
         stats_median(firsts, count), stats_median(setups, count),
         expenses_per_trial(read->results->settings, read->results->setting_count, device), whole_s};
-    free(setups);
-    free(firsts);
     return found;
 }
 
@@ -137,8 +127,8 @@ static strings devices_used(const records_store *store, const char *wanted) {
     strings devices = {0};
     for (size_t i = 0; i < records_count(store); i++) {
         const char *device = priced_name(records_at(store, i)->device);
-        if ((!wanted || strcasestr(device, wanted)) && !strings_contain(&devices, device)) {
-            strings_add(&devices, device);
+        if (!wanted || strcasestr(device, wanted)) {
+            strings_add_once(&devices, device);
         }
     }
     strings_sort(&devices);
@@ -146,13 +136,8 @@ static strings devices_used(const records_store *store, const char *wanted) {
 }
 
 static grid *empty_table(const price_list *prices) {
-    char *title = string_printf("Cost in %s, at the prices of %s", prices->currency, prices->date);
-    grid *table = grid_new(title);
-    free(title);
-    grid_column(table, "device", GRID_LEFT);
-    grid_column(table, "for", GRID_LEFT);
-    grid_column(table, "seconds", GRID_RIGHT);
-    grid_column(table, "cost", GRID_RIGHT);
+    grid *table = grid_titled("Cost in %s, at the prices of %s", prices->currency, prices->date);
+    grid_columns(table, "device,for,>seconds,>cost");
     grid_note(table, "The first result and 100 trials include the program's start. The whole "
                      "experiment is every run in the folder, times its devices.");
     return table;
@@ -161,7 +146,7 @@ static grid *empty_table(const price_list *prices) {
 grid *expenses_table(const sources *read, const json_t *runs, const price_list *prices,
                      const char *wanted) {
     grid *table = empty_table(prices);
-    strings devices = devices_used(read->store, wanted);
+    AUTO(strings) devices = devices_used(read->store, wanted);
     double all_s = 0;
     double all_cost = 0;
     for (size_t i = 0; i < devices.count; i++) {
@@ -185,6 +170,5 @@ grid *expenses_table(const sources *read, const json_t *runs, const price_list *
     if (devices.count > 1) {
         add_row(table, "all", "whole experiment", all_s, all_cost);
     }
-    strings_free(&devices);
     return table;
 }

@@ -115,7 +115,7 @@ static void add_total(grid *table, const char *pass, const char *name, figures r
 /* A segment is named by its layer of most FLOPs, or else by its first. */
 static void add_layers(const bench *self, const int32_t *owners, int32_t segment) {
     const network *source = self->program->source;
-    text ops = {0};
+    AUTO(text) ops = {0};
     int32_t chief = -1;
     for (int32_t i = 0; i < source->layer_count; i++) {
         if (owners[i] == segment) {
@@ -124,7 +124,6 @@ static void add_layers(const bench *self, const int32_t *owners, int32_t segment
         }
     }
     grid_text(self->table, "%s", text_string(&ops));
-    text_free(&ops);
     const ablate_node *node = &source->layers[chief < 0 ? 0 : chief]->node;
     const ablate_shape in = self->program->states[node->inputs[0]].shape;
     grid_text(self->table, "%s %d>%d @%d", node->name, in.channels,
@@ -138,7 +137,7 @@ static int32_t time_segments(const bench *self, ablate_segment *segments, int32_
                              const ablate_pass *pass) {
     const network_program *program = self->program;
     const size_t repeats = (size_t)self->repeats;
-    double *times = memory_new(2 * repeats * (size_t)program->graph.count, sizeof *times);
+    AUTO_FREE double *times = memory_new(2 * repeats * (size_t)program->graph.count, sizeof *times);
     int32_t count = 0;
     for (size_t i = 0; i <= repeats; i++) {
         const size_t place = i < repeats ? i : 0; /* the first only warms up */
@@ -153,7 +152,6 @@ static int32_t time_segments(const bench *self, ablate_segment *segments, int32_
         segments[k].forward_s = gsl_stats_median(times + 2 * k * repeats, 1, repeats);
         segments[k].backward_s = gsl_stats_median(times + (2 * k + 1) * repeats, 1, repeats);
     }
-    free(times);
     return count;
 }
 
@@ -171,9 +169,9 @@ static figures add_segments(const bench *self, const char *name, bool training) 
     pass.weights_changed = training;
     const double passes = (double)self->batch.count / pass.examples / pass.replicas;
     const size_t nodes = (size_t)self->program->graph.count;
-    ablate_segment *segments = memory_new(nodes, sizeof *segments);
-    int32_t *owners = memory_new(nodes, sizeof *owners);
-    figures *rows = memory_new(nodes, sizeof *rows);
+    AUTO_FREE ablate_segment *segments = memory_new(nodes, sizeof *segments);
+    AUTO_FREE int32_t *owners = memory_new(nodes, sizeof *owners);
+    AUTO_FREE figures *rows = memory_new(nodes, sizeof *rows);
     const int32_t count = time_segments(self, segments, owners, &pass);
     for (int32_t i = 0; i < (int32_t)nodes; i++) {
         rows[owners[i]].flops += useful_flops(self->program, i) * self->batch.count;
@@ -187,17 +185,13 @@ static figures add_segments(const bench *self, const char *name, bool training) 
         rows[i].bytes *= self->batch.count;
     }
     for (int32_t i = 0; i < count; i++) {
-        char *kernel =
+        AUTO_FREE char *kernel =
             string_printf("%s%s", segments[i].kernel, segments[i].is_general ? " *" : "");
         grid_text(self->table, "%s", name);
         add_layers(self, owners, i);
         add_figures(self->table, rows[i], sum.seconds, kernel);
-        free(kernel);
     }
     add_total(self->table, name, "one by one", sum, sum.seconds);
-    free(rows);
-    free(owners);
-    free(segments);
     return sum;
 }
 
@@ -220,7 +214,7 @@ static void evaluate(void *argument) {
 
 static figures time_work(bench *self, void (*work)(void *argument)) {
     const ablate_trial *trial = self->trial;
-    double *seconds = memory_new((size_t)self->repeats, sizeof *seconds);
+    AUTO_FREE double *seconds = memory_new((size_t)self->repeats, sizeof *seconds);
     for (int i = 0; i < WARM_UPS && self->repeats > WARM_UPS; i++) {
         work(self);
     }
@@ -231,7 +225,6 @@ static figures time_work(bench *self, void (*work)(void *argument)) {
     for (int32_t i = 0; self->program && i < self->program->graph.count; i++) {
         row.flops += useful_flops(self->program, i) * trial->batch_size;
     }
-    free(seconds);
     return row;
 }
 
@@ -253,10 +246,9 @@ static double time_running(bench *self) {
 static void add_frozen(bench *self, double whole) {
     const ablate_param *frozen = inspect_freeze(self->run);
     if (frozen) {
-        char *name =
+        AUTO_FREE char *name =
             string_printf("together, %.*s frozen", (int)strcspn(frozen->name, "."), frozen->name);
         add_total(self->table, "step", name, time_work(self, backpropagate), whole);
-        free(name);
     }
 }
 
@@ -286,16 +278,12 @@ static void measure(struct training *run, void *context) {
 }
 
 static grid *new_table(const subject *of, const device *target, int repeats) {
-    static const char *const headings[] = {"pass", "op",    "layer",   "microseconds", "TFLOP/s",
-                                           "GB/s", "share", "forward", "backward",     "kernel"};
+
     const ablate_device_info *info = target->backend->info(target->handle);
-    char *title = string_printf("%s, %s kernels: %s, batch %d", info->name, info->kernels,
-                                of->model->entry.name, (int)of->batch_size);
-    grid *table = grid_new(title);
-    free(title);
-    for (size_t i = 0; i < COUNT_OF(headings); i++) {
-        grid_column(table, headings[i], i < 3 || i == 9 ? GRID_LEFT : GRID_RIGHT);
-    }
+    grid *table = grid_titled("%s, %s kernels: %s, batch %d", info->name, info->kernels,
+                              of->model->entry.name, (int)of->batch_size);
+    grid_columns(table,
+                 "pass,op,layer,>microseconds,>TFLOP/s,>GB/s,>share,>forward,>backward,kernel");
     grid_note(table, "Medians of %d, in the first steps of a training on random examples.",
               repeats);
     grid_note(table, "A layer is given as input channels > output channels @ input side.");

@@ -28,12 +28,11 @@ static float *fetch(const ablate_trial *trial, ablate_tensor values) {
 static double total_loss(void *context) {
     const checker *self = context;
     inspect_backpropagate(self->run, &self->batch);
-    float *losses = fetch(self->trial, self->trial->losses);
+    AUTO_FREE float *losses = fetch(self->trial, self->trial->losses);
     double sum = 0;
     for (int32_t i = 0; i < self->batch.count; i++) {
         sum += losses[i];
     }
-    free(losses);
     return self->loss_scale * sum;
 }
 
@@ -41,7 +40,7 @@ static double total_loss(void *context) {
 static void shake(const ablate_trial *trial, const ablate_param *param, uint64_t point) {
     const int64_t count = ablate_tensor_count(param->value);
     const ablate_key key = ablate_random_key(1 + point, param->name);
-    float *values = fetch(trial, param->value);
+    AUTO_FREE float *values = fetch(trial, param->value);
     double squares = 0;
     for (int64_t i = 0; i < count; i++) {
         squares += (double)values[i] * values[i];
@@ -52,7 +51,6 @@ static void shake(const ablate_trial *trial, const ablate_param *param, uint64_t
         values[i] += (float)(0.3 * size * ablate_random_normal(key, (uint64_t)i));
     }
     ablate_upload(trial, param->value, values);
-    free(values);
 }
 
 static gradient_verdict judge(checker *self, const ablate_param *param, const float *grads) {
@@ -137,12 +135,12 @@ static void check_all(struct training *run, void *context) {
     checker *self = context;
     ablate_trial *trial = self->trial = inspect_trial(run);
     network_program *program = inspect_program(run);
-    tally *votes = memory_new((size_t)trial->param_count, sizeof *votes);
+    AUTO_FREE tally *votes = memory_new((size_t)trial->param_count, sizeof *votes);
     self->run = run;
     self->batch = inspect_batch(run);
     bool any_open = true;
     for (uint64_t point = 0; point < POINTS && any_open; point++) {
-        float *grads = take_gradients(self, program, point);
+        AUTO_FREE float *grads = take_gradients(self, program, point);
         if (point == 0) {
             choose_scale(self, program, grads);
         }
@@ -155,14 +153,12 @@ static void check_all(struct training *run, void *context) {
                 any_open = any_open || is_open(votes[i]);
             }
         }
-        free(grads);
     }
     for (int32_t i = 0; i < trial->param_count; i++) {
         if (votes[i].passed || votes[i].failed) {
             add_verdict(self, trial->params[i], votes[i].latest);
         }
     }
-    free(votes);
 }
 
 static void shrink(subject *self) {
@@ -175,11 +171,7 @@ static void shrink(subject *self) {
 
 static grid *new_table(const subject *self) {
     grid *table = grid_new(self->model->entry.name);
-    grid_column(table, "parameter", GRID_LEFT);
-    grid_column(table, "gradient", GRID_RIGHT);
-    grid_column(table, "slope", GRID_RIGHT);
-    grid_column(table, "error", GRID_RIGHT);
-    grid_column(table, "verdict", GRID_LEFT);
+    grid_columns(table, "parameter,>gradient,>slope,>error,verdict");
     grid_note(table,
               "Finite differences on the CPU, near the first weights, on %d random examples.",
               (int)self->batch_size);

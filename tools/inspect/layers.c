@@ -1,6 +1,7 @@
 /* Networks without a device: the table of `ablate check --network`, and the check of shapes. */
 #include "inspect/subject.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 #include "plan/architecture.h"
 #include "plan/plan.h"
@@ -9,7 +10,7 @@
 #include <string.h>
 
 static void add_op(grid *table, const ablate_node *node) {
-    text op = {0};
+    AUTO(text) op = {0};
     text_add(&op, layer_kind(node));
     if (node->side) {
         text_printf(&op, " %dx%d", node->side, node->side);
@@ -22,16 +23,14 @@ static void add_op(grid *table, const ablate_node *node) {
         text_printf(&op, " in %d %s", node->groups, has_heads ? "heads" : "groups");
     }
     grid_text(table, "%s%s", text_string(&op), node->fp8 ? " fp8" : "");
-    text_free(&op);
 }
 
 static void add_inputs(grid *table, const ablate_node *node) {
-    text inputs = {0};
+    AUTO(text) inputs = {0};
     for (int32_t k = 0; k < node->input_count; k++) {
         text_printf(&inputs, "%s%d", k ? " " : "", node->inputs[k]);
     }
     grid_name(table, text_string(&inputs));
-    text_free(&inputs);
 }
 
 static void add_count(grid *table, double count) {
@@ -44,36 +43,30 @@ static void add_count(grid *table, double count) {
 
 /* Returns the number of trained values that no earlier layer has. */
 static int64_t add_params(grid *table, const network_layer *layer, json_t *seen) {
-    strings groups = {0};
+    AUTO(strings) groups = {0};
     int64_t count = 0;
     for (int k = 0; k < LAYER_PARAMS; k++) {
         const network_param *param = layer->params[k];
         if (!param || param->role == ABLATE_ROLE_STATISTIC) {
             continue;
         }
-        const bool is_new = !json_object_get(seen, param->name);
+        const bool is_new = members_insert(seen, param->name);
         const char *group = param->group ? param->group : "(untrained)";
         group = is_new ? group : "(tied)";
-        if (!strings_contain(&groups, group)) {
-            strings_add(&groups, group);
-        }
+        strings_add_once(&groups, group);
         count += is_new && param->group ? ablate_tensor_count(param->shape) : 0;
-        (void)json_object_set_new_nocheck(seen, param->name, json_true());
     }
-    char *joined = strings_join(&groups, " ");
+    AUTO_FREE char *joined = strings_join(&groups, " ");
     add_count(table, (double)count);
     grid_name(table, joined);
-    free(joined);
-    strings_free(&groups);
     return count;
 }
 
 /* Each may be a slip in the description. */
 static void note_unused(grid *table, const network *built, const char *const *groups) {
     if (built->dropped.count) {
-        char *names = strings_join(&built->dropped, ", ");
+        AUTO_FREE char *names = strings_join(&built->dropped, ", ");
         grid_note(table, "Left out, since the logits do not depend on them: %s.", names);
-        free(names);
     }
     for (; *groups; groups++) {
         int32_t i = 0;
@@ -87,13 +80,9 @@ static void note_unused(grid *table, const network *built, const char *const *gr
 }
 
 static grid *list_layers(const network *built, const char *model) {
-    static const char *const headings[] = {"#",     "layer",      "op",     "inputs",
-                                           "shape", "parameters", "groups", "FLOPs"};
     grid *table = grid_new(model);
-    for (size_t i = 0; i < COUNT_OF(headings); i++) {
-        grid_column(table, headings[i], i == 0 || i == 5 || i == 7 ? GRID_RIGHT : GRID_LEFT);
-    }
-    json_t *seen = json_object();
+    grid_columns(table, ">#,layer,op,inputs,shape,>parameters,groups,>FLOPs");
+    json_auto_t *seen = json_object();
     int64_t parameters = 0;
     double flops = 0;
     for (int32_t i = 0; i < built->layer_count; i++) {
@@ -108,7 +97,6 @@ static grid *list_layers(const network *built, const char *model) {
         add_count(table, layer_flops(built, i));
         flops += layer_flops(built, i);
     }
-    json_decref(seen);
     grid_note(table, "%" PRId64 " trained parameters, and %.4g MFLOPs for each example.",
               parameters, flops / 1e6);
     grid_note(table, "Shapes are height x width x channels. FLOPs are those of the forward pass's "
@@ -169,42 +157,35 @@ static bool shapes_layers(const char *key, const registry *plugins) {
     if (!rest) {
         return string_after(key, "model.") || string_after(key, "dataset.");
     }
-    char *name = string_slice(rest, strcspn(rest, "."));
+    AUTO_FREE char *name = string_slice(rest, strcspn(rest, "."));
     const plugin *trick = registry_find(plugins, ABLATE_KIND_TRICK, name);
-    free(name);
     return trick && trick->hooks.trick.on_site;
 }
 
 /* For the caller to free. */
 static char *keys_of_layers(const json_t *config, const registry *plugins) {
-    json_t *chosen = json_object();
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach((json_t *)config, key, value) {
+    json_auto_t *chosen = json_object();
+    FOR_EACH_MEMBER (key, value, config) {
         if (shapes_layers(key, plugins)) {
             (void)json_object_set_nocheck(chosen, key, value);
         }
     }
-    char *dumped = json_dumps(chosen, JSON_COMPACT);
-    json_decref(chosen);
-    return dumped;
+    return json_dumps(chosen, JSON_COMPACT);
 }
 
 ablate_status networks_check(const plan *experiment, const registry *plugins, ablate_error *error) {
-    json_t *seen = json_object();
+    json_auto_t *seen = json_object();
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < experiment->setting_count && status == ABLATE_OK; i++) {
         const plan_setting *setting = &experiment->settings[i];
-        char *keys = setting->command ? NULL : keys_of_layers(setting->config, plugins);
+        AUTO_FREE char *keys = setting->command ? NULL : keys_of_layers(setting->config, plugins);
         ablate_error cause;
         if (keys && !json_object_get(seen, keys) &&
             check_shapes(plugins, setting->config, &cause) != ABLATE_OK) {
             status = ablate_fail(error, ABLATE_BAD_INPUT, "%s: %.700s (in setting '%s')",
                                  experiment->path, cause.message, plan_setting_label(setting));
         }
-        (void)json_object_set_new_nocheck(seen, keys, json_null());
-        free(keys);
+        (void)members_insert(seen, keys);
     }
-    json_decref(seen);
     return status;
 }

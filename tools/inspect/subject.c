@@ -1,6 +1,7 @@
 #include "inspect/subject.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 #include "data/reader.h"
 #include "plan/recipe.h"
 
@@ -123,22 +124,20 @@ static void use_noise(const subject *self) {
                              data->channels, "dataset.features", data->features, "dataset.context",
                              data->context, "dataset.count", (json_int_t)count, "train.batch_size",
                              (json_int_t)self->batch_size, "train.steps", STEPS);
-    (void)json_object_update(self->config, keys);
-    json_decref(keys);
+    (void)json_object_update_new(self->config, keys);
 }
 
 /* The subject */
 
 static ablate_status find_shape(ablate_data_shape *shape, const recipe *plan, ablate_error *error) {
-    dataset data = {0};
+    AUTO(dataset) data = {0};
     const ablate_dataset *hooks = &plan->dataset.plugin->hooks.dataset;
     ablate_status status = plugin_instantiate(&data.source, plan->dataset.plugin, plan->config,
                                               plan->dataset.prefix, error);
     if (status == ABLATE_OK &&
         !(hooks->outline && hooks->outline(data.source.state, &data.shape))) {
-        char *folder = data_folder();
+        AUTO_FREE char *folder = data_folder();
         status = dataset_read(&data, folder, error);
-        free(folder);
     }
     const ablate_data_shape *found = &data.shape;
     *shape = (ablate_data_shape){.kind = found->kind, .classes = found->classes};
@@ -151,7 +150,6 @@ static ablate_status find_shape(ablate_data_shape *shape, const recipe *plan, ab
     } else {
         shape->context = found->context;
     }
-    dataset_free(&data);
     return status;
 }
 
@@ -161,16 +159,12 @@ ablate_status subject_open(subject *self, registry *plugins, const json_t *confi
     if (!json_object_get(config, "model.name")) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "this experiment has no built-in model");
     }
-    recipe plan;
-    ablate_status status = recipe_read(&plan, plugins, config, error);
-    if (status == ABLATE_OK) {
-        self->batch_size = plan.batch_size;
-        self->workers = plan.workers;
-        self->model = plan.model.plugin;
-        status = find_shape(&self->data, &plan, error);
-    }
-    recipe_free(&plan);
-    return status;
+    AUTO(recipe) plan = {0};
+    TRY(recipe_read(&plan, plugins, config, error));
+    self->batch_size = plan.batch_size;
+    self->workers = plan.workers;
+    self->model = plan.model.plugin;
+    return find_shape(&self->data, &plan, error);
 }
 
 void subject_free(subject *self) {

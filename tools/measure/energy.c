@@ -70,11 +70,10 @@ static energy_window measure_idle(meter *self) {
 }
 
 static reference_matmul run_reference(const meter *self, double seconds) {
-    json_t *reply =
+    json_auto_t *reply =
         pass_ask(self->run, json_pack("{s:s, s:f}", "do", "reference", "seconds", seconds));
     const reference_matmul load = {member_number(reply, "tflop"), member_number(reply, "seconds"),
                                    json_is_true(json_object_get(reply, "exact"))};
-    json_decref(reply);
     return load;
 }
 
@@ -150,7 +149,7 @@ static void measure_all(meter *self, const plan_setting *const *settings, size_t
         measure_idle(self);
     }
     measure_control(self);
-    trial_window *warm = memory_new(count, sizeof *warm);
+    AUTO_FREE trial_window *warm = memory_new(count, sizeof *warm);
     for (size_t i = 0; i < count; i++) {
         warm[i] = warm_up(self, settings[i]);
     }
@@ -161,7 +160,6 @@ static void measure_all(meter *self, const plan_setting *const *settings, size_t
                      warm[i].failure ? json_pack("{s:s}", "void", warm[i].failure)
                                      : measure_setting(self, settings[i], warm[i].median_s));
     }
-    free(warm);
 }
 
 /* Why nothing can be measured, or NULL. */

@@ -47,7 +47,7 @@ const char *pass_device_name(const pass *self) {
 }
 
 nvml_gpu pass_gpu(const pass *self) {
-    return nvml_find(self->library, json_string_value(json_object_get(self->opened, "uuid")));
+    return nvml_find(self->library, member_text(self->opened, "uuid"));
 }
 
 void pass_sleep(pass *self, double seconds) {
@@ -96,16 +96,15 @@ static json_t *first_config(const pass_request *request) {
 
 static void start_worker(pass *self) {
     const pass_request *request = &self->request;
-    strings python = python_objects(request->experiment->settings,
-                                    request->experiment->setting_count, request->plugins);
+    AUTO(strings) python = python_objects(request->experiment->settings,
+                                          request->experiment->setting_count, request->plugins);
     const worker_options options = {.device = request->place->device,
                                     .kernels = request->kernels,
                                     .run_folder = request->folder,
                                     .program_folder = request->experiment->folder,
                                     .python = &python};
     self->status = workers_start(self->worker, 0, &options, &self->error);
-    strings_free(&python);
-    json_t *reply =
+    json_auto_t *reply =
         pass_ask(self, json_pack("{s:s, s:O?, s:b}", "do", "open", "first", first_config(request),
                                  "needs_device", request->needs_device));
     if (!self->opened) {
@@ -114,7 +113,6 @@ static void start_worker(pass *self) {
         self->status = ablate_fail(&self->error, ABLATE_FAILED,
                                    "%s did not come back after a crash", pass_device_name(self));
     }
-    json_decref(reply);
 }
 
 /* A setting that crashes here is passed over: its first trial will report that. */
@@ -149,12 +147,11 @@ static void begin_journal(pass *self) {
     const bool built_in = first_config(request) != NULL;
     identities_finish(&self->known, request->experiment, request->plugins, self->files,
                       built_in ? member_or_empty(self->opened, "backend") : NULL, request->kernels);
-    char *writer = run_folder_new_writer();
+    AUTO_FREE char *writer = run_folder_new_writer();
     self->path = journal_path(request->folder, writer, ".jsonl");
     self->log = journal_path(".", writer, ".log");
-    free(writer);
 
-    strings uuids = string_split(member_or_empty(self->opened, "uuid"), "");
+    AUTO(strings) uuids = string_split(member_or_empty(self->opened, "uuid"), "");
     self->library = nvml_open();
     self->journal = json_object();
     json_t *heading =
@@ -162,7 +159,6 @@ static void begin_journal(pass *self) {
     json_array_append_new(json_object_get(heading, "devices"),
                           device_slot_describe(request->place, self->opened));
     json_object_update_new(heading, gpu_sampler_describe_machine(self->library, &uuids));
-    strings_free(&uuids);
     pass_note(self, heading);
 }
 
@@ -218,14 +214,13 @@ static json_t *request_trial(const pass *self, const plan_setting *setting, size
     const seed_list *seeds = setting->seeds.count ? &setting->seeds : &experiment->seeds;
     const uint64_t seed = seeds->items[number % seeds->count];
     /* Not the folder of the run's own trial, whose files must stay. */
-    char *out = string_printf("%s.out", self->log);
+    AUTO_FREE char *out = string_printf("%s.out", self->log);
     json_t *request = setting->command
                           ? program_request(experiment, setting, seed,
                                             &self->request.place->environment, out, false)
                           : json_pack("{s:s, s:[O], s:I}", "do", "train", "configs",
                                       setting->config, "seed", (json_int_t)seed);
     json_object_set_new(request, "log", json_string(self->log));
-    free(out);
     return request;
 }
 
@@ -254,22 +249,21 @@ static const char *keep_failure(pass *self, const plan_setting *setting, const j
     const trial_status status = outcome_status(outcome);
     const char *cause = outcome_cause(outcome);
     self->has_failures = self->has_failures || status != TRIAL_DIVERGED;
-    strings_adopt(&self->failures,
-                  string_printf("a trial of %s ended as %s: %s", setting->name,
-                                trial_status_name(status), cause ? cause : "no cause was given"));
+    strings_printf(&self->failures, "a trial of %s ended as %s: %s", setting->name,
+                   trial_status_name(status), cause ? cause : "no cause was given");
     return self->failures.items[self->failures.count - 1];
 }
 
 trial_window pass_train(pass *self, const plan_setting *setting, window_length length) {
     trial_window window = {0};
-    double *train_s = NULL;
-    double *wall_s = NULL;
+    AUTO_FREE double *train_s = NULL;
+    AUTO_FREE double *wall_s = NULL;
     size_t timed = 0;
     const double end = clock_seconds() + length.seconds;
     while (pass_goes_on(self) && !window.failure &&
            ((int64_t)window.trials < length.trials || clock_seconds() < end)) {
         const double start = clock_seconds();
-        json_t *outcome = run_trial(self, setting, window.trials);
+        json_auto_t *outcome = run_trial(self, setting, window.trials);
         *ARRAY_PUSH(wall_s, window.trials) = clock_seconds() - start;
         const double own_s = member_number(json_object_get(outcome, "metrics"), "train_s");
         if (own_s > 0) {
@@ -278,11 +272,8 @@ trial_window pass_train(pass *self, const plan_setting *setting, window_length l
         if (pass_goes_on(self) && outcome_status(outcome) != TRIAL_OK) {
             window.failure = keep_failure(self, setting, outcome);
         }
-        json_decref(outcome);
     }
     window.metric = timed == window.trials ? "train_s" : "wall_s";
     window.median_s = stats_median(timed == window.trials ? train_s : wall_s, window.trials);
-    free(train_s);
-    free(wall_s);
     return window;
 }

@@ -45,16 +45,14 @@ static comparison compare(pass *run, timing_pair pair, const timing_protocol *pr
 }
 
 static double median_of_side(const comparison *self, int side) {
-    double *own = memory_new(self->count, sizeof *own);
+    AUTO_FREE double *own = memory_new(self->count, sizeof *own);
     size_t count = 0;
     for (size_t i = 0; i < self->count; i++) {
         if (side_of(i) == side) {
             own[count++] = self->windows_s[i];
         }
     }
-    const double median = stats_median(own, count);
-    free(own);
-    return median;
+    return stats_median(own, count);
 }
 
 static json_t *describe_times(const comparison *self, stats_ratio ratio) {

@@ -134,7 +134,7 @@ static void check_across(probe_run *run, probe_check check,
     if (!several) {
         return;
     }
-    void **buffers = take_buffers(run);
+    AUTO_FREE void **buffers = take_buffers(run);
     if (buffers) {
         measure(run, buffers);
     }
@@ -142,7 +142,6 @@ static void check_across(probe_run *run, probe_check check,
         subject_enter(&run->subjects[i]);
         subject_finish(&run->subjects[i], check);
     }
-    free((void *)buffers);
 }
 
 static void copy_to_peers(probe_run *run, size_t source, void *const *buffers) {
@@ -229,7 +228,7 @@ static double bus_gb_s(probe_run *run, ablate_device_group *group, void *const *
 }
 
 static void sum_across(probe_run *run, void *const *buffers) {
-    ablate_device **handles = memory_new(run->count, sizeof(ablate_device *));
+    AUTO_FREE ablate_device **handles = memory_new(run->count, sizeof(ablate_device *));
     for (size_t i = 0; i < run->count; i++) {
         handles[i] = run->subjects[i].handle;
     }
@@ -254,7 +253,6 @@ static void sum_across(probe_run *run, void *const *buffers) {
                           error.message);
         }
     }
-    free((void *)handles);
 }
 
 void check_all_reduce(probe_run *run) {

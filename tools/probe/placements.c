@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "store/run_folder.h"
 
@@ -23,27 +24,23 @@ static bool holds_records(const char *path) {
 
 static strings files_at(const char *path) {
     strings files = {0};
-    strings names = file_list(path);
+    AUTO(strings) names = file_list(path);
     const bool is_run_folder = run_folder_exists(path);
     for (size_t i = 0; !is_run_folder && i < names.count; i++) {
-        char *file = path_join(path, names.items[i]);
+        AUTO_FREE char *file = path_join(path, names.items[i]);
         if (holds_records(file)) {
             strings_add(&files, file);
         }
-        free(file);
     }
     if (holds_records(path)) {
         strings_add(&files, path);
     }
-    strings_free(&names);
     return files;
 }
 
 bool placements_found_at(const char *path) {
-    strings files = files_at(path);
-    const bool found = files.count > 0;
-    strings_free(&files);
-    return found;
+    AUTO(strings) files = files_at(path);
+    return files.count > 0;
 }
 
 /* Keeps the order of time, and of reading among equals. */
@@ -62,17 +59,9 @@ static void insert(json_t *records, json_t *record) {
     (void)json_array_insert(records, place, record);
 }
 
-static size_t line_of(const char *start, const char *place) {
-    size_t line = 1;
-    for (; start < place; start++) {
-        line += *start == '\n';
-    }
-    return line;
-}
-
 /* Objects one after another, on a line each or spread over many; also as one array. */
 static ablate_status read_records(json_t *records, const char *path, ablate_error *error) {
-    text content = {0};
+    AUTO(text) content = {0};
     ablate_status status = file_read(&content, path, MOST_FILE_BYTES, error);
     const char *start = text_string(&content);
     const char *end = start + content.length;
@@ -80,47 +69,43 @@ static ablate_status read_records(json_t *records, const char *path, ablate_erro
     for (const char *at = after_bom ? after_bom : start;
          status == ABLATE_OK && (at += strspn(at, " \t\r\n[,]")) < end;) {
         json_error_t read;
-        json_t *record = json_loadb(at, (size_t)(end - at), JSON_DISABLE_EOF_CHECK, &read);
+        json_auto_t *record = json_loadb(at, (size_t)(end - at), JSON_DISABLE_EOF_CHECK, &read);
         const double version = member_number(record, "probe_version");
         if (version > PROBE_VERSION) {
             status = ablate_fail(error, ABLATE_BAD_INPUT,
                                  "%s:%zu: a probe record of version %g needs a newer ablate", path,
-                                 line_of(start, at), version);
+                                 string_line_of(start, at), version);
         } else if (version >= 1 && *member_or_empty(record, "host")) {
             insert(records, record);
             at += read.position;
         } else {
             terminal_say("ablate: warning: %s:%zu: left out a damaged probe record", path,
-                         line_of(start, at));
+                         string_line_of(start, at));
             const char *next = memmem(at, (size_t)(end - at), "\n{", 2);
             at = next ? next : end;
         }
-        json_decref(record);
     }
-    text_free(&content);
     return status;
 }
 
 ablate_status placements_read(json_t **records, const char *const *paths, size_t count,
                               ablate_error *error) {
     *records = json_array();
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < count && status == ABLATE_OK; i++) {
-        strings files = files_at(paths[i]);
+    for (size_t i = 0; i < count; i++) {
+        AUTO(strings) files = files_at(paths[i]);
         if (files.count == 0) {
-            status = ablate_fail(
-                error, ABLATE_BAD_INPUT,
-                "%s: holds no probe records, and other sources cannot go with them", paths[i]);
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "%s: holds no probe records, and other sources cannot go with them",
+                               paths[i]);
         }
-        for (size_t j = 0; j < files.count && status == ABLATE_OK; j++) {
-            status = read_records(*records, files.items[j], error);
+        for (size_t j = 0; j < files.count; j++) {
+            TRY(read_records(*records, files.items[j], error));
         }
-        strings_free(&files);
     }
-    if (status == ABLATE_OK && json_array_size(*records) == 0) {
-        status = ablate_fail(error, ABLATE_BAD_INPUT, "%s: no probe record can be read", paths[0]);
+    if (json_array_size(*records) == 0) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "%s: no probe record can be read", paths[0]);
     }
-    return status;
+    return ABLATE_OK;
 }
 
 typedef struct column {
@@ -198,45 +183,30 @@ static void print_spread(FILE *out, const json_t *rows, const json_t *records, g
     if (by_card) {
         grid_note(table, "Where the driver showed one GPU, a host is a card.");
     }
-    grid_print(out, table, format);
-    grid_free(table);
+    grid_show(out, table, format);
 }
 
 static void print_replay(FILE *out, const json_t *rows, probe_figure figure, grid_format format) {
-    char *title = string_printf("Retry replay on %s", probe_figures[figure].name);
+    AUTO_FREE char *title = string_join("Retry replay on ", probe_figures[figure].name);
     grid *table = tabulate(title, retry_columns, rows, format);
     grid_note(table, "Jobs use up the placements in order; without retry, the same jobs keep their "
                      "first.");
     grid_note(table,
               "Attempts, probe seconds and cost are per job. A repeated host is a retry that "
               "landed where its job had been.");
-    grid_print(out, table, format);
-    grid_free(table);
-    free(title);
-}
-
-/* Gives the rows that lack one their machine. */
-static void name_machine(json_t *rows, const char *machine) {
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        json_t *row = json_array_get(rows, i);
-        if (!json_object_get(row, "machine")) {
-            (void)json_object_set_new(row, "machine", json_string(machine));
-        }
-    }
+    grid_show(out, table, format);
 }
 
 void placements_print(FILE *out, const json_t *records, const retry_policy *policy,
                       bool replay_first, grid_format format) {
-    json_t *by_machine = placements_group(records, record_machine);
+    json_auto_t *by_machine = placements_group(records, record_machine);
     json_t *spread = json_array();
     json_t *replay = json_array();
-    for (void *at = json_object_iter(by_machine); at; at = json_object_iter_next(by_machine, at)) {
-        spread_add_rows(spread, json_object_iter_value(at));
-        retry_add_rows(replay, json_object_iter_value(at), policy);
-        name_machine(spread, json_object_iter_key(at));
-        name_machine(replay, json_object_iter_key(at));
+    FOR_EACH_MEMBER (machine, own, by_machine) {
+        spread_add_rows(spread, own, machine);
+        retry_add_rows(replay, own, machine, policy);
     }
-    json_t *both = json_pack("{s:o, s:o}", "spread", spread, "retry", replay);
+    json_auto_t *both = json_pack("{s:o, s:o}", "spread", spread, "retry", replay);
     if (format == GRID_JSON) {
         json_print(out, both, PROBE_DIGITS);
     } else if (format == GRID_CSV && replay_first) {
@@ -248,6 +218,4 @@ void placements_print(FILE *out, const json_t *records, const retry_policy *poli
             print_replay(out, replay, policy->figure, format);
         }
     }
-    json_decref(both);
-    json_decref(by_machine);
 }

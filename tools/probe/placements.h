@@ -25,8 +25,9 @@ void placements_print(FILE *out, const json_t *records, const retry_policy *poli
                       bool replay_first, grid_format format);
 
 /* These two take the records of one type of machine, and append objects to `rows`. */
-void spread_add_rows(json_t *rows, const json_t *records);
-void retry_add_rows(json_t *rows, const json_t *records, const retry_policy *policy);
+void spread_add_rows(json_t *rows, const json_t *records, const char *machine);
+void retry_add_rows(json_t *rows, const json_t *records, const char *machine,
+                    const retry_policy *policy);
 
 /* A new object, from each key to the array of its records. `key_of` returns a new string. */
 json_t *placements_group(const json_t *records, char *(*key_of)(const json_t *record));

@@ -46,7 +46,7 @@ static void list_all(strings *ids, const device *first) {
     char id[ABLATE_DEVICE_ID_BYTES];
     strings_free(ids);
     for (int32_t i = 0; visible_id && visible_id(id, i); i++) {
-        strings_adopt(ids, string_printf("%s:%d", first->backend_name, i));
+        strings_printf(ids, "%s:%d", first->backend_name, i);
     }
     if (ids->count == 0) {
         strings_add(ids, first->backend_name);
@@ -80,7 +80,7 @@ static void add_subjects(probe_run *run, const strings *ids) {
 }
 
 static ablate_status open_subjects(probe_run *run, registry *plugins, ablate_error *error) {
-    strings ids = string_split(run->request->devices, ",");
+    AUTO(strings) ids = string_split(run->request->devices, ",");
     device first = {0};
     ablate_status status =
         is_sound_list(&ids)
@@ -105,7 +105,6 @@ static ablate_status open_subjects(probe_run *run, registry *plugins, ablate_err
         status = run->subjects[i].status;
         *error = run->subjects[i].error;
     }
-    strings_free(&ids);
     return status;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/members.h"
+#include "base/memory.h"
 
 #include <errno.h>
 #include <math.h>
@@ -43,14 +44,13 @@ char *record_machine(const json_t *record) {
 }
 
 ablate_status record_append(const char *path, const json_t *record, ablate_error *error) {
-    char *dumped = json_dumps(record, JSON_COMPACT | JSON_REAL_PRECISION(PROBE_DIGITS));
-    char *line = dumped ? string_printf("%s\n", dumped) : string_copy("");
-    const int cause = file_append(path, line) ? 0 : errno;
-    free(line);
-    free(dumped);
-    return cause ? ablate_fail(error, record ? ABLATE_FAILED : ABLATE_BAD_INPUT,
-                               "%s: cannot save the probe: %s", path, strerror(cause))
-                 : ABLATE_OK;
+    AUTO(text) line = {0};
+    text_add_json(&line, record, JSON_COMPACT | JSON_REAL_PRECISION(PROBE_DIGITS));
+    text_add(&line, line.length ? "\n" : "");
+    return file_append(path, line.data)
+               ? ABLATE_OK
+               : ablate_fail(error, record ? ABLATE_FAILED : ABLATE_BAD_INPUT,
+                             "%s: cannot save the probe: %s", path, strerror(errno));
 }
 
 void cell_figure(grid *table, double value) {
@@ -113,7 +113,7 @@ static void add_check(grid *table, const json_t *record, probe_check check) {
 static void add_notes(grid *table, const json_t *record) {
     for (size_t i = 0; device_at(record, i); i++) {
         const json_t *each = device_at(record, i);
-        text note = {0};
+        AUTO(text) note = {0};
         text_printf(&note, "%s is %s", member_or_empty(each, "id"), member_or_empty(each, "uuid"));
         if (!isnan(member_number(each, "power_limit_w"))) {
             text_printf(&note, ", limited to %g W", member_number(each, "power_limit_w"));
@@ -124,7 +124,6 @@ static void add_notes(grid *table, const json_t *record) {
         if (*member_or_empty(each, "uuid")) {
             grid_note(table, "%s.", note.data);
         }
-        text_free(&note);
     }
     if (member_number(record, "host_gpus") == 1) {
         grid_note(table, "The driver shows one GPU, so the host's fingerprint names that card.");
@@ -137,25 +136,19 @@ void record_print(FILE *out, const json_t *record, grid_format format) {
         json_print(out, record, PROBE_DIGITS);
         return;
     }
-    char *machine = record_machine(record);
+    AUTO_FREE char *machine = record_machine(record);
     const char *driver = member_or_empty(record, "driver");
-    char *title = string_printf("%s, host %s%s%s", machine, member_or_empty(record, "host"),
-                                *driver ? ", driver " : "", driver);
-    grid *table = grid_new(title);
-    grid_column(table, "check", GRID_LEFT);
-    grid_column(table, "status", GRID_LEFT);
-    grid_column(table, "figure", GRID_LEFT);
+    grid *table = grid_titled("%s, host %s%s%s", machine, member_or_empty(record, "host"),
+                              *driver ? ", driver " : "", driver);
+    grid_columns(table, "check,status,figure");
     grid_column(table, device_columns(record) ? "worst" : "value", GRID_RIGHT);
     for (size_t i = 0; i < device_columns(record); i++) {
         grid_column(table, member_or_empty(device_at(record, i), "id"), GRID_RIGHT);
     }
-    grid_column(table, "note", GRID_LEFT);
+    grid_columns(table, "note");
     for (int check = 0; check < CHECK_COUNT; check++) {
         add_check(table, record, (probe_check)check);
     }
     add_notes(table, record);
-    grid_print(out, table, format);
-    grid_free(table);
-    free(title);
-    free(machine);
+    grid_show(out, table, format);
 }

@@ -3,6 +3,7 @@
 #include "probe/placements.h"
 
 #include "base/members.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <gsl/gsl_statistics_double.h>
@@ -23,9 +24,8 @@ static void count_job(tally *self, const json_t *records, size_t first, size_t l
         const json_t *record = json_array_get(records, i);
         const char *host = member_or_empty(record, "host");
         self->attempts++;
-        self->repeats += json_object_get(tried, host) != NULL;
+        self->repeats += !members_insert(tried, host);
         self->seconds += member_number(record, "seconds");
-        (void)json_object_set_new(tried, host, json_true());
     }
     (void)json_object_update_new(self->hosts, tried);
     const double value = placement_value(json_array_get(records, last), policy->figure);
@@ -36,19 +36,21 @@ static void count_job(tally *self, const json_t *records, size_t first, size_t l
 }
 
 /* Frees the tally. */
-static json_t *describe_tally(tally *self, const char *name, const retry_policy *policy) {
+static json_t *describe_tally(tally *self, const char *name, const char *machine,
+                              const retry_policy *policy) {
     const double jobs = (double)self->jobs;
     const double attempts = (double)self->attempts / jobs;
     const json_int_t hosts = (json_int_t)json_object_size(self->hosts);
     json_decref(self->hosts);
     return json_pack(
-        "{s:s, s:s, s:o, s:I, s:I, s:o, s:I, s:I, s:o, s:I, s:o, s:o}", "policy", name, "figure",
-        probe_figures[policy->figure].name, "threshold", json_real_or_null(policy->threshold),
-        "jobs", self->jobs, "hosts", hosts, "mean",
+        "{s:s, s:s, s:o, s:I, s:I, s:o, s:I, s:I, s:o, s:I, s:o, s:o, s:s}", "policy", name,
+        "figure", probe_figures[policy->figure].name, "threshold",
+        json_real_or_null(policy->threshold), "jobs", self->jobs, "hosts", hosts, "mean",
         json_real_or_null(self->sum / (jobs - (double)self->invalid)), "reached", self->reached,
         "invalid", self->invalid, "attempts", json_real_or_null(attempts), "repeated_hosts",
         self->repeats, "probe_s", json_real_or_null(self->seconds / jobs), "cost",
-        json_real_or_null(policy->attempt_cost > 0 ? attempts * policy->attempt_cost : NAN));
+        json_real_or_null(policy->attempt_cost > 0 ? attempts * policy->attempt_cost : NAN),
+        "machine", machine);
 }
 
 static size_t attempts_allowed(const retry_policy *policy) {
@@ -58,14 +60,14 @@ static size_t attempts_allowed(const retry_policy *policy) {
     return (size_t)fmax(fmin((double)policy->attempts, affordable), 1);
 }
 
-void retry_add_rows(json_t *rows, const json_t *records, const retry_policy *policy) {
+void retry_add_rows(json_t *rows, const json_t *records, const char *machine,
+                    const retry_policy *policy) {
     size_t measured = 0;
-    double *values = placement_values(&measured, records, policy->figure);
+    AUTO_FREE double *values = placement_values(&measured, records, policy->figure);
     retry_policy used = *policy;
     if (isnan(used.threshold)) {
         used.threshold = gsl_stats_median_from_sorted_data(values, 1, measured);
     }
-    free(values);
     if (measured == 0) {
         return;
     }
@@ -80,8 +82,7 @@ void retry_add_rows(json_t *rows, const json_t *records, const retry_policy *pol
             first = i + 1;
         }
     }
-    char *name = string_printf("up to %zu attempt%s", allowed, plural(allowed));
-    (void)json_array_append_new(rows, describe_tally(&without, "no retry", &used));
-    (void)json_array_append_new(rows, describe_tally(&with, name, &used));
-    free(name);
+    AUTO_FREE char *name = string_printf("up to %zu attempt%s", allowed, plural(allowed));
+    (void)json_array_append_new(rows, describe_tally(&without, "no retry", machine, &used));
+    (void)json_array_append_new(rows, describe_tally(&with, name, machine, &used));
 }

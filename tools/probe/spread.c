@@ -27,14 +27,9 @@ double *placement_values(size_t *count, const json_t *records, probe_figure figu
 
 json_t *placements_group(const json_t *records, char *(*key_of)(const json_t *record)) {
     json_t *groups = json_object();
-    for (size_t i = 0; i < json_array_size(records); i++) {
-        json_t *record = json_array_get(records, i);
-        char *key = key_of(record);
-        if (!json_object_get(groups, key)) {
-            (void)json_object_set_new(groups, key, json_array());
-        }
-        (void)json_array_append(json_object_get(groups, key), record);
-        free(key);
+    FOR_EACH_ELEMENT (record, records) {
+        AUTO_FREE char *key = key_of(record);
+        members_append(groups, key, json_incref(record));
     }
     return groups;
 }
@@ -49,47 +44,45 @@ typedef struct host_spread {
 } host_spread;
 
 static host_spread compare_hosts(const json_t *records, probe_figure figure) {
-    json_t *by_host = placements_group(records, host_of);
+    json_auto_t *by_host = placements_group(records, host_of);
     host_spread spread = {.within = NAN};
     double lowest_mean = NAN;
     double highest_mean = NAN;
-    for (void *at = json_object_iter(by_host); at; at = json_object_iter_next(by_host, at)) {
+    FOR_EACH_MEMBER (host, own, by_host) {
         size_t count = 0;
-        double *values = placement_values(&count, json_object_iter_value(at), figure);
+        AUTO_FREE double *values = placement_values(&count, own, figure);
         const double mean = count > 0 ? gsl_stats_mean(values, 1, count) : NAN;
         spread.hosts += count > 0;
         spread.within = fmax(spread.within, count > 1 ? values[count - 1] / values[0] : NAN);
         lowest_mean = fmin(lowest_mean, mean);
         highest_mean = fmax(highest_mean, mean);
-        free(values);
     }
     spread.between = spread.hosts > 1 ? highest_mean / lowest_mean : NAN;
-    json_decref(by_host);
     return spread;
 }
 
 static json_t *describe_figure(const json_t *records, probe_figure figure, const double *sorted,
-                               size_t count) {
+                               size_t count, const char *machine) {
     const host_spread spread = compare_hosts(records, figure);
     const double p10 = gsl_stats_quantile_from_sorted_data(sorted, 1, count, 0.1);
     const double p90 = gsl_stats_quantile_from_sorted_data(sorted, 1, count, 0.9);
-    return json_pack(
-        "{s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o}", "figure", probe_figures[figure].name, "n",
-        (json_int_t)count, "hosts", (json_int_t)spread.hosts, "median",
-        json_real_or_null(gsl_stats_median_from_sorted_data(sorted, 1, count)), "p90_p10",
-        json_real_or_null(count > 1 ? p90 / p10 : NAN), "max_min",
-        json_real_or_null(count > 1 ? sorted[count - 1] / sorted[0] : NAN), "within_host",
-        json_real_or_null(spread.within), "between_hosts", json_real_or_null(spread.between));
+    return json_pack("{s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:s}", "figure",
+                     probe_figures[figure].name, "n", (json_int_t)count, "hosts",
+                     (json_int_t)spread.hosts, "median",
+                     json_real_or_null(gsl_stats_median_from_sorted_data(sorted, 1, count)),
+                     "p90_p10", json_real_or_null(count > 1 ? p90 / p10 : NAN), "max_min",
+                     json_real_or_null(count > 1 ? sorted[count - 1] / sorted[0] : NAN),
+                     "within_host", json_real_or_null(spread.within), "between_hosts",
+                     json_real_or_null(spread.between), "machine", machine);
 }
 
-void spread_add_rows(json_t *rows, const json_t *records) {
+void spread_add_rows(json_t *rows, const json_t *records, const char *machine) {
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         size_t count = 0;
-        double *values = placement_values(&count, records, (probe_figure)figure);
+        AUTO_FREE double *values = placement_values(&count, records, (probe_figure)figure);
         if (probe_figures[figure].is_merit && count > 0) {
             (void)json_array_append_new(
-                rows, describe_figure(records, (probe_figure)figure, values, count));
+                rows, describe_figure(records, (probe_figure)figure, values, count, machine));
         }
-        free(values);
     }
 }

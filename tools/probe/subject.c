@@ -75,7 +75,7 @@ static void *help(void *argument) {
 }
 
 void subjects_together(probe_run *run, void (*work)(subject *), void (*meanwhile)(probe_run *)) {
-    helper *helpers = memory_new(run->count, sizeof *helpers);
+    AUTO_FREE helper *helpers = memory_new(run->count, sizeof *helpers);
     for (size_t i = 0; i < run->count; i++) {
         helpers[i] = (helper){&run->subjects[i], work};
         helpers[i].started = pthread_create(&helpers[i].thread, NULL, help, &helpers[i]) == 0;
@@ -90,5 +90,4 @@ void subjects_together(probe_run *run, void (*work)(subject *), void (*meanwhile
             (void)help(&helpers[i]);
         }
     }
-    free(helpers);
 }

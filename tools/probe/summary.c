@@ -2,6 +2,7 @@
 #include "probe/subject.h"
 
 #include "base/members.h"
+#include "base/memory.h"
 #include "base/number.h"
 #include "base/terminal.h"
 #include "machine/host.h"
@@ -13,10 +14,8 @@ static json_t *number_or_null(double value) {
 }
 
 static json_t *text_or_null(const char *string) {
-    char *valid = terminal_safe(string ? string : "");
-    json_t *value = *valid ? json_string(valid) : json_null();
-    free(valid);
-    return value;
+    AUTO_FREE char *valid = terminal_safe(string ? string : "");
+    return *valid ? json_string(valid) : json_null();
 }
 
 /* The worst of the devices' figures and verdicts. A figure that one of them lacks is null. */
@@ -38,13 +37,12 @@ static void add_findings(json_t *object, const subject *subjects, size_t count) 
             unanimous = unanimous && subjects[i].verdicts[check] == subjects[0].verdicts[check];
             worst = subjects[i].verdicts[check] > worst->verdicts[check] ? &subjects[i] : worst;
         }
-        char *note = unanimous ? string_copy(worst->notes[check])
-                               : string_printf("%s: %s", worst->id, worst->notes[check]);
+        AUTO_FREE char *note = unanimous ? string_copy(worst->notes[check])
+                                         : string_printf("%s: %s", worst->id, worst->notes[check]);
         (void)json_object_set_new(checks, probe_check_names[check],
                                   json_pack("{s:s, s:o}", "status",
                                             verdict_names[worst->verdicts[check]], "note",
                                             text_or_null(note)));
-        free(note);
     }
     (void)json_object_set_new(object, "checks", checks);
 }
@@ -72,15 +70,13 @@ static json_t *describe_method(const probe_run *run) {
 
 json_t *run_to_record(const probe_run *run, double started_at, double seconds) {
     json_t *devices = json_array();
-    strings types = {0};
+    AUTO(strings) types = {0};
     for (size_t i = 0; i < run->count; i++) {
         (void)json_array_append_new(devices, describe_device(&run->subjects[i]));
-        if (!strings_contain(&types, run->subjects[i].name)) {
-            strings_add(&types, run->subjects[i].name);
-        }
+        strings_add_once(&types, run->subjects[i].name);
     }
     strings_sort(&types);
-    char *type = strings_join(&types, " + ");
+    AUTO_FREE char *type = strings_join(&types, " + ");
     const host_fingerprint host = host_fingerprint_of(run->library);
     const nvml_text driver = nvml_driver(run->library);
     json_t *record = json_pack(
@@ -90,7 +86,5 @@ json_t *run_to_record(const probe_run *run, double started_at, double seconds) {
         text_or_null(type), "device_count", (int)run->count, "method", describe_method(run));
     add_findings(record, run->subjects, run->count);
     (void)json_object_set_new(record, "devices", devices);
-    free(type);
-    strings_free(&types);
     return record;
 }

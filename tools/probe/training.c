@@ -126,7 +126,7 @@ void check_training(subject *self) {
 }
 
 void check_stragglers(probe_run *run) {
-    double *times = memory_new(run->count, sizeof *times);
+    AUTO_FREE double *times = memory_new(run->count, sizeof *times);
     double noise = least_noise_percent;
     bool comparable = run->count > 1;
     for (size_t i = 0; i < run->count; i++) {
@@ -150,5 +150,4 @@ void check_stragglers(probe_run *run) {
                           run->count > 1 ? " or more, all of one type and trained" : "");
         }
     }
-    free(times);
 }

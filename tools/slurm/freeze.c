@@ -1,7 +1,9 @@
 #include "slurm/freeze.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "store/run_folder.h"
 
 #include <errno.h>
@@ -13,12 +15,9 @@
 static const size_t largest_file = (size_t)2 << 30U;
 
 freezer freezer_for(const char *run_folder) {
-    char stamp[32];
-    struct tm now;
-    (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    char *absolute = path_absolute(run_folder);
-    freezer self = {run_folder_path(absolute, RUN_SLURM, "%s-%d", stamp, (int)getpid())};
-    free(absolute);
+    const date_text now = clock_print(clock_since_1970(), true);
+    AUTO_FREE char *absolute = path_absolute(run_folder);
+    freezer self = {run_folder_path(absolute, RUN_SLURM, "%s-%d", now.string, (int)getpid())};
     return self;
 }
 
@@ -26,25 +25,23 @@ static ablate_status make_folder(freezer *self, const char *path, ablate_error *
     if (file_is_folder(path)) {
         return ABLATE_OK;
     }
-    char *above = path_folder(path);
-    ablate_status status = make_folder(self, above, error);
-    free(above);
-    if (status == ABLATE_OK && mkdir(path, 0777) == 0) {
+    AUTO_FREE char *above = path_folder(path);
+    TRY(make_folder(self, above, error));
+    if (mkdir(path, 0777) == 0) {
         strings_add(&self->created, path);
-    } else if (status == ABLATE_OK && !file_is_folder(path)) {
-        status = ablate_fail(error, ABLATE_BAD_INPUT, "cannot create the folder %s: %s", path,
-                             strerror(errno));
+    } else if (!file_is_folder(path)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "cannot create the folder %s: %s", path,
+                           strerror(errno));
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* Makes the folders above a file that is about to be written. The path is the freezer's. */
 static ablate_status reserve(const char **path, freezer *self, const char *name,
                              ablate_error *error) {
     char *whole = path_join(self->folder, name);
-    char *above = path_folder(whole);
+    AUTO_FREE char *above = path_folder(whole);
     const ablate_status status = make_folder(self, above, error);
-    free(above);
     strings_adopt(&self->created, whole);
     *path = whole;
     return status;
@@ -53,25 +50,21 @@ static ablate_status reserve(const char **path, freezer *self, const char *name,
 static ablate_status add_program(freezer *self, const char *name, const text *content,
                                  ablate_error *error) {
     const char *path = NULL;
-    ablate_status status = reserve(&path, self, name, error);
-    status = status ? status : file_write(path, content, error);
-    if (status == ABLATE_OK && chmod(path, 0755) != 0) {
-        status = ablate_fail(error, ABLATE_FAILED, "%s: cannot make it executable: %s", path,
-                             strerror(errno));
+    TRY(reserve(&path, self, name, error));
+    TRY(file_write(path, content, error));
+    if (chmod(path, 0755) != 0) {
+        return ablate_fail(error, ABLATE_FAILED, "%s: cannot make it executable: %s", path,
+                           strerror(errno));
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* A hard link would not do: a compiler may write over its output in place. Takes `name`. */
 static ablate_status copy(freezer *self, char *name, const char *from, ablate_error *error) {
-    text content = {0};
-    ablate_status status = file_read(&content, from, largest_file, error);
-    if (status == ABLATE_OK) {
-        status = add_program(self, name, &content, error);
-    }
-    text_free(&content);
-    free(name);
-    return status;
+    AUTO_FREE char *own = name;
+    AUTO(text) content = {0};
+    TRY(file_read(&content, from, largest_file, error));
+    return add_program(self, own, &content, error);
 }
 
 static ablate_status copy_plugins(freezer *self, const registry *plugins, ablate_error *error) {
@@ -84,52 +77,45 @@ static ablate_status copy_plugins(freezer *self, const registry *plugins, ablate
                           each->path, error);
         }
     }
-    strings backends = registry_names(plugins, ABLATE_KIND_BACKEND);
+    AUTO(strings) backends = registry_names(plugins, ABLATE_KIND_BACKEND);
     for (size_t i = 0; i < backends.count && status == ABLATE_OK; i++) {
         status = copy(self, string_printf("plugins/backends/%s.so", backends.items[i]),
                       registry_backend_path(plugins, backends.items[i]), error);
     }
-    strings_free(&backends);
     return status;
 }
 
 static ablate_status copy_modules(freezer *self, ablate_error *error) {
-    char *folder = path_shipped("modules");
-    strings names = file_list(folder);
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < names.count && status == ABLATE_OK; i++) {
-        char *from = path_join(folder, names.items[i]);
-        status = copy(self, path_join("modules", names.items[i]), from, error);
-        free(from);
+    AUTO_FREE char *folder = path_shipped("modules");
+    AUTO(strings) names = file_list(folder);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *from = path_join(folder, names.items[i]);
+        TRY(copy(self, path_join("modules", names.items[i]), from, error));
     }
-    strings_free(&names);
-    free(folder);
-    return status;
+    return ABLATE_OK;
 }
 
 /* From here on it is a run folder, which a command's `depends` passes over. */
 static ablate_status mark_run_folder(freezer *self, ablate_error *error) {
     ablate_status status = make_folder(self, self->folder, error);
-    char *run_folder = path_join(self->folder, "../..");
+    AUTO_FREE char *run_folder = path_join(self->folder, "../..");
     for (run_folder_part part = RUN_PLANS; part <= RUN_TRIALS && status == ABLATE_OK; part++) {
-        char *path = run_folder_path(run_folder, part, "%s", "");
+        AUTO_FREE char *path = run_folder_path(run_folder, part, "%s", "");
         status = make_folder(self, path, error);
-        free(path);
     }
-    free(run_folder);
     return status;
 }
 
 ablate_status freezer_fill(freezer *self, const plan *experiment, const registry *plugins,
                            const text *script, ablate_error *error) {
     const char *path = NULL;
-    ablate_status status = mark_run_folder(self, error);
-    status = status ? status : reserve(&path, self, FROZEN_EXPERIMENT, error);
-    status = status ? status : snapshot_save(experiment->files, path, error);
-    status = status ? status : copy(self, string_copy("ablate"), "/proc/self/exe", error);
-    status = status ? status : copy_plugins(self, plugins, error);
-    status = status ? status : copy_modules(self, error);
-    return status ? status : add_program(self, FROZEN_SCRIPT, script, error);
+    TRY(mark_run_folder(self, error));
+    TRY(reserve(&path, self, FROZEN_EXPERIMENT, error));
+    TRY(snapshot_save(experiment->files, path, error));
+    TRY(copy(self, string_copy("ablate"), "/proc/self/exe", error));
+    TRY(copy_plugins(self, plugins, error));
+    TRY(copy_modules(self, error));
+    return add_program(self, FROZEN_SCRIPT, script, error);
 }
 
 void freezer_undo(const freezer *self) {

@@ -1,6 +1,7 @@
 #include "slurm/script.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 #include "plan/syntax.h"
 
 #include <regex.h>
@@ -70,7 +71,7 @@ static ablate_status check_resources(const slurm_resources *wanted, ablate_error
 
 static void add_if_given(strings *options, const char *prefix, const char *value) {
     if (value) {
-        strings_adopt(options, string_printf("%s%s", prefix, value));
+        strings_printf(options, "%s%s", prefix, value);
     }
 }
 
@@ -99,34 +100,31 @@ static strings gather_options(const slurm_job *job) {
     add_if_given(&options, "--time=", wanted->time);
     add_if_given(&options, "--mem=", wanted->memory);
     if (wanted->cpus) {
-        strings_adopt(&options, string_printf("--cpus-per-task=%lld", (long long)wanted->cpus));
+        strings_printf(&options, "--cpus-per-task=%lld", (long long)wanted->cpus);
     }
     strings_add(&options, "--nodes=1");
     strings_add(&options, "--ntasks=1");
     strings_add(&options, "--requeue");
     strings_add(&options, "--open-mode=append");
     strings_adopt(&options, log_option(job->frozen_folder));
-    for (size_t i = 0; i < job->more_options.count; i++) {
-        strings_add(&options, job->more_options.items[i]);
-    }
+    strings_extend(&options, &job->more_options);
     return options;
 }
 
 static ablate_status add_options(text *script, const strings *options, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < options->count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < options->count; i++) {
         const char *option = options->items[i];
         if (syntax_has_control_character(option) || strchr(option, '\n')) {
-            status = ablate_fail(error, ABLATE_BAD_INPUT,
-                                 "Slurm cannot take a control character, as in '%.200s'", option);
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "Slurm cannot take a control character, as in '%.200s'", option);
         } else if (!matches(option, "^--[a-z][a-z0-9-]*(=|$)")) {
-            status = ablate_fail(error, ABLATE_BAD_INPUT,
-                                 "--sbatch takes --NAME or --NAME=VALUE, not '%.80s'", option);
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "--sbatch takes --NAME or --NAME=VALUE, not '%.80s'", option);
         } else {
             add_option(script, option);
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* With `exec`, Slurm's signals reach the runner itself. */
@@ -155,13 +153,9 @@ ablate_status slurm_write_script(text *script, strings *options, const slurm_job
                            job->frozen_folder);
     }
     text_add(script, "#!/bin/sh\n");
-    ablate_status status = check_resources(&job->resources, error);
-    if (status == ABLATE_OK) {
-        *options = gather_options(job);
-        status = add_options(script, options, error);
-    }
-    if (status == ABLATE_OK) {
-        add_commands(script, job);
-    }
-    return status;
+    TRY(check_resources(&job->resources, error));
+    *options = gather_options(job);
+    TRY(add_options(script, options, error));
+    add_commands(script, job);
+    return ABLATE_OK;
 }

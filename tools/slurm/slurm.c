@@ -23,34 +23,26 @@ static size_t number_after(const char *report, const char *name, size_t otherwis
 
 /* MaxArraySize bounds the index, and max_array_tasks the count; indices from 0 meet both. */
 size_t slurm_array_limit(void) {
-    text report = {0};
+    AUTO(text) report = {0};
     char *const words[] = {"scontrol", "show", "config", NULL};
     (void)spawn_run((spawn_request){words, .errors = SPAWN_NO_FILE}, &report);
     const size_t size = number_after(text_string(&report), "MaxArraySize", DEFAULT_ARRAY_LIMIT);
     const size_t tasks = number_after(text_string(&report), "max_array_tasks", size);
-    text_free(&report);
     return tasks < size ? tasks : size;
 }
 
 ablate_status slurm_submit(char **job_id, const char *script_path, const strings *options,
                            ablate_error *error) {
-    text answer = {0};
-    strings words = {0};
-    strings_add(&words, "sbatch");
-    strings_add(&words, "--parsable");
-    for (size_t i = 0; i < options->count; i++) {
-        strings_add(&words, options->items[i]);
-    }
+    AUTO(text) answer = {0};
+    AUTO(strings) words = string_split("sbatch --parsable", " ");
+    strings_extend(&words, options);
     strings_add(&words, script_path);
     const int failure = spawn_run((spawn_request){words.items}, &answer);
     const int cause = errno;
-    strings_free(&words);
     /* "ID" or "ID;CLUSTER", perhaps after lines that the site adds. */
-    strings lines = string_split(text_string(&answer), "\n");
+    AUTO(strings) lines = string_split(text_string(&answer), "\n");
     const char *last = lines.count ? lines.items[lines.count - 1] : "";
     *job_id = failure ? NULL : string_slice(last, strcspn(last, ";"));
-    strings_free(&lines);
-    text_free(&answer);
     if (failure > 0) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "sbatch did not accept the job");
     }

@@ -1,6 +1,7 @@
 /* A function for bash's `complete`. Where it offers no words, bash offers file names. */
 #include "cli/manual/manual.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "cli/flags.h"
 
@@ -30,7 +31,7 @@ static void print_choices(FILE *out, const ablate_option *flag) {
 
 /* The words in lower case of "list | fetch NAME" are the choices for the first operand. */
 static void print_verbs(FILE *out, const char *operands) {
-    strings words = string_split(operands, " |[]");
+    AUTO(strings) words = string_split(operands, " |[]");
     size_t count = 0;
     for (size_t i = 0; i < words.count; i++) {
         if (words.items[i][0] >= 'a' && words.items[i][0] <= 'z') {
@@ -39,7 +40,6 @@ static void print_verbs(FILE *out, const char *operands) {
         }
     }
     (void)fputs(count ? "'\n" : "", out);
-    strings_free(&words);
 }
 
 static void print_command(FILE *out, const cli_command *command) {

@@ -1,5 +1,6 @@
 #include "cli/manual/manual.h"
 
+#include "base/memory.h"
 #include "cli/flags.h"
 
 #include <stdlib.h>
@@ -39,40 +40,23 @@ static const char *const closing =
 
 /* Text that roff prints as it is, even at the start of a line. */
 static void print_literal(FILE *out, const char *words) {
+    static const char *const escapes[] = {
+        ['-'] = "\\-", ['\\'] = "\\e", ['\''] = "\\(aq", ['"'] = "\\(dq", ['\n'] = "\n\\&"};
     (void)fputs("\\&", out);
-    for (; *words; words++) {
-        switch (*words) {
-        case '-':
-            (void)fputs("\\-", out);
-            break;
-        case '\\':
-            (void)fputs("\\e", out);
-            break;
-        case '\'':
-            (void)fputs("\\(aq", out);
-            break;
-        case '"':
-            (void)fputs("\\(dq", out);
-            break;
-        case '\n':
-            (void)fputs("\n\\&", out);
-            break;
-        default:
-            (void)fputc(*words, out);
-        }
+    for (const unsigned char *at = (const unsigned char *)words; *at; at++) {
+        (void)(*at < COUNT_OF(escapes) && escapes[*at] ? fputs(escapes[*at], out)
+                                                       : fputc(*at, out));
     }
 }
 
 static void print_flag(FILE *out, const ablate_option *flag) {
-    char *usage = cli_flag_usage(flag);
-    char *help = cli_flag_help(flag);
+    AUTO_FREE char *usage = cli_flag_usage(flag);
+    AUTO_FREE char *help = cli_flag_help(flag);
     (void)fputs(".TP\n\\fB", out);
     print_literal(out, usage);
     (void)fputs("\\fR\n", out);
     print_literal(out, help);
     (void)fputc('\n', out);
-    free(help);
-    free(usage);
 }
 
 static void print_command(FILE *out, const cli_command *command) {

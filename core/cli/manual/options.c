@@ -1,5 +1,7 @@
 #include "cli/manual/manual.h"
 
+#include "base/memory.h"
+#include "base/status.h"
 #include "loader/option.h"
 #include "loader/registry.h"
 #include "plan/schema.h"
@@ -24,10 +26,7 @@ static const struct {
 
 grid *manual_option_table(const char *title) {
     grid *table = grid_new(title);
-    grid_column(table, "option", GRID_LEFT);
-    grid_column(table, "takes", GRID_LEFT);
-    grid_column(table, "default", GRID_LEFT);
-    grid_column(table, "meaning", GRID_LEFT);
+    grid_columns(table, "option,takes,default,meaning");
     return table;
 }
 
@@ -39,12 +38,11 @@ static bool is_shown(const ablate_option *option) {
 void manual_add_options(grid *table, ablate_kind kind, const ablate_option *options) {
     for (const ablate_option *option = options; option && option->name; option++) {
         if (is_shown(option)) {
-            char *takes = option_describe(option);
+            AUTO_FREE char *takes = option_describe(option);
             grid_text(table, "%s%s", kind == ABLATE_KIND_SCHEDULE ? "schedule." : "", option->name);
             grid_text(table, "%s", takes);
             grid_text(table, "%s", option->preset ? option->preset : "(required)");
             grid_text(table, "%s", option->help ? option->help : "");
-            free(takes);
         }
     }
 }
@@ -60,8 +58,7 @@ static void print_table(FILE *out, const char *lead_in, ablate_kind kind,
         grid *table = manual_option_table(NULL);
         manual_add_options(table, kind, options);
         (void)fputc('\n', out);
-        grid_print(out, table, GRID_MARKDOWN);
-        grid_free(table);
+        grid_show(out, table, GRID_MARKDOWN);
     }
 }
 
@@ -80,11 +77,8 @@ static void print_plugin(FILE *out, const plugin *source) {
 }
 
 ablate_status manual_print_options(FILE *out, ablate_error *error) {
-    registry *plugins = NULL;
-    const ablate_status status = registry_open(&plugins, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    AUTO_POINTER(registry) *plugins = NULL;
+    TRY(registry_open(&plugins, error));
     (void)fputs(opening, out);
     for (ablate_kind kind = ABLATE_KIND_TRICK; kind < ABLATE_KIND_BACKEND; kind++) {
         (void)fprintf(out, "\n## %s\n\n%s", sections[kind].title, sections[kind].usage);
@@ -95,6 +89,6 @@ ablate_status manual_print_options(FILE *out, ablate_error *error) {
             }
         }
     }
-    registry_close(plugins);
+
     return ABLATE_OK;
 }

@@ -1,6 +1,7 @@
 #include "data/fetch/download.h"
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/number.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -63,11 +64,10 @@ static bool is_web_page(const transfer *self, const char *bytes, size_t count) {
     if (type && strncasecmp(type, "text/html", strlen("text/html")) == 0) {
         return true;
     }
-    char *start = string_lower(string_slice(bytes, strnlen(bytes, count < 64 ? count : 64)));
+    AUTO_FREE char *start =
+        string_lower(string_slice(bytes, strnlen(bytes, count < 64 ? count : 64)));
     string_trim(start);
-    const bool page = string_after(start, "<!doctype html") || string_after(start, "<html");
-    free(start);
-    return page;
+    return string_after(start, "<!doctype html") || string_after(start, "<html");
 }
 
 /* A mirror may have packed the file anew, so its length need only be near the published one. */

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "data/fetch/download.h"
 #include "data/fetch/unpack.h"
@@ -27,23 +28,20 @@ static bool is_destination(const fetch_order *order, const char *folder, const c
 
 static ablate_status take_folder(const fetch_order *order, const char *folder, int depth,
                                  ablate_error *error) {
-    strings names = file_list(folder);
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < names.count && status == ABLATE_OK; i++) {
+    AUTO(strings) names = file_list(folder);
+    for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
-        char *path = path_join(folder, name);
+        AUTO_FREE char *path = path_join(folder, name);
         if (unpack_wants(order, name) && file_is_regular(path) &&
             !is_destination(order, folder, name)) {
-            status = take_file(order, path, error);
+            TRY(take_file(order, path, error));
         } else if (depth > 0 && file_is_folder(path)) {
-            status = take_folder(order, path, depth - 1, error);
+            TRY(take_folder(order, path, depth - 1, error));
         } else {
             strings_add(order->passed_over, path);
         }
-        free(path);
     }
-    strings_free(&names);
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status take(const fetch_order *order, const char *path, ablate_error *error) {
@@ -56,7 +54,7 @@ static ablate_status take(const fetch_order *order, const char *path, ablate_err
 static ablate_status download_and_unpack(const fetch_order *order, const ablate_data_file *download,
                                          const char *url, const char *part, download_pace *pace,
                                          ablate_error *error) {
-    char *label = download_label(url);
+    AUTO_FREE char *label = download_label(url);
     struct stat facts;
     if (stat(part, &facts) == 0) {
         terminal_say("  Resuming %s after %s", label, size_print(facts.st_size).string);
@@ -72,23 +70,19 @@ static ablate_status download_and_unpack(const fetch_order *order, const ablate_
     if (status == ABLATE_OK) {
         (void)remove(part);
     }
-    free(label);
     return status;
 }
 
 /* If a resumed file is bad, the fault may lie in its first part, so the host gets a second try. */
 static ablate_status fetch_download(const fetch_order *order, const ablate_data_file *download,
                                     const char *place, download_pace *pace, ablate_error *error) {
-    char *url = path_join(place, download->name);
-    char *part = string_printf("%s/%s.part", order->folder, download->name);
-    ablate_status status = ABLATE_OK;
+    AUTO_FREE char *url = path_join(place, download->name);
+    AUTO_FREE char *part = string_printf("%s/%s.part", order->folder, download->name);
     for (int tries = file_is_regular(part) ? 2 : 1;
-         tries > 0 && status == ABLATE_OK && unpack_wants(order, download->name); tries--) {
-        status = download_and_unpack(order, download, url, part, pace, error);
+         tries > 0 && unpack_wants(order, download->name); tries--) {
+        TRY(download_and_unpack(order, download, url, part, pace, error));
     }
-    free(part);
-    free(url);
-    return status;
+    return ABLATE_OK;
 }
 
 static bool is_url(const char *place) {
@@ -126,7 +120,7 @@ static ablate_status fetch_file(const fetch_order *order, size_t index, const st
         source_download_of(order->source, &order->source->files[index]);
     const size_t start = *first;
     const size_t count = places->count;
-    download_pace *paces = memory_new(count, sizeof *paces);
+    AUTO_FREE download_pace *paces = memory_new(count, sizeof *paces);
     ablate_status status = ABLATE_OK;
     for (size_t turn = 0; order->wanted[index] && status != ABLATE_FAILED; turn++) {
         const size_t place = turn < count ? (start + turn) % count : take_fastest(paces, count);
@@ -139,26 +133,22 @@ static ablate_status fetch_file(const fetch_order *order, size_t index, const st
             status = fetch_download(order, download, places->items[place], &paces[place], error);
         }
     }
-    free(paces);
     return status == ABLATE_FAILED ? status : ABLATE_OK;
 }
 
 static ablate_status fetch(const fetch_order *order, const strings *places, ablate_error *error) {
     unpack_tidy(order);
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < places->count && status == ABLATE_OK; i++) {
-        if (!is_url(places->items[i])) {
-            status = take_folder(order, places->items[i], 0, error);
-        }
+    for (size_t i = 0; i < places->count; i++) {
+        TRY(is_url(places->items[i]) ? ABLATE_OK : take_folder(order, places->items[i], 0, error));
     }
     size_t host = 0;
-    for (size_t i = 0; order->source->files[i].name && status == ABLATE_OK; i++) {
-        status = fetch_file(order, i, places, &host, error);
+    for (size_t i = 0; order->source->files[i].name; i++) {
+        TRY(fetch_file(order, i, places, &host, error));
         if (order->wanted[i]) {
             break; /* the data set cannot be completed */
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 ABLATE_EXPORT const fetch_module ablate_fetch_module_1 = {fetch, take, unpack_matches};

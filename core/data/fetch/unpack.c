@@ -23,12 +23,9 @@ typedef enum wrapping { PLAIN, COMPRESSED, ARCHIVE } wrapping;
 typedef struct unpacker {
     const fetch_order *order;
     parcel given;
-    bool nested; /* in an archive itself */
+
     struct archive *reader;
 } unpacker;
-
-static ablate_status unpack(const fetch_order *order, parcel given, bool nested,
-                            ablate_error *error);
 
 typedef struct checksum {
     const ablate_data_file *row;
@@ -39,13 +36,12 @@ typedef struct checksum {
 static checksum checksum_begin(const ablate_data_file *row) {
     checksum self = {.row = row};
     if (row->checksum) {
-        char *algorithm = string_slice(row->checksum, strcspn(row->checksum, ":"));
+        AUTO_FREE char *algorithm = string_slice(row->checksum, strcspn(row->checksum, ":"));
         self.digest = EVP_MD_CTX_new();
         if (self.digest && !EVP_DigestInit_ex(self.digest, EVP_get_digestbyname(algorithm), NULL)) {
             EVP_MD_CTX_free(self.digest);
             self.digest = NULL;
         }
-        free(algorithm);
     }
     return self;
 }
@@ -170,8 +166,8 @@ static ablate_status install(const unpacker *self, const ablate_data_file *file,
                            "is only taken from the published %s, with the checksum %s",
                            download->name, download->checksum);
     }
-    char *path = path_join(self->order->folder, file->name);
-    char *draft = draft_path(self->order, file->name);
+    AUTO_FREE char *path = path_join(self->order->folder, file->name);
+    AUTO_FREE char *draft = draft_path(self->order, file->name);
     file_draft copy = draft_open(path, draft);
     ablate_status status =
         copy.out ? read_checked(self->reader, file, copy.out, error) : ABLATE_FAILED;
@@ -182,8 +178,6 @@ static ablate_status install(const unpacker *self, const ablate_data_file *file,
         status = fail_writing(path, error);
     }
     self->order->wanted[file - self->order->source->files] = status != ABLATE_OK;
-    free(draft);
-    free(path);
     return status;
 }
 
@@ -191,7 +185,7 @@ static ablate_status install(const unpacker *self, const ablate_data_file *file,
 static ablate_status install_form(const unpacker *self, const ablate_data_form *form,
                                   ablate_error *error) {
     const ablate_data_file *file = source_find_file(self->order->source, form->file);
-    char *given = NULL;
+    AUTO_FREE char *given = NULL;
     size_t given_bytes = 0;
     FILE *memory = open_memstream(&given, &given_bytes);
     ablate_status status =
@@ -200,30 +194,28 @@ static ablate_status install_form(const unpacker *self, const ablate_data_form *
     if ((memory && fclose(memory) != 0) || status == ABLATE_FAILED) {
         status = ablate_fail(error, ABLATE_FAILED, "%s does not fit in memory", form->name);
     }
-    uint8_t *converted = memory_new((size_t)file->bytes, 1);
+    AUTO_FREE uint8_t *converted = memory_new((size_t)file->bytes, 1);
     if (status == ABLATE_OK &&
         !form->convert(converted, (size_t)file->bytes, (uint8_t *)given, given_bytes)) {
         status =
             ablate_fail(error, ABLATE_BAD_INPUT,
                         "is named as in %s, but is damaged or something else", form->description);
     }
-    free(given);
     if (status == ABLATE_OK) {
-        const unpacker inner = {self->order, self->given, true, archive_read_new()};
+        const unpacker inner = {self->order, self->given, archive_read_new()};
         archive_read_support_format_raw(inner.reader);
         (void)archive_read_open_memory(inner.reader, converted, (size_t)file->bytes);
         (void)archive_read_next_header(inner.reader, &(struct archive_entry *){NULL});
         status = install(&inner, file, error);
         archive_read_free(inner.reader);
     }
-    free(converted);
     return status;
 }
 
 /* An entry that is packed in its turn, as in a zip of .gz files, is first copied out. */
 static ablate_status unpack_nested(const unpacker *self, const char *name, int64_t bytes,
                                    ablate_error *error) {
-    char *draft = draft_path(self->order, name);
+    AUTO_FREE char *draft = draft_path(self->order, name);
     FILE *out = fopen(draft, "wbxe");
     checksum counter = {0};
     ablate_status status =
@@ -232,10 +224,9 @@ static ablate_status unpack_nested(const unpacker *self, const char *name, int64
         status = fail_writing(draft, error);
     }
     if (status == ABLATE_OK) {
-        status = unpack(self->order, (parcel){draft, name, self->given.label}, true, error);
+        status = unpack_parcel(self->order, (parcel){draft, name, self->given.label, true}, error);
     }
     (void)remove(draft);
-    free(draft);
     return status;
 }
 
@@ -257,9 +248,9 @@ static ablate_status unpack_entry(const unpacker *self, const char *name, ablate
         status = install(self, file, error);
     } else if (form && form->file) {
         status = install_form(self, form, error);
-    } else if (!self->nested && form) {
+    } else if (!self->given.nested && form) {
         status = unpack_nested(self, name, source_download_bytes(self->order->source), error);
-    } else if (!self->nested && (file || download)) {
+    } else if (!self->given.nested && (file || download)) {
         status = unpack_nested(self, name, download ? download->bytes : file->bytes, error);
     }
     return carry_on(self, name, status, error);
@@ -288,8 +279,7 @@ static ablate_status unpack_entries(const unpacker *self, ablate_error *error) {
     return status;
 }
 
-static ablate_status unpack(const fetch_order *order, parcel given, bool nested,
-                            ablate_error *error) {
+ablate_status unpack_parcel(const fetch_order *order, parcel given, ablate_error *error) {
     const ablate_data_file *file = source_find_file(order->source, given.name);
     if (file && !order->wanted[file - order->source->files]) {
         return ABLATE_OK;
@@ -299,7 +289,7 @@ static ablate_status unpack(const fetch_order *order, parcel given, bool nested,
     if (file) {
         form = strlen(file->name) == strlen(given.name) ? PLAIN : COMPRESSED;
     }
-    unpacker self = {order, given, nested};
+    unpacker self = {order, given};
     ablate_status status = ABLATE_OK;
     if (!open_reader(&self.reader, given.path, form)) {
         terminal_say("  %s: cannot be read%s: %s.", given.label,
@@ -314,10 +304,6 @@ static ablate_status unpack(const fetch_order *order, parcel given, bool nested,
     }
     archive_read_free(self.reader);
     return status;
-}
-
-ablate_status unpack_parcel(const fetch_order *order, parcel given, ablate_error *error) {
-    return unpack(order, given, false, error);
 }
 
 bool unpack_wants(const fetch_order *order, const char *name) {
@@ -336,13 +322,11 @@ bool unpack_wants(const fetch_order *order, const char *name) {
 }
 
 void unpack_tidy(const fetch_order *order) {
-    strings names = file_list(order->folder);
+    AUTO(strings) names = file_list(order->folder);
     for (size_t i = 0; i < names.count; i++) {
         if (string_ends_with(names.items[i], DRAFT_ENDING)) {
-            char *path = path_join(order->folder, names.items[i]);
+            AUTO_FREE char *path = path_join(order->folder, names.items[i]);
             (void)remove(path);
-            free(path);
         }
     }
-    strings_free(&names);
 }

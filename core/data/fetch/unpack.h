@@ -11,6 +11,7 @@ typedef struct parcel {
     const char *path;
     const char *name;  /* which tells what it should be */
     const char *label; /* for messages */
+    bool nested;       /* it came out of an archive itself */
 } parcel;
 
 /* Installs the wanted files that it holds, and says why any is refused. It fails only when it

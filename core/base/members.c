@@ -1,5 +1,9 @@
-#include "base/non_finite.h"
+#include "base/members.h"
 
+#include "base/decode.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/terminal.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -28,4 +32,23 @@ char *quote_non_finite(const char *json) {
         at += length;
     }
     return text_take(&quoted);
+}
+
+json_t *json_of_text(const char *string) {
+    AUTO_FREE char *safe = string && !utf8_valid(string) ? terminal_safe(string) : NULL;
+    return json_string(safe ? safe : string);
+}
+
+json_t *json_of_number(const char *written) {
+    int64_t whole = 0;
+    double real = 0;
+    if (number_parse_int(written, &whole)) {
+        return json_integer(whole);
+    }
+    return number_parse_real(written, &real) ? json_real(real) : NULL;
+}
+
+void text_add_json(text *self, const json_t *value, size_t flags) {
+    AUTO_FREE char *dumped = json_dumps(value, flags | JSON_ENCODE_ANY);
+    text_add(self, dumped ? dumped : "");
 }
