@@ -5,8 +5,25 @@
 #ifndef ABLATE_ANALYSIS_AXIS_EFFECTS_H
 #define ABLATE_ANALYSIS_AXIS_EFFECTS_H
 
-#include "analysis/axis_levels.h"
 #include "analysis/comparisons.h"
+#include "analysis/results.h"
+
+/* Some points of a sweep, sorted on each axis into levels: its values, or bins of them. */
+
+typedef struct level {
+    char *axis;
+    char *label;  /* "0.24", "1000 & 0.17", or for a bin its ends: "0.05..0.11" */
+    size_t first; /* the first level of its axis */
+    bool binned;
+} level;
+
+typedef struct level_set {
+    level
+        *items; /* axis by axis, in the file's order where the plan has it, and otherwise rising */
+    size_t count;
+    size_t axis_count; /* without those on which all the points agree */
+    size_t *of_points; /* [point][axis] */
+} level_set;
 
 /* With more levels, the fit would take too long and is not made. */
 enum { AXIS_EFFECTS_MOST_LEVELS = 400 };

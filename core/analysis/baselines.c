@@ -1,4 +1,4 @@
-#include "analysis/baselines.h"
+#include "analysis/results.h"
 
 #include "analysis/axis.h"
 #include "base/members.h"

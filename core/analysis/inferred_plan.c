@@ -13,7 +13,8 @@
 
 enum { MOST_FACTORS = 16 };
 
-json_t *infer_value(const char *spelling) {
+/* A number, a truth value or text, as a new reference. */
+static json_t *infer_value(const char *spelling) {
     json_t *number = json_of_number(spelling);
     if (number) {
         return number;

@@ -13,7 +13,4 @@
 plan *infer_plan(const records_store *store, json_t *known, const json_t *objectives,
                  bool imported_only);
 
-/* A number, a truth value or text, as a new reference. */
-json_t *infer_value(const char *spelling);
-
 #endif

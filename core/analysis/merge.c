@@ -1,4 +1,4 @@
-#include "analysis/merge.h"
+#include "analysis/results.h"
 
 #include "base/members.h"
 #include "base/memory.h"

@@ -1,7 +1,6 @@
 #include "analysis/results.h"
 
 #include "analysis/axis.h"
-#include "analysis/baselines.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "loader/option.h"

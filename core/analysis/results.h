@@ -46,7 +46,7 @@ typedef struct results {
     results_setting *settings; /* the plan's, in its order, and then the foreign ones */
     size_t setting_count, group_count;
     strings workloads;    /* one empty name if there are none */
-    strings conditions;   /* see where.h */
+    strings conditions;   /* see `where_apply` */
     strings metric_names; /* of its trials, in the order of first sight */
     strings devices;      /* the types of its ok trials, the most used first */
     json_t *energies;     /* {device: {identity: row of a pass of `ablate energy`}} */
@@ -99,5 +99,32 @@ double results_trial_j(const results *self, const results_setting *setting, cons
 static inline const char *trial_device(const trial_record *trial) {
     return trial->device ? trial->device : "";
 }
+
+/* baselines.c: what each setting is compared with. */
+
+/* Sets `against_best`, and each setting's `rival_group`. */
+void baselines_follow_plan(results *self);
+
+/* Compares with this setting, with the same point of this arm, or with this value of an axis, in
+ * place of the plan's choice. */
+ablate_status baselines_choose(results *self, const char *name, ablate_error *error);
+
+/* merge.c: the settings of several plans in one table. */
+
+/* Adds the settings of `other` that `self` lacks, and returns how many. With `by_keys`, a name that
+ * is taken gets the keys in which the two recipes differ, if there are few. `other` must outlive
+ * `self`'s use. */
+size_t merge_results(results *self, const results *other, bool by_keys);
+
+/* Where `other` runs some of the same settings, its seeds count for them too. */
+void merge_seeds(plan *self, const plan *other);
+
+/* where.c: conditions on the values of a sweep's points. */
+
+/* Sets `excluded` on each point that fails a condition: KEY=A[,B], KEY!=A[,B], or KEY<NUMBER with
+ * <, <=, > or >=. Refuses a key that is not swept, a value that no point has, and conditions that
+ * leave no point. */
+ablate_status where_apply(results *subject, const char *const *conditions, size_t count,
+                          ablate_error *error);
 
 #endif

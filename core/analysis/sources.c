@@ -1,7 +1,7 @@
 #include "analysis/sources.h"
 
 #include "analysis/inferred_plan.h"
-#include "analysis/merge.h"
+#include "analysis/results.h"
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"

@@ -1,4 +1,4 @@
-#include "analysis/where.h"
+#include "analysis/results.h"
 
 #include "analysis/axis.h"
 #include "base/memory.h"

@@ -1,5 +1,4 @@
-add_library(ablate_cli STATIC command.c experiment.c flags.c sources.c
-  manual/completion.c manual/man_page.c manual/options.c)
+add_library(ablate_cli STATIC command.c flags.c operands.c)
 target_link_libraries(ablate_cli PUBLIC ablate_base ablate_plan ablate_render)
 
 file(GLOB commands CONFIGURE_DEPENDS *_command.c)

@@ -4,7 +4,7 @@
 #include "base/status.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
-#include "cli/experiment.h"
+#include "cli/operands.h"
 #include "inspect/subject.h"
 #include "run/python.h"
 

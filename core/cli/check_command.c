@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "cli/commands.h"
-#include "cli/experiment.h"
+#include "cli/operands.h"
 #include "cost/estimate.h"
 #include "inspect/subject.h"
 #include "loader/option.h"

@@ -5,7 +5,7 @@
 #include "base/suggest.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
-#include "cli/experiment.h"
+#include "cli/operands.h"
 #include "data/inspect.h"
 #include "data/prepare.h"
 #include "data/supply.h"
@@ -201,7 +201,7 @@ static ablate_status describe_own(data_set *set, json_t *config, ablate_error *e
     return ABLATE_OK;
 }
 
-static ablate_status import(request *self) {
+static ablate_status import_files(request *self) {
     const plugin *source = NULL;
     TRY(registry_require(&source, self->plugins, ABLATE_KIND_DATASET, self->operands.items[0],
                          self->error));
@@ -263,7 +263,7 @@ static const struct action {
 } actions[] = {
     {"list", "", 0, 0, list},
     {"fetch", " NAME|FILE...", 1, SIZE_MAX, fetch},
-    {"import", " NAME PATH...", 2, SIZE_MAX, import},
+    {"import", " NAME PATH...", 2, SIZE_MAX, import_files},
     {"prepare", " NAME [PATH...] --out DIR", 1, SIZE_MAX, prepare},
     {"verify", " [NAME|FILE...]", 0, SIZE_MAX, verify},
 };

@@ -3,8 +3,7 @@
 #include "base/status.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
-#include "cli/sources.h"
-#include "render/export.h"
+#include "cli/operands.h"
 #include "render/print.h"
 
 typedef struct export_options {

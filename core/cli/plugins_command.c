@@ -3,7 +3,6 @@
 #include "base/status.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
-#include "cli/manual/manual.h"
 #include "loader/registry.h"
 #include "plan/schema.h"
 

@@ -1,12 +1,12 @@
-#include "analysis/baselines.h"
+#include "analysis/results.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/status.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
-#include "cli/sources.h"
-#include "cost/cost_tables.h"
-#include "render/page.h"
+#include "cli/operands.h"
+#include "cost/expenses.h"
+#include "render/figures.h"
 #include "render/print.h"
 
 typedef struct report_options {

@@ -4,7 +4,7 @@
 #include "base/number.h"
 #include "base/status.h"
 #include "cli/commands.h"
-#include "cli/experiment.h"
+#include "cli/operands.h"
 #include "data/supply.h"
 #include "probe/minimum.h"
 #include "render/print.h"

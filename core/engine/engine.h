@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "engine/device.h"
-#include "store/phases.h"
+#include "store/journal.h"
 #include "store/saved.h"
 #include "store/trial.h"
 

@@ -14,7 +14,6 @@
 #include "plan/resolve.h"
 #include "plan/rules.h"
 #include "plan/schema.h"
-#include "plan/setting.h"
 #include "plan/sweep.h"
 #include "plan/syntax.h"
 

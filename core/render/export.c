@@ -1,4 +1,4 @@
-#include "render/export.h"
+#include "render/print.h"
 
 #include "analysis/selection.h"
 #include "base/csv.h"

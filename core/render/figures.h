@@ -4,6 +4,7 @@
 #define ABLATE_RENDER_FIGURES_H
 
 #include "analysis/workloads.h"
+#include "render/print.h"
 #include "render/svg.h"
 
 typedef struct figure_list {
@@ -61,5 +62,16 @@ void plot_speedup(figure_list *out, const workload_result *own);
 void plot_workloads(figure_list *out, const workload_list *all);
 void plot_time(figure_list *out, const comparisons *found);
 void plot_learning_curves(figure_list *out, const comparisons *found, const char *const *folders);
+
+/* The report: one HTML page that holds its figures, and has no script and no link outside. */
+
+/* Of the request's first metric. */
+report report_new(const results *all, const print_request *request);
+void report_free(report *self);
+
+/* `costs` ends with NULL. `name` heads the page if the plan has none. The same results always
+ * give the same bytes. */
+ablate_status page_save(const char *path, const report *shown, const figures *drawn,
+                        grid *const *costs, const char *name, ablate_error *error);
 
 #endif

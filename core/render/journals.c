@@ -6,7 +6,6 @@
 #include "base/memory.h"
 #include "render/cells.h"
 #include "store/journal.h"
-#include "store/phases.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 #include "render/json_output.h"
 
-#include "analysis/inferred_plan.h"
 #include "base/csv.h"
 #include "base/members.h"
 #include "base/memory.h"

@@ -1,12 +1,10 @@
-#include "render/page.h"
+#include "render/figures.h"
 
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "render/cells.h"
-#include "render/view_trials.h"
 #include "render/views.h"
-#include "render/winners.h"
 
 #include <math.h>
 #include <string.h>

@@ -6,7 +6,6 @@
 #include "base/suggest.h"
 #include "render/json_output.h"
 #include "render/views.h"
-#include "render/winners.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -2,8 +2,11 @@
 #ifndef ABLATE_RENDER_PRINT_H
 #define ABLATE_RENDER_PRINT_H
 
+#include "analysis/results.h"
 #include "analysis/workloads.h"
 #include "base/grid.h"
+
+#include <stdio.h>
 
 typedef enum table_part {
     PART_ALL, /* in a CSV, which holds one table: the settings */
@@ -59,5 +62,11 @@ ablate_status print_tables(FILE *out, const results *subject, const print_reques
  * that plan, with its identities. */
 ablate_status print_plan(FILE *out, const char *folder, const records_store *store,
                          const json_t *stored, grid_format format, ablate_error *error);
+
+/* export.c: the results' trials as CSV, which `import_csv` reads back. */
+
+/* setting, seed, status; the metrics, headline first; the times; device, host; where any trial has
+ * one: shared, stage, cause; the headline; the identity; and each key that is varied. */
+void export_trials(FILE *out, const results *subject);
 
 #endif

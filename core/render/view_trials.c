@@ -1,4 +1,4 @@
-#include "render/view_trials.h"
+#include "render/views.h"
 
 #include "base/clock.h"
 #include "base/members.h"

@@ -4,6 +4,7 @@
 
 #include "analysis/axis_effects.h"
 #include "analysis/comparisons.h"
+#include "analysis/results.h"
 #include "analysis/workloads.h"
 #include "base/grid.h"
 #include "base/number.h"
@@ -66,5 +67,32 @@ strings view_speedup_notes(const workload_result *own);
 strings view_workloads_notes(const workload_list *all, bool starred);
 int decimals_of_arms(const workload_result *own);
 number_text show_ratio(double ratio);
+
+/* What was run, where, and what failed, as grids for the caller to free. Those that would be empty
+ * are NULL. */
+
+/* Those of both stages. The caller frees `items`. */
+trial_list all_trials(const results *subject);
+
+/* A row for each setting, status and cause. */
+grid *view_failures(const results *subject);
+/* A row for each host and type of device. */
+grid *view_machines(const results *subject);
+/* The keys that each setting varies, and its identity. */
+grid *view_changes(const results *subject);
+/* The keys on which all settings agree. */
+grid *view_common_keys(const results *subject);
+/* The digests of the programs, plugins and data. */
+grid *view_sources(const results *subject);
+
+/* The values of the winning points, which their labels do not show. */
+
+/* Whether the row has a label, and is the best of its arm or the selection rule's pick. */
+bool winner_needs_values(const comparisons *found, const comparison_row *row);
+
+grid *winner_grid(const comparisons *found, const comparison_row *row);
+/* In text and Markdown, as the sections of an experiment file; in other formats, as the grid. */
+void winner_print(FILE *out, const comparisons *found, const comparison_row *row,
+                  grid_format format);
 
 #endif

@@ -1,4 +1,4 @@
-#include "render/winners.h"
+#include "render/views.h"
 
 #include "analysis/axis.h"
 #include "base/members.h"

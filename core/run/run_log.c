@@ -6,7 +6,6 @@
 #include "base/terminal.h"
 #include "run/workers.h"
 #include "store/journal.h"
-#include "store/phases.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/number.h"
 #include "store/run_folder.h"
 #include "store/trial.h"
 
@@ -96,4 +97,45 @@ json_t *journals_read(const char *folder, const char *kind) {
         }
     }
     return journals;
+}
+
+enum { PHASE_DIGITS = 7 };
+
+static const struct {
+    const char *field, *label;
+} phase_names[RUN_PHASE_COUNT] = {
+    [RUN_PHASE_START] = {"start_s", "start"},
+    [RUN_PHASE_CONTEXT] = {"context_s", "context"},
+    [RUN_PHASE_DATA] = {"data_s", "data"},
+    [RUN_PHASE_WARM_UP] = {"warm_up_s", "warm-up"},
+    [RUN_PHASE_TRAIN] = {"train_s", "train"},
+    [RUN_PHASE_EVALUATION] = {"evaluation_s", "evaluation"},
+    [RUN_PHASE_OTHER] = {"other_s", "other"},
+};
+
+const char *phase_field(run_phase phase) {
+    return phase_names[phase].field;
+}
+
+const char *phase_label(run_phase phase) {
+    return phase_names[phase].label;
+}
+
+void phases_add(phase_times *self, const json_t *object, double weight) {
+    for (run_phase phase = 0; phase < RUN_PHASE_COUNT; phase++) {
+        self->seconds[phase] +=
+            weight * json_number_value(json_object_get(object, phase_field(phase)));
+    }
+}
+
+json_t *phases_to_json(const phase_times *self, double total_s) {
+    json_t *object = json_pack("{s:f}", "total_s", number_round(total_s, PHASE_DIGITS));
+    double rest_s = total_s;
+    for (run_phase phase = 0; phase < RUN_PHASE_COUNT; phase++) {
+        const double seconds = phase == RUN_PHASE_OTHER ? fmax(rest_s, 0) : self->seconds[phase];
+        (void)json_object_set_new(object, phase_field(phase),
+                                  json_real(number_round(seconds, PHASE_DIGITS)));
+        rest_s -= seconds;
+    }
+    return object;
 }

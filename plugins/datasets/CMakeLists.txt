@@ -16,7 +16,7 @@ ablate_add_plugin(datasets npy
 target_link_libraries(datasets_npy PRIVATE PkgConfig::MINIZIP)
 
 ablate_add_plugin(datasets image_folder
-  image_folder.c class_folders.c own_images.c picture.c resample.c)
+  image_folder.c class_folders.c own_images.c picture.c)
 target_link_libraries(datasets_image_folder PRIVATE
   PkgConfig::EXIF PkgConfig::JPEG PkgConfig::PNG Threads::Threads)
 

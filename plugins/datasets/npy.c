@@ -1,7 +1,5 @@
 /* Users' own images and labels, from NumPy's .npy and .npz files. */
-#include "npy_labels.h"
-#include "npy_pixels.h"
-#include "npy_roles.h"
+#include "npy.h"
 #include "own_images.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* An .npz file is a zip archive of .npy files. */
-#include "npy_archive.h"
+#include "npy.h"
 
 #include "own_images.h"
 

@@ -1,4 +1,4 @@
-#include "npy_labels.h"
+#include "npy.h"
 
 #include "own_images.h"
 

@@ -1,7 +1,7 @@
 /* Pixels run from 0 to 1 or to 255, but bicubic and Lanczos resizing overshoot at edges, and
  * sensors have ranges of their own. So the largest value suggests a factor, and that is kept only
  * if the bytes then stay close to the values. */
-#include "npy_pixels.h"
+#include "npy.h"
 
 #include "own_images.h"
 

@@ -2,7 +2,7 @@
 #ifndef ABLATE_TESTS_TABLES_RIG_H
 #define ABLATE_TESTS_TABLES_RIG_H
 
-#include "analysis/decisions.h"
+#include "analysis/rounds.h"
 #include "plan/plan.h"
 #include "render/print.h"
 #include "stats/near.h"

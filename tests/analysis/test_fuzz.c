@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "render/export.h"
+#include "render/print.h"
 
 #include <ablate/random.h>
 #include <string.h>
@@ -14,9 +14,9 @@
 
 static uint64_t count_rounds(void) {
     const char *asked = getenv("ABLATE_FUZZ_ROUNDS");
-    int64_t rounds = 400;
-    assert_true(!asked || number_parse_int(asked, &rounds));
-    return (uint64_t)rounds;
+    int64_t turns = 400;
+    assert_true(!asked || number_parse_int(asked, &turns));
+    return (uint64_t)turns;
 }
 
 static size_t pick(ablate_key *key, size_t count) {
@@ -105,16 +105,16 @@ static void damaged_csv_files(void **state) {
         "{\"config\":{\"a\":1,\"b\":{\"c\":[1]}},\"loss\":2,\"step\":5}\n\n"
         "{\"config\":{\"a\":2,\"b\":{\"c\":\"x\"}},\"loss\":NaN,\"step\":5}\n",
     };
-    const uint64_t rounds = 5 * count_rounds();
+    const uint64_t turns = 5 * count_rounds();
     uint64_t accepted = 0;
-    for (uint64_t round = 0; round < rounds; round++) {
+    for (uint64_t round = 0; round < turns; round++) {
         text content = damage(files[round % COUNT_OF(files)], ablate_random_key(round, "csv"));
         const char *path = *files[round % COUNT_OF(files)] == '{' ? "a.jsonl" : "a.csv";
         write_anew(path, &content);
         accepted += tabulate(path, round);
         text_free(&content);
     }
-    assert_in_range(accepted, rounds / 10, rounds * 9 / 10);
+    assert_in_range(accepted, turns / 10, turns * 9 / 10);
 }
 
 /* Damage to a plan's bytes rarely gets past the JSON parser, so this replaces whole values. */
@@ -164,14 +164,14 @@ static void copy_damaged(const char *subfolder, ablate_key key) {
 
 static void damaged_run_folders(void **state) {
     (void)state;
-    const uint64_t rounds = count_rounds();
+    const uint64_t turns = count_rounds();
     uint64_t accepted = 0;
-    for (uint64_t round = 0; round < rounds; round++) {
+    for (uint64_t round = 0; round < turns; round++) {
         copy_damaged("plans", ablate_random_key(round, "plans"));
         copy_damaged("trials", ablate_random_key(round, "trials"));
         accepted += tabulate("run", round);
     }
-    assert_true(accepted > rounds * 9 / 10);
+    assert_true(accepted > turns * 9 / 10);
 }
 
 int main(void) {

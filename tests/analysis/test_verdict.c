@@ -2,7 +2,7 @@
 #include "analysis/rig.h"
 #include "base/members.h"
 #include "base/memory.h"
-#include "render/page.h"
+#include "render/figures.h"
 
 #include <ablate/random.h>
 #include <string.h>

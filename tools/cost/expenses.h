@@ -24,4 +24,17 @@ double expenses_per_trial(const results_setting *settings, size_t count, const c
 grid *expenses_table(const sources *read, const json_t *runs, const price_list *prices,
                      const char *wanted);
 
+/* The tables of time, energy and money, which come from the journals of run folders. */
+
+typedef struct cost_tables {
+    grid **tables; /* those of which anything is recorded, and then NULL */
+    size_t count;
+} cost_tables;
+
+/* `read` came from `request`. `device` may be NULL. A bad price file costs only its own table, and
+ * is reported on standard error. */
+cost_tables cost_tables_gather(const sources *read, const sources_request *request,
+                               const char *device);
+void cost_tables_free(cost_tables *self);
+
 #endif

@@ -5,10 +5,177 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "base/terminal.h"
+#include "base/text.h"
 #include "store/run_folder.h"
 
+#include <gsl/gsl_sort_double.h>
+#include <gsl/gsl_statistics_double.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* How far placements differ, and how much of that is between hosts. */
+
+/* NAN unless the record is valid and has a positive value. */
+static double placement_value(const json_t *record, probe_figure figure) {
+    const double value = member_number(record, probe_figures[figure].name);
+    return value > 0 && record_is_valid(record) ? value : NAN;
+}
+
+/* The values that there are, sorted, for the caller to free. */
+static double *placement_values(size_t *count, const json_t *records, probe_figure figure) {
+    double *values = memory_new(json_array_size(records) + 1, sizeof *values);
+    *count = 0;
+    for (size_t i = 0; i < json_array_size(records); i++) {
+        values[*count] = placement_value(json_array_get(records, i), figure);
+        *count += !isnan(values[*count]);
+    }
+    gsl_sort(values, 1, *count);
+    return values;
+}
+
+/* A new object, from each key to the array of its records. `key_of` returns a new string. */
+static json_t *placements_group(const json_t *records, char *(*key_of)(const json_t *record)) {
+    json_t *groups = json_object();
+    FOR_EACH_ELEMENT (record, records) {
+        AUTO_FREE char *key = key_of(record);
+        members_append(groups, key, json_incref(record));
+    }
+    return groups;
+}
+
+static char *host_of(const json_t *record) {
+    return string_copy(member_or_empty(record, "host"));
+}
+
+typedef struct host_spread {
+    size_t hosts;
+    double within, between; /* NAN without a host seen twice, and without two hosts */
+} host_spread;
+
+static host_spread compare_hosts(const json_t *records, probe_figure figure) {
+    json_auto_t *by_host = placements_group(records, host_of);
+    host_spread spread = {.within = NAN};
+    double lowest_mean = NAN;
+    double highest_mean = NAN;
+    FOR_EACH_MEMBER (host, own, by_host) {
+        size_t count = 0;
+        AUTO_FREE double *values = placement_values(&count, own, figure);
+        const double mean = count > 0 ? gsl_stats_mean(values, 1, count) : NAN;
+        spread.hosts += count > 0;
+        spread.within = fmax(spread.within, count > 1 ? values[count - 1] / values[0] : NAN);
+        lowest_mean = fmin(lowest_mean, mean);
+        highest_mean = fmax(highest_mean, mean);
+    }
+    spread.between = spread.hosts > 1 ? highest_mean / lowest_mean : NAN;
+    return spread;
+}
+
+static json_t *describe_figure(const json_t *records, probe_figure figure, const double *sorted,
+                               size_t count, const char *machine) {
+    const host_spread spread = compare_hosts(records, figure);
+    const double p10 = gsl_stats_quantile_from_sorted_data(sorted, 1, count, 0.1);
+    const double p90 = gsl_stats_quantile_from_sorted_data(sorted, 1, count, 0.9);
+    return json_pack("{s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:s}", "figure",
+                     probe_figures[figure].name, "n", (json_int_t)count, "hosts",
+                     (json_int_t)spread.hosts, "median",
+                     json_real_or_null(gsl_stats_median_from_sorted_data(sorted, 1, count)),
+                     "p90_p10", json_real_or_null(count > 1 ? p90 / p10 : NAN), "max_min",
+                     json_real_or_null(count > 1 ? sorted[count - 1] / sorted[0] : NAN),
+                     "within_host", json_real_or_null(spread.within), "between_hosts",
+                     json_real_or_null(spread.between), "machine", machine);
+}
+
+static void spread_add_rows(json_t *rows, const json_t *records, const char *machine) {
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        size_t count = 0;
+        AUTO_FREE double *values = placement_values(&count, records, (probe_figure)figure);
+        if (probe_figures[figure].is_merit && count > 0) {
+            (void)json_array_append_new(
+                rows, describe_figure(records, (probe_figure)figure, values, count, machine));
+        }
+    }
+}
+
+/* Replays a retry policy on the recorded placements, in their order. Each job starts at the first
+ * placement that no earlier job used, and the same jobs are also scored without retry. */
+
+typedef struct tally {
+    json_int_t jobs, reached, invalid, attempts, repeats;
+    double sum, seconds;
+    json_t *hosts; /* a set */
+} tally;
+
+/* A job that tried the placements from `first` to `last`, and kept the last. */
+static void count_job(tally *self, const json_t *records, size_t first, size_t last,
+                      const retry_policy *policy) {
+    json_t *tried = json_object();
+    for (size_t i = first; i <= last; i++) {
+        const json_t *record = json_array_get(records, i);
+        const char *host = member_or_empty(record, "host");
+        self->attempts++;
+        self->repeats += !members_insert(tried, host);
+        self->seconds += member_number(record, "seconds");
+    }
+    (void)json_object_update_new(self->hosts, tried);
+    const double value = placement_value(json_array_get(records, last), policy->figure);
+    self->jobs++;
+    self->reached += value >= policy->threshold;
+    self->invalid += isnan(value) ? 1 : 0;
+    self->sum += isnan(value) ? 0 : value;
+}
+
+/* Frees the tally. */
+static json_t *describe_tally(tally *self, const char *name, const char *machine,
+                              const retry_policy *policy) {
+    const double jobs = (double)self->jobs;
+    const double attempts = (double)self->attempts / jobs;
+    const json_int_t hosts = (json_int_t)json_object_size(self->hosts);
+    json_decref(self->hosts);
+    return json_pack(
+        "{s:s, s:s, s:o, s:I, s:I, s:o, s:I, s:I, s:o, s:I, s:o, s:o, s:s}", "policy", name,
+        "figure", probe_figures[policy->figure].name, "threshold",
+        json_real_or_null(policy->threshold), "jobs", self->jobs, "hosts", hosts, "mean",
+        json_real_or_null(self->sum / (jobs - (double)self->invalid)), "reached", self->reached,
+        "invalid", self->invalid, "attempts", json_real_or_null(attempts), "repeated_hosts",
+        self->repeats, "probe_s", json_real_or_null(self->seconds / jobs), "cost",
+        json_real_or_null(policy->attempt_cost > 0 ? attempts * policy->attempt_cost : NAN),
+        "machine", machine);
+}
+
+static size_t attempts_allowed(const retry_policy *policy) {
+    const double affordable = policy->budget > 0 && policy->attempt_cost > 0
+                                  ? floor(policy->budget / policy->attempt_cost + 1e-9)
+                                  : INFINITY;
+    return (size_t)fmax(fmin((double)policy->attempts, affordable), 1);
+}
+
+static void retry_add_rows(json_t *rows, const json_t *records, const char *machine,
+                           const retry_policy *policy) {
+    size_t measured = 0;
+    AUTO_FREE double *values = placement_values(&measured, records, policy->figure);
+    retry_policy used = *policy;
+    if (isnan(used.threshold)) {
+        used.threshold = gsl_stats_median_from_sorted_data(values, 1, measured);
+    }
+    if (measured == 0) {
+        return;
+    }
+    const size_t allowed = attempts_allowed(policy);
+    tally without = {.hosts = json_object()};
+    tally with = {.hosts = json_object()};
+    for (size_t first = 0, i = 0; i < json_array_size(records); i++) {
+        if (placement_value(json_array_get(records, i), used.figure) >= used.threshold ||
+            i + 1 - first == allowed) {
+            count_job(&without, records, first, first, &used);
+            count_job(&with, records, first, i, &used);
+            first = i + 1;
+        }
+    }
+    AUTO_FREE char *name = string_printf("up to %zu attempt%s", allowed, plural(allowed));
+    (void)json_array_append_new(rows, describe_tally(&without, "no retry", machine, &used));
+    (void)json_array_append_new(rows, describe_tally(&with, name, machine, &used));
+}
 
 enum { MOST_FILE_BYTES = 1 << 30, SNIFFED_BYTES = 16384 };
 

@@ -24,16 +24,4 @@ typedef struct retry_policy {
 void placements_print(FILE *out, const json_t *records, const retry_policy *policy,
                       bool replay_first, grid_format format);
 
-/* These two take the records of one type of machine, and append objects to `rows`. */
-void spread_add_rows(json_t *rows, const json_t *records, const char *machine);
-void retry_add_rows(json_t *rows, const json_t *records, const char *machine,
-                    const retry_policy *policy);
-
-/* A new object, from each key to the array of its records. `key_of` returns a new string. */
-json_t *placements_group(const json_t *records, char *(*key_of)(const json_t *record));
-/* NAN unless the record is valid and has a positive value. */
-double placement_value(const json_t *record, probe_figure figure);
-/* The values that there are, sorted, for the caller to free. */
-double *placement_values(size_t *count, const json_t *records, probe_figure figure);
-
 #endif

@@ -82,7 +82,4 @@ void check_burn(probe_run *run);
 void check_training(subject *self);
 void check_stragglers(probe_run *run);
 
-/* summary.c: the record of a finished run. */
-json_t *run_to_record(const probe_run *run, double started_at, double seconds);
-
 #endif

@@ -2,9 +2,19 @@
 #ifndef ABLATE_DATASETS_TOKENS_CORPUS_H
 #define ABLATE_DATASETS_TOKENS_CORPUS_H
 
-#include "sha256.h"
-
 #include <ablate/plugin.h>
+
+#include <stddef.h>
+
+/* SHA-256, by OpenSSL. */
+
+/* 64 hex digits, as `sha256sum` prints them; none if the content could not be read or hashed. */
+typedef struct sha256 {
+    char hex[65];
+} sha256;
+
+sha256 sha256_of_bytes(const void *bytes, size_t count);
+sha256 sha256_of_file(const char *path);
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "shards are little-endian");
 
@@ -47,5 +57,14 @@ char *path_in(const char *folder, const char *name);
 /* `status`, with the path and what `errno` says. */
 ablate_status fail_on(const char *path, ablate_status status, ablate_error *error);
 ablate_status out_of_memory(ablate_error *error);
+
+/* The manifest.json of a folder of shards; docs/data.md has its format. */
+
+#define MANIFEST_NAME "manifest.json"
+
+/* Checks the manifest's version and identity, and looks at no other file. */
+ablate_status manifest_read(corpus *self, const char *folder, ablate_error *error);
+/* The manifest of shards that lie in one folder, for the caller to free; NULL without memory. */
+char *manifest_print(const corpus *self);
 
 #endif

@@ -1,4 +1,4 @@
-#include "manifest.h"
+#include "corpus.h"
 
 #include <jansson.h>
 #include <stdlib.h>

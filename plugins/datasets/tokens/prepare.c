@@ -2,7 +2,7 @@
  * and each of those into shards. */
 #include "prepare.h"
 
-#include "manifest.h"
+#include "corpus.h"
 #include "token_file.h"
 
 #include <ablate/random.h>

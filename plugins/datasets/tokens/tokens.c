@@ -1,7 +1,7 @@
 /* Sequences for language models: the bytes of a text file, or a folder of uint16 shards. Both stay
  * on disk, and `load` looks at metadata alone. */
+#include "corpus.h"
 #include "loader.h"
-#include "manifest.h"
 #include "prepare.h"
 #include "token_file.h"
 

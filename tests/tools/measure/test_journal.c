@@ -1,5 +1,5 @@
 /* What `ablate run` records beside its trials. */
-#include "store/phases.h"
+#include "store/journal.h"
 #include "tools/measure/rig.h"
 
 #include <signal.h>

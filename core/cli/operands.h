@@ -1,8 +1,10 @@
-/* The first step of every command that takes an experiment file. */
-#ifndef ABLATE_CLI_EXPERIMENT_H
-#define ABLATE_CLI_EXPERIMENT_H
+/* The first step of a command: reading its experiment file, or its run folders and tables. */
+#ifndef ABLATE_CLI_OPERANDS_H
+#define ABLATE_CLI_OPERANDS_H
 
+#include "analysis/sources.h"
 #include "cli/command.h"
+#include "cli/commands.h"
 #include "plan/plan.h"
 #include "store/saved.h"
 
@@ -30,5 +32,29 @@ void cli_experiment_free(cli_experiment *self);
 ablate_status cli_save_request(save_request *request, const char *list, double curve_epochs,
                                const registry *plugins, const plan_setting *settings, size_t count,
                                ablate_error *error);
+
+/* For `table`, `export` and `report`. */
+
+typedef struct source_options {
+    bool older;
+    cli_words by;
+    int decimal;
+} source_options;
+
+extern const char *const decimal_names[];
+
+// clang-format off
+#define SOURCE_FLAGS(options) \
+    {CLI_FLAG("older", options, source.older, SWITCH), \
+     .help = "Also take earlier versions of the experiment, as NAME@IDENTITY"}, \
+    {CLI_FLAG("by COLUMN[,COLUMN]", options, source.by, WORDS), \
+     .help = "Group the rows of a CSV or of JSON lines into settings by these columns"}, \
+    {CLI_FLAG("decimal", options, source.decimal, CHOICE), .choices = decimal_names, \
+     .preset = "auto", .help = "A CSV's decimal mark, where 1,234 could be either"}
+// clang-format on
+
+sources_request cli_sources_request(const source_options *options, cli_words operands);
+/* Also tells the user of any doubts. `read` must be freed whatever the outcome. */
+ablate_status cli_read_sources(sources *read, const sources_request *request, ablate_error *error);
 
 #endif
