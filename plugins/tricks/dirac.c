@@ -12,16 +12,18 @@ static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error
     return ablate_fail(error, ABLATE_BAD_INPUT, "the model has no convolutions");
 }
 
-/* Filter i of [out][y][x][in] comes to copy channel i. Any further filters stay as they are. */
+/* Filter i of [out][y][x][in] comes to copy channel i. Any further filters stay as they are.
+ * Filters that see a single channel are depthwise, and each copies its own. */
 static void make_identities(ablate_trial *trial, ablate_tensor filters) {
     const int64_t out = filters.shape[0];
     const int64_t height = filters.shape[1];
     const int64_t width = filters.shape[2];
     const int64_t in = filters.shape[3];
-    const int64_t count = in < out ? in : out;
+    const int64_t count = in > 1 && in < out ? in : out;
     const int64_t centre = (height / 2 * width + width / 2) * in;
     ABLATE_COMBINE(trial, ablate_tensor_slice(filters, 0, count), {0});
-    trial->ops->fill_strided(trial->device, filters, centre, height * width * in + 1, count, 1);
+    trial->ops->fill_strided(trial->device, filters, centre, height * width * in + (in > 1), count,
+                             1);
 }
 
 static void after_init(void *state, ablate_trial *trial) {

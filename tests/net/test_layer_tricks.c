@@ -74,6 +74,82 @@ static void copy(void *state, ablate_trial *trial, const ablate_custom_call *cal
     ABLATE_COMBINE(trial, call->output, {1, call->inputs[0]});
 }
 
+enum { MOST_CALLS = 8 };
+
+typedef struct keys_seen {
+    ablate_key keys[2][MOST_CALLS]; /* of the forward and the backward passes in training */
+    int counts[2];
+} keys_seen;
+
+static void note_key(keys_seen *seen, int direction, const ablate_custom_call *call) {
+    if (call->training) {
+        assert_true(seen->counts[direction] < MOST_CALLS);
+        seen->keys[direction][seen->counts[direction]++] = call->key;
+    }
+}
+
+static void note_forward(void *state, ablate_trial *trial, const ablate_custom_call *call) {
+    note_key(context_of(state), 0, call);
+    copy(state, trial, call);
+}
+
+static void note_backward(void *state, ablate_trial *trial, const ablate_custom_call *call) {
+    note_key(context_of(state), 1, call);
+    ABLATE_COMBINE(trial, call->input_grads[0], {1, call->output_grad});
+}
+
+static ablate_value add_noting(void *state, ablate_net *net, ablate_value x) {
+    (void)state;
+    return net_at(net, "features") ? NET_CUSTOM(net, x, .custom = {1, note_forward, note_backward})
+                                   : x;
+}
+
+static void each_step_worker_and_microbatch_has_its_own_key(void **state) {
+    rig *self = *state;
+    keys_seen seen;
+    rig_use_transformer(self);
+    rig_add_trick(self, "noting", &(ablate_trick){.on_site = add_noting}, &seen);
+    rig_set(self, "'train.steps': 2, 'train.workers': 2, 'train.batch_size': 8,"
+                  "'model.microbatch': 2");
+    for (int packed = 0; packed < 2; packed++) {
+        seen = (keys_seen){0};
+        rig_set(self, "'model.packed': %s", packed ? "true" : "false");
+        rig_train(self);
+        assert_int_equal(seen.counts[0], MOST_CALLS);
+        assert_memory_equal(seen.keys[0], seen.keys[1], sizeof seen.keys[0]);
+        for (int i = 0; i < MOST_CALLS; i++) {
+            for (int k = 0; k < i; k++) {
+                assert_int_not_equal(seen.keys[0][i], seen.keys[0][k]);
+            }
+        }
+    }
+}
+
+static ablate_value add_depthwise(void *state, ablate_net *net, ablate_value x) {
+    (void)state;
+    return net_at(net, "embedding") ? NET_CONV(net, x, .side = 5, .groups = 8) : x;
+}
+
+static void check_identities(void *state, ablate_trial *trial) {
+    float *filters = fetch(trial, param_of(trial, "stem.depthwise.filters")->value);
+    for (int i = 0; i < 8 * 25; i++) {
+        assert_near(filters[i], i % 25 == 12, 0);
+    }
+    *(bool *)context_of(state) = true;
+    free(filters);
+}
+
+static void dirac_makes_each_depthwise_filter_an_identity(void **state) {
+    bool checked = false;
+    use_resnet(*state);
+    rig_set(*state, "'trick.dirac.enabled': true");
+    rig_add_trick(*state, "depthwise",
+                  &(ablate_trick){1, .after_init = check_identities, .on_site = add_depthwise},
+                  &checked);
+    rig_train(*state);
+    assert_true(checked);
+}
+
 typedef struct fault {
     double factor;
     int64_t skipped; /* examples that get no gradient */
@@ -123,9 +199,11 @@ int main(void) {
         cmocka_unit_test(a_rate_of_zero_changes_no_bit),
         cmocka_unit_test(new_parameters_join_the_groups_and_move_no_others),
         cmocka_unit_test(a_plugins_own_layer_trains),
+        cmocka_unit_test(each_step_worker_and_microbatch_has_its_own_key),
+        cmocka_unit_test(dirac_makes_each_depthwise_filter_an_identity),
         cmocka_unit_test(the_gradient_check_passes_a_right_layer),
         cmocka_unit_test(it_finds_a_wrong_scale),
         cmocka_unit_test(it_finds_a_missing_example),
     };
-    return rig_run_tests(tests, COUNT_OF(tests));
+    return rig_run_tests_in_scratch(tests, COUNT_OF(tests));
 }

@@ -133,7 +133,8 @@ static ablate_custom_call show(const cpu_call *call) {
         .output = tensor_of(call->out, call->out.data),
         .output_grad = tensor_of(call->out, call->out.grad),
         .training = call->state.training,
-        .key = ablate_random_bits(call->pass->key, ablate_node_salt(call->node)),
+        .key = ablate_random_bits(ablate_random_bits(call->pass->key, ablate_node_salt(call->node)),
+                                  (uint64_t)(call->pass->first_example + call->first_row)),
     };
     for (int32_t k = 0; k < call->node->input_count; k++) {
         shown.inputs[k] = tensor_of(call->in[k], call->in[k].data);

@@ -40,7 +40,9 @@ struct Custom : Segment {
                 .output = tensor(last(), output.value),
                 .output_grad = tensor(last(), output.grad),
                 .training = pass.state(last()).training,
-                .key = ablate_random_bits(pass.call.key, ablate_node_salt(&node)),
+                .key = ablate_random_bits(
+                    ablate_random_bits(pass.call.key, ablate_node_salt(&node)),
+                    pass.call.first_example + replica * pass.call.replica_stride),
             };
             for (int k = 0; k < node.input_count; k++) {
                 call.inputs[k] = tensor(node.inputs[k], inputs[k].value);
