@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "run/outcome.h"
 #include "run/program_output.h"
+#include "run/variables.h"
 #include "support/support.h"
 
 #include <ablate/random.h>
@@ -172,12 +173,35 @@ static void no_noise_before_it_hides_a_result_on_its_own_line(void **state) {
     }
 }
 
+/* Noise without digits cannot state another number, and a variable is found after any. */
+static void noise_neither_contradicts_a_result_nor_hides_a_variable(void **state) {
+    (void)state;
+    static const char *const pieces[] = {"accuracy", "final ", ": ", "=",  "%", " ", "-",   "e",
+                                         ".",        "env.",   "$",  "\n", "(", "[", "\xff"};
+    for (uint64_t round = 0; round < 300; round++) {
+        const ablate_key key = ablate_random_key(round, "sentences");
+        text noise = {0};
+        text_add(&noise, round % 2 ? EPOCH : EPOCH "2>");
+        for (uint64_t i = 0; i < round % 24; i++) {
+            text_add(&noise, pieces[ablate_random_below(key, i, COUNT_OF(pieces))]);
+        }
+        assert_true(accuracy_of(noise.data, "accuracy") == 10);
+        text_add(&noise, "'PATH'");
+        strings named = {0};
+        variables_find(&named, noise.data);
+        assert_true(strings_contain(&named, "PATH"));
+        strings_free(&named);
+        text_free(&noise);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_last_result_is_read_or_the_trial_fails),
         cmocka_unit_test(every_metric_is_kept_up_to_a_limit_that_is_told),
         cmocka_unit_test(lines_with_a_step_or_an_epoch_make_the_curve),
         cmocka_unit_test(no_noise_before_it_hides_a_result_on_its_own_line),
+        cmocka_unit_test(noise_neither_contradicts_a_result_nor_hides_a_variable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
