@@ -13,7 +13,9 @@ static ablate_status open_with(device *self, const plugin *source, const char *i
     ablate_device *handle = NULL;
     const ablate_status status = source->hooks.backend.open(&handle, &request, error);
     if (status == ABLATE_OK) {
-        *self = (device){source->entry.name, &source->hooks.backend, handle};
+        const ablate_backend *backend = &source->hooks.backend;
+        *self = (device){source->entry.name, backend, handle,
+                         backend->family(handle, ABLATE_SHARING_OPS, ABLATE_SHARING_OPS_REVISION)};
     }
     return status;
 }

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-#include <ablate/backend.h>
+#include <ablate/ops/sharing.h>
 
 struct registry;
 
@@ -19,6 +19,7 @@ typedef struct device {
     const char *backend_name; /* "cpu", "cuda"; lives as long as the registry */
     const ablate_backend *backend;
     ablate_device *handle;
+    const ablate_sharing_ops *sharing; /* NULL: the back end has none */
     ablate_error warning; /* for the user, if "auto" had to pass over a GPU; else empty */
 } device;
 

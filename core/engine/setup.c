@@ -172,6 +172,9 @@ static void set_up_all(training *self) {
 
 void training_setup(training *self, const device_data *data, const recipe *recipes) {
     const device *target = self->pool->device;
+    if (target->sharing) {
+        target->sharing->begin_trial(target->handle);
+    }
     self->variant = ALL_VARIANTS;
     self->dataset = data;
     self->feed = feeds[data->host.shape.kind];

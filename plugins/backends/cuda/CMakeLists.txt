@@ -43,7 +43,7 @@ target_compile_options(cuda_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a
 
 ablate_add_plugin(backends cuda
   backend.cu device.cu image_ops.cu matmul.cu orthogonalize.cu reduce.cu tensor_ops.cu timing.cu
-  replay.cu transfer.cu
+  backlog.cu replay.cu sharing.cu transfer.cu
   convnet/convnet_ops.cu convnet/convolve.cu convnet/filter_gradient.cu convnet/fp8.cu convnet/head.cu
   convnet/layout.cu
   convnet/norm.cu convnet/stem.cu

@@ -1,4 +1,5 @@
 // The plugin's entry: finding a GPU, choosing its kernel path, and the table of services.
+#include "backlog.cuh"
 #include "families.cuh"
 
 #include <cstdlib>
@@ -164,7 +165,9 @@ void close_device(ablate_device *device) {
         return;
     }
     if (device->main.handle != nullptr) {
-        (void)cudaDeviceSynchronize();
+        (void)cudaStreamSynchronize(device->main.handle);
+        (void)cudaStreamSynchronize(device->side.handle);
+        close_backlog(device);
         close_solvers(device);
         close_blas(device);
         close_uploads(device);
@@ -175,6 +178,7 @@ void close_device(ablate_device *device) {
     for (const auto &allocation : device->allocations) {
         (void)cudaFree(allocation.first);
     }
+    delete device->backlog;
     delete device;
 }
 
@@ -207,6 +211,7 @@ ablate_status start_device(ablate_device *device, int ordinal, const char *kerne
         return status;
     }
     open_queues(device);
+    open_backlog(device);
     open_uploads(device);
     open_blas(device);
     return report(device, error);
@@ -220,7 +225,7 @@ ablate_status open_device(ablate_device **opened, const ablate_device_request *r
     if (status != ABLATE_OK) {
         return status;
     }
-    auto *device = new ablate_device{};
+    auto *device = new ablate_device{.backlog = new Backlog{}};
     status = start_device(device, ordinal, request->kernels, error);
     if (status == ABLATE_OK) {
         *opened = device;
@@ -235,8 +240,7 @@ const ablate_device_info *info(ablate_device *device) {
 }
 
 ablate_status wait(ablate_device *device, ablate_error *error) {
-    join(device);
-    check(device, cudaStreamSynchronize(device->main.handle), "running kernels");
+    finish(device);
     return report(device, error);
 }
 
@@ -254,6 +258,7 @@ const void *family(ablate_device *, const char *name, uint32_t revision) {
         {ABLATE_GRAPH_OPS, ABLATE_GRAPH_OPS_REVISION, &graph_ops},
         {ABLATE_PROBE_OPS, ABLATE_PROBE_OPS_REVISION, &probe_ops},
         {ABLATE_REPLAY_OPS, ABLATE_REPLAY_OPS_REVISION, &replay_ops},
+        {ABLATE_SHARING_OPS, ABLATE_SHARING_OPS_REVISION, &sharing_ops},
         {ABLATE_LADDER_OPS, ABLATE_LADDER_OPS_REVISION, &ladder_ops},
         {ABLATE_TRANSFORMER_OPS, ABLATE_TRANSFORMER_OPS_REVISION, &transformer_ops},
     };
@@ -263,10 +268,6 @@ const void *family(ablate_device *, const char *name, uint32_t revision) {
         }
     }
     return nullptr;
-}
-
-void *cuda_stream(ablate_device *device) {
-    return device->main.handle;
 }
 
 const ablate_backend backend = {
@@ -282,7 +283,7 @@ const ablate_backend backend = {
     .wait = wait,
     .time = time_work,
     .family = family,
-    .cuda_stream = cuda_stream,
+    .cuda_stream = lend_stream,
     .visible_id = visible_id,
     .stage = stage,
     .is_present = is_present,

@@ -1,5 +1,5 @@
-// Failures, memory, queues and launches.
-#include "device.cuh"
+// Failures, memory, and the order of the queues.
+#include "backlog.cuh"
 
 #include <algorithm>
 
@@ -51,6 +51,7 @@ ablate_status allocate_counted(ablate_device *device, void **memory, size_t byte
 
 void release(ablate_device *device, void *memory) {
     if (memory != nullptr) {
+        flush(device);
         device->held_bytes -= device->allocations[memory];
         device->allocations.erase(memory);
         check(device, cudaFree(memory), "freeing memory");
@@ -68,59 +69,35 @@ void *scratch(ablate_device *device, Queue &queue, size_t bytes) {
     return queue.scratch;
 }
 
-cudaStream_t stream_of(ablate_device *, const Queue &queue) {
-    return queue.handle;
+// A kernel, which unlike a memset may overlap with its neighbours and change its place in a graph.
+static __global__ void zero_bytes(char *memory, int64_t bytes) {
+    await_inputs();
+    constexpr int64_t word = sizeof(uint4);
+    const int64_t first = element_index() * word - reinterpret_cast<intptr_t>(memory) % word;
+    if (first >= 0 && first + word <= bytes) {
+        *reinterpret_cast<uint4 *>(memory + first) = {};
+        return;
+    }
+    for (int64_t i = max(first, int64_t{0}); i < min(first + word, bytes); i++) {
+        memory[i] = 0;
+    }
 }
 
 void zero(ablate_device *device, void *memory, size_t bytes) {
-    check(device, cudaMemsetAsync(memory, 0, bytes, device->main.handle), "zeroing memory");
-}
-
-static void hand_over(ablate_device *device, const Queue &from, const Queue &to) {
-    check(device, cudaEventRecord(device->handover, from.handle), "ordering streams");
-    check(device, cudaStreamWaitEvent(to.handle, device->handover), "ordering streams");
+    const auto count = static_cast<int64_t>(bytes);
+    launch(device, device->main, zero_bytes, over_elements(count / int64_t{sizeof(uint4)} + 2),
+           static_cast<char *>(memory), count);
 }
 
 Queue &fork(ablate_device *device) {
-    hand_over(device, device->main, device->side);
+    submit(device, HandOverOp{.to_side = true});
     device->side_is_busy = true;
     return device->side;
 }
 
 void join(ablate_device *device) {
     if (device->side_is_busy) {
-        hand_over(device, device->side, device->main);
+        submit(device, HandOverOp{.to_side = false});
         device->side_is_busy = false;
     }
-}
-
-void launch_kernel(ablate_device *device, const Queue &queue, const void *kernel,
-                   const Launch &shape, void **arguments) {
-    if (device->status != ABLATE_OK || shape.grid.x == 0 || shape.grid.y == 0) {
-        return;
-    }
-    if (shape.shared_bytes > 0 && device->granted_kernels.insert(kernel).second) {
-        // All there is, since a kernel's need may grow with its shapes.
-        cudaFuncAttributes own = {};
-        check(device, cudaFuncGetAttributes(&own, kernel), "granting shared memory");
-        const size_t most = device->properties.sharedMemPerBlockOptin - own.sharedSizeBytes;
-        check(device,
-              cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                   static_cast<int>(most)),
-              "granting shared memory");
-    }
-    cudaLaunchAttribute attributes[2] = {};
-    cudaLaunchConfig_t config = {shape.grid,   shape.block, shape.shared_bytes,
-                                 queue.handle, attributes,  0};
-    if (device->path == KernelPath::hopper) {
-        cudaLaunchAttribute &early = attributes[config.numAttrs++];
-        early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-        early.val.programmaticStreamSerializationAllowed = 1;
-    }
-    if (shape.cluster > 1) {
-        cudaLaunchAttribute &cluster = attributes[config.numAttrs++];
-        cluster.id = cudaLaunchAttributeClusterDimension;
-        cluster.val.clusterDim = {shape.cluster, 1, 1};
-    }
-    check(device, cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
 }

@@ -1,5 +1,5 @@
+#include "backlog.cuh"
 #include "families.cuh"
-#include "matmul.cuh"
 
 #include <algorithm>
 
@@ -79,6 +79,12 @@ void close_blas(ablate_device *device) {
 void multiply(ablate_device *device, const Queue &queue, const ProductKind &kind,
               const MatrixStack &out, float alpha, const MatrixStack &a, const MatrixStack &b,
               float beta, const void *addend) {
+    submit(device, ProductOp{kind, out, a, b, alpha, beta, addend, &queue == &device->side});
+}
+
+void launch_product(ablate_device *device, const ProductOp &op) {
+    const auto &[kind, out, a, b, alpha, beta, addend, on_side] = op;
+    const Queue &queue = on_side ? device->side : device->main;
     cublasLtMatmulDescOpaque_t product = {};
     check(device, cublasLtMatmulDescInit(&product, kind.compute, CUDA_R_32F));
     set_transpose(device, &product, CUBLASLT_MATMUL_DESC_TRANSA, b.transposed);
@@ -99,7 +105,7 @@ void multiply(ablate_device *device, const Queue &queue, const ProductKind &kind
     check(device,
           cublasLtMatmul(device->blas, &product, &alpha, b.data, &left, a.data, &right, &beta,
                          addend, &result, out.data, &result, found > 0 ? &choice.algo : nullptr,
-                         queue.blas_workspace, workspace_bytes, stream_of(device, queue)));
+                         queue.blas_workspace, workspace_bytes, queue.handle));
 }
 
 void matmul(ablate_device *device, ablate_tensor out, ablate_tensor a, ablate_tensor b,

@@ -1,4 +1,5 @@
 // Copies between host and device.
+#include "backlog.cuh"
 #include "families.cuh"
 
 #include <cstring>
@@ -85,7 +86,7 @@ void upload(ablate_device *device, void *to, const void *host, size_t bytes) {
 }
 
 void download(ablate_device *device, void *host, const void *from, size_t bytes) {
-    join(device);
+    finish(device);
     check(
         device,
         cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, stream_of(device, device->main)),

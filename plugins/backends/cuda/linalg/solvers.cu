@@ -1,5 +1,6 @@
 // Eigenvectors and QR through cuSOLVER, whose columns are our rows. It is large and few trials need
 // it, so it is loaded on demand, and the build does without its headers.
+#include "backlog.cuh"
 #include "families.cuh"
 
 #include <dlfcn.h>
@@ -140,6 +141,7 @@ void eigh(ablate_device *device, ablate_tensor x, ablate_tensor values) {
         float *matrix = floats(x) + i * count;
         launch(device, device->main, widen_matrix, {dim3(1), dim3(1024)}, wide, verdict, matrix,
                count);
+        flush(device);
         succeeded(device, solvers->syevd(solvers->handle, with_vectors, lower_triangle, n, wide, n,
                                          wide + count, reinterpret_cast<double *>(memory + work_at),
                                          work_count, &verdict->info));
@@ -165,6 +167,7 @@ void qr(ablate_device *device, ablate_tensor x) {
     const size_t work_at = pieces.add(work_count * sizeof(float));
     const size_t info_at = pieces.add(sizeof(int));
     char *memory = static_cast<char *>(scratch(device, device->main, pieces.bytes));
+    flush(device);
     for (int64_t i = 0; i < x.shape[0] && device->status == ABLATE_OK; i++) {
         auto *tau = reinterpret_cast<float *>(memory + tau_at);
         auto *work = reinterpret_cast<float *>(memory + work_at);
