@@ -24,9 +24,9 @@ file_draft draft_open(const char *path, const char *name) {
     if (exists && !S_ISREG(earlier.st_mode)) {
         self.out = fopen(path, "wbe");
     } else if (folder_create(folder)) {
-        /* Machines that share a disk can share a process id too. */
+        /* Machines that share a disk can share a thread id too. */
         self.draft = name ? string_copy(name)
-                          : string_printf("%s/.draft-%d-%.6f", folder, getpid(), clock_seconds());
+                          : string_printf("%s/.draft-%d-%.6f", folder, gettid(), clock_seconds());
         (void)unlink(self.draft);
         self.out = fopen(self.draft, "wbxe");
     }

@@ -16,7 +16,7 @@ typedef struct run_options {
     const char *save, *checkpoint_every;
     double curve_epochs;
     cli_words set_flags;
-    int64_t jobs;
+    const char *jobs;
     double sample_every_s;
     bool retry_failed, accept_rebuild, offline;
     int format;
@@ -29,8 +29,9 @@ static const ablate_option flags[] = {
     SET_FLAG(run_options),
     {CLI_FLAG("device LIST", run_options, device, TEXT), .preset = "auto",
      .help = "auto, cpu, cuda for all GPUs, or some such as cuda:0,cuda:1"},
-    {CLI_FLAG("jobs N", run_options, jobs, INT), .min = 1, .max = DEVICE_SLOTS_MOST,
-     .help = "Trials at a time, over all devices (default: one on each)"},
+    {CLI_FLAG("jobs N", run_options, jobs, TEXT),
+     .help =
+         "Trials at a time, over all devices, or auto for as many as pay (default: one on each)"},
     {CLI_FLAG("shard I/N", run_options, shard, TEXT),
      .help = "Run only part I of N of the trials, with I from 0"},
     {CLI_FLAG("budget AMOUNT", run_options, limit, TEXT),
@@ -99,6 +100,8 @@ static ablate_status run(cli_call *call, ablate_error *error) {
                            .sample_every_s = options->sample_every_s,
                            .started_at = clock_seconds()};
     TRY(parse_shard(&request.part, options->shard, error));
+    size_t jobs = 0;
+    TRY(device_slots_parse_jobs(&jobs, options->jobs, error));
     TRY(budget_parse(&limit, options->limit, error));
     TRY(checkpoints_parse_interval(&request.checkpoint_every_s, options->checkpoint_every, error));
     TRY(cli_experiment_load(&loaded, call->operands.items[0], options->seeds, options->set_flags,
@@ -106,7 +109,7 @@ static ablate_status run(cli_call *call, ablate_error *error) {
     const plan *experiment = loaded.experiment;
     TRY(cli_save_request(&request.save, options->save, options->curve_epochs, loaded.plugins,
                          experiment->settings, experiment->setting_count, error));
-    TRY(device_slots_deal(&slots, options->device, (size_t)options->jobs, loaded.plugins, error));
+    TRY(device_slots_deal(&slots, options->device, jobs, loaded.plugins, error));
     TRY(minimum_demand(experiment->minimum, options->device, error));
     TRY(data_supply(loaded.plugins, experiment->settings, experiment->setting_count,
                     options->offline, error));

@@ -22,7 +22,8 @@ typedef struct submit_options {
     double curve_epochs;
     cli_words set_flags, sbatch;
     slurm_resources resources;
-    int64_t jobs, tasks, at_once;
+    const char *jobs;
+    int64_t tasks, at_once;
     bool retry_failed, accept_rebuild, offline, dry_run;
 } submit_options;
 
@@ -53,8 +54,8 @@ static const ablate_option flags[] = {
     SET_FLAG(submit_options),
     {CLI_FLAG("device LIST", submit_options, device, TEXT),
      .help = "As for run (default: cuda with --gpus, else auto)"},
-    {CLI_FLAG("jobs N", submit_options, jobs, INT), .min = 1, .max = DEVICE_SLOTS_MOST,
-     .help = "Trials at a time in each task (default: one on each device)"},
+    {CLI_FLAG("jobs N", submit_options, jobs, TEXT),
+     .help = "Trials at a time in each task, or auto (default: one on each device)"},
     RETRY_FAILED_FLAG(submit_options),
     ACCEPT_REBUILD_FLAG(submit_options),
     KERNELS_FLAG(submit_options),
@@ -98,9 +99,7 @@ static strings run_arguments(const submit_options *options, const char *frozen, 
         pass(&arguments, "save", options->save);
         pass(&arguments, "curve-epochs", number_print(options->curve_epochs).string);
     }
-    if (options->jobs) {
-        strings_printf(&arguments, "--jobs=%lld", (long long)options->jobs);
-    }
+    pass(&arguments, "jobs", options->jobs);
     if (options->accept_rebuild) {
         strings_add(&arguments, "--accept-rebuild");
     }
@@ -154,6 +153,7 @@ static ablate_status check_runnable(const cli_experiment *loaded, const submit_o
     TRY(device_slots_check_names(device_of(options), loaded->plugins, error));
     TRY(cli_save_request(&(save_request){0}, options->save, options->curve_epochs, loaded->plugins,
                          experiment->settings, experiment->setting_count, error));
+    TRY(device_slots_parse_jobs(&(size_t){0}, options->jobs, error));
     TRY(checkpoints_parse_interval(&(double){0}, options->checkpoint_every, error));
     if (options->dry_run) {
         return ABLATE_OK;

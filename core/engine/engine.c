@@ -18,6 +18,8 @@ struct engine {
     pool pool;
     device_data datasets[KEPT_DATASETS];
     size_t dataset_loads; /* so far; when all places are taken, the oldest gives way */
+    device_data lent;     /* to its guests, so it stays as it is */
+    device_data *common;  /* its own or its host's `lent`, or NULL */
     strings metric_names;
     strings notes;
     phase_times spent;
@@ -52,6 +54,14 @@ static void note_remarks(engine *self, const dataset *data) {
     strings_free(&lines);
 }
 
+static ablate_status upload_once(engine *self, device_data *data, ablate_error *error) {
+    if (data->device) {
+        return ABLATE_OK;
+    }
+    note_remarks(self, &data->host);
+    return device_data_upload(data, &self->device, error);
+}
+
 static ablate_status instantiate_dataset(plugin_instance *source, const registry *plugins,
                                          const json_t *config, ablate_error *error) {
     recipe plan;
@@ -62,6 +72,12 @@ static ablate_status instantiate_dataset(plugin_instance *source, const registry
     }
     recipe_free(&plan);
     return status;
+}
+
+static bool holds(const device_data *data, const plugin_instance *source) {
+    return data && data->host.source.plugin &&
+           string_equal(data->host.source.plugin->entry.name, source->plugin->entry.name) &&
+           json_equal(data->host.source.options, source->options);
 }
 
 typedef struct early_read {
@@ -86,6 +102,7 @@ static ablate_status start(engine *self, const device_spec *spec, const json_t *
     const bool reading =
         first &&
         instantiate_dataset(&task.data->source, self->plugins, first, error) == ABLATE_OK &&
+        !holds(self->common, &task.data->source) &&
         pthread_create(&thread, NULL, read_early, &task) == 0;
     const ablate_status status = device_open(&self->device, self->plugins, spec, error);
     charge(self, RUN_PHASE_CONTEXT);
@@ -106,7 +123,31 @@ static ablate_status start(engine *self, const device_spec *spec, const json_t *
 
 ablate_status engine_open(engine **self, registry *plugins, const device_spec *spec,
                           const json_t *first, ablate_error *error) {
+    return engine_open_guest(self, plugins, spec, first, NULL, error);
+}
+
+/* Data that differ from seed to seed, or are read as the steps go, cannot be lent. */
+device_data *engine_lend_data(engine *self) {
+    device_data *oldest = &self->datasets[0];
+    const plugin *source = oldest->host.source.plugin;
+    if (self->common || !source || source->hooks.dataset.draw || source->hooks.dataset.read) {
+        return self->common;
+    }
+    self->charged_until = clock_seconds();
+    ablate_error ignored; /* the first trial on this data will report it */
+    if (upload_once(self, oldest, &ignored) == ABLATE_OK) {
+        self->lent = *oldest;
+        *oldest = (device_data){0};
+        self->common = &self->lent;
+    }
+    charge(self, RUN_PHASE_DATA);
+    return self->common;
+}
+
+ablate_status engine_open_guest(engine **self, registry *plugins, const device_spec *spec,
+                                const json_t *first, device_data *lent, ablate_error *error) {
     engine *opened = memory_new(1, sizeof *opened);
+    opened->common = lent;
     opened->plugins = plugins;
     opened->charged_until = clock_seconds();
     opened->data_folder = data_folder();
@@ -127,12 +168,17 @@ void engine_close(engine *self) {
     for (size_t i = 0; i < KEPT_DATASETS; i++) {
         device_data_free(&self->datasets[i]);
     }
+    device_data_free(&self->lent);
     pool_empty(&self->pool);
     device_close(&self->device);
     strings_free(&self->metric_names);
     strings_free(&self->notes);
     free(self->data_folder);
     free(self);
+}
+
+void engine_release_memory(engine *self) {
+    pool_empty(&self->pool);
 }
 
 const device *engine_device(const engine *self) {
@@ -145,11 +191,10 @@ static ablate_status find_dataset(device_data **found, engine *self, const recip
     plugin_instance source;
     ablate_status status =
         plugin_instantiate(&source, plan->dataset.plugin, config, plan->dataset.prefix, error);
-    for (size_t i = 0; i < KEPT_DATASETS && status == ABLATE_OK; i++) {
-        const plugin_instance *kept = &self->datasets[i].host.source;
-        if (kept->plugin == source.plugin && json_equal(kept->options, source.options)) {
+    for (size_t i = 0; i <= KEPT_DATASETS && status == ABLATE_OK; i++) {
+        *found = i < KEPT_DATASETS ? &self->datasets[i] : self->common;
+        if (holds(*found, &source)) {
             plugin_instance_destroy(&source);
-            *found = &self->datasets[i];
             return ABLATE_OK;
         }
     }
@@ -182,9 +227,8 @@ static void prepare(engine *self, training *run, recipe *recipes) {
     if (run->status == ABLATE_OK) {
         run->status = find_dataset(&data, self, recipes, job->configs[0], &run->error);
     }
-    if (run->status == ABLATE_OK && !data->device) {
-        note_remarks(self, &data->host);
-        run->status = device_data_upload(data, &self->device, &run->error);
+    if (run->status == ABLATE_OK) {
+        run->status = upload_once(self, data, &run->error);
     }
     /* In a preflight too, so that options that no draw can meet are refused before any trial. */
     if (run->status == ABLATE_OK) {

@@ -23,6 +23,16 @@ ablate_status engine_open(engine **self, struct registry *plugins, const device_
 /* Accepts NULL. */
 void engine_close(engine *self);
 
+/* Engines on several threads can keep one copy of a data set, if their device has the "sharing"
+ * family. This gives one that the engine holds, or NULL. It lasts until that engine is closed. */
+struct device_data *engine_lend_data(engine *self);
+/* As `engine_open`, on the same hardware as the lender. */
+ablate_status engine_open_guest(engine **self, struct registry *plugins, const device_spec *spec,
+                                const json_t *first, struct device_data *lent, ablate_error *error);
+
+/* Gives the device back what the last trials took. */
+void engine_release_memory(engine *self);
+
 /* For its back end's name and `info`: the device's name, kernel path and peak memory. */
 const device *engine_device(const engine *self);
 

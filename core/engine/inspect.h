@@ -15,6 +15,7 @@ ablate_status engine_inspect(engine *self, const json_t *config,
 
 ablate_trial *inspect_trial(struct training *run);
 bool inspect_has_failed(const struct training *run);
+void inspect_wait(struct training *run);
 /* NULL unless the model describes its layers. */
 network_program *inspect_program(struct training *run);
 

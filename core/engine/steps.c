@@ -90,7 +90,8 @@ void training_repeat_pass(training *self) {
     }
 }
 
-static void take_step(training *self) {
+static void enqueue_step(void *argument) {
+    training *self = argument;
     ablate_trial *trial = &self->trial;
     freeze_due_groups(self);
     const ablate_batch batch = next_batch(self);
@@ -104,6 +105,15 @@ static void take_step(training *self) {
     training_hooks(self, TRICK_HOOK(after_update));
     trial->step++;
     trial->epoch = trial->step / trial->steps_per_epoch;
+}
+
+static void take_step(training *self) {
+    const device *target = self->pool->device;
+    if (target->sharing) {
+        target->sharing->step(target->handle, enqueue_step, self);
+    } else {
+        enqueue_step(self);
+    }
 }
 
 static bool goes_on(const training *self) {
@@ -137,6 +147,10 @@ ablate_trial *inspect_trial(training *run) {
 
 bool inspect_has_failed(const training *run) {
     return run->status != ABLATE_OK;
+}
+
+void inspect_wait(training *run) {
+    training_wait(run);
 }
 
 void inspect_step(training *run) {

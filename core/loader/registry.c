@@ -7,7 +7,12 @@
 #include "loader/detach.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
 
 /* Shared objects are never unloaded: libraries such as OpenBLAS and CUDA leave threads running. */
 struct registry {
@@ -18,6 +23,7 @@ struct registry {
     strings unusable_names, unusable_reasons;
     bool yielding; /* the shipped folders are being read, after the user's */
     strings notices;
+    const registry *original; /* of a copy, which borrows the plugins that it has not loaded anew */
 };
 
 registry *registry_new(void) {
@@ -29,7 +35,9 @@ void registry_close(registry *self) {
         return;
     }
     for (size_t i = 0; i < self->count; i++) {
-        descriptor_free(self->plugins[i]);
+        if (!self->original || self->plugins[i] != self->original->plugins[i]) {
+            descriptor_free(self->plugins[i]);
+        }
     }
     free((void *)self->plugins);
     strings_free(&self->shipped_files);
@@ -186,6 +194,45 @@ ablate_status registry_open(registry **opened, ablate_error *error) {
         *opened = NULL;
     }
     return status;
+}
+
+/* The loader knows a library by its file and by its name, so both must be new. */
+static plugin *load_anew(const plugin *first, int copy) {
+    const int file = open(first->path, O_RDONLY | O_CLOEXEC);
+    while (sendfile(copy, file, NULL, INT_MAX) > 0) {
+    }
+    (void)close(file);
+    char *name = string_printf("/proc/%d/fd/%d", gettid(), copy);
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    free(name);
+    const ablate_plugin *entry = library ? dlsym(library, ABLATE_ENTRY_SYMBOL) : NULL;
+    plugin *loaded = NULL;
+    ablate_error ignored;
+    return entry && descriptor_copy(&loaded, entry, first->path, &ignored) == ABLATE_OK ? loaded
+                                                                                        : NULL;
+}
+
+registry *registry_copy(const registry *original) {
+    registry *self = registry_new();
+    self->original = original;
+    int *copies = NULL;
+    size_t copy_count = 0;
+    for (size_t i = 0; i < original->count; i++) {
+        plugin *first = original->plugins[i];
+        plugin *own = NULL;
+        if (first->entry.kind != ABLATE_KIND_BACKEND &&
+            strings_contain(&original->own_files, first->path)) {
+            const int copy = memfd_create(first->entry.name, MFD_CLOEXEC);
+            *ARRAY_PUSH(copies, copy_count) = copy;
+            own = load_anew(first, copy);
+        }
+        *ARRAY_PUSH(self->plugins, self->count) = own ? own : first;
+    }
+    for (size_t i = 0; i < copy_count; i++) {
+        (void)close(copies[i]);
+    }
+    free(copies);
+    return self;
 }
 
 size_t registry_count(const registry *self) {

@@ -40,6 +40,11 @@ ablate_status registry_open(registry **opened, ablate_error *error);
 void registry_close(registry *self);
 FREED_BY(registry_close, registry)
 
+/* For the calling thread: the loaded plugins, with the user's own loaded once more, so that any
+ * variables in them are this thread's. One that cannot be is shared. `original` must outlive the
+ * copy, and load nothing more. */
+registry *registry_copy(const registry *original);
+
 /* The parts of `registry_open`, for tests. `registry_add` takes a descriptor from memory. */
 registry *registry_new(void);
 ablate_status registry_add_folder(registry *self, const char *folder, ablate_error *error);

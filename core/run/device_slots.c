@@ -137,8 +137,9 @@ static int32_t threads_for_each(size_t jobs) {
 ablate_status device_slots_spread(device_slot_list *slots, const strings *devices,
                                   ablate_error *error) {
     const size_t jobs = slots->jobs;
+    const bool automatic = slots->automatic;
     device_slot_list_free(slots);
-    slots->jobs = jobs;
+    *slots = (device_slot_list){.jobs = jobs, .automatic = automatic};
     ablate_status status = ABLATE_OK;
     size_t count = jobs ? jobs : devices->count;
     for (size_t i = 0; i < count && i < DEVICE_SLOTS_MOST && status == ABLATE_OK; i++) {
@@ -155,9 +156,42 @@ ablate_status device_slots_spread(device_slot_list *slots, const strings *device
     return status;
 }
 
+size_t device_slots_first_alike(const device_slot_list *slots, size_t index) {
+    size_t first = 0;
+    while (!string_equal(slots->items[first].device, slots->items[index].device)) {
+        first++;
+    }
+    return first;
+}
+
+strings device_slots_devices(const device_slot_list *slots) {
+    strings devices = {0};
+    for (size_t i = 0; i < slots->count; i++) {
+        if (device_slots_first_alike(slots, i) == i) {
+            strings_add(&devices, slots->items[i].device);
+        }
+    }
+    return devices;
+}
+
+ablate_status device_slots_parse_jobs(size_t *jobs, const char *written, ablate_error *error) {
+    int64_t count = 0;
+    if (written && string_equal(written, "auto")) {
+        count = DEVICE_SLOTS_AUTO;
+    } else if (written &&
+               (!number_parse_int(written, &count) || count < 1 || count > DEVICE_SLOTS_MOST)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "--jobs takes auto or a whole number from 1 to %d, not '%.80s'",
+                           DEVICE_SLOTS_MOST, written);
+    }
+    *jobs = (size_t)count;
+    return ABLATE_OK;
+}
+
 ablate_status device_slots_deal(device_slot_list *slots, const char *devices, size_t jobs,
                                 const registry *plugins, ablate_error *error) {
-    *slots = (device_slot_list){.jobs = jobs};
+    const bool automatic = jobs == DEVICE_SLOTS_AUTO;
+    *slots = (device_slot_list){.jobs = automatic ? 0 : jobs, .automatic = automatic};
     strings names = string_split(devices, ",");
     ablate_status status = check_names(&names, plugins, error);
     if (status == ABLATE_OK) {

@@ -26,6 +26,8 @@ struct gpu_sampler {
     strings uuids;
     FILE *samples; /* NULL: there is nothing to sample */
     double every_s;
+    size_t rounds;
+    double power_shares; /* summed over the rounds and the GPUs */
 };
 
 static json_t *text_or_null(const char *string) {
@@ -51,9 +53,13 @@ static void take_samples(gpu_sampler *self) {
         for (size_t column = 0; column < COUNT_OF(columns); column++) {
             const double value = nvml_read(gpu, columns[column].gauge);
             fprintf(self->samples, ",%s", isnan(value) ? "" : number_print(value).string);
+            if (columns[column].gauge == NVML_POWER_W) {
+                self->power_shares += value / nvml_read(gpu, NVML_POWER_LIMIT_W);
+            }
         }
         fputc('\n', self->samples);
     }
+    self->rounds++;
     (void)fflush(self->samples);
 }
 
@@ -100,6 +106,11 @@ void gpu_sampler_until_readable(gpu_sampler *self, int socket) {
            poll(&(struct pollfd){socket, POLLIN}, 1, (int)ceil(self->every_s * 1e3)) == 0) {
         take_samples(self);
     }
+}
+
+json_t *gpu_sampler_summarize(const gpu_sampler *self) {
+    return json_pack("{s:I, s:o*}", "samples", (json_int_t)self->rounds, "power_share",
+                     json_real(self->power_shares / (double)(self->rounds * self->uuids.count)));
 }
 
 void gpu_sampler_free(gpu_sampler *self) {

@@ -18,6 +18,9 @@ gpu_sampler *gpu_sampler_start(const char *run_folder, const json_t *request);
 void gpu_sampler_until_readable(gpu_sampler *self, int socket);
 void gpu_sampler_free(gpu_sampler *self);
 
+/* A new object: "samples", and their mean "power_share" of the GPUs' limits, if that is known. */
+json_t *gpu_sampler_summarize(const gpu_sampler *self);
+
 /* The journal's fields "host_fingerprint", "driver" and "gpus", as a new object. */
 json_t *gpu_sampler_describe_machine(const nvml *library, const strings *uuids);
 

@@ -3,8 +3,10 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -12,9 +14,12 @@ static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
 static struct {
     atomic_int pending;
     _Atomic double young_until, pending_since;
+    pthread_mutex_t lock; /* over the rest */
     struct sigaction former[COUNT_OF(numbers)];
-    bool deferring;
-} shared; /* NOLINT(cppcoreguidelines-avoid-non-const-global-variables) */
+    size_t deferrals;
+} shared = {.lock = PTHREAD_MUTEX_INITIALIZER}; /* NOLINT(*-avoid-non-const-global-variables) */
+
+static _Thread_local bool is_deferring; /* NOLINT(*-avoid-non-const-global-variables) */
 
 static void end_by(int number) {
     (void)signal(number, SIG_DFL);
@@ -32,9 +37,7 @@ static void on_signal(int number) {
     }
 }
 
-void interrupt_defer(double young_s) {
-    shared.young_until = clock_seconds() + young_s;
-    shared.deferring = true;
+static void catch_signals(void) {
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         (void)sigaction(numbers[i], NULL, &shared.former[i]);
         if (shared.former[i].sa_handler != SIG_IGN || numbers[i] == SIGTERM) {
@@ -45,16 +48,37 @@ void interrupt_defer(double young_s) {
     }
 }
 
+void interrupt_defer(double young_s) {
+    pthread_mutex_lock(&shared.lock);
+    if (shared.deferrals == 0) {
+        shared.young_until = clock_seconds() + young_s;
+        catch_signals();
+    }
+    shared.deferrals += !is_deferring;
+    is_deferring = true;
+    pthread_mutex_unlock(&shared.lock);
+}
+
 bool interrupt_is_pending(void) {
     return shared.pending != 0;
 }
 
 void interrupt_deliver(void) {
-    for (size_t i = 0; i < COUNT_OF(numbers) && shared.deferring; i++) {
-        (void)sigaction(numbers[i], &shared.former[i], NULL);
+    pthread_mutex_lock(&shared.lock);
+    if (is_deferring && --shared.deferrals == 0) {
+        for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+            (void)sigaction(numbers[i], &shared.former[i], NULL);
+        }
     }
-    shared.deferring = false;
-    if (shared.pending) {
-        end_by(shared.pending);
+    is_deferring = false;
+    const int pending = shared.pending;
+    if (pending && shared.deferrals == 0) {
+        end_by(pending);
+    }
+    pthread_mutex_unlock(&shared.lock);
+    if (pending) {
+        for (;;) {
+            (void)pause();
+        }
     }
 }

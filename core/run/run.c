@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "run/auto_jobs.h"
 #include "run/changes.h"
 #include "run/project.h"
 #include "run/rebuild.h"
@@ -18,14 +19,16 @@
 
 enum { MOST_REASONS_SHOWN = 12 };
 
+static const double idle_power_share = 0.6;
+
 typedef struct runner {
     const run_request *request;
     run_result *result;
     progress display;
     fingerprints *files;
     identities known;
-    scheduler *workers;
-    scheduler_work work;
+    run_work work;
+    auto_jobs tuning;
     run_log *journal;
     size_t parted;     /* settings that only the build parts from earlier results */
     size_t identified; /* the settings that `known` covers */
@@ -38,7 +41,7 @@ typedef struct runner {
 static void finish_identities(runner *self, identities *found, const plan *settings) {
     const run_request *request = self->request;
     const rebuild_context context = {settings, request->plugins, self->files,
-                                     scheduler_device_fact(self->workers, "backend"),
+                                     worker_pool_device_fact(self->work.pool, "backend"),
                                      request->kernels};
     identities_finish(found, settings, request->plugins, self->files, context.backend,
                       context.kernels);
@@ -84,7 +87,7 @@ static ablate_status identify_new_settings(runner *self, ablate_error *error) {
 }
 
 static ablate_status set_deadline(runner *self, ablate_error *error) {
-    strings devices = scheduler_device_types(self->workers);
+    strings devices = worker_pool_device_types(self->work.pool);
     double seconds = 0;
     const ablate_status status = budget_seconds(&seconds, &self->request->limit, &devices, error);
     self->work.deadline = self->request->started_at + seconds;
@@ -100,10 +103,10 @@ static ablate_status start(runner *self, ablate_error *error) {
                            "%s: the run folder is a file; name another with --out",
                            request->folder);
     }
-    scheduler_context context = {request->experiment, request->slots,  request->kernels,
-                                 request->folder,     self->files,     &self->display,
-                                 self->journal,       request->plugins};
-    ablate_status status = scheduler_start(&self->workers, &context, error);
+    worker_pool_context context = {request->experiment, request->slots,  request->kernels,
+                                   request->folder,     self->files,     &self->display,
+                                   self->journal,       request->plugins};
+    ablate_status status = worker_pool_start(&self->work.pool, &context, error);
     if (status == ABLATE_OK) {
         status = identities_begin(&self->known, request->experiment, request->plugins, self->files,
                                   error);
@@ -112,7 +115,7 @@ static ablate_status start(runner *self, ablate_error *error) {
         status = records_read_folder(self->result->store, request->folder, error);
     }
     if (status == ABLATE_OK) {
-        status = scheduler_await_devices(self->workers, error);
+        status = worker_pool_await_devices(self->work.pool, error);
     }
     if (status == ABLATE_OK) {
         status = set_deadline(self, error);
@@ -126,11 +129,11 @@ static ablate_status start(runner *self, ablate_error *error) {
     self->work.started_at = request->started_at;
     self->work.save = request->save;
     self->work.checkpoint_every_s = request->checkpoint_every_s;
-    self->work.sources = self->known.sources;
+    self->work.pool->sources = self->known.sources;
     self->work.trials =
         queue_new(&(queue_context){request->experiment, self->known.digests, self->result->store,
                                    request->folder, request->retry_failed, request->save});
-    return scheduler_preflight(self->workers, error);
+    return worker_pool_preflight(self->work.pool, error);
 }
 
 static void tell_changes(runner *self) {
@@ -252,7 +255,7 @@ static void tell_round(runner *self) {
     const size_t trials = queue_remaining(self->work.trials) + self->display.after;
     text line = {0};
     text_printf(&line, "Running %zu trial%s", trials, plural(trials));
-    const char *device_name = scheduler_device_fact(self->workers, "device");
+    const char *device_name = worker_pool_device_fact(self->work.pool, "device");
     if (current->kind == ROUND_EXTRA) {
         text_printf(&line, " on more seeds, to reach a standard error of %s",
                     number_print(experiment->target_se).string);
@@ -264,7 +267,7 @@ static void tell_round(runner *self) {
                     plural(current->settings));
     } else if (device_name) {
         text_printf(&line, " on %s (kernels: %s)", device_name,
-                    scheduler_device_fact(self->workers, "kernels"));
+                    worker_pool_device_fact(self->work.pool, "kernels"));
     }
     if (self->request->slots->count > 1) {
         text_printf(&line, ", %zu at a time", self->request->slots->count);
@@ -281,9 +284,12 @@ static ablate_status run_round(runner *self, ablate_error *error) {
                divided ? self->request->part : (shard){0, 1});
     const size_t trials = queue_remaining(self->work.trials);
     ablate_status status = trials ? store_plan(self, error) : ABLATE_OK;
+    if (status == ABLATE_OK && self->request->slots->automatic) {
+        status = auto_jobs_tune(&self->tuning, self->work.pool, trials, error);
+    }
     if (status == ABLATE_OK && trials) {
         tell_round(self);
-        status = scheduler_drain(self->workers, &self->work, error);
+        status = scheduler_drain(&self->work, error);
         self->display.before += trials;
     }
     if (status == ABLATE_OK) {
@@ -362,6 +368,22 @@ static void warn_of_new_files(runner *self) {
     identities_free(&later);
 }
 
+/* Power tells how full a GPU is; its "use" only tells whether any kernel runs. */
+static void tell_of_idle_gpus(runner *self) {
+    const device_slot_list *slots = self->request->slots;
+    if (!worker_pool_uses_threads(self->work.pool) || slots->automatic || slots->items[0].shared ||
+        self->work.trials_run <= slots->count) {
+        return;
+    }
+    const double share = run_log_power_share(self->journal);
+    if (share < idle_power_share) {
+        progress_say(&self->display,
+                     "These trials leave much of the GPU idle: it drew %.0f%% of its power limit. "
+                     "--jobs auto runs several at a time.",
+                     100 * share);
+    }
+}
+
 static void tell_summary(runner *self, size_t ran) {
     const run_request *request = self->request;
     const plan *experiment = request->experiment;
@@ -405,10 +427,14 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
         status = run_rounds(&self, error);
     }
 
-    size_t ran = scheduler_trials_run(self.workers);
-    result->signal = scheduler_signal(self.workers);
+    if (status == ABLATE_OK) {
+        tell_of_idle_gpus(&self);
+    }
+
+    size_t ran = self.work.trials_run;
+    result->signal = worker_pool_signal(self.work.pool);
     result->broken = self.tally.broken;
-    scheduler_free(self.workers);
+    worker_pool_free(self.work.pool);
     claims_close(self.work.locks);
     if (result->signal) {
         status = ABLATE_OK;
@@ -430,6 +456,7 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
     ending = result->signal ? "interrupted" : ending;
     run_log_close(self.journal, status == ABLATE_OK ? ending : error->message);
     queue_free(self.work.trials);
+    strings_free(&self.work.solitary);
     identities_free(&self.known);
     fingerprints_free(self.files);
     return status;

@@ -15,6 +15,8 @@
 static const double watch_delay_s = 2;
 /* How long a short run's end waits for a driver that is slow to describe the machine. */
 static const double watch_limit_s = 3;
+/* A GPU's power takes a second or two to rise. */
+static const double fewest_samples = 4;
 
 typedef struct tracked_slot {
     json_t *opened; /* the first reply to "open" */
@@ -29,7 +31,7 @@ struct run_log {
     text unsaved_log;
     double begun_at; /* of the first tick; 0: there is no journal */
     size_t trials;
-    bool has_result, watching, has_failed;
+    bool has_result, watching, awaits_watcher, has_failed;
     double peak_memory_mib;
     worker_set *watcher;
 };
@@ -79,14 +81,19 @@ void run_log_name(run_log *self, const char *writer, const json_t *sources) {
     const run_log_context *context = &self->context;
     self->writer = string_copy(writer);
     self->path = journal_path(context->run_folder, writer, ".jsonl");
-    json_t *heading = run_log_heading("run", context->experiment, sources, context->started_at);
-    for (size_t i = 0; i < context->slots->count; i++) {
+    json_object_update_new(
+        self->unsaved, run_log_heading("run", context->experiment, sources, context->started_at));
+}
+
+/* Not before the first trials start, when `--jobs auto` has chosen. */
+static void note_workers(run_log *self) {
+    const size_t count = self->context.slots->count;
+    for (size_t i = 0; i < count; i++) {
         if (self->slots[i].opened) {
-            json_array_append_new(json_object_get(heading, "devices"), device_of(self, i));
+            json_array_append_new(json_object_get(self->unsaved, "devices"), device_of(self, i));
         }
     }
-    json_object_set_new(heading, "workers", json_integer((json_int_t)context->slots->count));
-    json_object_update_new(self->unsaved, heading);
+    json_object_set_new(self->unsaved, "workers", json_integer((json_int_t)count));
 }
 
 void run_log_hear(run_log *self, size_t slot_index, json_t *reply) {
@@ -136,7 +143,7 @@ static void start_watching(run_log *self) {
     const worker_options options = {
         .device = "cpu", .run_folder = self->context.run_folder, .program_folder = "."};
     ablate_error ignored;
-    self->watching = true;
+    self->watching = self->awaits_watcher = true;
     if (workers_start(self->watcher, 0, &options, &ignored) != ABLATE_OK) {
         workers_free(self->watcher);
         self->watcher = NULL;
@@ -146,6 +153,31 @@ static void start_watching(run_log *self) {
                  json_pack("{s:s, s:s, s:f, s:o}", "do", "watch", "writer", self->writer, "every_s",
                            self->context.sample_every_s, "uuids", uuids_to_watch(self)),
                  watch_limit_s);
+}
+
+/* Its reply, for the caller to free, or NULL. A watcher that gives none is gone. */
+static json_t *await_watcher(run_log *self) {
+    worker_event event = {.kind = EVENT_QUIET};
+    while (self->watcher && self->awaits_watcher && event.kind == EVENT_QUIET) {
+        event = workers_wait(self->watcher);
+    }
+    self->awaits_watcher = false;
+    return event.reply;
+}
+
+double run_log_power_share(run_log *self) {
+    json_t *started = await_watcher(self);
+    if (started) {
+        workers_send(self->watcher, 0, json_pack("{s:s}", "do", "watched"), watch_limit_s);
+        self->awaits_watcher = true;
+    }
+    json_t *summary = await_watcher(self);
+    const double share = member_number(summary, "samples") >= fewest_samples
+                             ? member_number(summary, "power_share")
+                             : NAN;
+    json_decref(started);
+    json_decref(summary);
+    return share;
 }
 
 static void save(run_log *self) {
@@ -168,7 +200,10 @@ static void save(run_log *self) {
 }
 
 void run_log_tick(run_log *self) {
-    self->begun_at = self->begun_at > 0 ? self->begun_at : clock_seconds();
+    if (self->begun_at == 0) {
+        self->begun_at = clock_seconds();
+        note_workers(self);
+    }
     save(self);
     if (!self->watching && (self->has_result || clock_seconds() - self->begun_at > watch_delay_s)) {
         start_watching(self);
@@ -198,11 +233,7 @@ static void finish(run_log *self, const char *ending) {
     if (!self->watching) {
         start_watching(self);
     }
-    worker_event event = {.kind = EVENT_QUIET};
-    while (self->watcher && event.kind == EVENT_QUIET) {
-        event = workers_wait(self->watcher);
-    }
-    json_decref(event.reply);
+    json_decref(await_watcher(self));
 }
 
 void run_log_close(run_log *self, const char *ending) {
@@ -211,7 +242,7 @@ void run_log_close(run_log *self, const char *ending) {
     }
     self->context.display->log = NULL;
     workers_free(self->watcher);
-    for (size_t i = 0; i < self->context.slots->count; i++) {
+    for (size_t i = 0; i < DEVICE_SLOTS_MOST; i++) {
         json_decref(self->slots[i].opened);
     }
     json_decref(self->unsaved);

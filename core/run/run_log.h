@@ -35,6 +35,9 @@ void run_log_count_trial(run_log *self, size_t slot_index, const trial_record *t
 /* Call it often, while the workers are busy with trials. */
 void run_log_tick(run_log *self);
 
+/* The GPUs' mean power so far, as a share of their limit; NAN if too little is known. Only once. */
+double run_log_power_share(run_log *self);
+
 /* The first line of a journal of any kind, as a new object with no "devices" yet. */
 json_t *run_log_heading(const char *kind, const plan *experiment, const json_t *sources,
                         double started_at);

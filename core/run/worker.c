@@ -12,15 +12,19 @@
 #include "run/gpu_sampler.h"
 #include "run/interrupt.h"
 #include "run/outcome.h"
+#include "run/pace.h"
 #include "run/processes.h"
 #include "run/program.h"
 #include "run/reference_matmul.h"
+#include "run/trial_log.h"
 #include "store/checkpoints.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -29,10 +33,16 @@
 
 typedef struct worker {
     const worker_options *options;
+    channel runner;
     registry *plugins;
+    char *device_name; /* as it was resolved */
     engine *trainer;
     gpu_sampler *watcher;
     program_host programs;
+    bool is_guest;
+    struct device_data *lent; /* to a guest */
+    pthread_t *guests;
+    size_t guest_count;
 } worker;
 
 /* An outside program can use GPUs for which this build has no back end. With "auto" it is left to
@@ -106,14 +116,15 @@ static ablate_status open_device(worker *self, const json_t *request, json_t *re
         }
         return ABLATE_OK;
     }
-    device_spec spec = {options->device, options->kernels, (int32_t)options->threads};
-    ablate_status status = registry_open(&self->plugins, error);
+    device_spec spec = {self->is_guest ? self->device_name : options->device, options->kernels,
+                        (int32_t)options->threads};
+    ablate_status status = self->is_guest ? ABLATE_OK : registry_open(&self->plugins, error);
     if (status == ABLATE_OK && turn) {
         const char *own = report_visible(reply, device_list(self->plugins, spec.name), turn);
         spec.name = own ? own : spec.name;
     }
     if (status == ABLATE_OK) {
-        status = engine_open(&self->trainer, self->plugins, &spec, first, error);
+        status = engine_open_guest(&self->trainer, self->plugins, &spec, first, self->lent, error);
     }
     if (status != ABLATE_OK) {
         return status;
@@ -124,23 +135,12 @@ static ablate_status open_device(worker *self, const json_t *request, json_t *re
     json_object_set_new(reply, "device", json_string(info->name));
     json_object_set_new(reply, "kernels", json_string(info->kernels));
     json_object_set_new(reply, "uuid", json_string(info->uuid));
-    return ABLATE_OK;
-}
-
-/* What plugins print while they train goes to the trial's log. */
-static ablate_status train_logged(worker *self, const engine_job *job, engine_result *results,
-                                  int log, ablate_error *error) {
-    int usual = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
-    (void)dup2(log, STDOUT_FILENO);
-    (void)dup2(log, STDERR_FILENO);
-    ablate_status status = engine_train(self->trainer, job, results, error);
-    (void)fflush(stdout);
-    if (usual >= 0) {
-        (void)dup2(usual, STDOUT_FILENO);
-        (void)dup2(usual, STDERR_FILENO);
-        (void)close(usual);
+    json_object_set_new(reply, "hosts", json_boolean(opened->sharing));
+    if (!self->is_guest) {
+        self->device_name =
+            string_copy(string_equal(spec.name, "auto") ? opened->backend_name : spec.name);
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* Returns the stems, which the job borrows. */
@@ -194,7 +194,9 @@ static ablate_status train(worker *self, const json_t *request, json_t *reply, i
     checkpointing keeping = {0};
     char *path = ask_for_checkpoints(self, &job, &keeping, json_object_get(request, "checkpoint"));
     engine_result *results = memory_new(count, sizeof *results);
-    ablate_status status = train_logged(self, &job, results, log, error);
+    trial_log_begin(log);
+    ablate_status status = engine_train(self->trainer, &job, results, error);
+    trial_log_end();
     if (keeping.stopped) {
         interrupt_deliver();
     }
@@ -241,6 +243,9 @@ static ablate_status run_trial(worker *self, const json_t *request, json_t *repl
         program_host_close(&self->programs); /* it may hold the device's memory */
         (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
         status = train(self, request, reply, log, error);
+        if (json_is_true(json_object_get(request, "release"))) {
+            engine_release_memory(self->trainer);
+        }
     }
     if (log >= 0) {
         (void)close(log);
@@ -258,6 +263,12 @@ static ablate_status run_reference(const worker *self, const json_t *request, js
     json_object_update_new(reply, json_pack("{s:f, s:f, s:b}", "tflop", load.tflop, "seconds",
                                             load.seconds, "exact", load.exact));
     return status;
+}
+
+static json_t *describe_room(const device *target) {
+    return json_pack("{s:I, s:I}", "free_bytes",
+                     (json_int_t)target->sharing->free_bytes(target->handle), "peak_bytes",
+                     (json_int_t)target->backend->info(target->handle)->peak_bytes);
 }
 
 static json_t *take_notes(engine *trainer) {
@@ -285,6 +296,12 @@ static json_t *answer(worker *self, const json_t *request) {
         status = engine_preflight(self->trainer, json_object_get(request, "config"), &error);
     } else if (string_equal(verb, "watch")) {
         self->watcher = gpu_sampler_start(self->options->run_folder, request);
+    } else if (string_equal(verb, "watched")) {
+        json_object_update_new(reply, gpu_sampler_summarize(self->watcher));
+    } else if (string_equal(verb, "pace")) {
+        status = pace_measure(self->trainer, request, reply, &error);
+    } else if (string_equal(verb, "room")) {
+        json_object_update_new(reply, describe_room(engine_device(self->trainer)));
     } else if (string_equal(verb, "nothing")) {
         const device *target = engine_device(self->trainer);
         status = target->backend->wait(target->handle, &error);
@@ -310,8 +327,53 @@ static json_t *answer(worker *self, const json_t *request) {
     return reply;
 }
 
-static bool runner_has_gone(void) {
-    return poll(&(struct pollfd){WORKER_SOCKET, POLLRDHUP}, 1, 0) > 0;
+static bool runner_has_gone(const worker *self) {
+    return poll(&(struct pollfd){self->runner.socket, POLLRDHUP}, 1, 0) > 0;
+}
+
+/* NULL once the runner has hung up. */
+static json_t *next_request(worker *self) {
+    json_t *request = channel_take(&self->runner);
+    while (!request && channel_read(&self->runner) && !runner_has_gone(self)) {
+        request = channel_take(&self->runner);
+    }
+    return request;
+}
+
+static void reply_to(worker *self, const json_t *request) {
+    json_t *reply = answer(self, request);
+    if (!runner_has_gone(self)) {
+        channel_send(&self->runner, json_incref(reply));
+    }
+    json_decref(reply);
+    interrupt_deliver();
+}
+
+static void *serve_as_guest(void *argument) {
+    worker *self = argument;
+    self->plugins = registry_copy(self->plugins);
+    for (json_t *request = NULL; (request = next_request(self)); json_decref(request)) {
+        reply_to(self, request);
+    }
+    channel_close(&self->runner);
+    engine_close(self->trainer);
+    registry_close(self->plugins);
+    free(self);
+    return NULL;
+}
+
+static void host_a_guest(worker *self) {
+    trial_log_by_thread();
+    worker *guest = memory_new(1, sizeof *guest);
+    *guest = (worker){self->options,    {channel_take_file(&self->runner)},
+                      self->plugins,    self->device_name,
+                      .is_guest = true, .lent = engine_lend_data(self->trainer)};
+    const int failure =
+        pthread_create(ARRAY_PUSH(self->guests, self->guest_count), NULL, serve_as_guest, guest);
+    if (failure) {
+        terminal_say("ablate: cannot start a thread: %s", strerror(failure));
+        _exit(EXIT_FAILURE);
+    }
 }
 
 ablate_status worker_serve(const worker_options *options, ablate_error *error) {
@@ -327,24 +389,27 @@ ablate_status worker_serve(const worker_options *options, ablate_error *error) {
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     program_prepare_process();
 
-    worker self = {options, .programs = {options->program_folder, options->run_folder,
-                                         WORKER_SOCKET, tell_of_start}};
-    channel runner = {.socket = WORKER_SOCKET};
-    while (channel_read(&runner) && !runner_has_gone()) {
-        json_t *request = channel_take(&runner);
-        json_t *reply = request ? answer(&self, request) : NULL;
-        if (reply && !runner_has_gone()) {
-            channel_send(&runner, json_incref(reply));
+    worker self = {
+        options,
+        {WORKER_SOCKET},
+        .programs = {options->program_folder, options->run_folder, WORKER_SOCKET, tell_of_start}};
+    for (json_t *request = NULL; (request = next_request(&self)); json_decref(request)) {
+        if (string_equal(member_or_empty(request, "do"), "host")) {
+            host_a_guest(&self);
+        } else {
+            reply_to(&self, request);
+            gpu_sampler_until_readable(self.watcher, WORKER_SOCKET);
         }
-        json_decref(reply);
-        interrupt_deliver();
-        json_decref(request);
-        gpu_sampler_until_readable(self.watcher, WORKER_SOCKET);
     }
+    for (size_t i = 0; i < self.guest_count; i++) {
+        pthread_join(self.guests[i], NULL);
+    }
+    free(self.guests);
     program_host_close(&self.programs);
     gpu_sampler_free(self.watcher);
-    channel_close(&runner);
+    channel_close(&self.runner);
     engine_close(self.trainer);
+    free(self.device_name);
     registry_close(self.plugins);
     return ABLATE_OK;
 }

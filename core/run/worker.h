@@ -6,6 +6,10 @@
  *   {"do": "train", "configs", "seed", "log"}                  "outcomes", "log_errno"
  *   {"do": "run", ..., "log"}                                  see program.h
  *   {"do": "watch", ...}                                       see gpu_sampler.h
+ *   {"do": "watched"}                                          the same
+ *   {"do": "pace", ...}                                        see pace.h
+ *   {"do": "room"}                                             "free_bytes", "peak_bytes"
+ *   {"do": "host"}, with a socket                              no reply
  *   {"do": "nothing"}
  *   {"do": "reference", "seconds"}                             "tflop", "seconds", "exact"
  *
@@ -19,6 +23,8 @@
  * "status" is an `ablate_status`. Without a device, only "run" and "watch" may follow.
  * With a "turn" in "open", the worker lists what its device's name stands for, as "visible" in a
  * reply of any status; if that is several devices, it opens number "turn" modulo their count.
+ * If "open" has replied "hosts": true, "host" starts a guest: a thread that serves that socket as
+ * a worker of its own on the same device. "train" with "release": true frees its memory afterwards.
  * As a served trial begins, {"started": true} comes ahead of the reply.
  * The worker ends when the runner hangs up or dies. */
 #ifndef ABLATE_RUN_WORKER_H
@@ -37,6 +43,7 @@ typedef struct worker_options {
     const char *run_folder;     /* a request's "log" starts here */
     const char *program_folder; /* where outside programs start */
     const strings *python;      /* objects to import first, or NULL; see python.h */
+    bool expects_guests;
 } worker_options;
 
 ablate_status worker_serve(const worker_options *options, ablate_error *error);

@@ -32,7 +32,10 @@ static const double startup_s = 20;
 static const double longest_gap_s = 0.25;
 
 typedef struct member {
-    pid_t pid; /* 0: not running */
+    size_t host;     /* itself, unless it is a guest */
+    pid_t pid;       /* of a host that has not been reaped, else 0 */
+    int wait_status; /* of one that has */
+    bool is_linked;
     channel link;
     bool deaf;                /* busy in the engine, where it would not notice a hang-up */
     double limit_s, deadline; /* 0: none */
@@ -53,20 +56,20 @@ struct worker_set {
 
 worker_set *workers_new(size_t count) {
     worker_set *self = memory_new(1, sizeof *self);
-    *self = (worker_set){.members = memory_new(count, sizeof(member)),
-                         .count = count,
-                         .watches = memory_new(count + 1, sizeof(struct pollfd)),
-                         .signals = -1};
+    self->signals = -1;
+    workers_grow(self, count);
     (void)signal(SIGCHLD, SIG_DFL); /* if it is ignored, the cause of a death is lost */
     (void)sigprocmask(SIG_BLOCK, NULL, &self->usual_mask);
     return self;
 }
 
 void workers_grow(worker_set *self, size_t count) {
-    self->members = memory_resize(self->members, count, sizeof(member));
-    self->watches = memory_resize(self->watches, count + 1, sizeof(struct pollfd));
-    while (self->count < count) {
-        self->members[self->count++] = (member){0};
+    if (count > self->count) {
+        self->members = memory_resize(self->members, count, sizeof(member));
+        self->watches = memory_resize(self->watches, count + 1, sizeof(struct pollfd));
+    }
+    for (; self->count < count; self->count++) {
+        self->members[self->count] = (member){.host = self->count};
     }
 }
 
@@ -136,8 +139,14 @@ ablate_status workers_start(worker_set *self, size_t worker, const worker_option
         return ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(errno));
     }
     strings words = worker_arguments(options);
+    strings environment = {0};
+    /* CUDA's queues to the hardware: trials that shared one of its usual 8 would take turns. */
+    if (options->expects_guests && !getenv("CUDA_DEVICE_MAX_CONNECTIONS")) {
+        strings_add(&environment, "CUDA_DEVICE_MAX_CONNECTIONS=32");
+    }
     const spawn_request request = {words.items,
                                    "/proc/self/exe",
+                                   .environment = &environment,
                                    .input = SPAWN_NO_FILE,
                                    .output =
                                        STDERR_FILENO, /* standard output is for tables alone */
@@ -152,13 +161,29 @@ ablate_status workers_start(worker_set *self, size_t worker, const worker_option
         status = ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(errno));
     }
     strings_free(&words);
+    strings_free(&environment);
     (void)close(sockets[1]);
     if (status != ABLATE_OK) {
         (void)close(sockets[0]);
         return status;
     }
-    self->members[worker] = (member){.pid = pid, .link = {.socket = sockets[0]}};
+    self->members[worker] = (member){worker, pid, .is_linked = true, .link = {sockets[0]}};
     return ABLATE_OK;
+}
+
+ablate_status workers_attach(worker_set *self, size_t guest, size_t host, ablate_error *error) {
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0) {
+        return ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(errno));
+    }
+    channel_send_file(&self->members[host].link, json_pack("{s:s}", "do", "host"), sockets[1]);
+    (void)close(sockets[1]);
+    self->members[guest] = (member){host, .is_linked = true, .link = {sockets[0]}};
+    return ABLATE_OK;
+}
+
+size_t workers_host(const worker_set *self, size_t worker) {
+    return self->members[worker].host;
 }
 
 static void excuse_standstill(worker_set *self) {
@@ -180,39 +205,64 @@ void workers_send(worker_set *self, size_t worker, json_t *request, double limit
     channel_send(&addressee->link, request);
 }
 
-void workers_interrupt(worker_set *self, size_t worker) {
-    if (self->members[worker].pid) {
-        (void)kill(self->members[worker].pid, SIGTERM);
+static member *host_of(const worker_set *self, size_t worker) {
+    return &self->members[self->members[worker].host];
+}
+
+static void signal_process(const worker_set *self, size_t worker, int number) {
+    if (host_of(self, worker)->pid) {
+        (void)kill(host_of(self, worker)->pid, number);
     }
 }
 
-static void dismiss(member *self) {
-    channel_close(&self->link);
-    if (self->deaf) {
-        (void)kill(self->pid, SIGKILL);
+void workers_interrupt(worker_set *self, size_t worker) {
+    signal_process(self, worker, SIGTERM);
+}
+
+static void hang_up(member *self) {
+    if (self->is_linked) {
+        channel_close(&self->link);
     }
+    self->is_linked = self->deaf = false;
+    self->deadline = 0;
+}
+
+static void dismiss(worker_set *self, size_t worker) {
+    if (self->members[worker].deaf) {
+        signal_process(self, worker, SIGKILL);
+    }
+    hang_up(&self->members[worker]);
 }
 
 /* Returns the wait status. */
-static int reap(member *self) {
-    if (!process_ends_within(self->pid, farewell_s)) {
-        (void)kill(self->pid, SIGKILL);
-        process_ends_within(self->pid, farewell_s);
+static int reap(member *host) {
+    if (!host->pid) {
+        return host->wait_status;
+    }
+    if (!process_ends_within(host->pid, farewell_s)) {
+        (void)kill(host->pid, SIGKILL);
+        process_ends_within(host->pid, farewell_s);
     }
     /* Until the worker is reaped, no other session can have its number. */
-    processes_kill_session(self->pid);
-    int wait_status = SIGKILL;
-    (void)waitpid(self->pid, &wait_status, WNOHANG);
-    *self = (member){0};
-    return wait_status;
+    processes_kill_session(host->pid);
+    host->wait_status = SIGKILL;
+    (void)waitpid(host->pid, &host->wait_status, WNOHANG);
+    host->pid = 0;
+    return host->wait_status;
 }
 
 void workers_stop(worker_set *self, size_t worker) {
-    if (!self->members[worker].pid) {
+    const size_t host = self->members[worker].host;
+    if (host != worker && !self->members[worker].deaf) {
+        hang_up(&self->members[worker]);
         return;
     }
-    dismiss(&self->members[worker]);
-    reap(&self->members[worker]);
+    for (size_t i = 0; i < self->count; i++) {
+        if (self->members[i].host == host) {
+            dismiss(self, i);
+        }
+    }
+    reap(&self->members[host]);
 }
 
 void workers_free(worker_set *self) {
@@ -220,14 +270,10 @@ void workers_free(worker_set *self) {
         return;
     }
     for (size_t i = 0; i < self->count; i++) {
-        if (self->members[i].pid) {
-            dismiss(&self->members[i]);
-        }
+        dismiss(self, i);
     }
     for (size_t i = 0; i < self->count; i++) {
-        if (self->members[i].pid) {
-            reap(&self->members[i]);
-        }
+        reap(&self->members[i]);
     }
     if (self->signals >= 0) {
         (void)close(self->signals);
@@ -252,8 +298,8 @@ static void tell_notes(worker_set *self, const json_t *notes) {
 static worker_event hear(worker_set *self, size_t worker) {
     member *speaker = &self->members[worker];
     if (!channel_read(&speaker->link)) {
-        channel_close(&speaker->link);
-        return (worker_event){.kind = EVENT_DEATH, .worker = worker, .wait_status = reap(speaker)};
+        hang_up(speaker);
+        return (worker_event){EVENT_DEATH, worker, .wait_status = reap(host_of(self, worker))};
     }
     json_t *reply = channel_take(&speaker->link);
     if (json_object_get(reply, "started")) {
@@ -273,7 +319,7 @@ static worker_event hear(worker_set *self, size_t worker) {
 worker_event workers_wait(worker_set *self) {
     for (size_t i = 0; i < self->count; i++) {
         const member *watched = &self->members[i];
-        self->watches[i] = (struct pollfd){watched->pid ? watched->link.socket : -1, POLLIN};
+        self->watches[i] = (struct pollfd){watched->is_linked ? watched->link.socket : -1, POLLIN};
     }
     self->watches[self->count] = (struct pollfd){self->signals, POLLIN};
     /* Read before the poll: this process may be suspended after it, while a worker finishes. */
@@ -284,7 +330,8 @@ worker_event workers_wait(worker_set *self) {
         double deadline = self->members[i].deadline;
         if (!self->watches[i].revents && deadline > 0 && self->polled_at > deadline) {
             const double limit_s = self->members[i].limit_s;
-            workers_stop(self, i);
+            dismiss(self, i);
+            reap(host_of(self, i));
             return (worker_event){.kind = EVENT_TIMEOUT, .worker = i, .limit_s = limit_s};
         }
     }

@@ -9,7 +9,17 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-typedef enum mode { NONE, CRASH, HANG, NOT_A_NUMBER, FAIL, REFUSE, CRASH_IN_SETUP, DAWDLE } mode;
+typedef enum mode {
+    NONE,
+    CRASH,
+    HANG,
+    NOT_A_NUMBER,
+    FAIL,
+    REFUSE,
+    CRASH_IN_SETUP,
+    DAWDLE,
+    CHATTER
+} mode;
 
 typedef struct fault {
     int mode;
@@ -20,7 +30,7 @@ typedef struct fault {
 static const ablate_option options[] = {
     {ABLATE_OPTION(fault, mode, CHOICE), .preset = "none", .help = "What goes wrong",
      .choices = (const char *const[]){"none", "crash", "hang", "nan", "fail", "refuse",
-                                      "crash_in_setup", "dawdle", NULL}},
+                                      "crash_in_setup", "dawdle", "chatter", NULL}},
     {ABLATE_OPTION(fault, seed, INT), .preset = "1", .help = "On which seed"},
     {ABLATE_OPTION(fault, file, PATH), .preset = "/dev/null", .help = "A file that it could read"},
     {0},
@@ -58,6 +68,12 @@ static void strike(void *state, ablate_trial *trial) {
     note("trainings");
 #endif
     mode due = trial->seed == (uint64_t)self->seed ? (mode)self->mode : NONE;
+    if (self->mode == CHATTER) {
+        static volatile uint64_t careless; /* against the rules, but it works in a process */
+        careless = trial->seed;
+        usleep(100000);
+        printf("this is seed %d\n", (int)careless);
+    }
     if (due == CRASH) {
         crash();
     }

@@ -1,11 +1,15 @@
 /* The CPU back end, posing as the devices that the file `devices` lists, one on each line.
  *
  * A device with a file `lost/ID` does not open. One with `doomed/ID` is lost in its first trial;
- * until then the others wait in theirs, so that they cannot finish the run without it. */
-#include <ablate/backend.h>
+ * until then the others wait in theirs, so that they cannot finish the run without it.
+ *
+ * With a file `card`, threads can share a device. Its numbers are the free bytes, and the
+ * milliseconds that a step sleeps while one, two, and more threads have the device open. */
+#include <ablate/ops/sharing.h>
 
 #include <dlfcn.h>
 #include <glob.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,6 +21,7 @@ typedef struct mock {
     ablate_backend hooks;
     const ablate_backend *cpu;
     char lost[LONGEST], doomed[LONGEST];
+    atomic_int users;
 } mock;
 
 static mock self; /* NOLINT(cppcoreguidelines-avoid-non-const-global-variables): filled on load */
@@ -41,12 +46,63 @@ static ablate_status open_device(ablate_device **device, const ablate_device_req
         return ablate_fail(error, ABLATE_BAD_INPUT, "there is no mock device");
     }
     const char *id = request->id ? request->id : first;
-    snprintf(self.lost, sizeof self.lost, "lost/%s", id);
-    snprintf(self.doomed, sizeof self.doomed, "doomed/%s", id);
+    if (self.users++ == 0) {
+        snprintf(self.lost, sizeof self.lost, "lost/%s", id);
+        snprintf(self.doomed, sizeof self.doomed, "doomed/%s", id);
+    }
     if (access(self.lost, F_OK) == 0) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "it has fallen off the bus");
     }
     return self.cpu->open(device, &(ablate_device_request){.threads = 1}, error);
+}
+
+static void close_device(ablate_device *device) {
+    self.users--;
+    self.cpu->close(device);
+}
+
+static long number_on_card(int position) {
+    char line[128] = "";
+    FILE *file = fopen("card", "re");
+    char *at = file ? fgets(line, sizeof line, file) : NULL;
+    long number = 0;
+    for (int i = 0; at && i <= position; i++) {
+        number = strtol(at, &at, 10);
+    }
+    if (file) {
+        fclose(file);
+    }
+    return number;
+}
+
+static void begin_trial(ablate_device *device) {
+    (void)device;
+}
+
+static void step(ablate_device *device, void (*work)(void *), void *argument) {
+    (void)device;
+    const int users = self.users;
+    usleep((useconds_t)(1000 * number_on_card(users < 3 ? users : 3)));
+    work(argument);
+}
+
+static uint64_t free_bytes(ablate_device *device) {
+    (void)device;
+    return (uint64_t)number_on_card(0);
+}
+
+static const void *find_family(ablate_device *device, const char *name, uint32_t revision) {
+    static const ablate_sharing_ops sharing = {begin_trial, step, free_bytes};
+    return strcmp(name, ABLATE_SHARING_OPS) == 0 && access("card", F_OK) == 0
+               ? &sharing
+               : self.cpu->family(device, name, revision);
+}
+
+static const ablate_device_info *describe(ablate_device *device) {
+    static _Thread_local ablate_device_info info;
+    info = *self.cpu->info(device);
+    info.uuid = "GPU-0";
+    return &info;
 }
 
 static bool any_is_doomed(void) {
@@ -74,6 +130,9 @@ __attribute__((constructor)) static void borrow_the_cpu(void) {
     self.hooks = *self.cpu;
     self.hooks.rank = 1000;
     self.hooks.open = open_device;
+    self.hooks.close = close_device;
+    self.hooks.info = describe;
+    self.hooks.family = find_family;
     self.hooks.wait = wait_for_device;
     self.hooks.visible_id = visible_id;
 }

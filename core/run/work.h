@@ -1,0 +1,33 @@
+/* What the workers of a run are to do, and where it goes. */
+#ifndef ABLATE_RUN_WORK_H
+#define ABLATE_RUN_WORK_H
+
+#include "run/worker_pool.h"
+#include "store/trial_writer.h"
+
+typedef struct run_work {
+    worker_pool *pool;
+    queue *trials;
+    const hash *identities;
+    claims *locks;
+    trial_writer *writer;
+    double started_at, deadline; /* by `clock_seconds`; no trial starts after the second */
+    save_request save;
+    double checkpoint_every_s; /* 0: trials save none, but resume from those there are */
+    void (*on_trial)(void *context, size_t setting); /* optional; called when one has ended */
+    void *context;
+
+    size_t trials_run;
+    bool refused_checkpoint;
+    strings solitary; /* the identities of settings that may not run beside others */
+} run_work;
+
+const plan_setting *work_setting(const run_work *self, size_t trial);
+const char *work_identity(const run_work *self, size_t trial);
+/* That of a job's trial number `which`, for the caller to free. NULL if it keeps none. */
+char *work_checkpoint(const run_work *self, const job *shared, size_t which);
+
+/* Sends the slot's current job to its worker. */
+void work_send(run_work *self, size_t index);
+
+#endif
