@@ -1,21 +1,27 @@
 #include "run/auto_jobs.h"
 
 #include "base/members.h"
+#include "base/memory.h"
+#include "base/status.h"
 
 #include <math.h>
 
-enum { MOST_ON_A_DEVICE = 16 };
+/* Threads open at least so many at a time, since each may have to read the data. */
+enum { FIRST_BATCH = 8, MOST_ON_A_DEVICE = 16 };
 
-/* Twice the trials must give this many times the steps a second. */
+/* Sharing spoils the trials' times, so it must give this many times the steps a second. */
 static const double least_gain = 1.1;
-static const double pace_s = 0.04;
+/* A smaller difference is noise, and goes to the fewer trials. */
+static const double least_further_gain = 1.03;
+static const double pace_s = 0.05;
 /* Of the free memory. The rest is for kernels that are still to load, and for recorded steps. */
 static const double usable_share = 0.85;
 
 typedef struct tuning {
     worker_pool *pool;
-    size_t lead;  /* the first slot of the device that is measured */
-    bool is_void; /* a request has failed */
+    size_t lead; /* the first slot of the device that is measured */
+    size_t devices;
+    bool is_void; /* a thread or a request has failed */
 } tuning;
 
 static void ask(tuning *self, size_t slot, json_t *request) {
@@ -52,23 +58,22 @@ static ablate_status gather(tuning *self, json_t *sums, ablate_error *error) {
     return status;
 }
 
-static bool takes_part(const tuning *self, size_t slot) {
-    return self->pool->states[slot].state == WORKER_IDLE &&
-           worker_pool_share_a_process(self->pool, slot, self->lead);
-}
-
-static ablate_status measure(tuning *self, double *steps_per_s, ablate_error *error) {
-    json_int_t threads = 0;
-    for (size_t i = 0; i < worker_pool_count(self->pool); i++) {
-        threads += takes_part(self, i);
-    }
-    for (size_t i = 0; i < worker_pool_count(self->pool); i++) {
-        if (takes_part(self, i)) {
-            ask(self, i,
-                json_pack("{s:s, s:O, s:f, s:I}", "do", "pace", "config",
-                          self->pool->context.experiment->settings[0].config, "seconds", pace_s,
-                          "threads", threads));
+static ablate_status measure(tuning *self, size_t most, double *steps_per_s, ablate_error *error) {
+    worker_pool *pool = self->pool;
+    size_t slots[MOST_ON_A_DEVICE];
+    size_t count = 0;
+    for (size_t i = 0; i < worker_pool_count(pool) && count < most; i++) {
+        if (pool->states[i].state == WORKER_IDLE &&
+            worker_pool_share_a_process(pool, i, self->lead)) {
+            slots[count++] = i;
         }
+    }
+    self->is_void |= count < most;
+    for (size_t i = 0; i < count && !self->is_void; i++) {
+        ask(self, slots[i],
+            json_pack("{s:s, s:O, s:f, s:i}", "do", "pace", "config",
+                      pool->context.experiment->settings[0].config, "seconds", pace_s, "threads",
+                      (int)count));
     }
     json_t *sums = json_pack("{s:f}", "steps_per_s", 0.0);
     const ablate_status status = gather(self, sums, error);
@@ -92,13 +97,36 @@ static size_t least_of(size_t one, size_t other) {
     return one < other ? one : other;
 }
 
+/* Doubles `*on_each`, up to `most`, until two doublings in a row have not paid. */
+static ablate_status search(tuning *self, size_t *on_each, size_t most, ablate_error *error) {
+    double best = 0;
+    TRY(measure(self, *on_each, &best, error));
+    for (size_t count = *on_each;
+         count < most && count < 4 * *on_each && best > 0 && !self->is_void;) {
+        const bool has_paid = count == *on_each;
+        count = least_of(2 * count, most);
+        if (count * self->devices > worker_pool_count(self->pool)) {
+            if (!has_paid) {
+                break;
+            }
+            const size_t batch = least_of(count > FIRST_BATCH ? count : FIRST_BATCH, most);
+            TRY(worker_pool_resize(self->pool, batch, error));
+        }
+        double pace = 0;
+        TRY(measure(self, count, &pace, error));
+        if (!self->is_void && pace > best * (*on_each == 1 ? least_gain : least_further_gain)) {
+            best = pace;
+            *on_each = count;
+        }
+    }
+    return ABLATE_OK;
+}
+
 ablate_status auto_jobs_tune(auto_jobs *self, worker_pool *pool, size_t trials,
                              ablate_error *error) {
-    strings names = device_slots_devices(pool->context.slots);
-    const size_t devices = names.count;
-    strings_free(&names);
-    size_t on_each = worker_pool_count(pool) / devices;
-    const size_t wanted = (trials + devices - 1) / devices;
+    AUTO(strings) devices = device_slots_devices(pool->context.slots);
+    size_t on_each = worker_pool_count(pool) / devices.count;
+    const size_t wanted = (trials + devices.count - 1) / devices.count;
     if (self->is_settled || wanted <= on_each || worker_pool_count_in(pool, WORKER_OPENING) > 0) {
         return ABLATE_OK;
     }
@@ -112,31 +140,17 @@ ablate_status auto_jobs_tune(auto_jobs *self, worker_pool *pool, size_t trials,
         self->is_settled = true;
         return ABLATE_OK;
     }
-    tuning test = {pool};
+    tuning test = {pool, .devices = devices.count};
     while (pool->states[test.lead].state != WORKER_IDLE) {
         test.lead++;
     }
     size_t further = 0;
-    double pace = 0;
-    ablate_status status = count_room(&test, &further, error);
-    const size_t most =
-        least_of(on_each + further, least_of(MOST_ON_A_DEVICE, DEVICE_SLOTS_MOST / devices));
-    if (status == ABLATE_OK && !test.is_void && on_each < most) {
-        status = measure(&test, &pace, error);
+    TRY(count_room(&test, &further, error));
+    const size_t most = least_of(least_of(on_each + further, wanted),
+                                 least_of(MOST_ON_A_DEVICE, DEVICE_SLOTS_MOST / devices.count));
+    if (on_each < most) {
+        TRY(search(&test, &on_each, most, error));
     }
-    bool pays = !test.is_void && pace > 0;
-    while (status == ABLATE_OK && pays && on_each < least_of(most, wanted)) {
-        const size_t more = least_of(2 * on_each, least_of(most, wanted));
-        double faster = 0;
-        status = worker_pool_resize(pool, more, error);
-        if (status == ABLATE_OK) {
-            status = measure(&test, &faster, error);
-        }
-        pays =
-            !test.is_void && faster > pace * pow(least_gain, log2((double)more / (double)on_each));
-        on_each = pays ? more : on_each;
-        pace = faster;
-    }
-    self->is_settled = !pays || on_each == most;
-    return status == ABLATE_OK ? worker_pool_resize(pool, on_each, error) : status;
+    self->is_settled = on_each < wanted;
+    return worker_pool_resize(pool, on_each, error);
 }

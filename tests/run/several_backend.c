@@ -4,7 +4,7 @@
  * until then the others wait in theirs, so that they cannot finish the run without it.
  *
  * With a file `card`, threads can share a device. Its numbers are the free bytes, and the
- * milliseconds that a step sleeps while one, two, and more threads have the device open. */
+ * milliseconds that a step sleeps while one, two, and more threads have trained on it. */
 #include <ablate/ops/sharing.h>
 
 #include <dlfcn.h>
@@ -21,10 +21,11 @@ typedef struct mock {
     ablate_backend hooks;
     const ablate_backend *cpu;
     char lost[LONGEST], doomed[LONGEST];
-    atomic_int users;
+    atomic_int openings, users;
 } mock;
 
 static mock self; /* NOLINT(cppcoreguidelines-avoid-non-const-global-variables): filled on load */
+static _Thread_local bool is_user; /* NOLINT(cppcoreguidelines-avoid-non-const-global-variables) */
 
 static bool visible_id(char id[ABLATE_DEVICE_ID_BYTES], int32_t index) {
     FILE *file = fopen("devices", "re");
@@ -46,7 +47,7 @@ static ablate_status open_device(ablate_device **device, const ablate_device_req
         return ablate_fail(error, ABLATE_BAD_INPUT, "there is no mock device");
     }
     const char *id = request->id ? request->id : first;
-    if (self.users++ == 0) {
+    if (self.openings++ == 0) {
         snprintf(self.lost, sizeof self.lost, "lost/%s", id);
         snprintf(self.doomed, sizeof self.doomed, "doomed/%s", id);
     }
@@ -57,7 +58,7 @@ static ablate_status open_device(ablate_device **device, const ablate_device_req
 }
 
 static void close_device(ablate_device *device) {
-    self.users--;
+    self.users -= is_user;
     self.cpu->close(device);
 }
 
@@ -77,6 +78,8 @@ static long number_on_card(int position) {
 
 static void begin_trial(ablate_device *device) {
     (void)device;
+    self.users += !is_user;
+    is_user = true;
 }
 
 static void step(ablate_device *device, void (*work)(void *), void *argument) {

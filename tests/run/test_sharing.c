@@ -185,7 +185,7 @@ static void auto_stops_where_more_jobs_do_not_pay(void **state) {
 static void auto_leaves_a_full_device_to_one_trial_whose_time_counts(void **state) {
     (void)state;
     write_experiment("");
-    write_file("card", ROOMY " 0 60 60");
+    write_file("card", ROOMY " 0 40 80");
     assert_lacks(run_study(0, TUNED)->err, "at a time");
     assert_int_equal(count_with("ok", false), 4);
 }
@@ -216,7 +216,7 @@ static void a_run_that_leaves_the_gpu_idle_says_so(void **state) {
     (void)state;
     setenv("LD_LIBRARY_PATH", MOCK_NVML_FOLDER, 1);
     setenv("MOCK_NVML", "nvml.txt", 1);
-    write_file("card", ROOMY " 100 100");
+    write_file("card", ROOMY " 60 60");
     const char *idle = "gpu GPU-0\npower_limit_mw 700000\npower_mw 140000\n";
     assert_true(is_told_of_idling(idle, "--out=one", "--jobs=1"));
     assert_false(is_told_of_idling(idle, "--out=two", "--jobs=2"));
