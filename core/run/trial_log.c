@@ -7,7 +7,7 @@
 /* NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): so are the standard streams */
 static FILE *by_thread;
 static _Thread_local int destination = STDERR_FILENO;
-static int usual_errors = -1; /* while the descriptors themselves are diverted */
+static _Thread_local int usual_errors = -1; /* while the descriptors themselves are diverted */
 /* NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables) */
 
 static ssize_t write_to_destination(void *cookie, const char *bytes, size_t count) {
@@ -32,13 +32,12 @@ static void point_descriptors_at(int file) {
     (void)dup2(file, STDERR_FILENO);
 }
 
-void trial_log_begin(int log) {
-    if (by_thread) {
-        destination = log;
-        return;
+void trial_log_begin(int log, bool alone) {
+    destination = log;
+    if (alone || !by_thread) {
+        usual_errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+        point_descriptors_at(log);
     }
-    usual_errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
-    point_descriptors_at(log);
 }
 
 void trial_log_end(void) {

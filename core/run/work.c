@@ -85,7 +85,7 @@ void work_send(run_work *self, size_t index) {
                                       self->identities[first->setting].hex, first->seed);
     json_object_set_new(request, "log", json_string(idle->log));
     if (idle->alone) {
-        json_object_set_new(request, "release", json_true());
+        json_object_set_new(request, "alone", json_true());
     }
     idle->state = WORKER_WORKING;
     idle->sent_at = clock_seconds();

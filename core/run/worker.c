@@ -194,9 +194,13 @@ static ablate_status train(worker *self, const json_t *request, json_t *reply, i
     checkpointing keeping = {0};
     char *path = ask_for_checkpoints(self, &job, &keeping, json_object_get(request, "checkpoint"));
     engine_result *results = memory_new(count, sizeof *results);
-    trial_log_begin(log);
+    const bool alone = json_is_true(json_object_get(request, "alone"));
+    trial_log_begin(log, alone);
     ablate_status status = engine_train(self->trainer, &job, results, error);
     trial_log_end();
+    if (alone) {
+        engine_release_memory(self->trainer);
+    }
     if (keeping.stopped) {
         interrupt_deliver();
     }
@@ -243,9 +247,6 @@ static ablate_status run_trial(worker *self, const json_t *request, json_t *repl
         program_host_close(&self->programs); /* it may hold the device's memory */
         (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
         status = train(self, request, reply, log, error);
-        if (json_is_true(json_object_get(request, "release"))) {
-            engine_release_memory(self->trainer);
-        }
     }
     if (log >= 0) {
         (void)close(log);
@@ -355,9 +356,9 @@ static void *serve_as_guest(void *argument) {
     for (json_t *request = NULL; (request = next_request(self)); json_decref(request)) {
         reply_to(self, request);
     }
-    channel_close(&self->runner);
     engine_close(self->trainer);
     registry_close(self->plugins);
+    channel_close(&self->runner);
     free(self);
     return NULL;
 }

@@ -24,7 +24,8 @@
  * With a "turn" in "open", the worker lists what its device's name stands for, as "visible" in a
  * reply of any status; if that is several devices, it opens number "turn" modulo their count.
  * If "open" has replied "hosts": true, "host" starts a guest: a thread that serves that socket as
- * a worker of its own on the same device. "train" with "release": true frees its memory afterwards.
+ * a worker of its own on the same device. "train" with "alone": true has the process to itself,
+ * and frees its memory afterwards, for the next such trial.
  * As a served trial begins, {"started": true} comes ahead of the reply.
  * The worker ends when the runner hangs up or dies. */
 #ifndef ABLATE_RUN_WORKER_H

@@ -227,6 +227,14 @@ static void hang_up(member *self) {
     self->deadline = 0;
 }
 
+/* Closing a device holds up the others on that GPU, so it must be over before they are timed. */
+static void see_off(member *guest) {
+    if (guest->is_linked && shutdown(guest->link.socket, SHUT_WR) == 0) {
+        (void)poll(&(struct pollfd){guest->link.socket, POLLIN}, 1, (int)(farewell_s * 1e3));
+    }
+    hang_up(guest);
+}
+
 static void dismiss(worker_set *self, size_t worker) {
     if (self->members[worker].deaf) {
         signal_process(self, worker, SIGKILL);
@@ -254,7 +262,7 @@ static int reap(member *host) {
 void workers_stop(worker_set *self, size_t worker) {
     const size_t host = self->members[worker].host;
     if (host != worker && !self->members[worker].deaf) {
-        hang_up(&self->members[worker]);
+        see_off(&self->members[worker]);
         return;
     }
     for (size_t i = 0; i < self->count; i++) {

@@ -39,6 +39,7 @@ static const ablate_option options[] = {
 static _Noreturn void crash(void) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     puts("last words");
+    dprintf(STDERR_FILENO, "and a gasp\n");
     abort();
 }
 

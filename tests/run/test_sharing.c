@@ -101,7 +101,7 @@ static void after_a_crash_only_the_guilty_trial_fails(void **state) {
     assert_contains(run_study(1, "--jobs=3", "--seeds=5")->err, "now run one at a time");
     assert_only_seed_1_failed("crashed");
     char *log = log_of(FOLDER, record_of(FOLDER, "baseline", 1));
-    assert_contains(log, "last words");
+    assert_contains(log, "last words\nand a gasp");
     free(log);
     assert_table(FOLDER, table_of("alone"));
 }
