@@ -157,6 +157,16 @@ static void add_patterns(strings *cases) {
             ADD(cases, "stem images:%s %s %s head", images[k], stems[i], k % 2 ? "mean" : "max");
         }
     }
+    /* Each width of strip, several strips, and an odd number of tiles of filters. */
+    static const char *const pooled[] = {
+        "h28,n150,c1 conv:o8,k2,b,u gelu conv:o96",
+        "h24,n33 conv:o24,k2,b,u silu conv:o192",
+        "h6,w63,n18,c4 conv:o32,k2,b,u gelu conv:o64",
+        "h9,w29,n70 conv:o40 bn gelu conv:o160",
+    };
+    for (size_t i = 0; i < COUNT_OF(pooled); i++) {
+        ADD(cases, "pooled images:%s max:k2 bn gelu mean head", pooled[i]);
+    }
     static const char *const fp8[] = {
         "conv:o# bn gelu conv:f bn gelu conv:f bn gelu",
         "conv:o# bn:G gelu conv:f max:k2 bn:G gelu conv:f bn:G gelu max head scale",

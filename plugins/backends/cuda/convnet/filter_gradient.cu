@@ -1,5 +1,5 @@
 // Cutting a filter gradient into splits that fill the GPU, and adding them up again in order.
-#include "convnet/passes.cuh"
+#include "hopper/pooled_filter_gradient.cuh"
 
 #include <algorithm>
 
@@ -33,11 +33,12 @@ FilterGradient plan(const ablate_device *device, const Map &in, const Map &grad,
                           .tile_in = fused || (in.pitch == 32 && !fp8) ? 32 : 64};
     job.out_tiles = ceil_div(grad.pitch, FilterGradient::tile_out);
     job.in_tiles = ceil_div(in.pitch, job.tile_in);
-    job.strips_across = ceil_div(grad.width, FilterGradient::most_strip_pixels / stride);
+    job.strips_across = ceil_div(grad.width, fused ? hopper::most_pooled_pixels
+                                                   : FilterGradient::most_strip_pixels / stride);
     job.strip_pixels = round_up(ceil_div(grad.width, job.strips_across), fused ? 2 : 1);
     job.strips = job.strips_across *
                  ceil_div(in.batch, fp8 ? Fp8Map::block_images : FilterGradient::strip_images);
-    const int tiles = job.out_tiles * job.in_tiles;
+    const int tiles = ceil_div(job.out_tiles, fused ? hopper::pooled_out_tiles : 1) * job.in_tiles;
     const int sms = device->properties.multiProcessorCount;
     job.splits = device->path == KernelPath::hopper
                      ? choose_splits(job, tiles, sms)
@@ -84,14 +85,8 @@ __global__ void __maxnreg__(32) add_splits(ParamGrad out, FilterGradient job, co
     }
 }
 
-} // namespace
-
-bool fuses_norm_backward(const ablate_device *device) {
-    return device->path == KernelPath::hopper;
-}
-
-float *filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const Map &in,
-                       const ConvGradient &grad, int stride) {
+float *sum_in_splits(ablate_device *device, Queue &queue, ParamGrad out, const Map &in,
+                     const ConvGradient &grad, int stride, const FusedStem *stem) {
     const NormGradient *source = grad.source;
     FilterGradient job =
         plan(device, in, grad.map, source != nullptr, grad.fp8 && has_fp8(device), stride);
@@ -101,7 +96,7 @@ float *filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const
         out = {job.partials + job.splits * job.split_elements()};
     }
     if (source != nullptr) {
-        hopper::fused_filter_gradient(device, queue, job, *source);
+        hopper::pooled_filter_gradient(device, queue, job, *source, stem);
     } else if (device->path == KernelPath::hopper) {
         hopper::filter_gradient(device, queue, job);
     } else {
@@ -112,4 +107,20 @@ float *filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const
     launch(device, queue, add_splits, {dim3(ceil_div(job.split_elements() / 4, block.x)), block},
            out, job, grad.range);
     return out.data;
+}
+
+} // namespace
+
+bool fuses_norm_backward(const ablate_device *device) {
+    return device->path == KernelPath::hopper;
+}
+
+float *filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const Map &in,
+                       const ConvGradient &grad, int stride) {
+    return sum_in_splits(device, queue, out, in, grad, stride, nullptr);
+}
+
+float *filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const FusedStem &in,
+                       const ConvGradient &grad) {
+    return sum_in_splits(device, queue, out, in.layer.out, grad, 1, &in);
 }

@@ -3,7 +3,7 @@
 // A block takes 16 images x 4 rows x 31 columns. It gathers their pixels into shared memory as four
 // halves each, so that one pixel of the 16 images is one 16x16 operand: four taps of four channels.
 // Writing the map bounds it.
-#include "convnet/passes.cuh"
+#include "convnet/fused_stem.cuh"
 #include "mma/ptx.cuh"
 #include "reduce.cuh"
 #include "views.cuh"
@@ -36,10 +36,12 @@ constexpr int stem_warps = 8;
 constexpr int tile_channels = 32;
 
 // The padding puts a patch's four taps into different banks.
-using PixelTile = uint2[tile_rows + 1][tile_columns + 3][tile_images + 4];
+template <int rows>
+using PixelTile = uint2[rows][tile_columns + 3][tile_images + 4];
 
-__device__ void gather_tile(PixelTile &tile, const ImageBatch &images, int first_image, int top,
-                            int left) {
+template <int count>
+__device__ void gather_tile(PixelTile<count> &tile, const ImageBatch &images, int first_image,
+                            int top, int left) {
     const int lane = threadIdx.x % 32;
     const int x = min(left + lane, images.width - 1);
 #pragma unroll
@@ -53,13 +55,13 @@ __device__ void gather_tile(PixelTile &tile, const ImageBatch &images, int first
         };
         const auto keep_all = [&](auto column,
                                   auto find_row) { // with their loads in flight at once
-            decltype(column) rows[tile_rows + 1];
+            decltype(column) rows[count];
 #pragma unroll
-            for (int row = 0; row <= tile_rows; row++) {
+            for (int row = 0; row < count; row++) {
                 rows[row] = find_row(row_of(row));
             }
 #pragma unroll
-            for (int row = 0; row <= tile_rows; row++) {
+            for (int row = 0; row < count; row++) {
                 keep(row, reader.at(rows[row], column));
             }
         };
@@ -73,12 +75,34 @@ __device__ void gather_tile(PixelTile &tile, const ImageBatch &images, int first
     }
 }
 
+constexpr int gathered_rows = 8;
+
+// For a fused stem. A block takes 32 columns, and its warps share out the pixels.
+__global__ void __launch_bounds__(32 * stem_warps, 4)
+    gather_words(const __grid_constant__ FusedStem stem,
+                 const __grid_constant__ ImageBatch images) {
+    static_assert(tile_images == FusedStem::block_images);
+    await_inputs();
+    __shared__ PixelTile<gathered_rows> tile;
+    const int left = blockIdx.z * 32;
+    const int top = blockIdx.y * gathered_rows;
+    gather_tile(tile, images, blockIdx.x * tile_images, top, left);
+    __syncthreads();
+    const int x = threadIdx.x / 8, image = threadIdx.x % 8;
+    for (int y = 0; y < min(gathered_rows, images.height - top) && left + x < images.width; y++) {
+        const uint2 first = tile[y][x][image], second = tile[y][x][image + 8];
+        reinterpret_cast<uint4 *>(stem.pixel(blockIdx.x, top + y, left + x))[image] = {
+            __byte_perm(first.x, second.x, 0x5410), __byte_perm(first.x, second.x, 0x7632),
+            __byte_perm(first.y, second.y, 0x5410), __byte_perm(first.y, second.y, 0x7632)};
+    }
+}
+
 // With `slope` it writes the activation's slope in place of its value, and 1/2 as padding.
 template <bool slope>
 __global__ void __launch_bounds__(32 * stem_warps, 4)
     stem_on_tensor_cores(const __grid_constant__ Stem stem) {
     await_inputs();
-    __shared__ PixelTile tile;
+    __shared__ PixelTile<tile_rows + 1> tile;
     const Map &out = stem.out;
     const int left = blockIdx.z * tile_columns;
     const int top = blockIdx.y * tile_rows;
@@ -202,5 +226,20 @@ void stem_backward(ablate_device *device, ParamGrad bias_grad, const StemLayer &
     run_stem<true>(device, stem, batch);
     const float *by_filters = filter_gradient(device, device->main, {}, stem.out, grad);
     launch(device, device->main, column_products, {dim3(stem.out.channels), 256}, bias_grad,
+           by_filters, filters, 9 * grad.map.channels);
+}
+
+void gather_pixels(ablate_device *device, const FusedStem &stem, const ablate_image_batch &batch) {
+    const dim3 grid(ceil_div(batch.count, tile_images), ceil_div(batch.height, gathered_rows),
+                    ceil_div(batch.width, 32));
+    launch(device, device->main, gather_words, {grid, 32 * stem_warps}, stem,
+           describe_batch(batch));
+}
+
+void stem_backward(ablate_device *device, ParamGrad bias_grad, FusedStem stem,
+                   const ConvGradient &grad, const float *filters) {
+    stem.slope = true;
+    const float *by_filters = filter_gradient(device, device->main, {}, stem, grad);
+    launch(device, device->main, column_products, {dim3(stem.layer.out.channels), 256}, bias_grad,
            by_filters, filters, 9 * grad.map.channels);
 }

@@ -8,6 +8,11 @@ constexpr int least_narrow_rows = 1 << 17;
 
 constexpr int most_patch_channels = 2048;
 
+std::optional<FusedStem> fused_stem(const Pass &pass, ablate_value value) {
+    const auto *stem = dynamic_cast<const Stem *>(pass.program.values[value].segment);
+    return stem != nullptr && stem->is_fused ? std::optional(stem->fused(pass)) : std::nullopt;
+}
+
 } // namespace
 
 Convolver::Convolver(const Program &program, ablate_value id)
@@ -114,7 +119,8 @@ int Convolver::forward(Pass &pass, Convolution job, bool input_is_fp8) const {
         return window::convolve(device, {job, window, tap_filters(pass, false)});
     }
     job.filters = filters(pass).forward();
-    return convolve_3x3(device, job);
+    const auto stem = fused_stem(pass, input);
+    return stem ? hopper::convolve_stem(device, job, *stem) : convolve_3x3(device, job);
 }
 
 int Convolver::input_gradient(Pass &pass, Convolution job, const ConvGradient &grad) const {
@@ -141,7 +147,9 @@ void Convolver::filter_gradient(Pass &pass, const ConvGradient &grad, bool input
     const bool is_tuned_stride = device->path == KernelPath::hopper && window.side == 3 &&
                                  window.stride == 2 && window.padding == 1 && window.groups == 1 &&
                                  in.pitch > 32 && grad.map.pitch > 32;
-    if (is_tuned() || is_tuned_stride) {
+    if (const auto stem = fused_stem(pass, input)) {
+        ::filter_gradient(device, queue, out, *stem, grad);
+    } else if (is_tuned() || is_tuned_stride) {
         ::filter_gradient(device, queue, out, in, grad, window.stride);
     } else {
         window::filter_gradient(device, queue, out, window, in, grad);

@@ -269,10 +269,10 @@ void Layer::convolution_backward(Pass &pass, ConvGradient grad, const NormGradie
     const auto *stem =
         input != 0 ? dynamic_cast<const Stem *>(pass.program.values[input].segment) : nullptr;
     const bool is_first = stem != nullptr || !pass.needs_grad(input);
-    if (is_first && pool != 0 && !grad.fp8 && fuses_norm_backward(device) &&
-        pass.value(input).pitch == 32) {
+    if (pool != 0 && !grad.fp8 && fuses_norm_backward(device) && convolver->is_tuned()) {
         grad.source = source;
-    } else if (source != nullptr) {
+    }
+    if (source != nullptr && (grad.source == nullptr || !is_first)) {
         norm_backward(device, grad.map, *source, grad.fp8);
     }
     if (!is_first) {

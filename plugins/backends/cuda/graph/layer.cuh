@@ -2,6 +2,7 @@
 // across those cuts where a value has one user, or for the last of several.
 #pragma once
 
+#include "convnet/fused_stem.cuh"
 #include "graph/convolver.cuh"
 
 #include <optional>
@@ -11,11 +12,16 @@ namespace graph {
 // The images, a 2x2 convolution whose filters never train, a bias and an activation. The layer
 // after it works out the bias's gradient, without forming its own by the input.
 struct Stem : Segment {
+    bool is_fused = false; // into that layer's kernels
+    Buffer pixels = {};
+
+    void plan(Program &program) override;
     void forward(Pass &pass) override;
     void backward(Pass &) override {}
     void bias_gradient(Pass &pass, const ConvGradient &next, const float *next_filters) const;
 
     StemLayer describe(const Pass &pass, const Rows &out) const;
+    FusedStem fused(const Pass &pass) const;
 };
 
 // [convolution, [2x2 max-pool]], [batch norm], [add], [activation]. What the convolution leaves is

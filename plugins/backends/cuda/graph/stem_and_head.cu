@@ -29,13 +29,40 @@ StemLayer Stem::describe(const Pass &pass, const Rows &out) const {
             Activation::of(pass.node(last()).activation), as_map(out)};
 }
 
+void Stem::plan(Program &program) {
+    Value &value = program.values[last()];
+    const auto *next = dynamic_cast<const Layer *>(program.values[value.users[0]].segment);
+    const Map out = as_map(program.largest(last()));
+    is_fused = program.device->path == KernelPath::hopper && next != nullptr && next->pool != 0 &&
+               out.channels <= FusedStem::channels &&
+               program.largest(0).channels <= FusedStem::image_channels;
+    if (is_fused) {
+        value.is_stored = false;
+        pixels = program.reserve(FusedStem::bytes(out));
+    }
+}
+
+FusedStem Stem::fused(const Pass &pass) const {
+    return {describe(pass, pass.value(last())), pass.state(0).shape.channels,
+            pass.at<uint32_t>(pixels)};
+}
+
 void Stem::forward(Pass &pass) {
+    if (is_fused) {
+        gather_pixels(pass.device, fused(pass), *pass.call.images);
+        return;
+    }
     stem_forward(pass.device, describe(pass, pass.value(last())), *pass.call.images);
 }
 
 void Stem::bias_gradient(Pass &pass, const ConvGradient &next, const float *next_filters) const {
-    stem_backward(pass.device, pass.param_grad(pass.node(nodes[1]).bias),
-                  describe(pass, pass.grad_rows(last())), *pass.call.images, next, next_filters);
+    const ParamGrad bias_grad = pass.param_grad(pass.node(nodes[1]).bias);
+    if (is_fused) {
+        stem_backward(pass.device, bias_grad, fused(pass), next, next_filters);
+        return;
+    }
+    stem_backward(pass.device, bias_grad, describe(pass, pass.grad_rows(last())), *pass.call.images,
+                  next, next_filters);
 }
 
 std::unique_ptr<Segment> match_head(const Program &program, ablate_value first) {

@@ -197,7 +197,7 @@ __global__ void __maxnreg__(tile_in == 64 ? 128 : 80)
     if constexpr (fp8) {
         store_turned_partials(plan.job, sums, dy);
     } else {
-        store_partials<tile_in>(plan.job, sums, dy);
+        store_partials<tile_in>(plan.job, sums, blockIdx.y * FilterGradient::tile_out, dy);
     }
 }
 
@@ -210,7 +210,9 @@ void run(ablate_device *device, const Queue &queue, const FilterGradient &job) {
     const Plan plan = {describe(job.in, tile_in, input_pixels(job)),
                        describe(job.grad, FilterGradient::tile_out, job.strip_pixels), job};
     launch(device, queue, sum_strips<tile_in, fp8>,
-           {filter_grid(job), 3 * warpgroup_threads, SharedLayout<tile_in>::bytes}, plan);
+           {dim3(job.in_tiles, job.out_tiles, job.splits), 3 * warpgroup_threads,
+            SharedLayout<tile_in>::bytes},
+           plan);
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// What the two kernels of the filter gradient share: their grid, and how their sums leave.
+// What the two kernels of the filter gradient share: how their sums leave.
 #pragma once
 
 #include "convnet/passes.cuh"
@@ -6,16 +6,12 @@
 
 namespace hopper {
 
-inline dim3 filter_grid(const FilterGradient &job) {
-    return dim3(job.in_tiles, job.out_tiles, job.splits);
-}
-
 // A warpgroup's sums: 64 filters x (dx, input channel).
 template <int tile_in>
 __device__ void store_partials(const FilterGradient &job, const float (&sums)[3 * tile_in / 2],
-                               int dy) {
-    float *first = job.partial(blockIdx.z, blockIdx.y * FilterGradient::tile_out + own_row(),
-                               3 * dy, blockIdx.x * tile_in + threadIdx.x % 4 * 2);
+                               int first_filter, int dy) {
+    float *first = job.partial(blockIdx.z, first_filter + own_row(), 3 * dy,
+                               blockIdx.x * tile_in + threadIdx.x % 4 * 2);
 #pragma unroll
     for (int i = 0; i < 3 * tile_in / 2; i += 2) {
         const int column = i / 4 * 8;

@@ -1,0 +1,275 @@
+// The forward pass of a stem and the pooled 3x3 convolution after it, in one kernel.
+//
+// A block keeps 64 filters in shared memory and walks down strips of 16 images. One warpgroup
+// works out the stem, two rows to a stage. The other two take turns with the rows of pooling
+// windows, each of which reads two stages. The operands lie in pieces of 8 channels, any two of
+// which make a product's depth, so nine taps of 24 channels take 14 products, where padding to 32
+// would take 18. The tensor cores bound it.
+#include "hopper/epilogue.cuh"
+#include "hopper/stem_rows.cuh"
+#include "hopper/tensor_map.cuh"
+#include "hopper/wgmma.cuh"
+
+#include <algorithm>
+
+namespace hopper {
+namespace {
+
+constexpr int images = FusedStem::block_images;
+constexpr int tile_rows = PackedFilters::tile_rows;
+constexpr int row_pieces = 3 * stem_octets; // of the depth: [octet][dx]
+constexpr int stages = 6;
+using Place = RingPlace<stages>;
+
+// Named barriers; the first two have the next number for the second warpgroup.
+constexpr int turn_barrier = 1, results_barrier = 3, stem_barrier = 5;
+
+struct Plan {
+    CUtensorMap out;
+    Convolution job;
+    FusedStem stem;
+    int strips_across, tiles;
+};
+
+template <typename Shape>
+using Rows = StemRows<ceil_div(Shape::pixels + 2, 4), false>;
+
+template <typename Shape>
+struct Shared {
+    half results[2][Shape::results][tile_rows];
+    uint4 filters[3 * row_pieces + 1][tile_rows]; // the last piece is zero
+    uint4 ring[stages][2][stem_octets][Rows<Shape>::pixels][images];
+    char barriers[Place::barrier_bytes];
+};
+
+// A block has a run of the tiles, which are numbered down each strip.
+struct Run {
+    int first, end;
+
+    __device__ explicit Run(const Plan &plan)
+        : first(int64_t{plan.tiles} * blockIdx.x / gridDim.x),
+          end(int64_t{plan.tiles} * (blockIdx.x + 1) / gridDim.x) {}
+
+    // The upper of a tile's two stages. Each strip takes one more than it has tiles.
+    __device__ int stage(const Plan &plan, int tile) const {
+        const int height = plan.job.out.height;
+        return tile - first + tile / height - first / height;
+    }
+};
+
+template <typename Shape>
+__device__ void compute_stem(const Plan &plan, Shared<Shape> &shared) {
+    const Run run(plan);
+    const int height = plan.job.out.height;
+    const int strip = run.first / height;
+    StemCorner corner = {strip / plan.strips_across * images, run.first % height * 2 - 1,
+                         strip % plan.strips_across * Shape::pixels - 1};
+    Rows<Shape> rows(plan.stem, corner);
+    Place place = {shared_address(shared.barriers)};
+#pragma unroll 1
+    for (int left = run.stage(plan, run.end - 1) + 1; left >= 0; left--, place.advance()) {
+        if (left > 0 && (corner.y += 2) > 2 * height) {
+            corner = {corner.image, -1, corner.x + Shape::pixels};
+            if (corner.x + 1 >= 2 * plan.job.out.width) {
+                corner = {corner.image + images, -1, -1};
+            }
+        }
+        place.wait_until_empty();
+        auto &stage = shared.ring[place.stage];
+        rows.compute(corner, [&](int row, int x, int octet, const uint32_t(&values)[2]) {
+            store_octet(shared_address(&stage[row][octet][rows.offset() + x][threadIdx.x % images]),
+                        values);
+        });
+        if (rows.publish(stem_barrier)) {
+            place.full().arrive();
+        }
+    }
+}
+
+template <typename Shape>
+__device__ void copy_filters(const PackedFilters &packed, Shared<Shape> &shared) {
+    const int row = threadIdx.x % tile_rows;
+    constexpr int step = 2 * warpgroup_threads / tile_rows;
+#pragma unroll
+    for (int first = 0; first <= 3 * row_pieces; first += step) {
+        const int piece = first + threadIdx.x / tile_rows;
+        shared.filters[piece][row] =
+            piece < 3 * row_pieces
+                ? *reinterpret_cast<const uint4 *>(packed.block(blockIdx.y, piece / row_pieces, 0) +
+                                                   piece % 3 * PackedFilters::tap_bytes +
+                                                   swizzled<64>(row, piece % row_pieces / 3))
+                : uint4{};
+    }
+    static_assert((3 * row_pieces + 1) % step == 0);
+    publish_to_copy_engine();
+    sync_threads(stem_barrier + 1, 2 * warpgroup_threads);
+}
+
+// Adds the products of `count` pieces from the start of an input row, with the filters from `dy`
+// on. An odd one out is paired with the zero piece.
+template <int count, typename Shape>
+__device__ void multiply_pieces(float (&sums)[Shape::columns / 2], const Shared<Shape> &shared,
+                                int dy, uint32_t row, bool keep) {
+    constexpr int octet_bytes = sizeof shared.ring[0][0][0];
+    constexpr int piece_bytes = sizeof shared.filters[0];
+    const auto offset = [](int piece) { return piece / 3 * octet_bytes + piece % 3 * images * 16; };
+    const uint64_t filters = describe_pieces(shared_address(shared.filters), 0, 128);
+    const uint64_t inputs = describe_pieces(row, 0, 128);
+    const auto moved = [](uint64_t operand, int first, int second) {
+        return operand + first / 16 + ((second - first) / 16 << 16);
+    };
+#pragma unroll
+    for (int k = 0; k < count; k += 2) {
+        const int piece = dy * row_pieces + k;
+        const bool is_alone = k + 1 == count;
+        multiply<Shape::columns, Operands::halves>(
+            sums,
+            moved(filters, piece * piece_bytes,
+                  (is_alone ? 3 * row_pieces : piece + 1) * piece_bytes),
+            moved(inputs, offset(k), offset(is_alone ? k : k + 1)), keep || k > 0);
+    }
+}
+
+template <typename Shape, Kind kind>
+__device__ void compute_tiles(const Plan &plan, Shared<Shape> &shared, int warpgroup) {
+    const Convolution &job = plan.job;
+    const int slot = 2 * (blockIdx.y * gridDim.x + blockIdx.x) + warpgroup;
+    if (kind == Kind::train) {
+        clear_sums(job.sums, slot);
+    }
+    copy_filters(job.filters, shared);
+    const auto await_turn = [&] { sync_threads(turn_barrier + warpgroup, 2 * warpgroup_threads); };
+    const auto pass_turn = [&] {
+        signal_threads(turn_barrier + 1 - warpgroup, 2 * warpgroup_threads);
+    };
+    if (warpgroup == 1) {
+        pass_turn();
+    }
+    const bool is_leader = threadIdx.x % warpgroup_threads == 0;
+    const Run run(plan);
+    GradientScale no_scale = {};
+    float sums[Shape::columns / 2] = {};
+    for (int index = run.first + warpgroup; index - warpgroup < run.end; index += 2) {
+        if (index == run.end) {
+            for (int row = 0; row < 2; row++) {
+                await_turn();
+                pass_turn();
+            }
+            break;
+        }
+        const int strip = index / job.out.height;
+        const Corner corner = {
+            static_cast<int>(blockIdx.y) * tile_rows, strip / plan.strips_across * images,
+            strip % plan.strips_across * (Shape::pixels / 2), index % job.out.height};
+        TileResults<Shape, kind> results(job, {true, corner, 0, job.out.width - corner.x},
+                                         no_scale);
+        Place upper = {shared_address(shared.barriers)};
+        upper.skip(run.stage(plan, index));
+        Place lower = upper;
+        lower.advance();
+        const uint32_t above = shared_address(shared.ring[upper.stage]);
+        const uint32_t below = shared_address(shared.ring[lower.stage]);
+        upper.wait_until_full();
+        lower.wait_until_full();
+#pragma unroll
+        for (int row = 0; row < 2; row++) {
+            await_turn();
+            begin_products();
+            multiply_pieces<2 * row_pieces>(sums, shared, row, row == 0 ? above : below, false);
+            multiply_pieces<row_pieces>(sums, shared, 2 - 2 * row,
+                                        row == 0 ? below : above + sizeof shared.ring[0][0], true);
+            commit_products();
+            pass_turn();
+            if (row == 1) {
+                results.load_norms();
+                if (is_leader) {
+                    wait_for_stored_boxes();
+                }
+                sync_threads(results_barrier + warpgroup, warpgroup_threads);
+            }
+            wait_for_products<0>();
+            pin(sums);
+            if (row == 0) {
+                results.keep_upper_row(sums);
+            }
+        }
+        // Lane 1 stands in for a neighbouring tile that the block lacks.
+        const int lane = threadIdx.x % 32;
+        if (lane <= (corner.y == 0 || index == run.first)) {
+            upper.empty().arrive();
+        }
+        if (lane <= (corner.y + 1 == job.out.height || index + 1 == run.end)) {
+            lower.empty().arrive();
+        }
+        const uint32_t buffer = shared_address(shared.results[warpgroup]);
+        results.write(buffer, sums, 0, 0);
+        publish_to_copy_engine();
+        sync_threads(results_barrier + warpgroup, warpgroup_threads);
+        if (is_leader) {
+            store_box(plan.out, corner, buffer);
+        }
+        __syncwarp();
+        results.store_choices();
+        results.add_sums(slot);
+    }
+    if (warpgroup == 0) {
+        await_turn();
+    }
+    if (is_leader) {
+        wait_for_stored_boxes();
+    }
+}
+
+template <typename Shape, Kind kind>
+__global__ void __launch_bounds__(3 * warpgroup_threads, 1)
+    convolve_stem_rows(const __grid_constant__ Plan plan) {
+    extern __shared__ __align__(1024) char memory[];
+    Shared<Shape> &shared = *reinterpret_cast<Shared<Shape> *>(memory);
+    static_assert(sizeof shared <= most_shared_bytes && sizeof shared.results[0] % 1024 == 0);
+    if (threadIdx.x == 0) {
+        prefetch(plan.out);
+        Place{shared_address(shared.barriers)}.init(2 * warpgroup_threads / 32);
+    }
+    __syncthreads();
+    await_inputs();
+    const int warpgroup = warpgroup_index();
+    if (warpgroup == 2) {
+        give_up_registers<120>();
+        compute_stem(plan, shared);
+    } else {
+        take_registers<192>();
+        compute_tiles<Shape, kind>(plan, shared, warpgroup);
+    }
+}
+
+template <int pixels>
+int launch_strips(ablate_device *device, const Convolution &job, const FusedStem &stem) {
+    using Shape = TileShape<pixels, images, 2>;
+    const int across = ceil_div(2 * job.out.width, pixels);
+    const Plan plan = {describe_map(device, job.out, {tile_rows, images, pixels / 2}), job, stem,
+                       across, ceil_div(job.out.batch, images) * across * job.out.height};
+    const int deep = job.filters.row_tiles;
+    const dim3 grid(std::clamp(device->properties.multiProcessorCount / deep, 1, plan.tiles), deep);
+    launch(device, device->main,
+           job.epilogue == Epilogue::train ? convolve_stem_rows<Shape, Kind::train>
+                                           : convolve_stem_rows<Shape, Kind::infer>,
+           {grid, 3 * warpgroup_threads, sizeof(Shared<Shape>)}, plan);
+    return 2 * grid.x * grid.y;
+}
+
+} // namespace
+
+int convolve_stem(ablate_device *device, const Convolution &job, const FusedStem &stem) {
+    if (job.out.elements() == 0) {
+        return 0;
+    }
+    const auto cost = [&](int pixels) {
+        return ceil_div(2 * job.out.width, pixels) * (pixels + 1);
+    };
+    const int best = std::min({cost(10), cost(12), cost(14)});
+    return (best == cost(10)   ? launch_strips<10>
+            : best == cost(12) ? launch_strips<12>
+                               : launch_strips<14>)(device, job, stem);
+}
+
+} // namespace hopper

@@ -1,0 +1,53 @@
+// wgmma with a 2:4 sparse left operand in registers.
+#pragma once
+
+#include "hopper/wgmma.cuh"
+
+namespace hopper {
+
+// A thread's part of a left operand that is 32 deep, with two values in each four places. `values`
+// lie as in mma.m16n8k16. `places` has two bits for each value of the thread's two rows, a half for
+// each row: for the first 16 of the depth in even lanes, and for the others in odd ones.
+struct SparseFragment {
+    uint32_t values[4];
+    uint32_t places;
+};
+
+__device__ inline void pin(SparseFragment &a) {
+    asm volatile(""
+                 : "+r"(a.values[0]), "+r"(a.values[1]), "+r"(a.values[2]), "+r"(a.values[3]),
+                   "+r"(a.places));
+}
+
+// A product reads `places` for as long as it runs, but ptxas 13.0 takes that register to be free
+// once it is issued. A store after the wait, to any word of shared memory, keeps it taken.
+__device__ inline void hold_until_here(uint32_t places, uint32_t spare_word) {
+    asm volatile("st.volatile.shared.b32 [%0], %1;" ::"r"(spare_word), "r"(places) : "memory");
+}
+
+// clang-format off
+#define NAMES_72 \
+    "%3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20" \
+    ", %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38"
+#define OPERANDS_72 SUMS_8(0), SUMS_8(8), SUMS_8(16), SUMS_8(24), \
+    "+f"(sums[32]), "+f"(sums[33]), "+f"(sums[34]), "+f"(sums[35])
+#define MULTIPLY_SPARSE_IF(width, values_names) \
+    if constexpr (n == width) \
+        asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %2, 0;" \
+                     "wgmma.mma_async.sp.sync.aligned.m64n" #width "k32.f32.f16.f16" \
+                     " {" NAMES_##width "}, {" values_names "}, %0, %1, 0, keep, 1, 1, 1; }" \
+                     : "+l"(b), "+r"(a.places), "+r"(keep), OPERANDS_##width \
+                     : "r"(a.values[0]), "r"(a.values[1]), "r"(a.values[2]), "r"(a.values[3])); \
+    else
+// clang-format on
+
+// sums += a b in fp16, with the rows of b running across the depth.
+template <int n>
+__device__ void multiply_sparse(float (&sums)[n / 2], SparseFragment a, uint64_t b) {
+    uint32_t keep = 1;
+    MULTIPLY_SPARSE_IF(72, "%39, %40, %41, %42")
+    MULTIPLY_SPARSE_IF(96, "%51, %52, %53, %54")
+    static_assert(has_no_instruction<n>);
+}
+
+} // namespace hopper
