@@ -10,6 +10,7 @@ namespace {
 
 constexpr int forward_threads = 128;
 constexpr int pixels_in_flight = 9;
+constexpr int classes_in_flight = 4;
 
 // The pooled values of two channels, over some of the pixels.
 struct Pooled {
@@ -62,7 +63,7 @@ __device__ Pooled pool_pixels(const LayerOutput &input, bool takes_mean, int cha
 }
 
 // A block for each image: norm, activation and pooling with a thread on two channels and one of
-// `slices` runs of pixels, then the logits with a warp on each class. The activation is not
+// `slices` runs of pixels, then the logits with a warp on a few classes. The activation is not
 // monotonic, so it precedes the maximum.
 template <bool takes_mean, bool adds>
 __global__ void __launch_bounds__(forward_threads)
@@ -96,23 +97,35 @@ __global__ void __launch_bounds__(forward_threads)
         }
     }
     __syncthreads();
-    for (int k = threadIdx.x / 32; k < head.pitch; k += forward_threads / 32) {
-        float total = 0;
-        if (k < head.classes) {
-#pragma unroll 8
-            for (int c = threadIdx.x % 32; c < map.channels; c += 32) {
-                total = fmaf(head.features[row + c], head.weights[int64_t{k} * map.channels + c],
-                             total);
+    for (int first = threadIdx.x / 32 * classes_in_flight; first < head.pitch;
+         first += forward_threads / 32 * classes_in_flight) {
+        float totals[classes_in_flight] = {};
+#pragma unroll 4
+        for (int c = threadIdx.x % 32; c < map.channels && first < head.classes; c += 32) {
+            for (int k = 0; k < classes_in_flight; k++) {
+                const int64_t weights = int64_t{min(first + k, head.classes - 1)} * map.channels;
+                totals[k] = fmaf(head.features[row + c], head.weights[weights + c], totals[k]);
             }
-            total = warp_sum(total) + (head.bias != nullptr ? head.bias[k] : 0);
         }
-        if (threadIdx.x % 32 == 0) {
-            logits[int64_t{image} * head.pitch + k] = head.scale * total;
+        float own = 0;
+        for (int k = 0; k < classes_in_flight; k++) {
+            const float total = warp_sum(totals[k]);
+            own = threadIdx.x % 32 == k ? total : own;
+        }
+        const int k = first + threadIdx.x % 32;
+        if (threadIdx.x % 32 < classes_in_flight && k < head.pitch) {
+            logits[int64_t{image} * head.pitch + k] =
+                k < head.classes ? head.scale * (own + (head.bias != nullptr ? head.bias[k] : 0))
+                                 : 0;
         }
     }
 }
 
 constexpr int backward_warps = 8;
+// A maximum leaves one pixel of each image to load.
+__host__ __device__ constexpr int images_in_flight(bool takes_mean) {
+    return takes_mean ? 1 : 4;
+}
 
 // The sum over a block's warps, lane by lane, for the first warp.
 template <int warps>
@@ -128,11 +141,12 @@ __device__ float across_warps(float value) {
     return total;
 }
 
-// A lane for each channel, a warp for each image. Grid: channels / 32 x images x runs of pixels;
+// A lane for each channel, a warp for a few images. Grid: channels / 32 x images x runs of pixels;
 // the last two make the slots of the sums.
 template <bool takes_mean>
-__global__ void spread_logit_grad(Map grad, PartialSums partials, RangeChoice choice,
-                                  HeadLayer head, const float *logit_grad, LayerOutput input) {
+__global__ void __launch_bounds__(32 * backward_warps, 4)
+    spread_logit_grad(Map grad, PartialSums partials, RangeChoice choice, HeadLayer head,
+                      const float *logit_grad, LayerOutput input) {
     await_inputs();
     const Map &raw = input.raw;
     const int c = blockIdx.x * 32 + threadIdx.x;
@@ -141,33 +155,46 @@ __global__ void spread_logit_grad(Map grad, PartialSums partials, RangeChoice ch
     const float factor = scale * head.scale / (takes_mean ? raw.pixels() : 1);
     ChannelSums sums;
     float peak = 0;
-    for (int image = blockIdx.y * backward_warps + threadIdx.y; image < raw.batch && c < raw.pitch;
-         image += gridDim.y * backward_warps) {
-        int position = 0;
-        float feature_grad = 0;
+    const auto load = [&](int pixel, int image) {
+        const int64_t i = raw.at(pixel, image, c) - raw.data;
+        return float2{raw.data[i], input.residual != nullptr ? __half2float(input.residual[i]) : 0};
+    };
+    const auto gradient_at = [&](float feature_grad, float2 loaded) {
+        const float value = through_activation(factor * feature_grad, loaded.x, channel,
+                                               input.norm.activation, sums, 1, loaded.y);
+        peak = fmaxf(peak, fabsf(value));
+        return saturated(value);
+    };
+    constexpr int count = images_in_flight(takes_mean);
+    for (int first = (blockIdx.y * backward_warps + threadIdx.y) * count;
+         first < raw.batch && c < raw.pitch; first += gridDim.y * backward_warps * count) {
+        const auto image = [&](int i) { return int64_t{min(first + i, raw.batch - 1)}; };
+        int positions[count] = {};
+        float feature_grads[count] = {};
         if (c < raw.channels) {
-            position = takes_mean ? 0 : head.positions[int64_t{image} * raw.channels + c];
-#pragma unroll 10
+            for (int i = 0; i < count && !takes_mean; i++) {
+                positions[i] = head.positions[image(i) * raw.channels + c];
+            }
+#pragma unroll 5
             for (int k = 0; k < head.classes; k++) {
-                feature_grad = fmaf(logit_grad[int64_t{image} * head.pitch + k],
-                                    head.weights[int64_t{k} * raw.channels + c], feature_grad);
+                for (int i = 0; i < count; i++) {
+                    feature_grads[i] =
+                        fmaf(logit_grad[image(i) * head.pitch + k],
+                             head.weights[int64_t{k} * raw.channels + c], feature_grads[i]);
+                }
             }
         }
-        const auto load = [&](int pixel) {
-            const int64_t i = raw.at(pixel, image, c) - raw.data;
-            return float2{raw.data[i],
-                          input.residual != nullptr ? __half2float(input.residual[i]) : 0};
-        };
-        const auto gradient_at = [&](float2 loaded) {
-            const float value = through_activation(factor * feature_grad, loaded.x, channel,
-                                                   input.norm.activation, sums, 1, loaded.y);
-            peak = fmaxf(peak, fabsf(value));
-            return saturated(value);
-        };
         if (!takes_mean) {
-            const half value = gradient_at(load(position));
-            for (int pixel = 0; pixel < raw.pixels(); pixel++) {
-                *grad.at(pixel, image, c) = pixel == position ? value : half{};
+            float2 loaded[count];
+            for (int i = 0; i < count; i++) {
+                loaded[i] = load(positions[i], image(i));
+            }
+#pragma unroll
+            for (int i = 0; i < count && first + i < raw.batch; i++) {
+                const half value = gradient_at(feature_grads[i], loaded[i]);
+                for (int pixel = 0; pixel < raw.pixels(); pixel++) {
+                    *grad.at(pixel, first + i, c) = pixel == positions[i] ? value : half{};
+                }
             }
         }
         for (int start = blockIdx.z * pixels_in_flight; takes_mean && start < raw.pixels();
@@ -175,12 +202,12 @@ __global__ void spread_logit_grad(Map grad, PartialSums partials, RangeChoice ch
             float2 loaded[pixels_in_flight];
 #pragma unroll
             for (int k = 0; k < pixels_in_flight; k++) {
-                loaded[k] = load(min(start + k, raw.pixels() - 1));
+                loaded[k] = load(min(start + k, raw.pixels() - 1), first);
             }
 #pragma unroll
             for (int k = 0; k < pixels_in_flight; k++) {
                 if (start + k < raw.pixels()) {
-                    *grad.at(start + k, image, c) = gradient_at(loaded[k]);
+                    *grad.at(start + k, first, c) = gradient_at(feature_grads[0], loaded[k]);
                 }
             }
         }
@@ -249,7 +276,8 @@ void head_weight_gradient(ablate_device *device, ParamGrad weight_grad, ParamGra
 int head_input_gradient(ablate_device *device, const PartialSums &sums, const Map &grad,
                         const RangeChoice &choice, const HeadLayer &head, const float *logit_grad,
                         const LayerOutput &input) {
-    const int down = std::min(ceil_div(grad.batch, backward_warps), 256);
+    const int images = backward_warps * images_in_flight(head.positions == nullptr);
+    const int down = std::min(ceil_div(grad.batch, images), 256);
     const int runs = head.positions != nullptr
                          ? 1
                          : std::min(ceil_div(grad.pixels(), pixels_in_flight), 256 / down);
