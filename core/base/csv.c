@@ -132,3 +132,11 @@ void csv_reader_free(csv_reader *reader) {
     free(reader->starts);
     text_free(&reader->cells);
 }
+
+size_t csv_filled_width(const csv_reader *rows) {
+    size_t width = rows->cell_count;
+    while (width > 0 && !*csv_cell(rows, width - 1)) {
+        width--;
+    }
+    return width;
+}

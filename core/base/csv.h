@@ -32,6 +32,8 @@ typedef struct csv_reader {
 bool csv_next_row(csv_reader *reader);
 /* Without its quotes and the spaces around it; "" beyond the row's end. */
 const char *csv_cell(const csv_reader *reader, size_t column);
+/* The cells up to the last one that is not empty. */
+size_t csv_filled_width(const csv_reader *rows);
 void csv_reader_free(csv_reader *reader);
 
 #endif

@@ -99,3 +99,23 @@ csv_number csv_number_read(const char *cell, char decimal_mark) {
     simplify(plain, cell);
     return read_plain(plain, decimal_mark);
 }
+
+/* The mark that the cells agree on, 0 if they disagree, and `otherwise` if none shows it. */
+static char agreed_mark(csv_marks marks, char otherwise) {
+    if (marks.points && marks.commas) {
+        return 0;
+    }
+    if (marks.points || marks.commas) {
+        return marks.points ? '.' : ',';
+    }
+    return otherwise;
+}
+
+char csv_infer_mark(const char *cell, csv_marks column, csv_marks file, char delimiter) {
+    /* Without evidence a point is decimal, and so is a comma in a file with semicolons. */
+    char usual = '.';
+    if (strchr(cell, ',')) {
+        usual = delimiter == ';' ? ',' : 0;
+    }
+    return agreed_mark(column, agreed_mark(file, usual));
+}
