@@ -236,8 +236,8 @@ static void count_devices(json_t *counts, trial_list trials) {
 static int by_use(const void *left, const void *right, void *counts) {
     const char *a = *(const char *const *)left;
     const char *b = *(const char *const *)right;
-    const json_int_t of_a = json_integer_value(json_object_get(counts, a));
-    const json_int_t of_b = json_integer_value(json_object_get(counts, b));
+    const json_int_t of_a = member_int(counts, a);
+    const json_int_t of_b = member_int(counts, b);
     return of_a != of_b ? (of_a < of_b) - (of_a > of_b) : strcmp(a, b);
 }
 

@@ -176,3 +176,8 @@ char *path_shipped(const char *name) {
         string_printf("%s/../%s", home, name); /* a build tree that lost its links */
     return path_absolute(!file_is_folder(beside) && file_is_folder(above) ? above : beside);
 }
+
+bool folder_has_any(const char *folder, const char *const *names) {
+    AUTO_FREE char *path = *names ? path_join(folder, *names) : NULL;
+    return path && (access(path, F_OK) == 0 || folder_has_any(folder, names + 1));
+}

@@ -20,6 +20,8 @@ bool file_append(const char *path, const char *lines);
 /* Both follow symbolic links. */
 bool file_is_regular(const char *path);
 bool file_is_folder(const char *path);
+/* Whether it has an entry of one of the names, which end with NULL. */
+bool folder_has_any(const char *folder, const char *const *names);
 /* The sorted names in a folder, without those that start with a dot; none if it can't be read. */
 strings file_list(const char *folder);
 /* Creates the folder and those above it, as needed. On failure `errno` says why. */

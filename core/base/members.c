@@ -52,3 +52,11 @@ void text_add_json(text *self, const json_t *value, size_t flags) {
     AUTO_FREE char *dumped = json_dumps(value, flags | JSON_ENCODE_ANY);
     text_add(self, dumped ? dumped : "");
 }
+
+json_t *json_of_strings(const strings *list) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        (void)json_array_append_new(array, json_string_nocheck(list->items[i]));
+    }
+    return array;
+}

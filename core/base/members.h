@@ -38,6 +38,15 @@ static inline double member_number(const json_t *object, const char *name) {
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
+/* 0 if it has no whole number of that name. */
+static inline json_int_t member_int(const json_t *object, const char *name) {
+    return json_integer_value(json_object_get(object, name));
+}
+
+static inline bool member_is_true(const json_t *object, const char *name) {
+    return json_is_true(json_object_get(object, name));
+}
+
 /* A new value: null unless it is finite. */
 static inline json_t *json_real_or_null(double value) {
     return isfinite(value) ? json_real(value) : json_null();
@@ -82,9 +91,8 @@ static inline size_t members_enumerate(json_t *map, const char *name) {
 /* The strings in its array of that name, for the caller to free. */
 static inline strings member_strings(const json_t *object, const char *name) {
     strings list = {0};
-    const json_t *array = json_object_get(object, name);
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        const char *string = json_string_value(json_array_get(array, i));
+    FOR_EACH_ELEMENT (item, json_object_get(object, name)) {
+        const char *string = json_string_value(item);
         strings_add(&list, string ? string : "");
     }
     return list;
@@ -114,6 +122,8 @@ static inline void members_append(json_t *object, const char *name, json_t *valu
  * output need not be; such text is spelled out. */
 json_t *json_of_text(const char *string);
 json_t *json_of_number(const char *written);
+/* A new array. It takes any bytes, but only UTF-8 can be written out. */
+json_t *json_of_strings(const strings *list);
 /* Adds nothing for NULL. */
 void text_add_json(text *self, const json_t *value, size_t flags);
 

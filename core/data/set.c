@@ -1,6 +1,7 @@
 #include "data/set.h"
 
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/status.h"
 #include "data/reader.h"
@@ -93,7 +94,7 @@ ablate_status data_sets_open_settings(data_sets *self, const registry *plugins,
         const plugin *source = NULL;
         data_set *unused = NULL;
         TRY(registry_require(&source, plugins, ABLATE_KIND_DATASET,
-                             json_string_value(json_object_get(config, "dataset.name")), error));
+                             member_text(config, "dataset.name"), error));
         TRY(data_sets_open(&unused, self, source, config, error));
     }
     return ABLATE_OK;

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "engine/unnamed_state.h"
 #include "store/checkpoint_file.h"
@@ -90,16 +91,15 @@ static json_t *list_params(const training *self) {
 /* Saving */
 
 static ablate_status ask_keepers(blocks *list, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < list->count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < list->count; i++) {
         block *item = &list->items[i];
         if (item->keeper) {
-            status = optimizer_hooks(item->keeper)
-                         ->save(item->keeper->optimizer.instance.state, (const void **)&item->start,
-                                &item->bytes, error);
+            TRY(optimizer_hooks(item->keeper)
+                    ->save(item->keeper->optimizer.instance.state, (const void **)&item->start,
+                           &item->bytes, error));
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* Gives each unnamed block its change, for the caller to free, and drops those that have none. */
@@ -125,10 +125,9 @@ static json_t *describe(const training *self, const blocks *list, double train_s
     }
     json_t *listed = json_array();
     for (size_t i = 0; i < list->count; i++) {
-        char *name = terminal_safe(list->items[i].name);
+        AUTO_FREE char *name = terminal_safe(list->items[i].name);
         (void)json_array_append_new(listed, json_pack("{s:s, s:I}", "name", name, "bytes",
                                                       (json_int_t)list->items[i].bytes));
-        free(name);
     }
     return json_pack("{s:s, s:I, s:I, s:f, s:s*, s:O, s:O*, s:o, s:o, s:o, s:o}", "identity",
                      job->checkpoint->identity, "seed", (json_int_t)job->seed, "step",
@@ -139,14 +138,14 @@ static json_t *describe(const training *self, const blocks *list, double train_s
 }
 
 static void write_tensor(checkpoint_writer *file, const ablate_trial *trial, const block *tensor) {
-    char *piece = memory_new(1, tensor->bytes < PIECE_BYTES ? tensor->bytes : PIECE_BYTES);
+    AUTO_FREE char *piece =
+        memory_new(1, tensor->bytes < PIECE_BYTES ? tensor->bytes : PIECE_BYTES);
     for (size_t done = 0; done < tensor->bytes && !file->file.failure; done += PIECE_BYTES) {
         const size_t count =
             tensor->bytes - done < PIECE_BYTES ? tensor->bytes - done : PIECE_BYTES;
         trial->backend->download(trial->device, piece, (char *)tensor->start + done, count);
         checkpoint_append(file, piece, count);
     }
-    free(piece);
 }
 
 static ablate_status write_file(training *self, double train_s, ablate_error *error) {
@@ -159,9 +158,8 @@ static ablate_status write_file(training *self, double train_s, ablate_error *er
         return ABLATE_FAILED;
     }
     find_changes(&list, self);
-    json_t *header = describe(self, &list, train_s);
+    json_auto_t *header = describe(self, &list, train_s);
     checkpoint_writer file = checkpoint_begin(self->job->checkpoint->path, header);
-    json_decref(header);
     for (size_t i = 0; i < list.count; i++) {
         const block *item = &list.items[i];
         if (item->is_tensor) {
@@ -229,9 +227,7 @@ void checkpoints_observe(training *self) {
 /* The first key whose values differ; with `shared`, among those that both have. A file counts by
  * its content, so its path is passed over. */
 static const char *first_difference(const json_t *one, const json_t *other, bool shared) {
-    const char *key = NULL;
-    const json_t *value = NULL;
-    json_object_foreach((json_t *)one, key, value) {
+    FOR_EACH_MEMBER (key, value, one) {
         const json_t *rival = json_object_get(other, key);
         const bool is_path = json_is_string(value) && json_string_value(value)[0] == '/';
         if (!is_path && (rival ? !json_equal(value, rival) : !shared)) {
@@ -250,12 +246,10 @@ static ablate_status refuse_identity(const training *self, const json_t *header,
     key = key ? key : first_difference(before, now, false);
     if (key) {
         const json_t *value = json_object_get(before, key);
-        char *shown = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-        (void)ablate_fail(error, ABLATE_BAD_INPUT,
-                          "it is of another configuration, in which %.190s is %.190s", key,
-                          shown ? shown : "not set");
-        free(shown);
-        return ABLATE_BAD_INPUT;
+        AUTO_FREE char *shown = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "it is of another configuration, in which %.190s is %.190s", key,
+                           shown ? shown : "not set");
     }
     const char *source =
         first_difference(self->job->checkpoint->sources, json_object_get(header, "sources"), true);
@@ -274,18 +268,17 @@ static ablate_status check_fit(const training *self, const checkpoint_reader *fi
         !(wanted->accepted_identity && string_equal(identity, wanted->accepted_identity))) {
         return refuse_identity(self, header, error);
     }
-    const uint64_t seed = (uint64_t)json_integer_value(json_object_get(header, "seed"));
+    const uint64_t seed = (uint64_t)member_int(header, "seed");
     if (seed != self->job->seed) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "it is of seed %" PRIu64 ", not %" PRIu64, seed,
                            self->job->seed);
     }
-    json_t *params = list_params(self);
-    const int64_t step = json_integer_value(json_object_get(header, "step"));
+    json_auto_t *params = list_params(self);
+    const int64_t step = member_int(header, "step");
     const bool fits =
         (file->version == 1 || json_equal(params, json_object_get(header, "parameters"))) &&
         json_array_size(json_object_get(header, "frozen")) == self->param_count && step > 0 &&
         step < self->trial.steps;
-    json_decref(params);
     return fits ? ABLATE_OK
                 : ablate_fail(error, ABLATE_BAD_INPUT,
                               "it holds other tensors or steps than this trial has");
@@ -298,9 +291,8 @@ static ablate_status refuse_block(const char *name, const char *fault, ablate_er
 
 static ablate_status restore_block(training *self, checkpoint_reader *file, const block *item,
                                    ablate_error *error) {
-    char *name = terminal_safe(item->name);
+    AUTO_FREE char *name = terminal_safe(item->name);
     const checkpoint_block *saved = checkpoint_take(file, name);
-    free(name);
     if (!saved) {
         /* In format 1 a model's own tensors were constants, which its `init` has made again. */
         const bool may_lack =
@@ -345,7 +337,7 @@ static void restore_progress(training *self, const checkpoint_reader *file) {
         self->params[i]->frozen =
             json_is_true(json_array_get(json_object_get(file->header, "frozen"), i));
     }
-    trial->step = json_integer_value(json_object_get(file->header, "step"));
+    trial->step = member_int(file->header, "step");
     trial->epoch = trial->step / trial->steps_per_epoch;
     curves_import(self, json_object_get(file->header, "curves"));
     training_wait(self);

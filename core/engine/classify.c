@@ -52,7 +52,7 @@ static void predict(const ablate_predictor *predictor, ablate_tensor logits,
 
 /* Returns the logits of all rows, on the host. */
 static float *predict_rows(training *self, const data_rows *rows) {
-    ablate_view *views = memory_new((size_t)rows->count, sizeof *views);
+    AUTO_FREE ablate_view *views = memory_new((size_t)rows->count, sizeof *views);
     for (int32_t i = 0; i < rows->count; i++) {
         views[i].index = i;
     }
@@ -61,7 +61,6 @@ static float *predict_rows(training *self, const data_rows *rows) {
     predict(&whole.predictor, logits, views, rows->count);
     float *host = memory_new((size_t)ablate_tensor_count(logits), sizeof *host);
     ablate_download(&self->trial, host, logits);
-    free(views);
     return host;
 }
 
@@ -119,8 +118,9 @@ void classify_setup(training *run) {
 
 double classify(void *state, training *run) {
     (void)state;
-    float *test = predict_rows(run, &run->data.test);
-    float *held = run->data.validation.count > 0 ? predict_rows(run, &run->data.validation) : NULL;
+    AUTO_FREE float *test = predict_rows(run, &run->data.test);
+    AUTO_FREE float *held =
+        run->data.validation.count > 0 ? predict_rows(run, &run->data.validation) : NULL;
     const double predicted_at = clock_seconds();
     if (run->status == ABLATE_OK && run->trial.step == run->trial.steps) {
         training_save_predictions(run, test, held);
@@ -128,7 +128,5 @@ double classify(void *state, training *run) {
     if (run->status == ABLATE_OK) {
         record_scores(run, test, held);
     }
-    free(test);
-    free(held);
     return predicted_at;
 }

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 
 static const char *const scores[] = {"accuracy",     "error",     "loss",
@@ -17,18 +18,17 @@ static void add_value(json_t *curve, const char *name, double value) {
     while (json_array_size(column) + 1 < json_array_size(json_object_get(curve, "step"))) {
         (void)json_array_append_new(column, json_null());
     }
-    (void)json_array_append_new(column, isfinite(value) ? json_real(value) : json_null());
+    (void)json_array_append_new(column, json_real_or_null(value));
 }
 
 static double mean_of(const ablate_trial *trial, ablate_tensor tensor) {
     const int64_t count = ablate_tensor_count(tensor);
-    float *values = memory_new(1, (size_t)count * sizeof *values);
+    AUTO_FREE float *values = memory_new(1, (size_t)count * sizeof *values);
     ablate_download(trial, values, tensor);
     double sum = 0;
     for (int64_t i = 0; i < count; i++) {
         sum += values[i];
     }
-    free(values);
     return sum / (double)count;
 }
 
@@ -83,7 +83,7 @@ json_t *curves_export(const training *self) {
 }
 
 void curves_import(training *self, const json_t *exported) {
-    const int64_t last_step = json_integer_value(json_object_get(exported, "last_step"));
+    const int64_t last_step = member_int(exported, "last_step");
     self->curves.last_step = last_step > 0 && last_step <= self->trial.step ? last_step : 0;
     for (size_t i = 0; i < json_array_size(self->curves.columns); i++) {
         (void)json_object_update(
@@ -130,11 +130,10 @@ void curves_end(training *self) {
                                    .metric_count = result->metric_count};
         add_point(self, i, trial_metric_value(&last, "train_s"),
                   losses_mean(self, self->curves.last_step));
-        json_t *curve = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
+        json_auto_t *curve = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
         (void)json_object_update(curve, json_array_get(self->curves.columns, i));
         ablate_error error;
         training_fail(self, saved_write_curve(self->job->stems[i], curve, &error), error.message);
-        json_decref(curve);
     }
     json_decref(self->curves.columns);
     self->curves.columns = NULL;

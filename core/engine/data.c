@@ -1,5 +1,7 @@
 #include "engine/data.h"
 
+#include "base/memory.h"
+#include "base/status.h"
 #include "engine/pool.h"
 
 #include <inttypes.h>
@@ -41,7 +43,7 @@ static ablate_status send_images(device_data *self, ablate_error *error) {
                  {&train->mean, self->host.shape.mean},
                  {&train->deviation, self->host.shape.deviation},
                  {&self->test_images.pixels, self->host.test.inputs}};
-    enum { PARTS = sizeof parts / sizeof parts[0] };
+    enum { PARTS = COUNT_OF(parts) };
 
     size_t offsets[PARTS + 1] = {0};
     for (size_t i = 0; i < PARTS; i++) {
@@ -60,14 +62,12 @@ static ablate_status send_images(device_data *self, ablate_error *error) {
 static ablate_status send_vectors(device_data *self, ablate_error *error) {
     const int64_t train_count = self->host.train.count;
     self->vectors = ABLATE_SHAPE(train_count + self->host.test.count, self->host.shape.features);
-    const ablate_status status = reserve(self, ablate_tensor_bytes(self->vectors), error);
-    if (status == ABLATE_OK) {
-        self->vectors.data = self->memory;
-        send(self, ablate_tensor_slice(self->vectors, 0, train_count), self->host.train.inputs);
-        send(self, ablate_tensor_slice(self->vectors, train_count, self->host.test.count),
-             self->host.test.inputs);
-    }
-    return status;
+    TRY(reserve(self, ablate_tensor_bytes(self->vectors), error));
+    self->vectors.data = self->memory;
+    send(self, ablate_tensor_slice(self->vectors, 0, train_count), self->host.train.inputs);
+    send(self, ablate_tensor_slice(self->vectors, train_count, self->host.test.count),
+         self->host.test.inputs);
+    return ABLATE_OK;
 }
 
 ablate_status device_data_upload(device_data *self, const device *target, ablate_error *error) {

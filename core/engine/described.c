@@ -3,6 +3,7 @@
 #include "engine/training.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 #include "engine/inspect.h"
 
 typedef struct described {
@@ -20,14 +21,13 @@ static const ablate_model *own_hooks(const ablate_trial *trial) {
 
 /* The error has its culprit's name already, which may be a trick's. */
 static void build(training *run) {
-    network_author *authors = memory_new(run->trick_count + 1, sizeof *authors);
+    AUTO_FREE network_author *authors = memory_new(run->trick_count + 1, sizeof *authors);
     authors[0] = network_author_of(&run->model.instance);
     for (size_t i = 0; i < run->trick_count; i++) {
         authors[i + 1] = network_author_of(&run->tricks[i].instance);
     }
     run->status = network_build(&run->described->built, authors, run->trick_count + 1,
                                 run->trial.data, &run->error);
-    free(authors);
 }
 
 static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error) {
@@ -43,10 +43,7 @@ static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error
         return run->status;
     }
     network_bind(&self->built, trial);
-    const ablate_status status = program_compile(&self->program, &self->built, trial, false, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(program_compile(&self->program, &self->built, trial, false, error));
     ablate_tensor memory = ABLATE_SHAPE((int64_t)self->program.memory_bytes + 1);
     memory.dtype = ABLATE_U8;
     const char *name = trial->data->kind == ABLATE_DATA_TOKENS

@@ -1,6 +1,7 @@
 #include "engine/device.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 #include "loader/registry.h"
 #include "machine/host.h"
 
@@ -11,13 +12,11 @@ static ablate_status open_with(device *self, const plugin *source, const char *i
     const ablate_device_request request = {
         .id = id, .kernels = spec->kernels, .threads = spec->threads};
     ablate_device *handle = NULL;
-    const ablate_status status = source->hooks.backend.open(&handle, &request, error);
-    if (status == ABLATE_OK) {
-        const ablate_backend *backend = &source->hooks.backend;
-        *self = (device){source->entry.name, backend, handle,
-                         backend->family(handle, ABLATE_SHARING_OPS, ABLATE_SHARING_OPS_REVISION)};
-    }
-    return status;
+    TRY(source->hooks.backend.open(&handle, &request, error));
+    const ablate_backend *backend = &source->hooks.backend;
+    *self = (device){source->entry.name, backend, handle,
+                     backend->family(handle, ABLATE_SHARING_OPS, ABLATE_SHARING_OPS_REVISION)};
+    return ABLATE_OK;
 }
 
 static int by_falling_rank(const void *a, const void *b) {
@@ -28,7 +27,7 @@ static int by_falling_rank(const void *a, const void *b) {
 
 /* The back ends that load, best first. `error` tells of the last that did not. */
 static const plugin **load_all(size_t *found, registry *plugins, ablate_error *error) {
-    strings names = registry_names(plugins, ABLATE_KIND_BACKEND);
+    AUTO(strings) names = registry_names(plugins, ABLATE_KIND_BACKEND);
     const plugin **loaded = NULL;
     size_t count = 0;
     for (size_t i = 0; i < names.count; i++) {
@@ -40,7 +39,6 @@ static const plugin **load_all(size_t *found, registry *plugins, ablate_error *e
     if (loaded) {
         qsort((void *)loaded, count, sizeof(const plugin *), by_falling_rank);
     }
-    strings_free(&names);
     *found = count;
     return loaded;
 }
@@ -52,7 +50,7 @@ static ablate_status open_best(device *self, registry *plugins, const device_spe
     ablate_error cause = {
         "this build lacks the back end; the one for GPUs needs the CUDA toolkit when it is built"};
     size_t count = 0;
-    const plugin **loaded = load_all(&count, plugins, &cause);
+    AUTO_FREE const plugin **loaded = load_all(&count, plugins, &cause);
     ablate_status status = ablate_fail(error, ABLATE_BAD_INPUT, "%s", cause.message);
     bool present = false;
     for (size_t i = 0; i < count && status == ABLATE_BAD_INPUT; i++) {
@@ -63,7 +61,6 @@ static ablate_status open_best(device *self, registry *plugins, const device_spe
             cause = *error;
         }
     }
-    free((void *)loaded);
     if (status == ABLATE_OK && string_equal(self->backend_name, "cpu") &&
         (present || host_has_gpu())) {
         (void)ablate_fail(&self->warning, ABLATE_OK,
@@ -81,11 +78,10 @@ ablate_status device_open(device *self, registry *plugins, const device_spec *sp
     }
     const size_t length = strcspn(spec->name, ":");
     const char *id = spec->name[length] ? spec->name + length + 1 : NULL;
-    char *name = string_slice(spec->name, length);
+    AUTO_FREE char *name = string_slice(spec->name, length);
     const plugin *source = NULL;
-    const ablate_status status = registry_load_backend(&source, plugins, name, error);
-    free(name);
-    return status == ABLATE_OK ? open_with(self, source, id, spec, error) : status;
+    TRY(registry_load_backend(&source, plugins, name, error));
+    return open_with(self, source, id, spec, error);
 }
 
 static strings list_with(const plugin *source) {
@@ -94,7 +90,7 @@ static strings list_with(const plugin *source) {
     strings names = {0};
     char id[ABLATE_DEVICE_ID_BYTES] = "";
     for (int32_t i = 0; backend->visible_id && i < MOST_LISTED && backend->visible_id(id, i); i++) {
-        strings_adopt(&names, string_printf("%s:%.*s", source->entry.name, (int)sizeof id, id));
+        strings_printf(&names, "%s:%.*s", source->entry.name, (int)sizeof id, id);
     }
     return names;
 }
@@ -107,11 +103,10 @@ strings device_list(registry *plugins, const char *name) {
         return registry_load_backend(&source, plugins, name, &ignored) ? names : list_with(source);
     }
     size_t count = 0;
-    const plugin **loaded = load_all(&count, plugins, &ignored);
+    AUTO_FREE const plugin **loaded = load_all(&count, plugins, &ignored);
     for (size_t i = 0; i < count && loaded[i]->hooks.backend.visible_id && !names.count; i++) {
         names = list_with(loaded[i]);
     }
-    free((void *)loaded);
     return names;
 }
 

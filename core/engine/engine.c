@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "engine/inspect.h"
 #include "engine/training.h"
 #include "plan/idle_tricks.h"
@@ -46,12 +47,10 @@ strings engine_take_notes(engine *self) {
 }
 
 static void note_remarks(engine *self, const dataset *data) {
-    strings lines = string_split(data->remarks, "\n");
+    AUTO(strings) lines = string_split(data->remarks, "\n");
     for (size_t i = 0; i < lines.count; i++) {
-        strings_adopt(&self->notes,
-                      string_printf("%s: %s", data->source.plugin->entry.name, lines.items[i]));
+        strings_printf(&self->notes, "%s: %s", data->source.plugin->entry.name, lines.items[i]);
     }
-    strings_free(&lines);
 }
 
 static ablate_status upload_once(engine *self, device_data *data, ablate_error *error) {
@@ -64,14 +63,9 @@ static ablate_status upload_once(engine *self, device_data *data, ablate_error *
 
 static ablate_status instantiate_dataset(plugin_instance *source, const registry *plugins,
                                          const json_t *config, ablate_error *error) {
-    recipe plan;
-    ablate_status status = recipe_read(&plan, plugins, config, error);
-    if (status == ABLATE_OK) {
-        status =
-            plugin_instantiate(source, plan.dataset.plugin, config, plan.dataset.prefix, error);
-    }
-    recipe_free(&plan);
-    return status;
+    AUTO(recipe) plan = {0};
+    TRY(recipe_read(&plan, plugins, config, error));
+    return plugin_instantiate(source, plan.dataset.plugin, config, plan.dataset.prefix, error);
 }
 
 static bool holds(const device_data *data, const plugin_instance *source) {
@@ -189,9 +183,8 @@ const device *engine_device(const engine *self) {
 static ablate_status find_dataset(device_data **found, engine *self, const recipe *plan,
                                   const json_t *config, ablate_error *error) {
     plugin_instance source;
-    ablate_status status =
-        plugin_instantiate(&source, plan->dataset.plugin, config, plan->dataset.prefix, error);
-    for (size_t i = 0; i <= KEPT_DATASETS && status == ABLATE_OK; i++) {
+    TRY(plugin_instantiate(&source, plan->dataset.plugin, config, plan->dataset.prefix, error));
+    for (size_t i = 0; i <= KEPT_DATASETS; i++) {
         *found = i < KEPT_DATASETS ? &self->datasets[i] : self->common;
         if (holds(*found, &source)) {
             plugin_instance_destroy(&source);
@@ -199,9 +192,7 @@ static ablate_status find_dataset(device_data **found, engine *self, const recip
         }
     }
     dataset fresh = {.source = source};
-    if (status == ABLATE_OK) {
-        status = dataset_read(&fresh, self->data_folder, error);
-    }
+    const ablate_status status = dataset_read(&fresh, self->data_folder, error);
     if (status != ABLATE_OK) {
         dataset_free(&fresh);
         return status;
@@ -212,37 +203,28 @@ static ablate_status find_dataset(device_data **found, engine *self, const recip
     return ABLATE_OK;
 }
 
-static void prepare(engine *self, training *run, recipe *recipes) {
+static ablate_status prepare(engine *self, training *run, recipe *recipes) {
     const engine_job *job = run->job;
-    for (size_t i = 0; i < job->config_count && run->status == ABLATE_OK; i++) {
-        run->status = recipe_read(&recipes[i], self->plugins, job->configs[i], &run->error);
-        if (run->status == ABLATE_OK) {
-            char *key = NULL;
-            run->status = recipe_check(&recipes[i], &key, &run->error);
-            free(key);
-        }
+    ablate_error *error = &run->error;
+    for (size_t i = 0; i < job->config_count; i++) {
+        AUTO_FREE char *key = NULL;
+        TRY(recipe_read(&recipes[i], self->plugins, job->configs[i], error));
+        TRY(recipe_check(&recipes[i], &key, error));
     }
     charge(self, RUN_PHASE_WARM_UP);
     device_data *data = NULL;
-    if (run->status == ABLATE_OK) {
-        run->status = find_dataset(&data, self, recipes, job->configs[0], &run->error);
-    }
-    if (run->status == ABLATE_OK) {
-        run->status = upload_once(self, data, &run->error);
-    }
+    TRY(find_dataset(&data, self, recipes, job->configs[0], error));
+    TRY(upload_once(self, data, error));
     /* In a preflight too, so that options that no draw can meet are refused before any trial. */
-    if (run->status == ABLATE_OK) {
-        run->status = device_data_draw(data, job->seed, &run->error);
-    }
+    TRY(device_data_draw(data, job->seed, error));
     charge(self, RUN_PHASE_DATA);
-    if (run->status == ABLATE_OK) {
-        pool_rewind(&self->pool);
-        training_setup(run, data, recipes);
-    }
+    pool_rewind(&self->pool);
+    training_setup(run, data, recipes);
     for (size_t i = 0; i < job->config_count && run->status == ABLATE_OK; i++) {
         idle_tricks_describe(&self->notes, job->configs[i], run->trial.steps_per_epoch,
                              run->trial.steps);
     }
+    return run->status;
 }
 
 /* What the variant needs alone, whatever the engine has held before. */
@@ -307,10 +289,10 @@ static ablate_status run_job(engine *self, const engine_job *job, engine_result 
     for (size_t i = 0; i < job->config_count; i++) {
         results[i] = (engine_result){.status = TRIAL_OK};
     }
-    recipe *recipes = memory_new(job->config_count, sizeof *recipes);
+    AUTO_FREE recipe *recipes = memory_new(job->config_count, sizeof *recipes);
     training run = {
         .job = job, .results = results, .metric_names = &self->metric_names, .pool = &self->pool};
-    prepare(self, &run, recipes);
+    run.status = prepare(self, &run, recipes);
     training_wait(&run);
     charge(self, RUN_PHASE_WARM_UP);
     if (run.status == ABLATE_OK && !instead) {
@@ -326,7 +308,6 @@ static ablate_status run_job(engine *self, const engine_job *job, engine_result 
     for (size_t i = 0; i < job->config_count; i++) {
         recipe_free(&recipes[i]);
     }
-    free(recipes);
     if (run.status != ABLATE_OK) {
         pool_empty(&self->pool); /* so that a setting too large leaves room for the others */
         *error = run.error;

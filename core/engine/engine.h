@@ -6,6 +6,7 @@
 #ifndef ABLATE_ENGINE_ENGINE_H
 #define ABLATE_ENGINE_ENGINE_H
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "engine/device.h"
 #include "store/journal.h"
@@ -22,6 +23,7 @@ ablate_status engine_open(engine **self, struct registry *plugins, const device_
                           const json_t *first, ablate_error *error);
 /* Accepts NULL. */
 void engine_close(engine *self);
+FREED_BY(engine_close, engine)
 
 /* Engines on several threads can keep one copy of a data set, if their device has the "sharing"
  * family. This gives one that the engine holds, or NULL. It lasts until that engine is closed. */

@@ -25,30 +25,26 @@ static bool is_sound(ablate_tensor shape) {
 
 static bool in_setup(training *self, const char *asked_for) {
     if (self->phase == PHASE_RUN) {
-        char *message = string_printf("only setup may ask for %s", asked_for);
+        AUTO_FREE char *message = string_printf("only setup may ask for %s", asked_for);
         training_fail(self, ABLATE_FAILED, message);
-        free(message);
     }
     return self->phase != PHASE_RUN;
 }
 
 /* "optimizer sgd of group head: velocity", for the caller to free. */
 static char *full_name(const training *self, const char *name) {
-    char *owner = instance_name(self->active);
-    char *full = string_printf("%s: %s", owner, name);
-    free(owner);
-    return full;
+    AUTO_FREE char *owner = instance_name(self->active);
+    return string_printf("%s: %s", owner, name);
 }
 
 static ablate_tensor scratch(ablate_trial *trial, const char *name, ablate_tensor shape) {
     training *self = training_of(trial);
     const bool is_late = self->phase == PHASE_RUN;
     if (is_late || !is_sound(shape)) {
-        char *message = string_printf("cannot allocate %s: %s", name,
-                                      is_late ? "only setup may ask for memory"
-                                              : "its shape is empty or too large");
+        AUTO_FREE char *message = string_printf("cannot allocate %s: %s", name,
+                                                is_late ? "only setup may ask for memory"
+                                                        : "its shape is empty or too large");
         training_fail(self, is_late ? ABLATE_FAILED : ABLATE_BAD_INPUT, message);
-        free(message);
     }
     const ablate_tensor tensor = training_allocate(self, name, shape);
     if (tensor.data && self->active) {
@@ -69,7 +65,8 @@ static ablate_tensor state(ablate_trial *trial, const char *name, ablate_tensor 
 
 static ablate_tensor step_sum(ablate_trial *trial, const char *name, ablate_tensor shape) {
     training *self = training_of(trial);
-    char *shared = string_printf("%s: %s", self->active->instance.plugin->entry.name, name);
+    AUTO_FREE char *shared =
+        string_printf("%s: %s", self->active->instance.plugin->entry.name, name);
     size_t i = 0;
     while (i < self->step_sum_count && !string_equal(self->step_sums[i].name, shared)) {
         i++;
@@ -80,7 +77,6 @@ static ablate_tensor step_sum(ablate_trial *trial, const char *name, ablate_tens
     } else if (ablate_tensor_bytes(self->step_sums[i].tensor) != ablate_tensor_bytes(shape)) {
         fail(trial, "a step_sum must have one size in all groups");
     }
-    free(shared);
     return self->step_sums[i].tensor;
 }
 

@@ -20,31 +20,29 @@ static float *fetch_sums(const training *self, int64_t first) {
 
 double losses_mean(const training *self, int64_t first) {
     const int64_t count = self->trial.step - first;
-    float *sums = fetch_sums(self, first);
+    AUTO_FREE float *sums = fetch_sums(self, first);
     double total = 0;
     for (int64_t i = 0; i < count; i++) {
         total += sums[i];
     }
-    free(sums);
     return total / (double)(count * self->trial.batch_size);
 }
 
 void losses_check(training *self) {
     loss_log *log = &self->losses;
-    float *sums = fetch_sums(self, log->checked);
+    AUTO_FREE float *sums = fetch_sums(self, log->checked);
     training_wait(self);
     for (const float *sum = sums;
          log->checked < self->trial.step && !log->diverged && self->status == ABLATE_OK; sum++) {
         log->checked++;
         if (!isfinite(*sum)) {
-            char *cause = string_printf("the loss is not finite in step %" PRId64 " of %" PRId64,
-                                        log->checked, self->trial.steps);
+            AUTO_FREE char *cause =
+                string_printf("the loss is not finite in step %" PRId64 " of %" PRId64,
+                              log->checked, self->trial.steps);
             training_diverge(self, ALL_VARIANTS, cause);
             log->diverged = true;
-            free(cause);
         }
     }
-    free(sums);
     log->checked_at = training_seconds(self);
 }
 

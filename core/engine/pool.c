@@ -1,6 +1,7 @@
 #include "engine/pool.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 
 ablate_status pool_take(pool *self, void **memory, size_t bytes, ablate_error *error) {
     const size_t rounded = pool_round(bytes);
@@ -9,13 +10,10 @@ ablate_status pool_take(pool *self, void **memory, size_t bytes, ablate_error *e
         self->slab_used += rounded;
         return ABLATE_OK;
     }
-    const ablate_status status =
-        self->device->backend->allocate(self->device->handle, memory, bytes, error);
-    if (status == ABLATE_OK) {
-        *ARRAY_PUSH(self->extras, self->extra_count) = *memory;
-        self->extra_bytes += rounded;
-    }
-    return status;
+    TRY(self->device->backend->allocate(self->device->handle, memory, bytes, error));
+    *ARRAY_PUSH(self->extras, self->extra_count) = *memory;
+    self->extra_bytes += rounded;
+    return ABLATE_OK;
 }
 
 void pool_rewind(pool *self) {

@@ -11,14 +11,13 @@ static void average_first(training *self, int32_t count) {
         return;
     }
     const int32_t entries = trial->replicas * trial->replicas;
-    float *matrix = memory_new((size_t)entries, sizeof *matrix);
+    AUTO_FREE float *matrix = memory_new((size_t)entries, sizeof *matrix);
     for (int32_t i = 0; i < entries; i++) {
         matrix[i] = i % trial->replicas < count ? 1 / (float)count : 0;
     }
     ablate_upload(trial, self->replicas.matrix, matrix);
     trial->replica_ops->mix(trial->device, trial->param_values, trial->param_count,
                             self->replicas.matrix);
-    free(matrix);
 }
 
 void replicas_setup(training *self) {

@@ -34,67 +34,58 @@ static json_t *describe_param(const ablate_param *param, size_t offset) {
 }
 
 static char *describe_weights(const training *self) {
-    char *config = json_dumps(self->job->configs[self->variant], JSON_COMPACT | JSON_SORT_KEYS);
-    json_t *header = json_pack("{s:{s:s, s:o}}", "__metadata__", "config", config, "seed",
-                               json_sprintf("%" PRIu64, self->job->seed));
+    AUTO_FREE char *config =
+        json_dumps(self->job->configs[self->variant], JSON_COMPACT | JSON_SORT_KEYS);
+    json_auto_t *header = json_pack("{s:{s:s, s:o}}", "__metadata__", "config", config, "seed",
+                                    json_sprintf("%" PRIu64, self->job->seed));
     size_t offset = 0;
     for (size_t i = 0; i < self->param_count; i++) {
         const ablate_param *param = self->params[i];
         /* A model need not give each parameter a name of its own. */
-        char *name = json_object_get(header, param->name) ? string_printf("%s#%zu", param->name, i)
-                                                          : string_copy(param->name);
+        AUTO_FREE char *name = json_object_get(header, param->name)
+                                   ? string_printf("%s#%zu", param->name, i)
+                                   : string_copy(param->name);
         (void)json_object_set_new_nocheck(header, name, describe_param(param, offset));
         offset += replica_bytes(param);
-        free(name);
     }
-    char *described = json_dumps(header, JSON_COMPACT);
-    json_decref(header);
-    free(config);
-    return described;
+    return json_dumps(header, JSON_COMPACT);
 }
 
 static void save_weights(training *self, const char *stem) {
-    char *header = describe_weights(self);
+    AUTO_FREE char *header = describe_weights(self);
     if (!header) {
         training_fail(self, ABLATE_FAILED, "cannot save the weights: a name is not UTF-8");
         return;
     }
     const uint64_t padding = -strlen(header) % SAFETENSORS_ALIGNMENT;
     const uint64_t length = strlen(header) + padding;
-    text content = {0};
+    AUTO(text) content = {0};
     text_add_bytes(&content, &length, sizeof length);
     text_printf(&content, "%s%*s", header, (int)padding, "");
-    free(header);
 
-    float *weights = memory_new(1, ablate_tensor_bytes(self->trial.weights));
+    AUTO_FREE float *weights = memory_new(1, ablate_tensor_bytes(self->trial.weights));
     ablate_download(&self->trial, weights, self->trial.weights);
     for (size_t i = 0; i < self->param_count; i++) {
         const ablate_param *param = self->params[i];
         text_add_bytes(&content, weights + param->offset, replica_bytes(param));
     }
-    char *path = saved_path(stem, SAVED_WEIGHTS);
+    AUTO_FREE char *path = saved_path(stem, SAVED_WEIGHTS);
     training_save(self, path, &content);
-    free(path);
-    free(weights);
-    text_free(&content);
 }
 
 static void save_logits(training *self, const char *stem, const float *logits, int64_t rows) {
     const int32_t classes = self->trial.data->classes;
-    char *header = string_printf(
+    AUTO_FREE char *header = string_printf(
         "{'descr': '<f4', 'fortran_order': False, 'shape': (%" PRId64 ", %d)}", rows, classes);
     const size_t padding = -(NPY_PREFIX_BYTES + strlen(header) + 1) % NPY_ALIGNMENT;
     const uint16_t length = (uint16_t)(strlen(header) + padding + 1);
-    text content = {0};
+    AUTO(text) content = {0};
     text_add_bytes(&content, "\x93NUMPY\1\0", NPY_PREFIX_BYTES - sizeof length);
     text_add_bytes(&content, &length, sizeof length);
     text_printf(&content, "%s%*s\n", header, (int)padding, "");
     text_add_bytes(&content, logits, (size_t)(rows * classes) * sizeof *logits);
-    char *path = saved_path(stem, SAVED_PREDICTIONS);
+    AUTO_FREE char *path = saved_path(stem, SAVED_PREDICTIONS);
     training_save(self, path, &content);
-    free(path);
-    free(header);
-    text_free(&content);
 }
 
 void training_save_weights(training *self) {
@@ -109,9 +100,8 @@ void training_save_predictions(training *self, const float *test_logits, const f
         return;
     }
     if (held_logits) {
-        char *stem = string_printf("%s.val", job->stems[self->variant]);
+        AUTO_FREE char *stem = string_printf("%s.val", job->stems[self->variant]);
         save_logits(self, stem, held_logits, self->data.validation.count);
-        free(stem);
     }
     save_logits(self, job->stems[self->variant], test_logits, self->data.test.count);
 }

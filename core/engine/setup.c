@@ -2,6 +2,7 @@
 #include "engine/training.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -16,13 +17,9 @@ static ablate_status measure(training *self, const device_data *data, const reci
                              ablate_error *error) {
     ablate_trial *trial = &self->trial;
     const data_cut *cut = &self->data;
-    const ablate_status status = self->feed->cut
-                                     ? self->feed->cut(&self->data, data, plan, error)
-                                     : device_data_cut(&self->data, data, plan->train_limit,
-                                                       plan->test_limit, plan->validation, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(self->feed->cut ? self->feed->cut(&self->data, data, plan, error)
+                        : device_data_cut(&self->data, data, plan->train_limit, plan->test_limit,
+                                          plan->validation, error));
     /* Passes over tokens follow one another without a gap, even within a batch. */
     const bool too_few = plan->batch_size > cut->train.count;
     if (too_few && data->host.shape.kind != ABLATE_DATA_TOKENS) {

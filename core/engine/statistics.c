@@ -35,17 +35,13 @@ void statistics_restore(const training *self) {
 /* A whole, unaugmented batch of the training examples. */
 static ablate_batch take_batch(training *self, shuffle *order, int64_t index) {
     const ablate_trial *trial = &self->trial;
-    int32_t *examples = memory_new((size_t)trial->batch_size, sizeof *examples);
-    ablate_view *views = memory_new((size_t)trial->batch_size, sizeof *views);
+    AUTO_FREE int32_t *examples = memory_new((size_t)trial->batch_size, sizeof *examples);
+    AUTO_FREE ablate_view *views = memory_new((size_t)trial->batch_size, sizeof *views);
     shuffle_batch(order, examples, trial, index);
     for (int32_t i = 0; i < trial->batch_size; i++) {
         views[i].index = examples[i];
     }
-    const ablate_batch batch =
-        self->feed->take(self->feed_state, self, &self->data.train, views, trial->batch_size);
-    free(views);
-    free(examples);
-    return batch;
+    return self->feed->take(self->feed_state, self, &self->data.train, views, trial->batch_size);
 }
 
 /* Replaces `values` by what a training pass makes of them. */
@@ -79,9 +75,9 @@ static bool choose_shifts(const training *self, float *shifts, const float *star
 static void renew_from(training *self, float *start, const float *shifts, shuffle *order,
                        int64_t batches) {
     const size_t count = (size_t)untrained(&self->trial).shape[0];
-    float *values = memory_new(count, sizeof *values);
-    double *kept = memory_new(count, sizeof *kept);
-    double *mean = memory_new(count, sizeof *mean);
+    AUTO_FREE float *values = memory_new(count, sizeof *values);
+    AUTO_FREE double *kept = memory_new(count, sizeof *kept);
+    AUTO_FREE double *mean = memory_new(count, sizeof *mean);
     for (size_t i = 0; i < count; i++) {
         values[i] = start[i] + shifts[i];
     }
@@ -108,16 +104,13 @@ static void renew_from(training *self, float *start, const float *shifts, shuffl
         }
     }
     ablate_upload(&self->trial, untrained(&self->trial), start);
-    free(mean);
-    free(kept);
-    free(values);
 }
 
 static void renew(training *self, shuffle *order, int64_t batches) {
     ablate_trial *trial = &self->trial;
     const size_t count = (size_t)untrained(trial).shape[0];
-    float *start = memory_new(count, sizeof *start);
-    float *shifts = memory_new(count, sizeof *shifts);
+    AUTO_FREE float *start = memory_new(count, sizeof *start);
+    AUTO_FREE float *shifts = memory_new(count, sizeof *shifts);
     ablate_download(trial, start, untrained(trial));
     if (choose_shifts(self, shifts, start) &&
         training_reserve(self, &self->spare.targets, "targets",
@@ -127,8 +120,6 @@ static void renew(training *self, shuffle *order, int64_t batches) {
         replicas_average(self);
         TRAINING_CALL(self, &self->model, model_hooks(self)->refresh, trial);
     }
-    free(shifts);
-    free(start);
 }
 
 void statistics_measure(training *self) {

@@ -136,13 +136,12 @@ static double mean_loss(token_batches *self, training *run, const data_rows *row
         TRAINING_CALL(run, &run->model, model_hooks(run)->score, trial,
                       ablate_tensor_slice(self->scores, done, request.count), &batch);
     }
-    float *losses = memory_new((size_t)rows->count, sizeof *losses);
+    AUTO_FREE float *losses = memory_new((size_t)rows->count, sizeof *losses);
     ablate_download(trial, losses, ablate_tensor_slice(self->scores, 0, rows->count));
     double total = 0;
     for (int64_t i = 0; i < rows->count; i++) {
         total += losses[i];
     }
-    free(losses);
     return total / (double)rows->count;
 }
 

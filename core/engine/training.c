@@ -23,9 +23,8 @@ void training_fail(training *self, ablate_status status, const char *message) {
         self->status = ablate_fail(&self->error, status, "%s", message);
         return;
     }
-    char *name = instance_name(culprit);
+    AUTO_FREE char *name = instance_name(culprit);
     self->status = ablate_fail(&self->error, status, "%s: %s", name, message);
-    free(name);
 }
 
 ablate_tensor training_allocate(training *self, const char *name, ablate_tensor shape) {
@@ -36,9 +35,8 @@ ablate_tensor training_allocate(training *self, const char *name, ablate_tensor 
             ? pool_take(self->pool, &shape.data, ablate_tensor_bytes(shape), &cause)
             : ABLATE_OK;
     if (status != ABLATE_OK) {
-        char *message = string_printf("cannot allocate %s: %s", name, cause.message);
+        AUTO_FREE char *message = string_printf("cannot allocate %s: %s", name, cause.message);
         training_fail(self, status, message);
-        free(message);
         shape.data = NULL;
     }
     return shape;

@@ -22,7 +22,7 @@ static void watch_plugin(unnamed_state *self, const instance *owner) {
     if (is_named || owner->variant != ALL_VARIANTS) {
         return;
     }
-    char *name = instance_name(owner);
+    AUTO_FREE char *name = instance_name(owner);
     const plugin_instance *loaded = &owner->instance;
     watch(self, (span){loaded->state, loaded->plugin->entry.state_size, owner}, name, 0);
     for (size_t i = 0, number = 1; i < run->host_state_count; i++) {
@@ -30,7 +30,6 @@ static void watch_plugin(unnamed_state *self, const instance *owner) {
             watch(self, run->host_states[i], name, number++);
         }
     }
-    free(name);
 }
 
 unnamed_state unnamed_state_watch(const training *run) {
@@ -128,11 +127,9 @@ ablate_status unnamed_state_check(const unnamed_state *self, ablate_error *error
         const unnamed_region *region = &self->regions[i];
         const char *fault = region->number == 0 ? find_fault(self, region) : NULL;
         if (fault) {
-            char *name = instance_name(region->memory.owner);
-            (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s %s; see keep in <ablate/trial.h>", name,
-                              fault);
-            free(name);
-            return ABLATE_BAD_INPUT;
+            AUTO_FREE char *name = instance_name(region->memory.owner);
+            return ablate_fail(error, ABLATE_BAD_INPUT, "%s %s; see keep in <ablate/trial.h>", name,
+                               fault);
         }
     }
     return ABLATE_OK;

@@ -1,5 +1,6 @@
 #include "loader/compatibility.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 
 enum {
@@ -42,16 +43,14 @@ ablate_status compatibility_check(const plugin *user, const plugin *data, ablate
     if (kinds & 1U << data_kind_of(data)) {
         return ABLATE_OK;
     }
-    text taken = {0};
+    AUTO(text) taken = {0};
     for (ablate_data_kind kind = ABLATE_DATA_IMAGES; kind <= ABLATE_DATA_TOKENS; kind++) {
         if (kinds & 1U << kind) {
             text_printf(&taken, "%s%s", taken.length ? " or " : "", data_kind_name(kind));
         }
     }
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "%s %s works on %s, but dataset %s gives %s",
-                      plugin_kind_name(user->entry.kind), user->entry.name,
-                      taken.length ? text_string(&taken) : "no kind of data that has its hooks",
-                      data->entry.name, data_kind_name(data_kind_of(data)));
-    text_free(&taken);
-    return ABLATE_BAD_INPUT;
+    return ablate_fail(error, ABLATE_BAD_INPUT, "%s %s works on %s, but dataset %s gives %s",
+                       plugin_kind_name(user->entry.kind), user->entry.name,
+                       taken.length ? text_string(&taken) : "no kind of data that has its hooks",
+                       data->entry.name, data_kind_name(data_kind_of(data)));
 }

@@ -1,6 +1,7 @@
 #include "loader/descriptor.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 #include "loader/option.h"
 
 #include <string.h>
@@ -44,10 +45,8 @@ static const char *flaw_of_option(const ablate_plugin *entry, const ablate_optio
     if (option->type == ABLATE_OPTION_CHOICE && (!option->choices || !option->choices[0])) {
         return "has no choices";
     }
-    json_t *preset = option_preset(option);
-    const bool refused = option->preset && !preset;
-    json_decref(preset);
-    return refused ? "has a preset that its own type or limits refuse" : NULL;
+    json_auto_t *preset = option_preset(option);
+    return option->preset && !preset ? "has a preset that its own type or limits refuse" : NULL;
 }
 
 static const char *missing_model_hook(const ablate_model *model) {
@@ -148,10 +147,7 @@ static ablate_status check_header(const ablate_plugin *entry, const char *path,
 ablate_status descriptor_copy(plugin **copy, const ablate_plugin *entry, const char *path,
                               ablate_error *error) {
     *copy = NULL;
-    ablate_status status = check_header(entry, path, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(check_header(entry, path, error));
     plugin *full = memory_new(1, sizeof *full);
     copy_known_part(&full->entry, sizeof full->entry, entry, entry->size);
     copy_known_part(&full->hooks, sizeof full->hooks, entry->hooks, entry->hooks_size);
@@ -159,7 +155,7 @@ ablate_status descriptor_copy(plugin **copy, const ablate_plugin *entry, const c
     full->entry.options = copy_options(&full->entry);
     full->entry.summary = full->entry.summary ? full->entry.summary : "";
     full->path = string_copy(path);
-    status = check_copy(full, error);
+    const ablate_status status = check_copy(full, error);
     if (status == ABLATE_OK) {
         *copy = full;
     } else {

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "loader/option.h"
 
@@ -56,22 +57,19 @@ ablate_status duration_parse(ablate_duration *span, const char *written, ablate_
 
 ablate_status durations_parse(ablate_durations *spans, const char *written, ablate_error *error) {
     *spans = (ablate_durations){0};
-    strings words = string_split(written, " \t");
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < words.count && status == ABLATE_OK; i++) {
+    AUTO(strings) words = string_split(written, " \t");
+    for (size_t i = 0; i < words.count; i++) {
         ablate_unit unit = ABLATE_STEPS;
         const bool apart = i + 1 < words.count && parse_unit(&unit, words.items[i + 1]);
-        char *item = apart ? string_printf("%s %s", words.items[i], words.items[i + 1])
-                           : string_copy(words.items[i]);
+        AUTO_FREE char *item = apart ? string_printf("%s %s", words.items[i], words.items[i + 1])
+                                     : string_copy(words.items[i]);
         i += apart;
-        status = spans->count < (int64_t)COUNT_OF(spans->values)
-                     ? duration_parse(&spans->values[spans->count++], item, error)
-                     : ablate_fail(error, ABLATE_BAD_INPUT, "expected at most %zu durations",
-                                   COUNT_OF(spans->values));
-        free(item);
+        TRY(spans->count < (int64_t)COUNT_OF(spans->values)
+                ? duration_parse(&spans->values[spans->count++], item, error)
+                : ablate_fail(error, ABLATE_BAD_INPUT, "expected at most %zu durations",
+                              COUNT_OF(spans->values)));
     }
-    strings_free(&words);
-    return status;
+    return ABLATE_OK;
 }
 
 char *durations_text(const ablate_duration *spans, int64_t count) {

@@ -1,6 +1,7 @@
 #include "loader/option.h"
 
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/suggest.h"
@@ -161,7 +162,7 @@ static json_t *parse_number(const ablate_option *option, const char *written) {
 }
 
 static json_t *parse_list(const ablate_option *option, const char *written) {
-    strings items = string_split(written, " \t");
+    AUTO(strings) items = string_split(written, " \t");
     json_t *list = items.count <= MOST_LIST_ITEMS ? json_array() : NULL;
     for (size_t i = 0; list && i < items.count; i++) {
         char *item = items.items[i];
@@ -173,39 +174,26 @@ static json_t *parse_list(const ablate_option *option, const char *written) {
             list = NULL;
         }
     }
-    strings_free(&items);
     return list;
 }
 
 static int find_choice(const ablate_option *option, const char *written) {
-    for (int i = 0; written && option->choices[i]; i++) {
-        if (string_equal_fold(option->choices[i], written)) {
-            return i;
-        }
-    }
-    return -1;
+    return written ? string_find_fold(option->choices, written) : -1;
 }
 
 static json_t *parse_path(const char *written, const char *folder) {
     if (!folder || !*written) {
         return json_string(written);
     }
-    char *joined = path_join(folder, written);
-    char *absolute = path_absolute(joined);
-    json_t *value = json_string(absolute);
-    free(absolute);
-    free(joined);
-    return value;
+    AUTO_FREE char *joined = path_join(folder, written);
+    AUTO_FREE char *absolute = path_absolute(joined);
+    return json_string(absolute);
 }
 
 static json_t *parse_keyword(const char *written) {
-    int64_t whole = 0;
-    double real = 0;
-    if (number_parse_int(written, &whole)) {
-        return json_integer(whole);
-    }
-    if (number_parse_real(written, &real)) {
-        return json_real(real);
+    json_t *number = json_of_number(written);
+    if (number) {
+        return number;
     }
     const bool truth = string_equal_fold(written, "true");
     return truth || string_equal_fold(written, "false") ? json_boolean(truth)
@@ -214,20 +202,15 @@ static json_t *parse_keyword(const char *written) {
 
 /* `prefix` ends with the option's name. */
 static json_t *gather_keywords(const json_t *config, const char *prefix) {
-    json_t *all = json_object();
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach((json_t *)config, key, value) {
+    json_auto_t *all = json_object();
+    FOR_EACH_MEMBER (key, value, config) {
         const char *rest = string_after(key, prefix);
         if (rest && rest[0] == '.') {
             (void)json_object_set(all, rest + 1, value);
         }
     }
-    char *dumped = json_dumps(all, JSON_SORT_KEYS);
-    json_t *joined = json_string(dumped);
-    free(dumped);
-    json_decref(all);
-    return joined;
+    AUTO_FREE char *dumped = json_dumps(all, JSON_SORT_KEYS);
+    return json_string(dumped);
 }
 
 static json_t *parse_durations(const ablate_option *option, const char *written,
@@ -239,10 +222,8 @@ static json_t *parse_durations(const ablate_option *option, const char *written,
     if (status != ABLATE_OK) {
         return NULL;
     }
-    char *spelling = durations_text(spans.values, spans.count);
-    json_t *value = json_string(spelling);
-    free(spelling);
-    return value;
+    AUTO_FREE char *spelling = durations_text(spans.values, spans.count);
+    return json_string(spelling);
 }
 
 /* Only a duration leaves a message in `error`. */
@@ -279,14 +260,9 @@ static json_t *parse_value(const ablate_option *option, const char *written, con
 
 static char *advise(const ablate_option *option, const char *written) {
     if (option->type == ABLATE_OPTION_CHOICE) {
-        strings choices = {0};
-        for (const char *const *choice = option->choices; *choice; choice++) {
-            strings_add(&choices, *choice);
-        }
-        char *hint = suggest_nearest(written, &choices) ? suggest_hint(written, &choices) : NULL;
-        strings_free(&choices);
-        if (hint) {
-            return hint;
+        AUTO(strings) choices = strings_of(option->choices, SIZE_MAX);
+        if (suggest_nearest(written, &choices)) {
+            return suggest_hint(written, &choices);
         }
     }
     if (strpbrk(written, ";#")) {
@@ -312,13 +288,10 @@ ablate_status option_parse(json_t **value, const ablate_option *option, const ch
     if (option_is_text(option)) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "'%.80s' does not give valid UTF-8", written);
     }
-    char *expected = option_describe(option);
-    char *advice = advise(option, written);
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "expected %s, not '%.80s'%s", expected, written,
-                      advice);
-    free(advice);
-    free(expected);
-    return ABLATE_BAD_INPUT;
+    AUTO_FREE char *expected = option_describe(option);
+    AUTO_FREE char *advice = advise(option, written);
+    return ablate_fail(error, ABLATE_BAD_INPUT, "expected %s, not '%.80s'%s", expected, written,
+                       advice);
 }
 
 json_t *option_preset(const ablate_option *option) {
@@ -376,20 +349,17 @@ static bool store(void *field, const ablate_option *option, const json_t *value)
 
 bool option_store(void *state, const ablate_option *option, const char *written) {
     ablate_error ignored;
-    json_t *value = parse_value(option, written, NULL, &ignored);
-    const bool stored = value && store((char *)state + option->offset, option, value);
-    json_decref(value);
-    return stored;
+    json_auto_t *value = parse_value(option, written, NULL, &ignored);
+    return value && store((char *)state + option->offset, option, value);
 }
 
 ablate_status options_fill(void *state, json_t *values, const ablate_option *table,
                            const json_t *config, const char *prefix, ablate_error *error) {
     for (const ablate_option *option = table; option->name; option++) {
-        char *key = string_join(prefix, option->name);
+        AUTO_FREE char *key = string_join(prefix, option->name);
         json_t *value = option->type == ABLATE_OPTION_KEYWORDS
                             ? gather_keywords(config, key)
                             : json_incref(json_object_get(config, key));
-        free(key);
         value = value ? value : option_preset(option);
         if (!value && option->preset) {
             continue;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/suggest.h"
 #include "loader/descriptor.h"
 #include "loader/detach.h"
@@ -62,8 +63,8 @@ static ablate_status judge_duplicate(registry *self, ablate_kind kind, const cha
                                      const char *path, const char *first_path,
                                      ablate_error *error) {
     if (self->yielding && strings_contain(&self->own_files, first_path)) {
-        strings_adopt(&self->notices, string_printf("%s takes the place of the shipped %s '%s'.",
-                                                    first_path, plugin_kind_name(kind), name));
+        strings_printf(&self->notices, "%s takes the place of the shipped %s '%s'.", first_path,
+                       plugin_kind_name(kind), name);
         return ABLATE_OK;
     }
     return ablate_fail(error, ABLATE_BAD_INPUT,
@@ -82,10 +83,7 @@ static const char *path_of(const registry *self, ablate_kind kind, const char *n
 ablate_status registry_add(registry *self, const ablate_plugin *entry, const char *path,
                            ablate_error *error) {
     plugin *copy = NULL;
-    const ablate_status status = descriptor_copy(&copy, entry, path, error);
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(descriptor_copy(&copy, entry, path, error));
     const char *taken = path_of(self, entry->kind, entry->name);
     if (taken && (registry_find(self, entry->kind, entry->name) || !string_equal(taken, path))) {
         descriptor_free(copy);
@@ -132,47 +130,39 @@ static ablate_status load_file(registry *self, const char *path, bool needed, ab
 
 static ablate_status note_backend(registry *self, const char *file, const char *path,
                                   ablate_error *error) {
-    char *name = path_stem(file);
+    AUTO_FREE char *name = path_stem(file);
     const char *taken = registry_backend_path(self, name);
-    const ablate_status status =
-        taken ? judge_duplicate(self, ABLATE_KIND_BACKEND, name, path, taken, error) : ABLATE_OK;
-    if (!taken) {
-        strings_add(&self->backend_names, name);
-        strings_add(&self->backend_paths, path);
+    if (taken) {
+        return judge_duplicate(self, ABLATE_KIND_BACKEND, name, path, taken, error);
     }
-    free(name);
-    return status;
+    strings_add(&self->backend_names, name);
+    strings_add(&self->backend_paths, path);
+    return ABLATE_OK;
 }
 
 ablate_status registry_add_folder(registry *self, const char *folder, ablate_error *error) {
-    char *absolute = path_absolute(folder);
+    AUTO_FREE char *absolute = path_absolute(folder);
     const bool on_demand = string_ends_with(absolute, "/backends");
-    strings files = file_list(absolute);
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < files.count && status == ABLATE_OK; i++) {
-        char *joined = path_join(absolute, files.items[i]);
-        char *path = path_absolute(joined);
+    AUTO(strings) files = file_list(absolute);
+    for (size_t i = 0; i < files.count; i++) {
+        AUTO_FREE char *joined = path_join(absolute, files.items[i]);
+        AUTO_FREE char *path = path_absolute(joined);
         if (string_ends_with(joined, ".so") && !strings_contain(&self->shipped_files, path) &&
             !strings_contain(&self->own_files, path)) {
             strings_add(self->yielding ? &self->shipped_files : &self->own_files, path);
-            status = on_demand ? note_backend(self, joined, path, error)
-                               : load_file(self, path, false, error);
+            TRY(on_demand ? note_backend(self, joined, path, error)
+                          : load_file(self, path, false, error));
         }
-        free(path);
-        free(joined);
     }
-    strings_free(&files);
-    free(absolute);
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status add_folders(registry *self, const char *parent, strings folders,
                                  ablate_error *error) {
     ablate_status status = ABLATE_OK;
     for (size_t i = 0; i < folders.count && status == ABLATE_OK; i++) {
-        char *folder = path_join(parent, folders.items[i]);
+        AUTO_FREE char *folder = path_join(parent, folders.items[i]);
         status = registry_add_folder(self, folder, error);
-        free(folder);
     }
     strings_free(&folders);
     return status;
@@ -183,11 +173,10 @@ ablate_status registry_open(registry **opened, ablate_error *error) {
     const char *own = getenv("ABLATE_PLUGIN_PATH");
     ablate_status status = add_folders(*opened, "", string_split(own ? own : "", ":"), error);
     if (status == ABLATE_OK) {
-        char *shipped = path_shipped("plugins");
+        AUTO_FREE char *shipped = path_shipped("plugins");
         (*opened)->yielding = true;
         status = add_folders(*opened, shipped, file_list(shipped), error);
         (*opened)->yielding = false;
-        free(shipped);
     }
     if (status != ABLATE_OK) {
         registry_close(*opened);
@@ -202,9 +191,8 @@ static plugin *load_anew(const plugin *first, int copy) {
     while (sendfile(copy, file, NULL, INT_MAX) > 0) {
     }
     (void)close(file);
-    char *name = string_printf("/proc/%d/fd/%d", gettid(), copy);
+    AUTO_FREE char *name = string_printf("/proc/%d/fd/%d", gettid(), copy);
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    free(name);
     const ablate_plugin *entry = library ? dlsym(library, ABLATE_ENTRY_SYMBOL) : NULL;
     plugin *loaded = NULL;
     ablate_error ignored;
@@ -215,7 +203,7 @@ static plugin *load_anew(const plugin *first, int copy) {
 registry *registry_copy(const registry *original) {
     registry *self = registry_new();
     self->original = original;
-    int *copies = NULL;
+    AUTO_FREE int *copies = NULL;
     size_t copy_count = 0;
     for (size_t i = 0; i < original->count; i++) {
         plugin *first = original->plugins[i];
@@ -231,7 +219,6 @@ registry *registry_copy(const registry *original) {
     for (size_t i = 0; i < copy_count; i++) {
         (void)close(copies[i]);
     }
-    free(copies);
     return self;
 }
 
@@ -254,14 +241,11 @@ const plugin *registry_find(const registry *self, ablate_kind kind, const char *
 }
 
 strings registry_names(const registry *self, ablate_kind kind) {
-    strings names = {0};
-    for (size_t i = 0; kind == ABLATE_KIND_BACKEND && i < self->backend_names.count; i++) {
-        strings_add(&names, self->backend_names.items[i]);
-    }
+    strings names = kind == ABLATE_KIND_BACKEND ? strings_copy(&self->backend_names) : (strings){0};
     for (size_t i = 0; i < self->count; i++) {
         const ablate_plugin *entry = &self->plugins[i]->entry;
-        if (entry->kind == kind && !strings_contain(&names, entry->name)) {
-            strings_add(&names, entry->name);
+        if (entry->kind == kind) {
+            strings_add_once(&names, entry->name);
         }
     }
     strings_sort(&names);
@@ -279,17 +263,14 @@ ablate_status registry_require(const plugin **found, const registry *self, ablat
             return ablate_fail(error, ABLATE_BAD_INPUT, "%s", self->unusable_reasons.items[i]);
         }
     }
-    strings names = registry_names(self, kind);
-    char *hint = suggest_hint(name, &names);
+    AUTO(strings) names = registry_names(self, kind);
+    AUTO_FREE char *hint = suggest_hint(name, &names);
     const char *advice =
         kind == ABLATE_KIND_BACKEND
             ? " (this build has no other: the one for GPUs needs the CUDA toolkit when it is built)"
             : " (plugins of your own go in a folder on ABLATE_PLUGIN_PATH)";
-    (void)ablate_fail(error, ABLATE_BAD_INPUT, "unknown %s '%.80s'%s%s", plugin_kind_name(kind),
-                      name, hint, suggest_nearest(name, &names) ? "" : advice);
-    free(hint);
-    strings_free(&names);
-    return ABLATE_BAD_INPUT;
+    return ablate_fail(error, ABLATE_BAD_INPUT, "unknown %s '%.80s'%s%s", plugin_kind_name(kind),
+                       name, hint, suggest_nearest(name, &names) ? "" : advice);
 }
 
 const strings *registry_notices(const registry *self) {
@@ -316,10 +297,9 @@ ablate_status registry_load_backend(const plugin **backend, registry *self, cons
     if (!path || registry_find(self, ABLATE_KIND_BACKEND, name)) {
         return registry_require(backend, self, ABLATE_KIND_BACKEND, name, error);
     }
-    const ablate_status status = load_file(self, path, true, error);
+    TRY(load_file(self, path, true, error));
     *backend = registry_find(self, ABLATE_KIND_BACKEND, name);
-    if (status == ABLATE_OK && !*backend) {
-        return ablate_fail(error, ABLATE_BAD_INPUT, "%s: holds no back end named '%s'", path, name);
-    }
-    return status;
+    return *backend ? ABLATE_OK
+                    : ablate_fail(error, ABLATE_BAD_INPUT, "%s: holds no back end named '%s'", path,
+                                  name);
 }

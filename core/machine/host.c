@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/memory.h"
 
 #include <glob.h>
 #include <stdlib.h>
@@ -20,13 +21,11 @@ static char *system_identity(void) {
 }
 
 host_fingerprint host_fingerprint_of(const nvml *library) {
-    strings uuids = nvml_uuids(library);
-    char *identity = uuids.count > 0 ? strings_join(&uuids, "\n") : system_identity();
+    AUTO(strings) uuids = nvml_uuids(library);
+    AUTO_FREE char *identity = uuids.count > 0 ? strings_join(&uuids, "\n") : system_identity();
     const hash whole = hash_bytes(identity, strlen(identity));
     host_fingerprint fingerprint = {.gpus = (int)uuids.count};
     memcpy(fingerprint.hex, whole.hex, sizeof fingerprint.hex - 1);
-    free(identity);
-    strings_free(&uuids);
     return fingerprint;
 }
 
@@ -36,12 +35,11 @@ bool host_has_gpu(void) {
         return false;
     }
     nvml *library = nvml_open();
-    strings uuids = nvml_uuids(library);
+    AUTO(strings) uuids = nvml_uuids(library);
     /* After an upgrade of the driver without a restart, or in some containers, only these show. */
     glob_t nodes;
     const bool found = glob("/dev/nvidia[0-9]*", 0, NULL, &nodes) == 0 || uuids.count > 0;
     globfree(&nodes);
-    strings_free(&uuids);
     nvml_close(library);
     return found;
 }

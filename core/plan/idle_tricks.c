@@ -22,7 +22,7 @@ static bool is_surely_past(ablate_duration start, ablate_duration end) {
 static ablate_duration length_of(const json_t *config) {
     const double steps = json_number_value(json_object_get(config, "train.steps"));
     const double epochs = json_number_value(json_object_get(config, "train.epochs"));
-    if (json_is_true(json_object_get(config, "train.whole_epochs")) || steps + epochs == 0) {
+    if (member_is_true(config, "train.whole_epochs") || steps + epochs == 0) {
         return (ablate_duration){ABLATE_NEVER};
     }
     return steps > 0 ? (ablate_duration){ABLATE_STEPS, steps}

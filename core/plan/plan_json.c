@@ -18,14 +18,6 @@ static json_t *seeds_to_json(const seed_list *seeds) {
     return list;
 }
 
-static json_t *strings_to_json(const strings *list) {
-    json_t *array = json_array();
-    for (size_t i = 0; i < list->count; i++) {
-        (void)json_array_append_new(array, json_string(list->items[i]));
-    }
-    return array;
-}
-
 static json_t *if_set(bool flag) {
     return flag ? json_true() : NULL;
 }
@@ -47,7 +39,7 @@ static json_t *setting_to_json(const plan_setting *setting, const plan *self) {
         self->workload_count ? self->workloads[setting->workload].name : NULL, "config",
         plan_config(setting), "changes", setting->changes, "versus",
         setting->versus == NO_SETTING ? NULL : self->settings[setting->versus].name, "toggled",
-        strings_to_json(&setting->toggled), "untuned", setting->untuned, "point", setting->point,
+        json_of_strings(&setting->toggled), "untuned", setting->untuned, "point", setting->point,
         "seeds", setting->own_seeds ? seeds_to_json(&setting->seeds) : NULL, "identity",
         setting->identity, "fresh_identity", setting->fresh_identity, "seed_count",
         if_positive(setting->seed_count), "expected",
@@ -61,7 +53,7 @@ static json_t *sweep_to_json(const plan *self) {
         const plan_axis *axis = &self->axes[a];
         (void)json_array_append_new(
             axes, json_pack("{s:s, s:o, s:O?, s:O?, s:b, s:b, s:O*, s:o*}", "name", axis->name,
-                            "keys", strings_to_json(&axis->keys), "values", axis->values, "labels",
+                            "keys", json_of_strings(&axis->keys), "values", axis->values, "labels",
                             axis->labels, "ordered", axis->ordered, "log", axis->log, "listed",
                             axis->listed, "separate", if_set(axis->separate)));
     }
@@ -126,7 +118,7 @@ static char *read_text(const json_t *object, const char *name) {
 }
 
 static bool read_flag(const json_t *object, const char *name) {
-    return json_is_true(json_object_get(object, name));
+    return member_is_true(object, name);
 }
 
 static json_t *read_typed(const json_t *object, const char *name, json_type type) {
@@ -135,7 +127,7 @@ static json_t *read_typed(const json_t *object, const char *name, json_type type
 }
 
 static size_t read_count(const json_t *object, const char *name) {
-    const json_int_t count = json_integer_value(json_object_get(object, name));
+    const json_int_t count = member_int(object, name);
     return count > 0 && count <= PLAN_MOST_TRIALS ? (size_t)count : 0;
 }
 

@@ -216,3 +216,15 @@ void recipe_free(recipe *self) {
     free(self->tricks);
     *self = (recipe){0};
 }
+
+const recipe_part *recipe_part_at(const recipe *self, size_t index) {
+    if (index < 2) {
+        return index == 0 ? &self->dataset : &self->model;
+    }
+    if (index / 2 <= self->group_count) {
+        const recipe_group *group = &self->groups[(index / 2) - 1];
+        return index % 2 == 0 ? &group->optimizer : &group->schedule;
+    }
+    const size_t trick = index - 2 - (2 * self->group_count);
+    return trick < self->trick_count ? &self->tricks[trick] : NULL;
+}

@@ -48,5 +48,7 @@ ablate_status recipe_read(recipe *self, const registry *plugins, const json_t *c
 ablate_status recipe_check(const recipe *self, char **key, ablate_error *error);
 /* Accepts a zeroed recipe. */
 void recipe_free(recipe *self);
+/* The data set, the model, each group's optimizer and schedule, the tricks; then NULL. */
+const recipe_part *recipe_part_at(const recipe *self, size_t index);
 
 #endif

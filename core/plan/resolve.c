@@ -246,8 +246,8 @@ static double number_at(const resolver *self, const char *key) {
 static ablate_status check_schedule(const resolver *self, const scope *within) {
     AUTO_FREE char *warmup_key = string_printf("%swarmup", within->prefix);
     AUTO_FREE char *until_key = string_printf("%suntil", within->prefix);
-    const char *warmup_text = json_string_value(json_object_get(self->values, warmup_key));
-    const char *until_text = json_string_value(json_object_get(self->values, until_key));
+    const char *warmup_text = member_text(self->values, warmup_key);
+    const char *until_text = member_text(self->values, until_key);
     ablate_duration warmup;
     ablate_duration until;
     (void)duration_parse(&warmup, warmup_text, self->error);
@@ -330,7 +330,7 @@ ablate_status resolve_table(json_t *values, const overrides *draft, const ablate
 static bool belongs_to_off_trick(const json_t *values, const char *key) {
     AUTO_FREE char *trick = key_trick_name(key);
     AUTO_FREE char *toggle = trick ? string_printf("trick.%s.enabled", trick) : NULL;
-    return toggle && !json_is_true(json_object_get(values, toggle));
+    return toggle && !member_is_true(values, toggle);
 }
 
 ablate_status setting_resolve(plan_setting *self, resolution *found, const overrides *draft,

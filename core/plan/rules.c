@@ -137,8 +137,8 @@ ablate_status rules_read(plan *self, const experiment_file *file, const char *se
     json_auto_t *values = json_object();
     TRY(resolve_table(values, file->base, experiment_keys, "experiment.", file->at, error));
     TRY(resolve_table(values, &file->design, select_keys, "select.", file->at, error));
-    self->retune = json_is_true(json_object_get(values, "select.retune"));
-    self->race = json_is_true(json_object_get(values, "select.race"));
+    self->retune = member_is_true(values, "select.retune");
+    self->race = member_is_true(values, "select.race");
     self->target_se = json_number_value(json_object_get(values, "experiment.target_se"));
     const json_t *most = json_object_get(values, "experiment.max_seeds");
     self->max_seeds = most ? (size_t)json_integer_value(most) : DEFAULT_MOST_SEEDS;
@@ -244,7 +244,7 @@ static ablate_status check_metric(plan *self, const experiment_file *file, const
             return refuse(error, at, "a model of tokens has no %.80s; use loss or val_loss", name);
         }
         if (held_out && (selects || !on_tokens) &&
-            !json_integer_value(json_object_get(setting->config, "dataset.validation"))) {
+            !member_int(setting->config, "dataset.validation")) {
             return refuse(error, at,
                           "%.80s needs validation data: hold some out with 'validation = 5000' "
                           "under [dataset]",

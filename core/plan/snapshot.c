@@ -1,6 +1,7 @@
 #include "plan/snapshot.h"
 
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/status.h"
 
@@ -101,7 +102,7 @@ ablate_status snapshot_read(snapshot *self, ini_file *file, const char *path, ab
 }
 
 const char *snapshot_parent(const snapshot *self, const char *child, const char *name) {
-    return json_string_value(json_object_get(find(self, self->parents, child), name));
+    return member_text(find(self, self->parents, child), name);
 }
 
 void snapshot_note_parent(snapshot *self, const char *child, const char *name, const char *path) {

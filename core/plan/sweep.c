@@ -258,15 +258,14 @@ static ablate_status read_search(sweep *self, plan *result, const overrides *own
                                  ablate_error *error) {
     json_auto_t *values = json_object();
     TRY(resolve_table(values, own, sweep_keys, "sweep.", file, error));
-    self->samples = (size_t)json_integer_value(json_object_get(values, "sweep.samples"));
-    self->seed = (uint64_t)json_integer_value(json_object_get(values, "sweep.sample_seed"));
+    self->samples = (size_t)member_int(values, "sweep.samples");
+    self->seed = (uint64_t)member_int(values, "sweep.sample_seed");
     result->search = plan_search_named(member_or_empty(values, "sweep.search"), self->samples > 0);
     const assignment *round = overrides_find(own, "sweep.round");
     if (result->search == SEARCH_ADAPTIVE) {
         result->samples = self->samples;
         result->search_seed = self->seed;
-        result->round =
-            round ? (size_t)json_integer_value(json_object_get(values, round->key)) : USUAL_ROUND;
+        result->round = round ? (size_t)member_int(values, round->key) : USUAL_ROUND;
     }
     if (own->count == 0) {
         return ABLATE_OK;

@@ -1,4 +1,5 @@
 /* Learning curves: the mean over seeds of what `ablate run --save curves` left in the folder. */
+#include "base/members.h"
 #include "base/memory.h"
 #include "render/cells.h"
 #include "render/chart.h"
@@ -31,7 +32,7 @@ static curve_set load_set(const comparisons *found, const comparison_row *row,
         const trial_record *trial = row->sample->trials[i];
         json_auto_t *curve = load_curve(folders, row->setting->name, trial);
         curve = curve ? curve : load_curve(folders, trial->setting, trial);
-        if (json_integer_value(json_object_get(curve, "format_version")) == 1) {
+        if (member_int(curve, "format_version") == 1) {
             (void)json_array_append(set.all, curve);
             if (string_equal(trial_device(trial), found->results->devices.items[0])) {
                 (void)json_array_append(set.timed, curve);

@@ -34,7 +34,7 @@ static char *label_for(printer *self, table_part part) {
     }
     text_printf(&label, "%s%s", part == PART_SETTINGS ? "" : "-",
                 part == PART_SETTINGS ? "" : table_part_names[part]);
-    const json_int_t uses = json_integer_value(json_object_get(self->labels, label.data)) + 1;
+    const json_int_t uses = member_int(self->labels, label.data) + 1;
     (void)json_object_set_new(self->labels, label.data, json_integer(uses));
     if (uses > 1) {
         text_printf(&label, "-%lld", (long long)uses);

@@ -1,5 +1,7 @@
 #include "run/budget.h"
 
+#include "base/status.h"
+
 #include <math.h>
 
 ablate_status budget_parse(budget *self, const char *written, ablate_error *error) {
@@ -7,9 +9,7 @@ ablate_status budget_parse(budget *self, const char *written, ablate_error *erro
     if (!written || (number_parse_seconds(written, &self->amount) && self->amount > 0)) {
         return ABLATE_OK;
     }
-    if (prices_read(&self->prices, error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(prices_read(&self->prices, error));
     const char *currency = self->prices.currency;
     const char *dollars = string_equal_fold(currency, "USD") ? string_after(written, "$") : NULL;
     const char *unit = number_parse_start(dollars ? dollars : written, &self->amount);

@@ -14,8 +14,8 @@ typedef union file_parcel {
 } file_parcel;
 
 void channel_send_file(channel *self, json_t *message, int file) {
-    char *dumped = json_dumps(message, JSON_COMPACT);
-    char *line = string_printf("%s\n", dumped ? dumped : "{}");
+    AUTO_FREE char *dumped = json_dumps(message, JSON_COMPACT);
+    AUTO_FREE char *line = string_printf("%s\n", dumped ? dumped : "{}");
     size_t length = strlen(line);
     file_parcel parcel = {.room = {0}};
     parcel.header.cmsg_len = CMSG_LEN(sizeof file);
@@ -33,8 +33,6 @@ void channel_send_file(channel *self, json_t *message, int file) {
         }
         sent += count > 0 ? (size_t)count : 0;
     }
-    free(line);
-    free(dumped);
     json_decref(message);
 }
 

@@ -3,6 +3,7 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/suggest.h"
 
 #include <ablate/cores.h>
@@ -12,35 +13,26 @@
 
 #define VISIBLE_GPUS "CUDA_VISIBLE_DEVICES"
 
-static char *kind_of(const char *device) {
-    return string_slice(device, strcspn(device, ":"));
-}
-
 static ablate_status check_name(const char *device, const registry *plugins, ablate_error *error) {
     /* An outside program can use a GPU for which this build has no back end. */
     static const char *const always[] = {"auto", "cpu", "cuda"};
-    strings kinds = registry_names(plugins, ABLATE_KIND_BACKEND);
+    AUTO(strings) kinds = registry_names(plugins, ABLATE_KIND_BACKEND);
     for (size_t i = 0; i < COUNT_OF(always); i++) {
-        if (!strings_contain(&kinds, always[i])) {
-            strings_add(&kinds, always[i]);
-        }
+        strings_add_once(&kinds, always[i]);
     }
-    char *kind = kind_of(device);
+    AUTO_FREE char *kind = string_slice(device, strcspn(device, ":"));
     /* By its spelling, "gpu" is nearest to "cpu". */
-    char *hint = string_equal_fold(kind, "gpu") ? string_copy("; did you mean 'cuda'?")
-                                                : suggest_hint(kind, &kinds);
-    ablate_status status = ABLATE_OK;
+    AUTO_FREE char *hint = string_equal_fold(kind, "gpu") ? string_copy("; did you mean 'cuda'?")
+                                                          : suggest_hint(kind, &kinds);
     if (!strings_contain(&kinds, kind)) {
-        status = ablate_fail(error, ABLATE_BAD_INPUT, "--device: there is no kind of device '%s'%s",
-                             kind, hint);
-    } else if (string_ends_with(device, ":") || string_after(device, "auto:")) {
-        status = ablate_fail(error, ABLATE_BAD_INPUT,
-                             "--device: '%s' is not of the form auto, cpu, cuda or cuda:0", device);
+        return ablate_fail(error, ABLATE_BAD_INPUT, "--device: there is no kind of device '%s'%s",
+                           kind, hint);
     }
-    free(hint);
-    free(kind);
-    strings_free(&kinds);
-    return status;
+    if (string_ends_with(device, ":") || string_after(device, "auto:")) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "--device: '%s' is not of the form auto, cpu, cuda or cuda:0", device);
+    }
+    return ABLATE_OK;
 }
 
 static ablate_status check_names(const strings *devices, const registry *plugins,
@@ -49,27 +41,24 @@ static ablate_status check_names(const strings *devices, const registry *plugins
         return ablate_fail(error, ABLATE_BAD_INPUT, "--device takes 1 to %d devices",
                            DEVICE_SLOTS_MOST);
     }
-    ablate_status status = ABLATE_OK;
     const char *first = devices->items[0];
-    for (size_t i = 0; i < devices->count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < devices->count; i++) {
         const char *device = devices->items[i];
-        status = check_name(device, plugins, error);
-        if (status == ABLATE_OK && strncmp(device, first, strcspn(first, ":") + 1) != 0) {
-            status = ablate_fail(error, ABLATE_BAD_INPUT,
-                                 "--device: '%s' cannot go with '%s'; name devices of one kind, as "
-                                 "in cuda:0,cuda:1",
-                                 device, first);
+        TRY(check_name(device, plugins, error));
+        if (strncmp(device, first, strcspn(first, ":") + 1) != 0) {
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "--device: '%s' cannot go with '%s'; name devices of one kind, as "
+                               "in cuda:0,cuda:1",
+                               device, first);
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status device_slots_check_names(const char *devices, const registry *plugins,
                                        ablate_error *error) {
-    strings names = string_split(devices, ",");
-    const ablate_status status = check_names(&names, plugins, error);
-    strings_free(&names);
-    return status;
+    AUTO(strings) names = string_split(devices, ",");
+    return check_names(&names, plugins, error);
 }
 
 static strings visible_gpus(void) {
@@ -78,49 +67,44 @@ static strings visible_gpus(void) {
 }
 
 strings device_slots_listed_gpus(void) {
-    strings visible = visible_gpus();
+    AUTO(strings) visible = visible_gpus();
     strings names = {0};
     for (size_t i = 0; i < visible.count; i++) {
-        strings_adopt(&names, string_printf("cuda:%zu", i));
+        strings_printf(&names, "cuda:%zu", i);
     }
-    strings_free(&visible);
     return names;
 }
 
 bool device_slots_leave_gpus_idle(const device_slot_list *slots) {
-    strings visible = visible_gpus();
+    AUTO(strings) visible = visible_gpus();
     glob_t nodes = {0};
     if (!getenv(VISIBLE_GPUS)) {
         (void)glob("/dev/nvidia[0-9]*", 0, NULL, &nodes);
     }
     const size_t gpus = visible.count + nodes.gl_pathc;
     globfree(&nodes);
-    strings_free(&visible);
     return gpus > 1 && slots->count > 1 && string_equal(slots->items[0].device, "auto");
 }
 
 /* As for CUDA itself, a number counts among the devices that are visible to this process. */
 static ablate_status confine_to_gpu(device_slot *self, const char *id, ablate_error *error) {
-    strings visible = visible_gpus();
+    AUTO(strings) visible = visible_gpus();
     int64_t index = 0;
-    ablate_status status = ABLATE_OK;
     if (getenv(VISIBLE_GPUS) && number_parse_int(id, &index)) {
-        if (index >= 0 && (size_t)index < visible.count) {
-            id = visible.items[index];
-        } else {
-            status = ablate_fail(error, ABLATE_BAD_INPUT,
-                                 "--device: there is no GPU %s, as " VISIBLE_GPUS " lists %zu", id,
-                                 visible.count);
+        if (index < 0 || (size_t)index >= visible.count) {
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "--device: there is no GPU %s, as " VISIBLE_GPUS " lists %zu", id,
+                               visible.count);
         }
+        id = visible.items[index];
     }
-    strings_adopt(&self->environment, string_printf(VISIBLE_GPUS "=%s", id));
-    strings_free(&visible);
-    return status;
+    strings_printf(&self->environment, VISIBLE_GPUS "=%s", id);
+    return ABLATE_OK;
 }
 
 static ablate_status confine(device_slot *self, ablate_error *error) {
     if (self->threads && !getenv("OMP_NUM_THREADS")) {
-        strings_adopt(&self->environment, string_printf("OMP_NUM_THREADS=%d", self->threads));
+        strings_printf(&self->environment, "OMP_NUM_THREADS=%d", self->threads);
     }
     if (string_equal(self->device, "cpu")) {
         strings_add(&self->environment, VISIBLE_GPUS "=");
@@ -140,20 +124,18 @@ ablate_status device_slots_spread(device_slot_list *slots, const strings *device
     const bool automatic = slots->automatic;
     device_slot_list_free(slots);
     *slots = (device_slot_list){.jobs = jobs, .automatic = automatic};
-    ablate_status status = ABLATE_OK;
     size_t count = jobs ? jobs : devices->count;
-    for (size_t i = 0; i < count && i < DEVICE_SLOTS_MOST && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < count && i < DEVICE_SLOTS_MOST; i++) {
         device_slot *added = ARRAY_PUSH(slots->items, slots->count);
         added->device = string_copy(devices->items[i % devices->count]);
         added->threads = threads_for_each(count);
-        for (size_t other = 0; other < i; other++) {
-            if (string_equal(slots->items[other].device, added->device)) {
-                slots->items[other].shared = added->shared = true;
-            }
+        const size_t first = device_slots_first_alike(slots, i);
+        if (first != i) {
+            slots->items[first].shared = added->shared = true;
         }
-        status = confine(added, error);
+        TRY(confine(added, error));
     }
-    return status;
+    return ABLATE_OK;
 }
 
 size_t device_slots_first_alike(const device_slot_list *slots, size_t index) {
@@ -167,9 +149,7 @@ size_t device_slots_first_alike(const device_slot_list *slots, size_t index) {
 strings device_slots_devices(const device_slot_list *slots) {
     strings devices = {0};
     for (size_t i = 0; i < slots->count; i++) {
-        if (device_slots_first_alike(slots, i) == i) {
-            strings_add(&devices, slots->items[i].device);
-        }
+        strings_add_once(&devices, slots->items[i].device);
     }
     return devices;
 }
@@ -192,14 +172,11 @@ ablate_status device_slots_deal(device_slot_list *slots, const char *devices, si
                                 const registry *plugins, ablate_error *error) {
     const bool automatic = jobs == DEVICE_SLOTS_AUTO;
     *slots = (device_slot_list){.jobs = automatic ? 0 : jobs, .automatic = automatic};
-    strings names = string_split(devices, ",");
-    ablate_status status = check_names(&names, plugins, error);
-    if (status == ABLATE_OK) {
-        status = device_slots_spread(slots, &names, error);
-        slots->open_ended = names.count == 1 && !strchr(devices, ':');
-    }
-    strings_free(&names);
-    return status;
+    AUTO(strings) names = string_split(devices, ",");
+    TRY(check_names(&names, plugins, error));
+    TRY(device_slots_spread(slots, &names, error));
+    slots->open_ended = names.count == 1 && !strchr(devices, ':');
+    return ABLATE_OK;
 }
 
 void device_slot_list_free(device_slot_list *slots) {

@@ -1,6 +1,7 @@
 #include "run/file_walk.h"
 
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "data/fingerprint.h"
 #include "store/run_folder.h"
@@ -19,7 +20,7 @@ static const char *const lock_files[] = {"uv.lock", "poetry.lock", "pixi.lock"};
 static const char *const clutter[] = {
     "__pycache__", ".git",   ".hg", ".svn",  ".*cache",      ".ipynb_checkpoints",
     ".DS_Store",   ".*.sw?", ".#*", ".nfs*", ".fingerprints"};
-static const char *const environment_marks[] = {"pyvenv.cfg", "conda-meta"};
+static const char *const environment_marks[] = {"pyvenv.cfg", "conda-meta", NULL};
 
 bool path_is_code(const char *path) {
     const char *name = path_name(path);
@@ -47,9 +48,9 @@ bool path_is_excluded(const strings *depends, const char *path) {
             continue;
         }
         pattern = without_dot(pattern);
-        char *name = string_slice(pattern, strlen(pattern) - string_ends_with(pattern, "/"));
+        AUTO_FREE char *name =
+            string_slice(pattern, strlen(pattern) - string_ends_with(pattern, "/"));
         excluded = fnmatch(name, without_dot(path), FNM_LEADING_DIR) == 0;
-        free(name);
     }
     return excluded;
 }
@@ -63,13 +64,7 @@ static bool is_clutter(const char *entry) {
 }
 
 static bool is_environment(const char *path) {
-    bool found = string_equal(path_name(path), "node_modules");
-    for (size_t i = 0; i < COUNT_OF(environment_marks) && !found; i++) {
-        char *mark = path_join(path, environment_marks[i]);
-        found = access(mark, F_OK) == 0;
-        free(mark);
-    }
-    return found;
+    return string_equal(path_name(path), "node_modules") || folder_has_any(path, environment_marks);
 }
 
 /* A link may lead back to a folder that holds it. */
@@ -83,21 +78,13 @@ static bool leads_back(const file_walk *self, size_t parent, const char *path) {
             return true;
         }
     }
-    char *target = path_absolute(path);
+    AUTO_FREE char *target = path_absolute(path);
     const char *rest = string_after(self->real_folder, target);
-    const bool above = rest && (rest[0] == '/' || string_equal(target, "/"));
-    free(target);
-    return above;
-}
-
-/* False if it was there already. */
-static bool note(file_walk *self, const char *key) {
-    return !json_object_get(self->seen, key) &&
-           json_object_set_new_nocheck(self->seen, key, json_null()) == 0;
+    return rest && (rest[0] == '/' || string_equal(target, "/"));
 }
 
 static void add_file(file_walk *self, size_t listing, const char *name) {
-    if ((self->code_only && !path_is_code(name)) || !note(self, name)) {
+    if ((self->code_only && !path_is_code(name)) || !members_insert(self->seen, name)) {
         return;
     }
     if (!self->finished) {
@@ -124,10 +111,8 @@ static bool is_any_depth(const char *part) {
 }
 
 static void add_listing(file_walk *self, size_t parent, const char *name, size_t part) {
-    char *key = string_printf("/%zu//%s", part, name); /* no file has such a name */
-    const bool is_new = note(self, key);
-    free(key);
-    if (!is_new) {
+    AUTO_FREE char *key = string_printf("/%zu//%s", part, name); /* no file has such a name */
+    if (!members_insert(self->seen, key)) {
         return;
     }
     char *path = path_join(self->folder, name);
@@ -164,8 +149,8 @@ static void enter(file_walk *self, size_t listing, const char *entry, unsigned c
         !matches(self, part, entry)) {
         return;
     }
-    char *name = path_join(self->listings[listing].name, entry);
-    char *path = path_join(self->folder, name);
+    AUTO_FREE char *name = path_join(self->listings[listing].name, entry);
+    AUTO_FREE char *path = path_join(self->folder, name);
     if (path_is_excluded(&self->depends, name)) {
         self->has_excluded = true;
     } else if (type == DT_REG || (type != DT_DIR && file_is_regular(path))) {
@@ -178,8 +163,6 @@ static void enter(file_walk *self, size_t listing, const char *entry, unsigned c
                   (type != DT_DIR && leads_back(self, listing, path))))) {
         add_listing(self, listing, name, index + !is_any_depth(part));
     }
-    free(path);
-    free(name);
 }
 
 static int by_name(const struct dirent **a, const struct dirent **b) {
@@ -210,15 +193,13 @@ file_walk *file_walk_new(const walk_request *request) {
     *self = (file_walk){.folder = string_copy(request->folder),
                         .real_folder = path_absolute(request->folder),
                         .code_only = request->code_only,
+                        .depends = strings_copy(request->depends),
                         .seen = json_object()};
-    for (size_t i = 0; i < request->depends->count; i++) {
-        strings_add(&self->depends, request->depends->items[i]);
-    }
     struct stat facts = {0};
     (void)stat(self->folder, &facts);
     self->device = facts.st_dev;
     self->inode = facts.st_ino;
-    strings parts = string_split(request->pattern ? request->pattern : "", "/");
+    AUTO(strings) parts = string_split(request->pattern ? request->pattern : "", "/");
     for (size_t i = 0; i < parts.count; i++) {
         /* At the end, `**` says no more than the folder before it. */
         if (!string_equal(parts.items[i], i + 1 == parts.count ? "**" : "") &&
@@ -226,14 +207,12 @@ file_walk *file_walk_new(const walk_request *request) {
             strings_add(&self->parts, parts.items[i]);
         }
     }
-    strings_free(&parts);
-    char *start = path_join(self->folder, request->start);
+    AUTO_FREE char *start = path_join(self->folder, request->start);
     if (file_is_regular(start)) {
         strings_add(&self->files, request->start);
     } else {
         add_listing(self, SIZE_MAX, request->start, 0);
     }
-    free(start);
     self->finished = true;
     return self;
 }

@@ -7,6 +7,7 @@
 #include "data/fingerprint.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -83,12 +84,10 @@ static hash watch(fingerprints *self, const char *name, const strings *paths, so
     }
     source *added = ARRAY_PUSH(self->items, self->count);
     /* The stamp comes first, so that a write during the reading shows later. */
-    *added = (source){.name = string_copy(name), .use = use};
+    *added = (source){string_copy(name), strings_copy(paths), use};
     (void)files_keep_stamp(&added->seen, paths);
     self->path_count += use == SOURCE_READ_BY_TRIALS ? paths->count : 0;
-    for (size_t i = 0; i < paths->count; i++) {
-        strings_add(&added->paths, paths->items[i]);
-    }
+
     added->content = content_of(paths);
     return added->content;
 }
@@ -102,27 +101,28 @@ hash fingerprints_hash_data(fingerprints *self, const char *name, const strings 
     return watch(self, name, paths, use, data_fingerprint);
 }
 
+hash hash_json(const json_t *value) {
+    AUTO_FREE char *dumped = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+    return hash_bytes(dumped, strlen(dumped));
+}
+
 const file_walk *fingerprints_walk(fingerprints *self, const walk_request *request) {
-    char *depends = strings_join(request->depends, "\n");
-    char *key = string_printf("%s\n%s\n%s", request->start,
-                              request->pattern ? request->pattern : "", depends);
+    AUTO_FREE char *depends = strings_join(request->depends, "\n");
+    AUTO_FREE char *key = string_printf("%s\n%s\n%s", request->start,
+                                        request->pattern ? request->pattern : "", depends);
     const size_t position = members_enumerate(self->walk_positions, key);
     if (position == self->walk_count) {
         file_walk *added = file_walk_new(request);
         *ARRAY_PUSH(self->walks, self->walk_count) = added;
         self->path_count += added->listing_count;
     }
-    free(key);
-    free(depends);
     return self->walks[position];
 }
 
 strings fingerprints_appeared(const fingerprints *self) {
     strings names = {0};
     for (size_t i = 0; i < self->walk_count; i++) {
-        for (size_t k = 0; k < self->walks[i]->appeared.count; k++) {
-            strings_add(&names, self->walks[i]->appeared.items[k]);
-        }
+        strings_extend(&names, &self->walks[i]->appeared);
     }
     return names;
 }
@@ -143,8 +143,8 @@ static int add_watch(fingerprints *self, const char *path) {
 }
 
 static void watch_entry(fingerprints *self, const char *path) {
-    char *folder = path_folder(path);
-    char *key = string_printf("%d/%s", add_watch(self, folder), path_name(path));
+    AUTO_FREE char *folder = path_folder(path);
+    AUTO_FREE char *key = string_printf("%d/%s", add_watch(self, folder), path_name(path));
     json_object_set_new_nocheck(self->entries, key, json_null());
     /* A folder's watch misses writes that come by another name of the file. */
     struct stat facts;
@@ -152,8 +152,6 @@ static void watch_entry(fingerprints *self, const char *path) {
         (S_ISLNK(facts.st_mode) || (S_ISREG(facts.st_mode) && facts.st_nlink > 1))) {
         (void)add_watch(self, path);
     }
-    free(key);
-    free(folder);
 }
 
 /* False if a file has no watch yet, and so may have changed unnoticed. */
@@ -190,10 +188,8 @@ static bool take_notice(fingerprints *self, const struct inotify_event *notice) 
             }
         }
     }
-    char *key = string_printf("%d/%s", notice->wd, notice->name);
-    const bool known = json_object_get(self->entries, key) != NULL;
-    free(key);
-    return !known;
+    AUTO_FREE char *key = string_printf("%d/%s", notice->wd, notice->name);
+    return !json_object_get(self->entries, key);
 }
 
 /* Whether the kernel vouches that no file has changed since the last call. */

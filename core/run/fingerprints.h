@@ -24,6 +24,9 @@ hash fingerprints_hash(fingerprints *self, const char *path, source_use use);
 hash fingerprints_hash_data(fingerprints *self, const char *name, const strings *paths,
                             source_use use);
 
+/* Whatever the order of its members. */
+hash hash_json(const json_t *value);
+
 /* The walk as it was when first asked for. A file that joins it later is a change. */
 const file_walk *fingerprints_walk(fingerprints *self, const walk_request *request);
 /* The names of the walks' `appeared` files, for the caller to free. */

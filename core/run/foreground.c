@@ -1,6 +1,8 @@
 #include "run/foreground.h"
 
 #include "base/file.h"
+#include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "run/interrupt.h"
 #include "run/outcome.h"
@@ -53,53 +55,46 @@ static ablate_status check_writable(const char *path, ablate_error *error) {
         return ablate_fail(error, ABLATE_BAD_INPUT, "--checkpoint takes a file's name, not '%s'",
                            path);
     }
-    char *folder = path_folder(path);
-    const ablate_status status =
-        folder_create(folder) && access(folder, W_OK) == 0
-            ? ABLATE_OK
-            : ablate_fail(error, ABLATE_BAD_INPUT, "%s: cannot save a checkpoint there: %s", path,
-                          strerror(errno));
-    free(folder);
-    return status;
+    AUTO_FREE char *folder = path_folder(path);
+    return folder_create(folder) && access(folder, W_OK) == 0
+               ? ABLATE_OK
+               : ablate_fail(error, ABLATE_BAD_INPUT, "%s: cannot save a checkpoint there: %s",
+                             path, strerror(errno));
 }
 
 static ablate_status train_with_checkpoint(engine *trainer, engine_job job, engine_result *result,
                                            const foreground_request *request, ablate_error *error) {
-    identities known = {0};
+    AUTO(identities) known = {0};
     hash earlier = {""};
-    ablate_status status = check_writable(request->checkpoint, error);
-    if (status == ABLATE_OK) {
-        status = identify(&known, &earlier, request, trainer, error);
-    }
+    TRY(check_writable(request->checkpoint, error));
+    TRY(identify(&known, &earlier, request, trainer, error));
     if (earlier.hex[0] && !request->accept_rebuild) {
-        status = ablate_fail(
+        return ablate_fail(
             error, ABLATE_BAD_INPUT,
             "%s: cannot resume from this checkpoint: it is of another build of ablate\n"
             "--accept-rebuild carries on with it; or move it away to start the trial afresh",
             request->checkpoint);
-    } else if (earlier.hex[0]) {
+    }
+    if (earlier.hex[0]) {
         terminal_say("Carrying on from an earlier build of ablate.");
     }
-    if (status == ABLATE_OK) {
-        const double every_s = request->checkpoint_every_s;
-        checkpointing keeping = {.path = request->checkpoint,
-                                 .identity = known.digests[0].hex,
-                                 .sources = known.sources,
-                                 .accepted_identity = earlier.hex[0] ? earlier.hex : NULL,
-                                 .every_s = every_s > 0 ? every_s : INFINITY,
-                                 .must_stop = interrupt_is_pending};
-        job.checkpoint = &keeping;
-        (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then like a full disk */
-        interrupt_defer(0);
-        status = engine_train(trainer, &job, result, error);
-        if (keeping.stopped) {
-            interrupt_deliver();
-        }
+    const double every_s = request->checkpoint_every_s;
+    checkpointing keeping = {.path = request->checkpoint,
+                             .identity = known.digests[0].hex,
+                             .sources = known.sources,
+                             .accepted_identity = earlier.hex[0] ? earlier.hex : NULL,
+                             .every_s = every_s > 0 ? every_s : INFINITY,
+                             .must_stop = interrupt_is_pending};
+    job.checkpoint = &keeping;
+    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then like a full disk */
+    interrupt_defer(0);
+    const ablate_status status = engine_train(trainer, &job, result, error);
+    if (keeping.stopped) {
+        interrupt_deliver();
     }
     if (status == ABLATE_OK) {
         checkpoint_remove(request->checkpoint);
     }
-    identities_free(&known);
     return status;
 }
 
@@ -107,60 +102,46 @@ static ablate_status train(json_t **outcome, const foreground_request *request,
                            ablate_error *error) {
     const json_t *config = request->setting->config;
     device_spec spec = {request->place->device, request->kernels, request->place->threads};
-    engine *trainer = NULL;
-    ablate_status status = engine_open(&trainer, request->plugins, &spec, config, error);
-    if (status == ABLATE_OK) {
-        status = engine_preflight(trainer, config, error);
-        strings notes = engine_take_notes(trainer);
-        for (size_t i = 0; i < notes.count; i++) {
-            terminal_say("%s", notes.items[i]);
-        }
-        strings_free(&notes);
+    AUTO_POINTER(engine) *trainer = NULL;
+    TRY(engine_open(&trainer, request->plugins, &spec, config, error));
+    const ablate_status readiness = engine_preflight(trainer, config, error);
+    AUTO(strings) notes = engine_take_notes(trainer);
+    for (size_t i = 0; i < notes.count; i++) {
+        terminal_say("%s", notes.items[i]);
     }
-    if (status == ABLATE_OK) {
-        const device *opened = engine_device(trainer);
-        const ablate_device_info *info = opened->backend->info(opened->handle);
-        fprintf(stderr, "Training on %s (kernels: %s).\n", info->name, info->kernels);
-        bool on_terminal = isatty(STDERR_FILENO);
-        char *name = trial_file_name(request->setting->name, NULL, request->seed);
-        char *stem = path_join(request->folder, name);
-        engine_job job = {&config, 1, request->seed, show_loss, &on_terminal, request->save, &stem};
-        engine_result result;
-        status = request->checkpoint ? train_with_checkpoint(trainer, job, &result, request, error)
-                                     : engine_train(trainer, &job, &result, error);
-        *outcome = status == ABLATE_OK ? outcome_of_training(&result) : NULL;
-        if (status == ABLATE_OK && result.status == TRIAL_OK && request->save.kinds) {
-            terminal_say("Saved %s.*", stem);
-        }
-        free(stem);
-        free(name);
+    TRY(readiness);
+    const device *opened = engine_device(trainer);
+    const ablate_device_info *info = opened->backend->info(opened->handle);
+    fprintf(stderr, "Training on %s (kernels: %s).\n", info->name, info->kernels);
+    bool on_terminal = isatty(STDERR_FILENO);
+    AUTO_FREE char *name = trial_file_name(request->setting->name, NULL, request->seed);
+    AUTO_FREE char *stem = path_join(request->folder, name);
+    engine_job job = {&config, 1, request->seed, show_loss, &on_terminal, request->save, &stem};
+    engine_result result;
+    TRY(request->checkpoint ? train_with_checkpoint(trainer, job, &result, request, error)
+                            : engine_train(trainer, &job, &result, error));
+    *outcome = outcome_of_training(&result);
+    if (result.status == TRIAL_OK && request->save.kinds) {
+        terminal_say("Saved %s.*", stem);
     }
-    engine_close(trainer);
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status run_program(json_t **outcome, const foreground_request *request,
                                  ablate_error *error) {
-    char *stem = trial_file_name(request->setting->name, NULL, request->seed);
-    json_t *trial = program_request(request->experiment, request->setting, request->seed,
-                                    &request->place->environment, stem,
-                                    save_wanted(request->save, SAVED_CURVES));
-    char *path = NULL;
-    const ablate_status status =
-        program_locate(&path, json_string_value(json_array_get(json_object_get(trial, "words"), 0)),
-                       request->experiment, error);
-    if (status == ABLATE_OK) {
-        program_prepare_process();
-        program_host host = {request->experiment->folder, request->folder, .lifeline = -1};
-        json_t *reply = program_run(&host, trial, STDERR_FILENO);
-        program_host_close(&host);
-        *outcome = json_incref(json_array_get(json_object_get(reply, "outcomes"), 0));
-        json_decref(reply);
-    }
-    json_decref(trial);
-    free(path);
-    free(stem);
-    return status;
+    AUTO_FREE char *stem = trial_file_name(request->setting->name, NULL, request->seed);
+    json_auto_t *trial = program_request(request->experiment, request->setting, request->seed,
+                                         &request->place->environment, stem,
+                                         save_wanted(request->save, SAVED_CURVES));
+    AUTO_FREE char *path = NULL;
+    TRY(program_locate(&path, json_string_value(json_array_get(json_object_get(trial, "words"), 0)),
+                       request->experiment, error));
+    program_prepare_process();
+    program_host host = {request->experiment->folder, request->folder, .lifeline = -1};
+    json_auto_t *reply = program_run(&host, trial, STDERR_FILENO);
+    program_host_close(&host);
+    *outcome = json_incref(json_array_get(json_object_get(reply, "outcomes"), 0));
+    return ABLATE_OK;
 }
 
 ablate_status foreground_run(json_t **outcome, const foreground_request *request,

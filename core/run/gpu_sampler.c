@@ -64,9 +64,8 @@ static void take_samples(gpu_sampler *self) {
 }
 
 static void open_samples(gpu_sampler *self, const char *run_folder, const char *writer) {
-    char *path = journal_path(run_folder, writer, ".gpu.csv");
+    AUTO_FREE char *path = journal_path(run_folder, writer, ".gpu.csv");
     self->samples = fopen(path, "ae");
-    free(path);
     if (!self->samples) {
         return;
     }
@@ -84,17 +83,13 @@ gpu_sampler *gpu_sampler_start(const char *run_folder, const json_t *request) {
     self->library = self->every_s > 0 ? nvml_open() : NULL;
     const json_t *uuids = json_object_get(request, "uuids");
     self->uuids = json_is_array(uuids) ? (strings){0} : nvml_uuids(self->library);
-    for (size_t i = 0; i < json_array_size(uuids); i++) {
-        const char *uuid = json_string_value(json_array_get(uuids, i));
-        if (!strings_contain(&self->uuids, uuid)) {
-            strings_add(&self->uuids, uuid);
-        }
+    FOR_EACH_ELEMENT (uuid, uuids) {
+        strings_add_once(&self->uuids, json_string_value(uuid));
     }
     const char *writer = member_or_empty(request, "writer");
-    char *path = journal_path(run_folder, writer, ".jsonl");
+    AUTO_FREE char *path = journal_path(run_folder, writer, ".jsonl");
     ablate_error ignored;
     (void)journal_add(path, gpu_sampler_describe_machine(self->library, &self->uuids), &ignored);
-    free(path);
     if (self->library && self->uuids.count > 0) {
         open_samples(self, run_folder, writer);
     }

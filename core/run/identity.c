@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "data/fingerprint.h"
 #include "data/set.h"
@@ -29,36 +30,27 @@ typedef struct gathering {
 } gathering;
 
 static void use_hash(gathering *self, const char *kind, const char *name, hash content) {
-    char *label = string_printf("%s %s", kind, name);
-    char *safe = terminal_safe(label);
+    AUTO_FREE char *label = string_printf("%s %s", kind, name);
+    AUTO_FREE char *safe = terminal_safe(label);
     json_object_set_new(self->used, safe, json_string(content.hex));
-    free(safe);
-    free(label);
-}
-
-static void use_file(gathering *self, const char *kind, const char *name, const char *path,
-                     source_use use) {
-    use_hash(self, kind, name, fingerprints_hash(self->files, path, use));
 }
 
 /* The program or a plugin. */
 static void use_code(gathering *self, const char *kind, const char *name, bool is_shipped,
                      hash content) {
-    char *label = string_printf("%s %s", kind, name);
+    AUTO_FREE char *label = string_printf("%s %s", kind, name);
     const earlier_build *earlier = self->known->earlier;
     const char *then = earlier && is_shipped ? member_text(earlier->sources, label) : NULL;
     json_object_set_new(self->used, label, json_string(then ? then : content.hex));
     if (is_shipped) {
         json_object_set_new(self->known->shipped, label, json_null());
     }
-    free(label);
 }
 
 static void use_plugin_file(gathering *self, ablate_kind kind, const char *name, const char *path) {
     if (!self->shipped_folder) {
-        char *folder = path_shipped("plugins");
+        AUTO_FREE char *folder = path_shipped("plugins");
         self->shipped_folder = path_absolute(folder);
-        free(folder);
     }
     const char *rest = string_after(path, self->shipped_folder);
     use_code(self, plugin_kind_name(kind), name, rest && rest[0] == '/',
@@ -68,19 +60,14 @@ static void use_plugin_file(gathering *self, ablate_kind kind, const char *name,
 /* With the plugin that its section names, since two of those may have an option of one name. */
 static char *qualify(const char *key, const json_t *config) {
     const char *dot = strrchr(key, '.');
-    char *choosing = string_printf("%.*s.name", dot ? (int)(dot - key) : 0, key);
-    char *qualified = string_printf("%s %s", key, member_or_empty(config, choosing));
-    free(choosing);
-    return qualified;
+    AUTO_FREE char *choosing = string_printf("%.*s.name", dot ? (int)(dot - key) : 0, key);
+    return string_printf("%s %s", key, member_or_empty(config, choosing));
 }
 
 void earlier_build_note_keys(earlier_build *self, const json_t *config) {
-    const char *key = NULL;
-    json_t *unused = NULL;
-    json_object_foreach((json_t *)config, key, unused) {
-        char *qualified = qualify(key, config);
+    FOR_EACH_MEMBER (key, unused, config) {
+        AUTO_FREE char *qualified = qualify(key, config);
         json_object_set_new(self->keys, qualified, json_null());
-        free(qualified);
     }
 }
 
@@ -88,40 +75,34 @@ void earlier_build_note_keys(earlier_build *self, const json_t *config) {
 static void forget_new_options(gathering *self, const ablate_option *table, const char *prefix) {
     const earlier_build *earlier = self->known->earlier;
     for (const ablate_option *option = table; earlier && option->name; option++) {
-        char *key = string_printf("%s%s", prefix, option->name);
-        char *qualified = qualify(key, self->definition);
-        json_t *usual = json_object_get(earlier->keys, qualified) ? NULL : option_preset(option);
+        AUTO_FREE char *key = string_printf("%s%s", prefix, option->name);
+        AUTO_FREE char *qualified = qualify(key, self->definition);
+        json_auto_t *usual =
+            json_object_get(earlier->keys, qualified) ? NULL : option_preset(option);
         if (json_equal(usual, json_object_get(self->definition, key))) {
             json_object_del(self->definition, key);
         }
-        json_decref(usual);
-        free(qualified);
-        free(key);
     }
 }
 
 /* The object's sources stand for the folder in its name. */
 static void use_python(gathering *self, const char *prefix, const char *option) {
-    char *key = string_printf("%s%s", prefix, option);
+    AUTO_FREE char *key = string_printf("%s%s", prefix, option);
     const char *object = member_or_empty(self->definition, key);
     const json_t *found = json_object_get(self->python, object);
-    const char *name = NULL;
-    const json_t *value = NULL;
-    text meaning = {0};
+    AUTO(text) meaning = {0};
     text_add(&meaning, path_name(object));
-    json_object_foreach(json_object_get(found, "files"), name, value) {
+    FOR_EACH_MEMBER (name, value, json_object_get(found, "files")) {
         const hash content =
             fingerprints_hash(self->files, json_string_value(value), SOURCE_READ_BY_TRIALS);
         use_hash(self, "module", name, content);
         text_printf(&meaning, " %s", content.hex);
     }
-    json_object_foreach(json_object_get(found, "versions"), name, value) {
+    FOR_EACH_MEMBER (name, value, json_object_get(found, "versions")) {
         use_hash(self, "package", name,
                  hash_bytes(json_string_value(value), json_string_length(value)));
     }
     json_object_set_new(self->definition, key, json_string(text_string(&meaning)));
-    text_free(&meaning);
-    free(key);
 }
 
 /* Uses the plugin's file, and puts the content of files that its options name in their place. */
@@ -137,14 +118,13 @@ static void use_plugin(gathering *self, recipe_part part) {
         if (option->type != ABLATE_OPTION_PATH) {
             continue;
         }
-        char *key = string_printf("%s%s", part.prefix, option->name);
-        const char *path = json_string_value(json_object_get(self->definition, key));
+        AUTO_FREE char *key = string_printf("%s%s", part.prefix, option->name);
+        const char *path = member_text(self->definition, key);
         if (path && file_is_regular(path)) {
-            use_file(self, "file", path_name(path), path, SOURCE_READ_BY_TRIALS);
-            hash content = fingerprints_hash(self->files, path, SOURCE_READ_BY_TRIALS);
+            const hash content = fingerprints_hash(self->files, path, SOURCE_READ_BY_TRIALS);
+            use_hash(self, "file", path_name(path), content);
             json_object_set_new(self->definition, key, json_string(content.hex));
         }
-        free(key);
     }
 }
 
@@ -152,13 +132,12 @@ static void use_plugin(gathering *self, recipe_part part) {
 static void forget_data_folders(gathering *self, const data_set *set, const char *common) {
     for (const ablate_option *option = set->instance.plugin->entry.options; option->name;
          option++) {
-        char *key = string_printf("dataset.%s", option->name);
-        const char *path = json_string_value(json_object_get(self->definition, key));
+        AUTO_FREE char *key = string_printf("dataset.%s", option->name);
+        const char *path = member_text(self->definition, key);
         const char *rest = path && path[0] ? string_after(common, path) : NULL;
         if (option->type == ABLATE_OPTION_PATH && rest && rest[0] == '/') {
             json_object_set_new(self->definition, key, json_null());
         }
-        free(key);
     }
 }
 
@@ -169,61 +148,37 @@ static void use_data(gathering *self, const data_set *set) {
         return;
     }
     const size_t skipped = paths_common_folder(paths);
-    char *common = string_slice(paths->items[0], skipped);
+    AUTO_FREE char *common = string_slice(paths->items[0], skipped);
     forget_data_folders(self, set, common);
     if (paths->count > DATA_MOST_FILES_APART) {
         /* Pictures may be a million, and a worker reads them only once. */
         const bool streamed = set->instance.plugin->hooks.dataset.kind == ABLATE_DATA_TOKENS;
-        char *name = string_printf("one of the %zu files in %s", paths->count, common);
+        AUTO_FREE char *name = string_printf("one of the %zu files in %s", paths->count, common);
         use_hash(self, "data", set->name,
                  fingerprints_hash_data(self->files, name, paths,
                                         streamed ? SOURCE_READ_BY_TRIALS : SOURCE_READ_AT_START));
-        free(name);
     }
     for (size_t i = 0; i < paths->count && paths->count <= DATA_MOST_FILES_APART; i++) {
-        char *name = path_join(set->source ? set->source->folder : "", paths->items[i] + skipped);
+        AUTO_FREE char *name =
+            path_join(set->source ? set->source->folder : "", paths->items[i] + skipped);
         const strings one = {&paths->items[i], 1};
         use_hash(self, "data", name,
                  fingerprints_hash_data(self->files, paths->items[i], &one, SOURCE_READ_BY_TRIALS));
-        free(name);
     }
-    free(common);
 }
 
 static ablate_status gather_built_in(gathering *self, const json_t *config, ablate_error *error) {
-    recipe parts;
-    ablate_status status = recipe_read(&parts, self->plugins, config, error);
+    AUTO(recipe) parts = {0};
+    TRY(recipe_read(&parts, self->plugins, config, error));
     data_set *set = NULL;
-    if (status == ABLATE_OK) {
-        status = data_sets_open(&set, &self->data, parts.dataset.plugin, config, error);
-    }
-    if (status != ABLATE_OK) {
-        recipe_free(&parts);
-        return status;
-    }
+    TRY(data_sets_open(&set, &self->data, parts.dataset.plugin, config, error));
     use_data(self, set); /* first, so that options which name its files do not read them */
     use_code(self, "program", "ablate", true, (hash){TRAINER_DIGEST});
     forget_new_options(self, train_keys, "train.");
-    use_plugin(self, parts.dataset);
-    use_plugin(self, parts.model);
-    for (size_t i = 0; i < parts.group_count; i++) {
-        use_plugin(self, parts.groups[i].optimizer);
-        use_plugin(self, parts.groups[i].schedule);
+    for (size_t i = 0; recipe_part_at(&parts, i); i++) {
+        use_plugin(self, *recipe_part_at(&parts, i));
     }
-    for (size_t i = 0; i < parts.trick_count; i++) {
-        use_plugin(self, parts.tricks[i]);
-    }
-    recipe_free(&parts);
     return ABLATE_OK;
-}
-
-/* Frees `value`. */
-static hash digest_of(json_t *value) {
-    char *dumped = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
-    hash digest = hash_bytes(dumped, strlen(dumped));
-    free(dumped);
-    json_decref(value);
-    return digest;
 }
 
 ablate_status identities_begin(identities *self, const plan *experiment, registry *plugins,
@@ -239,14 +194,13 @@ ablate_status identities_begin_as(identities *self, const earlier_build *earlier
                          .shipped = json_object(),
                          .earlier = earlier};
     gathering gathered = {experiment, plugins, files, .known = self};
-    strings objects = python_objects(experiment->settings, experiment->setting_count, plugins);
+    AUTO(strings) objects =
+        python_objects(experiment->settings, experiment->setting_count, plugins);
     ablate_status status = python_inspect(&gathered.python, &objects, error);
     if (objects.count) { /* the workers load it anew, unlike the program's own file */
-        char *library = path_shipped("modules/program.so");
+        AUTO_FREE char *library = path_shipped("modules/program.so");
         (void)fingerprints_hash(files, library, SOURCE_READ_AT_START);
-        free(library);
     }
-    strings_free(&objects);
     bool needs_backend = false;
     for (size_t i = 0; i < experiment->setting_count && status == ABLATE_OK; i++) {
         const plan_setting *setting = &experiment->settings[i];
@@ -257,18 +211,18 @@ ablate_status identities_begin_as(identities *self, const earlier_build *earlier
                                   : gather_built_in(&gathered, setting->config, error);
         needs_backend = needs_backend || !setting->command;
         json_object_update(self->sources, gathered.used);
-        self->digests[i] = digest_of(json_pack("[o, o]", gathered.definition, gathered.used));
+        json_auto_t *both = json_pack("[o, o]", gathered.definition, gathered.used);
+        self->digests[i] = hash_json(both);
     }
     data_sets_free(&gathered.data);
     free(gathered.shipped_folder);
 
     /* Whichever the worker loads must be hashed by then, or a rebuild could slip in between. */
-    strings backends = registry_names(plugins, ABLATE_KIND_BACKEND);
+    AUTO(strings) backends = registry_names(plugins, ABLATE_KIND_BACKEND);
     for (size_t i = 0; i < backends.count && needs_backend; i++) {
         fingerprints_hash(files, registry_backend_path(plugins, backends.items[i]),
                           SOURCE_READ_AT_START);
     }
-    strings_free(&backends);
     return status;
 }
 
@@ -287,7 +241,8 @@ void identities_finish(identities *self, const plan *experiment, const registry 
     json_object_update(self->sources, gathered.used);
     for (size_t i = 0; i < experiment->setting_count; i++) {
         if (!experiment->settings[i].command) {
-            self->digests[i] = digest_of(json_pack("[s, O]", self->digests[i].hex, gathered.used));
+            json_auto_t *both = json_pack("[s, O]", self->digests[i].hex, gathered.used);
+            self->digests[i] = hash_json(both);
         }
     }
     json_decref(gathered.used);
@@ -295,21 +250,17 @@ void identities_finish(identities *self, const plan *experiment, const registry 
 
 ablate_status identities_check_data(const json_t *sources, const plan *experiment,
                                     registry *plugins, fingerprints *files, ablate_error *error) {
-    identities now;
-    ablate_status status = identities_begin(&now, experiment, plugins, files, error);
-    const char *label = NULL;
-    json_t *digest = NULL;
-    json_object_foreach(now.sources, label, digest) {
-        if (status == ABLATE_OK && string_after(label, "data ") &&
-            !json_equal(digest, json_object_get(sources, label))) {
-            status = ablate_fail(error, ABLATE_FAILED,
-                                 "%s changed during the run, which stops here so that old and new "
-                                 "results do not mix",
-                                 label);
+    AUTO(identities) now = {0};
+    TRY(identities_begin(&now, experiment, plugins, files, error));
+    FOR_EACH_MEMBER (label, digest, now.sources) {
+        if (string_after(label, "data ") && !json_equal(digest, json_object_get(sources, label))) {
+            return ablate_fail(error, ABLATE_FAILED,
+                               "%s changed during the run, which stops here so that old and new "
+                               "results do not mix",
+                               label);
         }
     }
-    identities_free(&now);
-    return status;
+    return ABLATE_OK;
 }
 
 void identities_free(identities *self) {

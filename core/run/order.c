@@ -49,7 +49,7 @@ static void add_family(trial_order *order, const family *members, const seed_lis
 }
 
 trial_order order_trials(const plan *experiment, const seed_list *seeds, size_t shard_count) {
-    family *families = gather_families(experiment, seeds);
+    AUTO_FREE family *families = gather_families(experiment, seeds);
     size_t rounds = 0;
     for (size_t i = 0; i < experiment->setting_count; i++) {
         if (families[i].rounds > rounds) {
@@ -69,6 +69,5 @@ trial_order order_trials(const plan *experiment, const seed_list *seeds, size_t 
             add_family(&order, &families[turn], seeds, round, shard);
         }
     }
-    free(families);
     return order;
 }

@@ -1,16 +1,16 @@
 #include "run/outcome.h"
 
+#include "base/members.h"
+#include "base/memory.h"
 #include "base/terminal.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 json_t *outcome_new(trial_status status, const char *cause, json_t *metrics) {
-    char *line = cause && *cause ? terminal_safe(cause) : NULL;
-    json_t *outcome = json_pack("{s:s, s:s*, s:o}", "status", trial_status_name(status), "cause",
-                                line, "metrics", metrics);
-    free(line);
-    return outcome;
+    AUTO_FREE char *line = cause && *cause ? terminal_safe(cause) : NULL;
+    return json_pack("{s:s, s:s*, s:o}", "status", trial_status_name(status), "cause", line,
+                     "metrics", metrics);
 }
 
 json_t *outcome_failed(trial_status status, const char *cause) {
@@ -29,11 +29,11 @@ json_t *outcome_of_training(const engine_result *result) {
 }
 
 trial_status outcome_status(const json_t *outcome) {
-    const char *name = json_string_value(json_object_get(outcome, "status"));
+    const char *name = member_text(outcome, "status");
     trial_status status = TRIAL_CRASHED;
     return name && trial_status_parse(&status, name) ? status : TRIAL_CRASHED;
 }
 
 const char *outcome_cause(const json_t *outcome) {
-    return json_string_value(json_object_get(outcome, "cause"));
+    return member_text(outcome, "cause");
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "plan/ini_file.h"
 #include "plan/syntax.h"
 
@@ -45,9 +46,7 @@ static ablate_status read_heading(price_list *self, const ini_section *section,
                                   ablate_error *error) {
     const assignment *date = overrides_find(&section->keys, "date");
     const assignment *currency = overrides_find(&section->keys, "currency");
-    if (check_keys(section, "date", "currency", error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(check_keys(section, "date", "currency", error));
     if (self->date || !date || !currency) {
         return refuse(error, section->at, "[prices] must come once, with a date and a currency");
     }
@@ -58,19 +57,15 @@ static ablate_status read_heading(price_list *self, const ini_section *section,
 
 static ablate_status read_device(price_list *self, const ini_section *section, const char *device,
                                  ablate_error *error) {
-    if (check_keys(section, "per_second", "per_hour", error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(check_keys(section, "per_second", "per_hour", error));
     if (section->keys.count != 1 || !isnan(prices_per_second(self, device))) {
         return refuse(error, section->at, "'%s' must have one price: per_second or per_hour",
                       device);
     }
     const assignment *item = &section->keys.items[0];
     double amount = 0;
-    char *written = syntax_unquote(item->value);
-    const bool is_number = number_parse_real(written, &amount);
-    free(written);
-    if (!is_number || amount < 0) {
+    AUTO_FREE char *written = syntax_unquote(item->value);
+    if (!number_parse_real(written, &amount) || amount < 0) {
         return refuse(error, item->at, "%s: expected a number such as 2.49, not '%.80s'", item->key,
                       item->value);
     }
@@ -94,16 +89,14 @@ static ablate_status read_section(price_list *self, const ini_section *section,
 
 ablate_status prices_read(price_list *self, ablate_error *error) {
     *self = (price_list){.path = prices_path()};
-    ini_file file;
-    ablate_status status = ini_file_read(&file, self->path, error);
-    for (size_t i = 0; i < file.count && status == ABLATE_OK; i++) {
-        status = read_section(self, &file.sections[i], error);
+    AUTO(ini_file) file = {0};
+    TRY(ini_file_read(&file, self->path, error));
+    for (size_t i = 0; i < file.count; i++) {
+        TRY(read_section(self, &file.sections[i], error));
     }
-    if (status == ABLATE_OK && !self->date) {
-        status = refuse(error, (place){self->path, 0}, "add [prices], with a date and a currency");
-    }
-    ini_file_free(&file);
-    return status;
+    return self->date
+               ? ABLATE_OK
+               : refuse(error, (place){self->path, 0}, "add [prices], with a date and a currency");
 }
 
 void price_list_free(price_list *self) {

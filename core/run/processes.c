@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/number.h"
 
 #include <poll.h>
@@ -18,24 +19,20 @@ static const double patience_s = 10;
 typedef enum stat_field { STAT_STATE = 0, STAT_PARENT = 1, STAT_SESSION = 3 } stat_field;
 
 static bool lives_with(const char *pid, stat_field field, pid_t value) {
-    char *path = string_printf("/proc/%s/stat", pid);
-    text content = {0};
+    AUTO_FREE char *path = string_printf("/proc/%s/stat", pid);
+    AUTO(text) content = {0};
     ablate_error ignored;
     (void)file_read(&content, path, 1U << 16U, &ignored);
     const char *name_end = strrchr(text_string(&content), ')');
-    strings fields = string_split(name_end ? name_end + 1 : "", " ");
+    AUTO(strings) fields = string_split(name_end ? name_end + 1 : "", " ");
     int64_t number = 0;
-    bool matches = fields.count > field && !string_equal(fields.items[STAT_STATE], "Z") &&
-                   number_parse_int(fields.items[field], &number) && number == value;
-    strings_free(&fields);
-    text_free(&content);
-    free(path);
-    return matches;
+    return fields.count > field && !string_equal(fields.items[STAT_STATE], "Z") &&
+           number_parse_int(fields.items[field], &number) && number == value;
 }
 
 static size_t kill_all_with(stat_field field, pid_t value) {
     size_t killed = 0;
-    strings names = file_list("/proc");
+    AUTO(strings) names = file_list("/proc");
     for (size_t i = 0; i < names.count; i++) {
         int64_t pid = 0;
         if (number_parse_int(names.items[i], &pid) && lives_with(names.items[i], field, value) &&
@@ -43,7 +40,6 @@ static size_t kill_all_with(stat_field field, pid_t value) {
             killed++;
         }
     }
-    strings_free(&names);
     return killed;
 }
 

@@ -49,25 +49,15 @@ struct running_program {
     int log, log_errno;
 };
 
-static json_t *array_of(const strings *list) {
-    json_t *array = json_array();
-    for (size_t i = 0; i < list->count; i++) {
-        json_array_append_new(array, json_string_nocheck(list->items[i]));
-    }
-    return array;
-}
-
 json_t *program_request(const plan *experiment, const plan_setting *setting, uint64_t seed,
                         const strings *environment, const char *stem, bool wants_curve) {
-    strings words = plan_command_words(setting, seed, OUT_MARK);
+    AUTO(strings) words = plan_command_words(setting, seed, OUT_MARK);
     json_t *keys = json_copy(setting->command->served_keys);
     json_object_set_new(keys, "seed", json_integer((json_int_t)seed));
-    json_t *request = json_pack("{s:s, s:o, s:o, s:s?, s:s, s:b, s:o*}", "do", "run", "words",
-                                array_of(&words), "environment", array_of(environment), "headline",
-                                plan_objective_of(experiment, setting)->metric, "stem", stem,
-                                "curve", wants_curve, "keys", keys);
-    strings_free(&words);
-    return request;
+    return json_pack("{s:s, s:o, s:o, s:s?, s:s, s:b, s:o*}", "do", "run", "words",
+                     json_of_strings(&words), "environment", json_of_strings(environment),
+                     "headline", plan_objective_of(experiment, setting)->metric, "stem", stem,
+                     "curve", wants_curve, "keys", keys);
 }
 
 static strings words_of(const json_t *request, const char *out) {
@@ -108,7 +98,7 @@ static void close_if_open(int *file) {
 static running_program *start(const program_host *host, const json_t *request, const strings *words,
                               const char *folder) {
     const bool served = json_object_get(request, "keys") != NULL;
-    strings environment = member_strings(request, "environment");
+    AUTO(strings) environment = member_strings(request, "environment");
 
     strings_adopt(&environment,
                   served ? string_copy("ABLATE_SERVE=1") : string_printf("ABLATE_OUT=%s", folder));
@@ -138,10 +128,9 @@ static running_program *start(const program_host *host, const json_t *request, c
     close_if_open(&in[1]);
     close_if_open(&out[1]);
     close_if_open(&err[1]);
-    strings_free(&environment);
     running_program *self = memory_new(1, sizeof *self);
     *self = (running_program){
-        array_of(words),
+        json_of_strings(words),
         pid,
         {{out[0], POLLIN}, {err[0], POLLIN}, {child, POLLIN}, {host->lifeline, POLLRDHUP}},
         {in[0]}};
@@ -152,8 +141,8 @@ static running_program *start(const program_host *host, const json_t *request, c
 /* Forgets what was said so far. `log` may be -1. */
 static void listen_anew(running_program *self, const json_t *request, int log) {
     program_output_free(&self->output);
-    self->output = (program_output){member_text(request, "headline"),
-                                    json_is_true(json_object_get(request, "curve"))};
+    self->output =
+        (program_output){member_text(request, "headline"), member_is_true(request, "curve")};
     free(self->complaint);
     self->complaint = NULL;
     self->log = log;
@@ -288,23 +277,19 @@ void program_host_close(program_host *host) {
 
 /* `silence` is the cause if the program went without a fault, and without a result. */
 static json_t *describe_crash(const running_program *self, int wait_status, const char *silence) {
-    char *end = wait_status ? process_describe_end(wait_status) : string_copy(silence);
-    char *cause = self->complaint ? string_printf("%s: %s", end, self->complaint) : NULL;
-    json_t *outcome = outcome_failed(TRIAL_CRASHED, cause ? cause : end);
-    free(cause);
-    free(end);
-    return outcome;
+    AUTO_FREE char *end = wait_status ? process_describe_end(wait_status) : string_copy(silence);
+    AUTO_FREE char *cause = self->complaint ? string_printf("%s: %s", end, self->complaint) : NULL;
+    return outcome_failed(TRIAL_CRASHED, cause ? cause : end);
 }
 
 /* Takes the trial's outcome, and returns it or a crash. */
 static json_t *save_curve(json_t *outcome, const running_program *self, const char *stem) {
-    json_t *curve = program_output_curve(&self->output);
+    json_auto_t *curve = program_output_curve(&self->output);
     ablate_error error;
     if (saved_write_curve(stem, curve, &error) != ABLATE_OK) {
         json_decref(outcome);
         outcome = outcome_failed(TRIAL_CRASHED, error.message);
     }
-    json_decref(curve);
     return outcome;
 }
 
@@ -346,10 +331,10 @@ static json_t *run_trial(json_t *reply, const program_host *host, const json_t *
 }
 
 json_t *program_run(program_host *host, const json_t *request, int log) {
-    char *stem = path_join(host->out_folder, member_text(request, "stem"));
-    char *out = path_absolute(stem);
-    strings words = words_of(request, out);
-    json_t *wanted = array_of(&words);
+    AUTO_FREE char *stem = path_join(host->out_folder, member_text(request, "stem"));
+    AUTO_FREE char *out = path_absolute(stem);
+    AUTO(strings) words = words_of(request, out);
+    json_auto_t *wanted = json_of_strings(&words);
     if (host->server &&
         (!json_object_get(request, "keys") || !json_equal(host->server->words, wanted) ||
          process_ends_within(host->server->pid, 0))) {
@@ -366,45 +351,32 @@ json_t *program_run(program_host *host, const json_t *request, int log) {
         outcome = run_trial(reply, host, request, out, log);
     } else {
         const int failure = errno;
-        char *cause = string_printf("cannot %s %s: %s", has_folder ? "run" : "create",
-                                    has_folder ? json_string_value(json_array_get(wanted, 0)) : out,
-                                    strerror(failure));
+        AUTO_FREE char *cause = string_printf(
+            "cannot %s %s: %s", has_folder ? "run" : "create",
+            has_folder ? json_string_value(json_array_get(wanted, 0)) : out, strerror(failure));
         outcome = outcome_failed(TRIAL_CRASHED, cause);
         json_object_set_new(reply, "log_errno", json_integer(has_folder ? 0 : failure));
-        free(cause);
     }
     if (host->server && (host->server->pid < 0 || outcome_status(outcome) == TRIAL_CRASHED)) {
         program_host_close(host);
     }
     (void)run_folder_keep("", out);
-    json_decref(wanted);
-    strings_free(&words);
-    free(out);
-    free(stem);
     json_object_set_new(reply, "outcomes", json_pack("[o]", outcome));
     return reply;
 }
 
 ablate_status program_locate(char **found, const char *name, const plan *experiment,
                              ablate_error *error) {
-    const char *search = getenv("PATH");
-    if (!search) {
-        search = "/bin:/usr/bin";
-    }
-    strings places = string_split(strchr(name, '/') ? "." : search, ":");
+    const char *search = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+    AUTO(strings) places = string_split(strchr(name, '/') ? "." : search, ":");
     *found = NULL;
-    for (size_t i = 0; i < places.count && !*found; i++) {
-        char *folder = path_join(experiment->folder, places.items[i]);
-        char *path = path_join(folder, name);
+    for (size_t i = 0; i < places.count; i++) {
+        AUTO_FREE char *folder = path_join(experiment->folder, places.items[i]);
+        AUTO_FREE char *path = path_join(folder, name);
         if (file_is_regular(path) && access(path, X_OK) == 0) {
             *found = string_copy(path);
+            return ABLATE_OK;
         }
-        free(path);
-        free(folder);
-    }
-    strings_free(&places);
-    if (*found) {
-        return ABLATE_OK;
     }
     return ablate_fail(error, ABLATE_BAD_INPUT,
                        "%s: command.run: '%s' is not an executable file %s", experiment->path, name,

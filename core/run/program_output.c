@@ -1,6 +1,7 @@
 #include "run/program_output.h"
 
 #include "base/members.h"
+#include "base/memory.h"
 #include "base/suggest.h"
 #include "run/outcome.h"
 #include "run/stated_metric.h"
@@ -20,7 +21,7 @@ enum {
 /* Takes the bare NaN and Infinity that Python and printf write. At the second try, what is not
  * ASCII becomes '?': a path in another encoding must not cost the numbers beside it. */
 static json_t *parse(const char *object) {
-    char *clean = quote_non_finite(object);
+    AUTO_FREE char *clean = quote_non_finite(object);
     json_t *parsed = json_loads(clean, JSON_DECODE_INT_AS_REAL, NULL);
     for (char *at = clean; !parsed && *at; at++) {
         if (at[0] == '\\' && at[1]) {
@@ -30,7 +31,6 @@ static json_t *parse(const char *object) {
         *at = (char)((unsigned char)*at >= 0x80 ? '?' : *at);
     }
     parsed = parsed ? parsed : json_loads(clean, JSON_DECODE_INT_AS_REAL, NULL);
-    free(clean);
     return parsed;
 }
 
@@ -53,16 +53,14 @@ static const char *find_close(const char *at, int *open_braces) {
 
 /* {"test": {"loss": 1}} becomes {"test.loss": 1}. */
 static void flatten(json_t *flat, const char *prefix, json_t *object) {
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(object, name, value) {
-        char *full_name = string_printf("%s%s%s", prefix, name, json_is_object(value) ? "." : "");
+    FOR_EACH_MEMBER (name, value, object) {
+        AUTO_FREE char *full_name =
+            string_printf("%s%s%s", prefix, name, json_is_object(value) ? "." : "");
         if (json_is_object(value)) {
             flatten(flat, full_name, value);
         } else {
             json_object_set(flat, full_name, value);
         }
-        free(full_name);
     }
 }
 
@@ -94,9 +92,7 @@ static bool marks_result(const program_output *self, const char *name) {
 }
 
 static bool is_result(const program_output *self, json_t *flat) {
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(flat, name, value) {
+    FOR_EACH_MEMBER (name, value, flat) {
         if (marks_result(self, name) ||
             (!self->headline && !self->report_is_bare && json_is_number(value))) {
             return true;
@@ -130,14 +126,13 @@ static void look_for_metric(program_output *self, const char *line) {
         while (close > line && (close == colon || *close == ' ')) {
             close--;
         }
-        char *name = name_ending_at(line, close);
+        AUTO_FREE char *name = name_ending_at(line, close);
         if (name && (marks_result(self, name) || (inner && string_equal(name, inner + 1))) &&
             strtod(colon + 1, NULL) !=
                 member_number(self->report, self->headline ? self->headline : name)) {
             free(self->unread);
             self->unread = string_printf("%.*s", LONGEST_QUOTE, line + strspn(line, " \t"));
         }
-        free(name);
     }
 }
 
@@ -159,9 +154,7 @@ static void add_point(program_output *self, json_t *flat) {
 /* It has a clock, or the same names as the result before it. */
 static bool is_point(json_t *flat, const json_t *earlier) {
     bool repeats = json_object_size(flat) == json_object_size(earlier);
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(flat, name, value) {
+    FOR_EACH_MEMBER (name, value, flat) {
         repeats = repeats && json_object_get(earlier, name);
     }
     return repeats || json_object_get(flat, "step") || json_object_get(flat, "epoch");
@@ -172,8 +165,8 @@ typedef enum placing { AMONG_TEXT, ON_SEVERAL_LINES, ON_ITS_OWN_LINE } placing;
 /* An object on a line of its own is the result so far. Any other might be a configuration or part
  * of a message, so it must have a result's metric. Returns whether it was taken. */
 static bool offer(program_output *self, const char *object, placing where) {
-    json_t *parsed = parse(object);
-    json_t *flat = json_object();
+    json_auto_t *parsed = parse(object);
+    json_auto_t *flat = json_object();
     flatten(flat, "", parsed);
     if (self->wants_curve) {
         add_point(self, flat);
@@ -189,8 +182,6 @@ static bool offer(program_output *self, const char *object, placing where) {
         free(self->unread);
         self->unread = NULL;
     }
-    json_decref(flat);
-    json_decref(parsed);
     return taken;
 }
 
@@ -243,13 +234,12 @@ static void add_line(program_output *self, const char *line) {
         if (!end) {
             break;
         }
-        char *object = string_slice(at, (size_t)(end - at));
+        AUTO_FREE char *object = string_slice(at, (size_t)(end - at));
         const bool alone = at == line + strspn(line, " \t") && is_blank(end);
         if (offer(self, object, alone ? ON_ITS_OWN_LINE : AMONG_TEXT)) {
             unexplained = end;
             self->is_cut_off = self->is_cut_off && is_listed;
         }
-        free(object);
         at = strchr(end, '{');
     }
     look_for_metric(self, unexplained);
@@ -272,15 +262,13 @@ static char *without_colours(const char *line) {
 }
 
 void program_output_add(program_output *self, const char *line) {
-    char *plain = without_colours(line);
+    AUTO_FREE char *plain = without_colours(line);
     add_line(self, plain);
-    free(plain);
 }
 
 void program_output_add_error(program_output *self, const char *line) {
-    char *plain = without_colours(line);
+    AUTO_FREE char *plain = without_colours(line);
     remember(&self->errors, plain);
-    free(plain);
 }
 
 /* Judging it */
@@ -337,9 +325,7 @@ static char *describe_doubt(const program_output *self) {
         return string_printf("its last JSON object is cut off: %.*s", LONGEST_QUOTE,
                              self->open_object.data);
     }
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(self->report_is_point ? self->report : NULL, name, value) {
+    FOR_EACH_MEMBER (name, value, self->report_is_point ? self->report : NULL) {
         if (!json_is_number(value) || !marks_result(self, name)) {
             continue;
         }
@@ -361,10 +347,8 @@ json_t *program_output_outcome(const program_output *self) {
         return NULL;
     }
     json_t *metrics = json_object();
-    char *cause = NULL;
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(self->report, name, value) {
+    AUTO_FREE char *cause = NULL;
+    FOR_EACH_MEMBER (name, value, self->report) {
         if (json_is_number(value) && *name) {
             json_object_set(metrics, name, value);
         } else if (!cause && shows_divergence(name, value, self->headline)) {
@@ -388,9 +372,7 @@ json_t *program_output_outcome(const program_output *self) {
     } else {
         cause = describe_missing(metrics, self->headline);
     }
-    json_t *outcome = outcome_new(status, cause, metrics);
-    free(cause);
-    return outcome;
+    return outcome_new(status, cause, metrics);
 }
 
 json_t *program_output_curve(const program_output *self) {
@@ -398,9 +380,7 @@ json_t *program_output_curve(const program_output *self) {
     size_t index = 0;
     json_t *point = NULL;
     json_array_foreach(self->points, index, point) {
-        const char *name = NULL;
-        json_t *value = NULL;
-        json_object_foreach(point, name, value) {
+        FOR_EACH_MEMBER (name, value, point) {
             if (json_is_number(value) && !json_object_get(curve, name)) {
                 json_t *column = json_array();
                 while (json_array_size(column) < json_array_size(self->points)) {

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "run/program.h"
 #include "run/python_environment.h"
@@ -29,46 +30,40 @@ typedef struct project {
     strings named;     /* variables, in code that no walk finds: the words, and a script with #! */
 } project;
 
-static void add_once(strings *list, const char *string) {
-    if (!strings_contain(list, string)) {
-        strings_add(list, string);
-    }
-}
-
 /* Two modules or environments may have one label; then both count. */
 static void use_hash(json_t *used, const char *kind, const char *name, const char *content) {
-    char *label = string_printf("%s %s", kind, name);
-    char *safe = terminal_safe(label);
+    AUTO_FREE char *label = string_printf("%s %s", kind, name);
+    AUTO_FREE char *safe = terminal_safe(label);
     const char *earlier = member_text(used, safe);
-    char *both = earlier && !string_equal(earlier, content)
-                     ? string_printf("%s %s", earlier, content)
-                     : NULL;
+    AUTO_FREE char *both = earlier && !string_equal(earlier, content)
+                               ? string_printf("%s %s", earlier, content)
+                               : NULL;
     json_object_set_new(used, safe,
                         json_string(both ? hash_bytes(both, strlen(both)).hex : content));
-    free(both);
-    free(safe);
-    free(label);
 }
 
 static hash content_of(const project *self, const char *name) {
-    char *path = path_join(self->experiment->folder, name);
-    const hash content = fingerprints_hash(self->files, path, SOURCE_READ_BY_TRIALS);
-    free(path);
-    return content;
+    AUTO_FREE char *path = path_join(self->experiment->folder, name);
+    return fingerprints_hash(self->files, path, SOURCE_READ_BY_TRIALS);
+}
+
+/* Its text, for the caller to free; empty if it cannot be read or is over `limit` bytes. */
+static char *text_of(const project *self, const char *name, size_t limit) {
+    AUTO_FREE char *path = path_join(self->experiment->folder, name);
+    text content = {0};
+    ablate_error ignored;
+    (void)file_read(&content, path, limit, &ignored);
+    return text_take(&content);
 }
 
 static bool names_file(const project *self, const char *name) {
-    char *path = path_join(self->experiment->folder, name);
-    const bool found = file_is_regular(path) && !path_is_excluded(self->depends, name);
-    free(path);
-    return found;
+    AUTO_FREE char *path = path_join(self->experiment->folder, name);
+    return file_is_regular(path) && !path_is_excluded(self->depends, name);
 }
 
 static bool names_folder(const project *self, const char *name) {
-    char *path = path_join(self->experiment->folder, name);
-    const bool found = file_is_folder(path) && !string_equal(name, "/");
-    free(path);
-    return found;
+    AUTO_FREE char *path = path_join(self->experiment->folder, name);
+    return file_is_folder(path) && !string_equal(name, "/");
 }
 
 /* The project's code */
@@ -100,11 +95,11 @@ static const file_walk *walk_code(const project *self, const char *root) {
  * top has its name and content. */
 static void use_code(json_t *used, const project *self, const char *root) {
     const file_walk *walk = walk_code(self, root);
-    json_t *least_depths = json_object();
-    strings keys = {0};
+    json_auto_t *least_depths = json_object();
+    AUTO(strings) keys = {0};
     for (size_t i = 0; i < walk->files.count; i++) {
         const char *name = walk->files.items[i];
-        strings_adopt(&keys, string_printf("%s %s", content_of(self, name).hex, path_name(name)));
+        strings_printf(&keys, "%s %s", content_of(self, name).hex, path_name(name));
         if (depth_of(name) < members_index(least_depths, keys.items[i])) {
             members_set_index(least_depths, keys.items[i], depth_of(name));
         }
@@ -118,29 +113,23 @@ static void use_code(json_t *used, const project *self, const char *root) {
                      content_of(self, name).hex);
         }
     }
-    strings_free(&keys);
-    json_decref(least_depths);
 }
 
 static void use_python(json_t *used, const project *self, const char *python) {
-    json_t *found = python_environment(python, &self->variables, self->experiment->folder);
+    json_auto_t *found = python_environment(python, &self->variables, self->experiment->folder);
     use_hash(used, "environment", "of Python",
              found ? member_or_empty(found, "version") : UNKNOWN_ENVIRONMENT);
-    const char *name = NULL;
-    size_t index = 0;
-    json_t *value = NULL;
-    json_object_foreach(json_object_get(found, "packages"), name, value) {
+    FOR_EACH_MEMBER (name, value, json_object_get(found, "packages")) {
         if (!path_is_excluded(self->depends, name)) {
             use_hash(used, "package", name, json_string_value(value));
         }
     }
-    json_array_foreach(json_object_get(found, "code"), index, value) {
-        char *root = name_within(self, path_absolute(json_string_value(value)));
+    FOR_EACH_ELEMENT (value, json_object_get(found, "code")) {
+        AUTO_FREE char *root = name_within(self, path_absolute(json_string_value(value)));
         use_code(used, self, root);
-        free(root);
     }
     /* These are only watched: they tell of an installation in mid-run. */
-    json_array_foreach(json_object_get(found, "sites"), index, value) {
+    FOR_EACH_ELEMENT (value, json_object_get(found, "sites")) {
         const file_walk *walk =
             fingerprints_walk(self->files, &(walk_request){"/", json_string_value(value),
                                                            "*.dist-info/RECORD", self->depends});
@@ -148,7 +137,6 @@ static void use_python(json_t *used, const project *self, const char *python) {
             (void)content_of(self, walk->files.items[i]);
         }
     }
-    json_decref(found);
 }
 
 static ablate_status use_depends(json_t *used, const project *self, ablate_error *error) {
@@ -176,47 +164,32 @@ static ablate_status use_depends(json_t *used, const project *self, ablate_error
 
 /* The environment variables */
 
-static void find_variables(strings *named, const project *self, const char *name) {
-    char *path = path_join(self->experiment->folder, name);
-    text code = {0};
-    ablate_error ignored;
-    (void)file_read(&code, path, LONGEST_SOURCE, &ignored);
-    variables_find(named, text_string(&code));
-    text_free(&code);
-    free(path);
-}
-
 static void use_variables(json_t *used, const project *self) {
-    strings named = {0};
-    for (size_t i = 0; i < self->named.count; i++) {
-        strings_add(&named, self->named.items[i]);
-    }
+    AUTO(strings) named = strings_copy(&self->named);
     for (size_t i = 0; i < self->roots.count; i++) {
         const strings *files = &walk_code(self, self->roots.items[i])->files;
         for (size_t k = 0; k < files->count; k++) {
-            find_variables(&named, self, files->items[k]);
+            AUTO_FREE char *code = text_of(self, files->items[k], LONGEST_SOURCE);
+            variables_find(&named, code);
         }
     }
-    strings chosen = variables_choose(&named, self->depends);
+    AUTO(strings) chosen = variables_choose(&named, self->depends);
     for (size_t i = 0; i < chosen.count; i++) {
         const char *value = getenv(chosen.items[i]);
         use_hash(used, "variable", chosen.items[i],
                  hash_bytes(value, value ? strlen(value) : 0).hex);
     }
-    strings_free(&chosen);
-    strings_free(&named);
 }
 
 /* What a command's words tell of its code and its Python */
 
 static bool add_python(project *self, const char *name) {
-    char *path = NULL;
+    AUTO_FREE char *path = NULL;
     ablate_error ignored;
     const bool found = program_locate(&path, name, self->experiment, &ignored) == ABLATE_OK;
     if (found && !path_is_excluded(self->depends, name)) {
-        add_once(&self->pythons, path);
+        strings_add_once(&self->pythons, path);
     }
-    free(path);
     return found;
 }
 
@@ -226,87 +199,64 @@ static bool is_python(const char *token) {
 
 /* Notes the interpreters in a command line or a shell script, and tells whether there is one. */
 static bool find_pythons(project *self, const char *script) {
-    strings tokens = string_split(script, TOKEN_SEPARATORS);
+    AUTO(strings) tokens = string_split(script, TOKEN_SEPARATORS);
     bool found = false;
     for (size_t i = 0; i < tokens.count; i++) {
         const char *token = tokens.items[i];
-        char *name = string_ends_with(token, "/bin/activate")
-                         ? string_printf("%.*spython", (int)(path_name(token) - token), token)
-                         : string_copy(token);
+        AUTO_FREE char *name =
+            string_ends_with(token, "/bin/activate")
+                ? string_printf("%.*spython", (int)(path_name(token) - token), token)
+                : string_copy(token);
         found = (is_python(name) && add_python(self, name)) || found;
-        free(name);
     }
-    strings_free(&tokens);
     return found;
 }
 
 /* Of a script in another language than the shell's, only the `#!` line tells. */
 static bool find_pythons_in_file(project *self, const char *name) {
-    char *path = path_join(self->experiment->folder, name);
-    text content = {0};
-    ablate_error ignored;
-    (void)file_read(&content, path, LONGEST_SCRIPT, &ignored);
-    const char *script = text_string(&content);
-    char *first = string_slice(script, string_after(script, "#!") ? strcspn(script, "\n") : 0);
+    AUTO_FREE char *script = text_of(self, name, LONGEST_SCRIPT);
+    AUTO_FREE char *first =
+        string_slice(script, string_after(script, "#!") ? strcspn(script, "\n") : 0);
     const bool is_shell = string_ends_with(first, "sh") || string_ends_with(name, ".sh");
     variables_find(&self->named, *first ? script : "");
-    const bool found = find_pythons(self, is_shell ? script : first);
-    free(first);
-    text_free(&content);
-    free(path);
-    return found;
-}
-
-static bool is_top_of_project(const char *path) {
-    static const char *const marks[] = {".git", ".hg", "pyproject.toml", "setup.py"};
-    bool found = false;
-    for (size_t i = 0; i < COUNT_OF(marks) && !found; i++) {
-        char *mark = path_join(path, marks[i]);
-        found = access(mark, F_OK) == 0;
-        free(mark);
-    }
-    return found;
+    return find_pythons(self, is_shell ? script : first);
 }
 
 /* Adds the nearest project at or above the folder. A home folder is none, even if it is in git. */
 static void add_project_around(project *self, const char *name) {
-    char *joined = path_join(self->experiment->folder, name);
-    char *path = path_absolute(joined);
-    char *home = path_absolute(getenv("HOME") ? getenv("HOME") : "/");
+    static const char *const marks[] = {".git", ".hg", "pyproject.toml", "setup.py", NULL};
+    AUTO_FREE char *joined = path_join(self->experiment->folder, name);
+    AUTO_FREE char *path = path_absolute(joined);
+    AUTO_FREE char *home = path_absolute(getenv("HOME") ? getenv("HOME") : "/");
     const bool too_high = string_equal(path, "/") || string_equal(path, home);
-    if (!too_high && is_top_of_project(path)) {
-        add_once(&self->roots, name);
+    if (!too_high && folder_has_any(path, marks)) {
+        strings_add_once(&self->roots, name);
     } else if (!too_high) {
         const bool climbs = !*name || string_equal(path_name(name), "..");
-        char *above = climbs ? path_join(name, "..") : path_folder(name);
+        AUTO_FREE char *above = climbs ? path_join(name, "..") : path_folder(name);
         add_project_around(self, string_equal(above, ".") ? "" : above);
-        free(above);
     }
-    free(home);
-    free(path);
-    free(joined);
 }
 
 /* Takes `folder`. */
 static void add_root(project *self, char *folder) {
-    char *root = name_within(self, folder);
+    AUTO_FREE char *root = name_within(self, folder);
     for (size_t end = strlen(root); end > 1 && root[end - 1] == '/';) {
         root[--end] = '\0';
     }
     const char *rest = string_after(root, "./");
     const char *name = string_equal(root, ".") ? "" : rest ? rest : root;
-    add_once(&self->roots, name);
+    strings_add_once(&self->roots, name);
     add_project_around(self, name);
-    free(root);
 }
 
 /* `words` are those that all of the setting's trials have, and `program` is the first one's file.
  */
 static void read_words(project *self, const strings *words, const char *program) {
-    char *line = strings_join(words, " ");
-    strings tokens = string_split(line, TOKEN_SEPARATORS);
+    AUTO_FREE char *line = strings_join(words, " ");
+    AUTO(strings) tokens = string_split(line, TOKEN_SEPARATORS);
     for (size_t i = 0; i < words->count; i++) {
-        add_once(&tokens, words->items[i]); /* a name may hold a space */
+        strings_add_once(&tokens, words->items[i]); /* a name may hold a space */
         if (fnmatch("PYTHON@(PATH|HOME|USERBASE)=+([!$ ])", words->items[i], FNM_EXTMATCH) == 0) {
             strings_add(&self->variables, words->items[i]);
         }
@@ -332,41 +282,34 @@ static void read_words(project *self, const strings *words, const char *program)
         !has_python) {
         (void)add_python(self, "python3");
     }
-    strings_free(&tokens);
-    free(line);
 }
 
 /* {"sources": {label: hash}, "digest": of them all}, which lives as long as the fingerprints. */
 static ablate_status find_common(const json_t **common, const project *self, ablate_error *error) {
-    text key = {0};
+    AUTO(text) key = {0};
     const strings *const lists[] = {self->depends, &self->roots, &self->pythons, &self->variables,
                                     &self->named};
-    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
-        char *joined = strings_join(lists[i], "\n");
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        AUTO_FREE char *joined = strings_join(lists[i], "\n");
         text_printf(&key, "%s\n\n", joined);
-        free(joined);
     }
     json_t *memo = fingerprints_memo(self->files);
-    ablate_status status = ABLATE_OK;
     if (!json_object_get(memo, key.data)) {
-        json_t *used = json_object();
-        status = use_depends(used, self, error);
-        for (size_t i = 0; i < self->roots.count && status == ABLATE_OK; i++) {
+        json_auto_t *used = json_object();
+        TRY(use_depends(used, self, error));
+        for (size_t i = 0; i < self->roots.count; i++) {
             use_code(used, self, self->roots.items[i]);
         }
-        for (size_t i = 0; i < self->pythons.count && status == ABLATE_OK; i++) {
+        for (size_t i = 0; i < self->pythons.count; i++) {
             use_python(used, self, self->pythons.items[i]);
         }
         use_variables(used, self);
-        char *dumped = json_dumps(used, JSON_COMPACT | JSON_SORT_KEYS);
-        json_object_set_new_nocheck(memo, status == ABLATE_OK ? key.data : "",
-                                    json_pack("{s:o, s:s}", "sources", used, "digest",
-                                              hash_bytes(dumped, strlen(dumped)).hex));
-        free(dumped);
+        json_object_set_new_nocheck(
+            memo, key.data,
+            json_pack("{s:O, s:s}", "sources", used, "digest", hash_json(used).hex));
     }
     *common = json_object_get(memo, key.data);
-    text_free(&key);
-    return status;
+    return ABLATE_OK;
 }
 
 static void use_common(json_t *used, json_t *sources, const json_t *common) {
@@ -393,9 +336,9 @@ ablate_status project_gather(json_t *used, json_t *sources, const plan *experime
                              ablate_error *error) {
     project self = {experiment, &setting->command->depends, files};
     /* A word with the seed in it mostly names a trial's output, and cannot identify a setting. */
-    strings all = plan_command_words(setting, 0, "0");
-    strings others = plan_command_words(setting, 1, "1");
-    strings words = {0};
+    AUTO(strings) all = plan_command_words(setting, 0, "0");
+    AUTO(strings) others = plan_command_words(setting, 1, "1");
+    AUTO(strings) words = {0};
     strings_add(&words, all.items[0]);
     for (size_t i = 1; i < all.count; i++) {
         const char *word = all.items[i];
@@ -408,7 +351,7 @@ ablate_status project_gather(json_t *used, json_t *sources, const plan *experime
             strings_add(&words, word);
         }
     }
-    char *program = NULL;
+    AUTO_FREE char *program = NULL;
     const json_t *common = NULL;
     ablate_status status = program_locate(&program, all.items[0], experiment, error);
     if (status == ABLATE_OK) {
@@ -420,54 +363,42 @@ ablate_status project_gather(json_t *used, json_t *sources, const plan *experime
     }
     use_common(used, sources, common);
     /* A configuration has one form for 1.1 and 1.10, so it cannot tell of such a change. */
-    const char *key = NULL;
-    json_t *passed = NULL;
-    json_object_foreach(setting->definition, key, passed) {
+    FOR_EACH_MEMBER (key, passed, setting->definition) {
         const json_t *value = json_object_get(setting->config, key);
         if (json_is_string(passed) && value && !json_is_string(value)) {
-            char *name = string_printf("%s = %s", key, json_string_value(passed));
+            AUTO_FREE char *name = string_printf("%s = %s", key, json_string_value(passed));
             use_hash(sources, "the spelling", name, "");
-            free(name);
         }
     }
-    free(program);
     strings_free(&self.roots);
     strings_free(&self.pythons);
     strings_free(&self.variables);
     strings_free(&self.named);
-    strings_free(&words);
-    strings_free(&others);
-    strings_free(&all);
     return status;
 }
 
 char *project_describe(const json_t *sources, const char *folder) {
     size_t files = 0;
     size_t most_levels_up = 0;
-    const char *label = NULL;
-    json_t *unused = NULL;
-    json_object_foreach((json_t *)sources, label, unused) {
+    FOR_EACH_MEMBER (label, unused, sources) {
         const char *name = string_after(label, "file ");
         files += name != NULL;
         for (size_t up = 1; name && (name = string_after(name, "../")); up++) {
             most_levels_up = up > most_levels_up ? up : most_levels_up;
         }
     }
-    text top = {0};
+    AUTO(text) top = {0};
     text_add(&top, folder);
     while (most_levels_up-- > 0) {
         text_add(&top, "/..");
     }
-    char *shown = path_absolute(top.data);
+    AUTO_FREE char *shown = path_absolute(top.data);
     const char *python = member_text(sources, "environment of Python");
     const bool unknown = python && string_equal(python, UNKNOWN_ENVIRONMENT);
-    char *sentence = string_printf(
+    return string_printf(
         "%sResults are tied to the program%s and %zu file%s in %s. Other inputs cannot be known: "
         "name code elsewhere, data, configuration files, $VARIABLES that libraries read and any "
         "other environment in command.depends.",
         unknown ? "Python did not list its packages. " : "",
         python && !unknown ? ", Python's packages" : "", files, plural(files), shown);
-    free(shown);
-    text_free(&top);
-    return sentence;
 }

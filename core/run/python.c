@@ -1,6 +1,7 @@
 #include "run/python.h"
 
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "plan/recipe.h"
 
@@ -12,12 +13,11 @@
 static void add_objects(strings *objects, recipe_part part, const json_t *config) {
     for (const ablate_option *option = part.plugin->entry.options; option->name; option++) {
         if (option->type == ABLATE_OPTION_PYTHON) {
-            char *key = string_printf("%s%s", part.prefix, option->name);
-            const char *object = json_string_value(json_object_get(config, key));
-            if (object && object[0] && !strings_contain(objects, object)) {
-                strings_add(objects, object);
+            AUTO_FREE char *key = string_printf("%s%s", part.prefix, option->name);
+            const char *object = member_text(config, key);
+            if (object && object[0]) {
+                strings_add_once(objects, object);
             }
-            free(key);
         }
     }
 }
@@ -26,20 +26,13 @@ strings python_objects(const plan_setting *settings, size_t count, const registr
     strings objects = {0};
     for (size_t i = 0; i < count; i++) {
         const json_t *config = settings[i].config;
-        recipe parts = {0};
+        AUTO(recipe) parts = {0};
         ablate_error ignored;
         if (!settings[i].command && recipe_read(&parts, plugins, config, &ignored) == ABLATE_OK) {
-            add_objects(&objects, parts.dataset, config);
-            add_objects(&objects, parts.model, config);
-            for (size_t k = 0; k < parts.group_count; k++) {
-                add_objects(&objects, parts.groups[k].optimizer, config);
-                add_objects(&objects, parts.groups[k].schedule, config);
-            }
-            for (size_t k = 0; k < parts.trick_count; k++) {
-                add_objects(&objects, parts.tricks[k], config);
+            for (size_t k = 0; recipe_part_at(&parts, k); k++) {
+                add_objects(&objects, *recipe_part_at(&parts, k), config);
             }
         }
-        recipe_free(&parts);
     }
     return objects;
 }
@@ -51,9 +44,7 @@ static strings host_command(const strings *objects) {
     strings_add(&words, chosen && chosen[0] ? chosen : "python3");
     strings_add(&words, "-u");
     strings_adopt(&words, path_shipped("modules/python_host.py"));
-    for (size_t i = 0; i < objects->count; i++) {
-        strings_add(&words, objects->items[i]);
-    }
+    strings_extend(&words, objects);
     return words;
 }
 
@@ -74,54 +65,47 @@ static ablate_status refuse_python(const strings *words, const strings *objects,
 
 ablate_status python_spawn(pid_t *pid, spawn_request request, const strings *objects,
                            ablate_error *error) {
-    strings words = program_command(objects);
+    AUTO(strings) words = program_command(objects);
     for (char *const *word = request.words + 1; *word; word++) {
         strings_add(&words, *word);
     }
     request.words = words.items;
     request.program = NULL;
     *pid = spawn_start(&request);
-    const ablate_status status = *pid < 0 ? refuse_python(&words, objects, error) : ABLATE_OK;
-    strings_free(&words);
-    return status;
+    return *pid < 0 ? refuse_python(&words, objects, error) : ABLATE_OK;
 }
 
 ablate_status python_enter(const strings *objects, ablate_error *error) {
     if (!objects->count || dlsym(RTLD_DEFAULT, "Py_IsInitialized")) {
         return ABLATE_OK;
     }
-    text line = {0};
+    AUTO(text) line = {0};
     if (file_read(&line, "/proc/self/cmdline", SIZE_MAX, error) != ABLATE_OK) {
         return ABLATE_FAILED;
     }
-    strings words = program_command(objects);
+    AUTO(strings) words = program_command(objects);
     for (size_t at = strlen(line.data) + 1; at < line.length; at += strlen(line.data + at) + 1) {
         strings_add(&words, line.data + at);
     }
     (void)fflush(NULL);
     (void)execvp(words.items[0], words.items);
-    const ablate_status status = refuse_python(&words, objects, error);
-    strings_free(&words);
-    text_free(&line);
-    return status;
+    return refuse_python(&words, objects, error);
 }
 
 static ablate_status ask_host(json_t *known, const strings *objects, ablate_error *error) {
-    strings words = host_command(objects);
-    text output = {0};
-    const int ended = spawn_run((spawn_request){words.items, .input = SPAWN_NO_FILE}, &output);
-    ablate_status status = ended < 0 ? refuse_python(&words, objects, error) : ABLATE_OK;
-    json_t *reply = json_loads(text_string(&output), JSON_DECODE_ANY, NULL);
-    if (status == ABLATE_OK && json_is_string(reply)) {
-        status = ablate_fail(error, ABLATE_BAD_INPUT, "%s", json_string_value(reply));
-    } else if (status == ABLATE_OK && json_object_update(known, reply) != 0) {
-        status = ablate_fail(error, ABLATE_BAD_INPUT, "'%s' ended while it imported %s",
-                             words.items[0], objects->items[0]);
+    AUTO(strings) words = host_command(objects);
+    AUTO(text) output = {0};
+    if (spawn_run((spawn_request){words.items, .input = SPAWN_NO_FILE}, &output) < 0) {
+        return refuse_python(&words, objects, error);
     }
-    json_decref(reply);
-    text_free(&output);
-    strings_free(&words);
-    return status;
+    json_auto_t *reply = json_loads(text_string(&output), JSON_DECODE_ANY, NULL);
+    if (json_is_string(reply)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT, "%s", json_string_value(reply));
+    }
+    return json_object_update(known, reply) == 0
+               ? ABLATE_OK
+               : ablate_fail(error, ABLATE_BAD_INPUT, "'%s' ended while it imported %s",
+                             words.items[0], objects->items[0]);
 }
 
 ablate_status python_inspect(const json_t **found, const strings *objects, ablate_error *error) {

@@ -1,5 +1,6 @@
 #include "run/python_environment.h"
 
+#include "base/memory.h"
 #include "base/spawn.h"
 
 #include <string.h>
@@ -44,14 +45,11 @@ static const char script[] =
 
 json_t *python_environment(const char *python, const strings *variables, const char *folder) {
     char *const words[] = {(char *)python, "-B", "-c", (char *)script, NULL};
-    text output = {0};
+    AUTO(text) output = {0};
     const int wait_status =
         spawn_run((spawn_request){words, .folder = folder, .environment = variables,
                                   .input = SPAWN_NO_FILE, .errors = SPAWN_NO_FILE},
                   &output);
     const char *answer = strstr(text_string(&output), "\n{\"version\"");
-    json_t *found =
-        wait_status == 0 && answer ? json_loads(answer, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
-    text_free(&output);
-    return found;
+    return wait_status == 0 && answer ? json_loads(answer, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
 }

@@ -92,10 +92,9 @@ static bool is_run_again(const queue *self, size_t trial, const trial_record *re
     if (!context->save.kinds) {
         return false;
     }
-    char *stem = saved_stem(context->run_folder, setting->name, record->identity, record->seed);
-    const bool complete = saved_all(context->save, stem);
-    free(stem);
-    return !complete;
+    AUTO_FREE char *stem =
+        saved_stem(context->run_folder, setting->name, record->identity, record->seed);
+    return !saved_all(context->save, stem);
 }
 
 /* Streaks are counted from the records, so a resumed run gives up where an unbroken one would. */
@@ -143,7 +142,7 @@ static void offer(queue *self, job *taken, size_t trial, claims *locks) {
 }
 
 static void claim_a_job(queue *self, job *taken, claims *locks) {
-    size_t *waiting = self->waiting;
+    AUTO_FREE size_t *waiting = self->waiting;
     size_t waiting_count = self->waiting_count;
     self->waiting = NULL;
     self->waiting_count = 0;
@@ -154,7 +153,6 @@ static void claim_a_job(queue *self, job *taken, claims *locks) {
             offer(self, taken, waiting[i], locks);
         }
     }
-    free(waiting);
     while (taken->count == 0 && self->next < self->order.count) {
         do {
             offer(self, taken, self->next++, locks);

@@ -10,9 +10,7 @@
 static earlier_build read_build(const json_t *stored, const identities *known) {
     earlier_build build = {json_object(), json_object()};
     bool differs = false;
-    const char *label = NULL;
-    json_t *unused = NULL;
-    json_object_foreach(known->shipped, label, unused) {
+    FOR_EACH_MEMBER (label, unused, known->shipped) {
         json_t *then = json_object_get(json_object_get(stored, "sources"), label);
         json_object_set(build.sources, label, then);
         differs = differs || (then && !json_equal(then, json_object_get(known->sources, label)));
@@ -22,18 +20,16 @@ static earlier_build read_build(const json_t *stored, const identities *known) {
         return build;
     }
     earlier_build_note_keys(&build, json_object_get(stored, "config"));
-    const json_t *settings = json_object_get(stored, "settings");
-    for (size_t i = 0; i < json_array_size(settings); i++) {
-        json_t *config = stored_setting_object(stored, json_array_get(settings, i), "config");
+    FOR_EACH_ELEMENT (setting, json_object_get(stored, "settings")) {
+        json_auto_t *config = stored_setting_object(stored, setting, "config");
         earlier_build_note_keys(&build, config);
-        json_decref(config);
     }
     return build;
 }
 
-static void free_build(earlier_build build) {
-    json_decref(build.sources);
-    json_decref(build.keys);
+static void earlier_build_free(earlier_build *build) {
+    json_decref(build->sources);
+    json_decref(build->keys);
 }
 
 /* No digests if it is this build. */
@@ -70,23 +66,19 @@ static hash accepted_for(const folder_history *self, hash identity) {
 static size_t count_work(folder_history *self, hash identity) {
     if (!self->records) {
         self->records = json_object();
-        const json_t *plans = records_plans(self->store);
-        for (size_t i = 0; i < json_array_size(plans); i++) {
-            const json_t *settings = json_object_get(json_array_get(plans, i), "settings");
-            for (size_t k = 0; k < json_array_size(settings); k++) {
-                json_object_set_new(self->records,
-                                    member_text(json_array_get(settings, k), "identity"),
+        FOR_EACH_ELEMENT (stored, records_plans(self->store)) {
+            FOR_EACH_ELEMENT (setting, json_object_get(stored, "settings")) {
+                json_object_set_new(self->records, member_text(setting, "identity"),
                                     json_integer(1));
             }
         }
         for (size_t i = 0; i < records_count(self->store); i++) {
             const char *key = records_at(self->store, i)->identity;
-            json_object_set_new(
-                self->records, key,
-                json_integer(json_integer_value(json_object_get(self->records, key)) + 1));
+            json_object_set_new(self->records, key,
+                                json_integer(member_int(self->records, key) + 1));
         }
     }
-    size_t count = (size_t)json_integer_value(json_object_get(self->records, identity.hex));
+    size_t count = (size_t)member_int(self->records, identity.hex);
     for (size_t i = 0; i < self->checkpoints.count; i++) {
         count += string_after(identity.hex, self->checkpoints.items[i]) != NULL;
     }
@@ -96,7 +88,7 @@ static size_t count_work(folder_history *self, hash identity) {
 /* Of several builds, the one that has done most: a run may have begun afresh by mistake. */
 static void prefer_earlier(hash *best, folder_history *history, const earlier_build *build,
                            const rebuild_context *context) {
-    identities then = identify_as(build, context);
+    AUTO(identities) then = identify_as(build, context);
     for (size_t i = 0; then.digests && i < context->experiment->setting_count; i++) {
         const hash candidate = accepted_for(history, then.digests[i]);
         const size_t work = count_work(history, candidate);
@@ -104,7 +96,6 @@ static void prefer_earlier(hash *best, folder_history *history, const earlier_bu
             best[i] = candidate;
         }
     }
-    identities_free(&then);
 }
 
 size_t rebuild_carry_on(identities *known, json_t *accepted, const rebuild_context *context,
@@ -112,25 +103,23 @@ size_t rebuild_carry_on(identities *known, json_t *accepted, const rebuild_conte
     const json_t *plans = records_plans(store);
     const size_t count = context->experiment->setting_count;
     folder_history history = {store, json_object(), NULL, checkpoints_list_identities(folder)};
-    for (size_t i = 0; i < json_array_size(plans); i++) {
-        json_object_update_missing(history.accepted,
-                                   json_object_get(json_array_get(plans, i), "rebuilds"));
+    FOR_EACH_ELEMENT (stored, plans) {
+        json_object_update_missing(history.accepted, json_object_get(stored, "rebuilds"));
     }
-    hash *best = memory_new(count, sizeof *best);
+    AUTO_FREE hash *best = memory_new(count, sizeof *best);
     for (size_t i = 0; i < count; i++) {
         best[i] = accepted_for(&history, known->digests[i]);
     }
     /* The oldest first, so that the newest wins a tie. For a mere hint, only that one is tried. */
-    json_t *last = NULL;
+    json_auto_t *last = NULL;
     for (size_t i = accepts ? json_array_size(plans) : 1; i-- > 0;) {
-        const earlier_build build = read_build(json_array_get(plans, i), known);
+        AUTO(earlier_build) build = read_build(json_array_get(plans, i), known);
         json_t *both = json_pack("[O, O]", build.sources, build.keys);
         if (!json_equal(both, last)) {
             prefer_earlier(best, &history, &build, context);
         }
         json_decref(last);
         last = both;
-        free_build(build);
     }
     size_t parted = 0;
     for (size_t i = 0; i < count; i++) {
@@ -142,8 +131,6 @@ size_t rebuild_carry_on(identities *known, json_t *accepted, const rebuild_conte
             json_object_set_new(accepted, own.hex, json_string(known->digests[i].hex));
         }
     }
-    json_decref(last);
-    free(best);
     strings_free(&history.checkpoints);
     json_decref(history.records);
     json_decref(history.accepted);
@@ -156,14 +143,12 @@ hash rebuild_match_checkpoint(const identities *known, const rebuild_context *co
     checkpoint_reader file;
     ablate_error ignored;
     if (checkpoint_open(&file, path, &ignored) == ABLATE_OK) {
-        const earlier_build build = read_build(file.header, known);
-        identities then = identify_as(&build, context);
+        AUTO(earlier_build) build = read_build(file.header, known);
+        AUTO(identities) then = identify_as(&build, context);
         if (then.digests &&
             string_equal(then.digests[0].hex, member_or_empty(file.header, "identity"))) {
             match = then.digests[0];
         }
-        identities_free(&then);
-        free_build(build);
     }
     checkpoint_close(&file);
     return match;

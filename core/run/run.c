@@ -3,8 +3,10 @@
 #include "analysis/rounds.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "run/auto_jobs.h"
 #include "run/changes.h"
 #include "run/project.h"
@@ -69,30 +71,37 @@ static ablate_status identify_new_settings(runner *self, ablate_error *error) {
     if (added.setting_count == 0) {
         return ABLATE_OK;
     }
-    identities found;
-    const ablate_status status =
-        identities_begin(&found, &added, request->plugins, self->files, error);
-    if (status == ABLATE_OK) {
-        finish_identities(self, &found, &added);
-        self->known.digests =
-            memory_resize(self->known.digests, request->experiment->setting_count, sizeof(hash));
-        memcpy(self->known.digests + self->identified, found.digests,
-               added.setting_count * sizeof(hash));
-        (void)json_object_update(self->known.sources, found.sources);
-        note_identities(self);
-        queue_extend(self->work.trials, self->known.digests);
-    }
-    identities_free(&found);
-    return status;
+    AUTO(identities) found = {0};
+    TRY(identities_begin(&found, &added, request->plugins, self->files, error));
+    finish_identities(self, &found, &added);
+    self->known.digests =
+        memory_resize(self->known.digests, request->experiment->setting_count, sizeof(hash));
+    memcpy(self->known.digests + self->identified, found.digests,
+           added.setting_count * sizeof(hash));
+    (void)json_object_update(self->known.sources, found.sources);
+    note_identities(self);
+    queue_extend(self->work.trials, self->known.digests);
+    return ABLATE_OK;
 }
 
 static ablate_status set_deadline(runner *self, ablate_error *error) {
-    strings devices = worker_pool_device_types(self->work.pool);
+    AUTO(strings) devices = worker_pool_device_types(self->work.pool);
     double seconds = 0;
     const ablate_status status = budget_seconds(&seconds, &self->request->limit, &devices, error);
     self->work.deadline = self->request->started_at + seconds;
-    strings_free(&devices);
     return status;
+}
+
+static ablate_status open_folder(runner *self, ablate_error *error) {
+    if (self->request->experiment->settings[0].command &&
+        device_slots_leave_gpus_idle(self->request->slots)) {
+        progress_say(&self->display, "ablate: warning: every job sees every GPU, so all may train "
+                                     "on the first; --device cuda gives each job one of its own.");
+    }
+    TRY(trial_writer_open(&self->work.writer, self->request->folder, error));
+    run_log_name(self->journal, trial_writer_name(self->work.writer), self->known.sources);
+    self->work.locks = claims_open(self->request->folder);
+    return ABLATE_OK;
 }
 
 /* The workers start first: files are hashed and records read while the devices open. */
@@ -106,23 +115,11 @@ static ablate_status start(runner *self, ablate_error *error) {
     worker_pool_context context = {request->experiment, request->slots,  request->kernels,
                                    request->folder,     self->files,     &self->display,
                                    self->journal,       request->plugins};
-    ablate_status status = worker_pool_start(&self->work.pool, &context, error);
-    if (status == ABLATE_OK) {
-        status = identities_begin(&self->known, request->experiment, request->plugins, self->files,
-                                  error);
-    }
-    if (status == ABLATE_OK) {
-        status = records_read_folder(self->result->store, request->folder, error);
-    }
-    if (status == ABLATE_OK) {
-        status = worker_pool_await_devices(self->work.pool, error);
-    }
-    if (status == ABLATE_OK) {
-        status = set_deadline(self, error);
-    }
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(worker_pool_start(&self->work.pool, &context, error));
+    TRY(identities_begin(&self->known, request->experiment, request->plugins, self->files, error));
+    TRY(records_read_folder(self->result->store, request->folder, error));
+    TRY(worker_pool_await_devices(self->work.pool, error));
+    TRY(set_deadline(self, error));
     request->experiment->rebuilds = json_object();
     finish_identities(self, &self->known, request->experiment);
     note_identities(self);
@@ -133,7 +130,8 @@ static ablate_status start(runner *self, ablate_error *error) {
     self->work.trials =
         queue_new(&(queue_context){request->experiment, self->known.digests, self->result->store,
                                    request->folder, request->retry_failed, request->save});
-    return worker_pool_preflight(self->work.pool, error);
+    TRY(worker_pool_preflight(self->work.pool, error));
+    return open_folder(self, error);
 }
 
 static void tell_changes(runner *self) {
@@ -170,9 +168,9 @@ static void tell_what_counts(runner *self) {
     const json_t *before = records_newest_plan(self->result->store, self->request->folder);
     if (command && command->depends.count == 0 &&
         !json_equal(json_object_get(before, "sources"), self->known.sources)) {
-        char *sentence = project_describe(self->known.sources, self->request->experiment->folder);
+        AUTO_FREE char *sentence =
+            project_describe(self->known.sources, self->request->experiment->folder);
         progress_say(&self->display, "%s", sentence);
-        free(sentence);
     }
 }
 
@@ -181,27 +179,12 @@ static void tell_of_foreign_checkpoints(runner *self) {
     const size_t count = checkpoints_count_foreign(request->folder, self->known.digests,
                                                    request->experiment->setting_count);
     if (count > 0) {
-        char *folder = run_folder_path(request->folder, RUN_CHECKPOINTS, "%s", "");
+        AUTO_FREE char *folder = run_folder_path(request->folder, RUN_CHECKPOINTS, "%s", "");
         progress_say(&self->display,
                      "Refusing %zu checkpoint%s of another configuration, build or data; left in "
                      "%s",
                      count, plural(count), folder);
-        free(folder);
     }
-}
-
-static ablate_status open_folder(runner *self, ablate_error *error) {
-    if (self->request->experiment->settings[0].command &&
-        device_slots_leave_gpus_idle(self->request->slots)) {
-        progress_say(&self->display, "ablate: warning: every job sees every GPU, so all may train "
-                                     "on the first; --device cuda gives each job one of its own.");
-    }
-    ablate_status status = trial_writer_open(&self->work.writer, self->request->folder, error);
-    if (status == ABLATE_OK) {
-        run_log_name(self->journal, trial_writer_name(self->work.writer), self->known.sources);
-        self->work.locks = claims_open(self->request->folder);
-    }
-    return status;
 }
 
 /* A resumed run first goes through the rounds that are on record, and only then gets here. */
@@ -228,11 +211,10 @@ static void show_best_so_far(void *context, size_t setting) {
         records_read_folder(self->result->store, self->request->folder, &ignored) != ABLATE_OK) {
         return;
     }
-    char *leader = rounds_describe_leader(&self->schedule, setting);
+    AUTO_FREE char *leader = rounds_describe_leader(&self->schedule, setting);
     if (leader) {
         snprintf(self->display.standing, sizeof self->display.standing, "best so far: %s", leader);
     }
-    free(leader);
     self->standing_at = now + (20 * (clock_seconds() - now));
 }
 
@@ -253,7 +235,7 @@ static void tell_round(runner *self) {
     }
     self->display.standing[0] = '\0';
     const size_t trials = queue_remaining(self->work.trials) + self->display.after;
-    text line = {0};
+    AUTO(text) line = {0};
     text_printf(&line, "Running %zu trial%s", trials, plural(trials));
     const char *device_name = worker_pool_device_fact(self->work.pool, "device");
     if (current->kind == ROUND_EXTRA) {
@@ -273,7 +255,6 @@ static void tell_round(runner *self) {
         text_printf(&line, ", %zu at a time", self->request->slots->count);
     }
     progress_say(&self->display, "%s.", line.data);
-    text_free(&line);
 }
 
 /* Only the first round is divided among shards. The others depend on all of its results, so they
@@ -327,33 +308,27 @@ static ablate_status run_rounds(runner *self, ablate_error *error) {
     self->schedule = (rounds){request->experiment, request->plugins, self->result->store,
                               request->part.index, request->part.count};
     rounds_begin(&self->schedule);
-    ablate_status status = ABLATE_OK;
-    while (status == ABLATE_OK && self->schedule.kind != ROUND_END) {
-        status = run_round(self, error);
-        if (status != ABLATE_OK || self->tally.missing > 0 || self->result->over_budget) {
+    while (self->schedule.kind != ROUND_END) {
+        TRY(run_round(self, error));
+        if (self->tally.missing > 0 || self->result->over_budget) {
             break;
         }
         rounds_advance(&self->schedule);
-        status = identify_new_settings(self, error);
+        TRY(identify_new_settings(self, error));
     }
-    if (status == ABLATE_OK) {
-        status = store_plan(self, error);
-        tell_what_is_left(self);
-    }
-    rounds_free(&self->schedule);
+    const ablate_status status = store_plan(self, error);
+    tell_what_is_left(self);
     return status;
 }
 
 /* A file that a command writes, and that counts, would make the next run start afresh. */
 static void warn_of_new_files(runner *self) {
     const run_request *request = self->request;
-    identities later;
+    AUTO(identities) later = {0};
     ablate_error ignored;
     (void)identities_begin(&later, request->experiment, request->plugins, self->files, &ignored);
-    strings names = fingerprints_appeared(self->files);
-    const char *label = NULL;
-    json_t *unused = NULL;
-    json_object_foreach(later.sources, label, unused) {
+    AUTO(strings) names = fingerprints_appeared(self->files);
+    FOR_EACH_MEMBER (label, unused, later.sources) {
         if (string_after(label, "file ") && !json_object_get(self->known.sources, label)) {
             strings_add(&names, string_after(label, "file "));
         }
@@ -364,8 +339,6 @@ static void warn_of_new_files(runner *self) {
                      "as a change. If it is an output, add !%s to command.depends.",
                      names.items[i], names.items[i]);
     }
-    strings_free(&names);
-    identities_free(&later);
 }
 
 /* Power tells how full a GPU is; its "use" only tells whether any kernel runs. */
@@ -421,12 +394,9 @@ ablate_status run_plan(run_result *result, const run_request *request, ablate_er
                                                   request->started_at, request->sample_every_s});
     ablate_status status = start(&self, error);
     if (status == ABLATE_OK) {
-        status = open_folder(&self, error);
-    }
-    if (status == ABLATE_OK) {
         status = run_rounds(&self, error);
+        rounds_free(&self.schedule);
     }
-
     if (status == ABLATE_OK) {
         tell_of_idle_gpus(&self);
     }

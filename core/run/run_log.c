@@ -51,9 +51,7 @@ static json_t *describe_build(const json_t *sources) {
     json_t *build =
         json_pack("{s:s, s:s, s:O*}", "version", ABLATE_VERSION, "compiler", ABLATE_COMPILER,
                   "program", json_object_get(sources, "program ablate"));
-    const char *label = NULL;
-    json_t *digest = NULL;
-    json_object_foreach((json_t *)sources, label, digest) {
+    FOR_EACH_MEMBER (label, digest, sources) {
         if (string_after(label, "backend ")) {
             json_object_set(build, "backend", digest);
         }
@@ -116,12 +114,11 @@ void run_log_count_trial(run_log *self, size_t slot_index, const trial_record *t
     self->has_result = true;
     json_t *first =
         phases_to_json(&self->slots[slot_index].spent, clock_seconds() - self->context.started_at);
-    json_t *device = device_of(self, slot_index);
+    json_auto_t *device = device_of(self, slot_index);
     json_object_update_new(first,
                            json_pack("{s:s, s:s, s:I, s:O*}", "setting", trial->setting, "identity",
                                      trial->identity, "seed", (json_int_t)trial->seed, "device",
                                      json_object_get(device, "name")));
-    json_decref(device);
     json_object_set_new(self->unsaved, "first_result", first);
 }
 
@@ -166,18 +163,15 @@ static json_t *await_watcher(run_log *self) {
 }
 
 double run_log_power_share(run_log *self) {
-    json_t *started = await_watcher(self);
+    json_auto_t *started = await_watcher(self);
     if (started) {
         workers_send(self->watcher, 0, json_pack("{s:s}", "do", "watched"), watch_limit_s);
         self->awaits_watcher = true;
     }
-    json_t *summary = await_watcher(self);
-    const double share = member_number(summary, "samples") >= fewest_samples
-                             ? member_number(summary, "power_share")
-                             : NAN;
-    json_decref(started);
-    json_decref(summary);
-    return share;
+    json_auto_t *summary = await_watcher(self);
+    return member_number(summary, "samples") >= fewest_samples
+               ? member_number(summary, "power_share")
+               : NAN;
 }
 
 static void save(run_log *self) {
@@ -188,9 +182,8 @@ static void save(run_log *self) {
         self->unsaved = json_object();
     }
     if (status == ABLATE_OK && self->unsaved_log.length > 0) {
-        char *path = journal_path(self->context.run_folder, self->writer, ".log");
+        AUTO_FREE char *path = journal_path(self->context.run_folder, self->writer, ".log");
         status = journal_add_text(path, self->unsaved_log.data, &error);
-        free(path);
     }
     text_clear(&self->unsaved_log);
     if (status != ABLATE_OK && !self->has_failed) {
@@ -222,13 +215,12 @@ static json_t *describe_whole(const run_log *self) {
 }
 
 static void finish(run_log *self, const char *ending) {
-    char *line = terminal_safe(ending);
+    AUTO_FREE char *line = terminal_safe(ending);
     json_object_update_new(self->unsaved,
                            json_pack("{s:o, s:I, s:o?, s:s}", "whole", describe_whole(self),
                                      "trials", (json_int_t)self->trials, "peak_memory_mib",
                                      json_real(self->peak_memory_mib), "ending", line));
     text_printf(&self->unsaved_log, "%.3f Ended: %s\n", clock_since_1970(), line);
-    free(line);
     save(self);
     if (!self->watching) {
         start_watching(self);

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/members.h"
+#include "base/memory.h"
+#include "base/status.h"
 #include "run/job_record.h"
 #include "run/outcome.h"
 #include "run/processes.h"
@@ -78,13 +80,12 @@ static ablate_status feed(run_work *self, size_t index, ablate_error *error) {
 }
 
 static ablate_status feed_idle_workers(run_work *self, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < worker_pool_count(self->pool) && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < worker_pool_count(self->pool); i++) {
         if (self->pool->states[i].state == WORKER_IDLE && !worker_pool_signal(self->pool)) {
-            status = feed(self, i, error);
+            TRY(feed(self, i, error));
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 /* The ends of jobs */
@@ -110,22 +111,19 @@ static void tell_of_checkpoint(const run_work *self, size_t index) {
     const ordered_trial *trial = queue_trial(self->trials, stopped->current.trials[0]);
     const char *name =
         plan_setting_label(&self->pool->context.experiment->settings[trial->setting]);
-    char *path = work_checkpoint(self, &stopped->current, 0);
+    AUTO_FREE char *path = work_checkpoint(self, &stopped->current, 0);
     if (path && job_kept_log(self, stopped)) {
-        char *log = path_join(self->pool->context.run_folder, stopped->log);
+        AUTO_FREE char *log = path_join(self->pool->context.run_folder, stopped->log);
         progress_say(self->pool->context.display, "%s, seed %llu: stopped %s%s (log: %s)", name,
                      (unsigned long long)trial->seed,
                      file_is_regular(path) ? "with the checkpoint " : "without a checkpoint",
                      file_is_regular(path) ? path : "", log);
-        free(log);
     }
-    free(path);
 }
 
 static bool was_interrupted(run_work *self, const worker_event *event) {
-    bool stopped = event->kind == EVENT_DEATH
-                       ? process_was_stopped(event->wait_status)
-                       : json_is_true(json_object_get(event->reply, "stopped"));
+    bool stopped = event->kind == EVENT_DEATH ? process_was_stopped(event->wait_status)
+                                              : member_is_true(event->reply, "stopped");
     return workers_signal(self->pool->workers, stopped ? signal_lag_s : 0) != 0;
 }
 
@@ -159,14 +157,14 @@ static ablate_status on_job_end(run_work *self, const worker_event *event, ablat
     worker_state *done = &self->pool->states[event->worker];
     const double wall_s = wall_seconds(done, event->reply);
     (void)job_kept_log(self, done);
-    if (json_is_true(json_object_get(event->reply, "checkpoint_refused"))) {
+    if (member_is_true(event->reply, "checkpoint_refused")) {
         self->refused_checkpoint = true;
         done->state = WORKER_IDLE;
         return event_status(event, "", error);
     }
     json_t *loss = describe_loss(event);
     const json_t *outcomes = loss ? loss : json_object_get(event->reply, "outcomes");
-    int log_errno = (int)json_integer_value(json_object_get(event->reply, "log_errno"));
+    int log_errno = (int)member_int(event->reply, "log_errno");
     /* A crash is not held against a trial if the cause may lie elsewhere: in a signal, in a full
      * disk, or in another setting of the same job. The trial then stays to be run. */
     bool crashed = outcome_status(json_array_get(outcomes, 0)) == TRIAL_CRASHED;
@@ -205,7 +203,7 @@ static ablate_status on_job_end(run_work *self, const worker_event *event, ablat
  * or the next run does. */
 static ablate_status judge_suspects(run_work *self, ablate_error *error) {
     ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < self->pool->context.slots->count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < worker_pool_count(self->pool) && status == ABLATE_OK; i++) {
         worker_state *each = &self->pool->states[i];
         const bool is_guilty = each->suspect && each->state == WORKER_IDLE;
         if (is_guilty) {
@@ -230,14 +228,13 @@ static void interrupt_long_trials(run_work *self) {
         if (each->state != WORKER_WORKING) {
             continue;
         }
-        char *path = work_checkpoint(self, &each->current, 0);
+        AUTO_FREE char *path = work_checkpoint(self, &each->current, 0);
         if (path && every_s > 0 &&
             clock_seconds() - each->sent_at >= checkpoints_young_s(every_s)) {
             workers_interrupt(self->pool->workers, i);
         } else {
             each->state = WORKER_IDLE;
         }
-        free(path);
     }
 }
 
@@ -245,9 +242,8 @@ static bool is_writing(const run_work *self) {
     bool found = false;
     for (size_t i = 0; i < self->pool->context.slots->count && !found; i++) {
         if (self->pool->states[i].state == WORKER_WORKING) {
-            char *path = work_checkpoint(self, &self->pool->states[i].current, 0);
+            AUTO_FREE char *path = work_checkpoint(self, &self->pool->states[i].current, 0);
             found = checkpoint_has_draft(path);
-            free(path);
         }
     }
     return found;

@@ -1,5 +1,6 @@
 #include "run/stated_metric.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -15,19 +16,16 @@ static bool has_word(const char *line, const char *words) {
     bool found = false;
     for (const char *at = line; !found && *(at += strcspn(at, LETTERS));) {
         const size_t length = strspn(at, LETTERS);
-        char *word = string_printf(" %.*s ", (int)length, at);
+        AUTO_FREE char *word = string_printf(" %.*s ", (int)length, at);
         found = strstr(words, word) != NULL;
-        free(word);
         at += length;
     }
     return found;
 }
 
 bool states_an_end(const char *line) {
-    char *lower = string_lower(string_copy(line));
-    const bool found = has_word(lower, " final test result results ");
-    free(lower);
-    return found;
+    AUTO_FREE char *lower = string_lower(string_copy(line));
+    return has_word(lower, " final test result results ");
 }
 
 static bool has_other_word(const char *line, const char *name, const char *words) {
@@ -56,7 +54,7 @@ static const char *find_group(const char *line, char *pattern, size_t group) {
 
 /* "test_acc=0.9", "accuracy on the 10000 test images: 90", or "90% accuracy". */
 static const char *find_number(const char *line, const char *name) {
-    text words = {0};
+    AUTO(text) words = {0};
     for (const char *at = name; *at; at++) {
         text_add_bytes(&words, strchr(LETTERS "0123456789", *at) ? at : ".", 1);
     }
@@ -71,7 +69,6 @@ static const char *find_number(const char *line, const char *name) {
     if (!number) {
         number = find_group(line, string_printf(NUMBER " ?%% (test )?%s", text_string(&words)), 1);
     }
-    text_free(&words);
     return number;
 }
 
@@ -86,17 +83,13 @@ static bool rounds_to(double value, const char *number) {
 }
 
 statement stated_metric(const char *line, const char *name, double value) {
-    char *lower = string_lower(string_copy(line));
-    char *wanted = string_lower(string_copy(name));
-    char *start = string_slice(wanted, strspn(wanted, LETTERS));
+    AUTO_FREE char *lower = string_lower(string_copy(line));
+    AUTO_FREE char *wanted = string_lower(string_copy(name));
+    AUTO_FREE char *start = string_slice(wanted, strspn(wanted, LETTERS));
     const char *number = strstr(lower, start) && !is_about_something_else(lower, wanted)
                              ? find_number(lower, wanted)
                              : NULL;
     const bool agrees = number && (rounds_to(value, number) || rounds_to(100 * value, number) ||
                                    rounds_to(value / 100, number));
-    const statement found = !number ? STATES_NOTHING : agrees ? STATES_THE_SAME : STATES_ANOTHER;
-    free(start);
-    free(wanted);
-    free(lower);
-    return found;
+    return !number ? STATES_NOTHING : agrees ? STATES_THE_SAME : STATES_ANOTHER;
 }

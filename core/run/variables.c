@@ -39,13 +39,12 @@ static bool is_incidental(const char *name) {
 strings variables_choose(const strings *named, const strings *depends) {
     strings chosen = {0};
     for (char **entry = environ; *entry; entry++) {
-        char *name = string_slice(*entry, strcspn(*entry, "="));
+        AUTO_FREE char *name = string_slice(*entry, strcspn(*entry, "="));
         const bool counts =
             is_listed(depends, "$", name) || (strings_contain(named, name) && !is_incidental(name));
         if (counts && getenv(name) && !is_listed(depends, "!$", name)) {
             strings_add(&chosen, name);
         }
-        free(name);
     }
     return chosen;
 }
@@ -70,11 +69,10 @@ void variables_find(strings *named, const char *code) {
         const bool is_quoted = mark == *at && (mark == '"' || mark == '\'');
         if (at > start && (is_quoted || mark == '$' || follows(code, start, "${") ||
                            follows(code, start, "$ENV{") || follows(code, start, "env."))) {
-            char *name = string_slice(start, (size_t)(at - start));
-            if (getenv(name) && !strings_contain(named, name)) {
-                strings_add(named, name);
+            AUTO_FREE char *name = string_slice(start, (size_t)(at - start));
+            if (getenv(name)) {
+                strings_add_once(named, name);
             }
-            free(name);
         }
     }
 }

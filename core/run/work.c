@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "run/program.h"
 #include "store/checkpoints.h"
 
@@ -24,13 +25,12 @@ char *work_checkpoint(const run_work *self, const job *shared, size_t which) {
 /* Trials that share a training keep one checkpoint, under the identity of the first. */
 static json_t *request_checkpoints(const run_work *self, const job *shared) {
     const ordered_trial *first = queue_trial(self->trials, shared->trials[0]);
-    char *path = work_checkpoint(self, shared, 0);
+    AUTO_FREE char *path = work_checkpoint(self, shared, 0);
     if (file_is_regular(path)) {
         progress_say(self->pool->context.display, "%s, seed %llu: found the checkpoint %s",
                      plan_setting_label(work_setting(self, shared->trials[0])),
                      (unsigned long long)first->seed, path);
     }
-    free(path);
     return json_pack("{s:s, s:O, s:f}", "identity", self->identities[first->setting].hex, "sources",
                      self->pool->sources, "every_s", self->checkpoint_every_s);
 }
@@ -41,10 +41,9 @@ static json_t *request_training(const run_work *self, const job *shared, uint64_
     for (size_t i = 0; i < shared->count; i++) {
         const size_t index = queue_trial(self->trials, shared->trials[i])->setting;
         const plan_setting *setting = &self->pool->context.experiment->settings[index];
-        char *stem = saved_stem(".", setting->name, self->identities[index].hex, seed);
+        AUTO_FREE char *stem = saved_stem(".", setting->name, self->identities[index].hex, seed);
         json_array_append(configs, setting->config);
         json_array_append_new(stems, json_string(stem));
-        free(stem);
     }
     return json_pack("{s:s, s:o, s:I, s:i, s:f, s:o, s:o*}", "do", "train", "configs", configs,
                      "seed", (json_int_t)seed, "save", (int)self->save.kinds, "curve_epochs",
@@ -54,12 +53,11 @@ static json_t *request_training(const run_work *self, const job *shared, uint64_
 
 static json_t *request_program(const run_work *self, size_t index, const ordered_trial *trial) {
     const plan_setting *setting = &self->pool->context.experiment->settings[trial->setting];
-    char *stem = saved_stem("", setting->name, self->identities[trial->setting].hex, trial->seed);
-    json_t *request = program_request(self->pool->context.experiment, setting, trial->seed,
-                                      &self->pool->context.slots->items[index].environment, stem,
-                                      save_wanted(self->save, SAVED_CURVES));
-    free(stem);
-    return request;
+    AUTO_FREE char *stem =
+        saved_stem("", setting->name, self->identities[trial->setting].hex, trial->seed);
+    return program_request(self->pool->context.experiment, setting, trial->seed,
+                           &self->pool->context.slots->items[index].environment, stem,
+                           save_wanted(self->save, SAVED_CURVES));
 }
 
 /* The tightest: if a shared training overruns it, each setting is tried alone under its own. */

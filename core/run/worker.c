@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "loader/registry.h"
 #include "run/channel.h"
@@ -52,22 +53,18 @@ static strings list_for_program(const char *name) {
         return (strings){0};
     }
     strings names = device_slots_listed_gpus();
-    registry *plugins = NULL;
+    AUTO_POINTER(registry) *plugins = NULL;
     ablate_error ignored;
     if (names.count == 0 && registry_open(&plugins, &ignored) == ABLATE_OK) {
         names = device_list(plugins, name);
     }
-    registry_close(plugins);
     return names;
 }
 
 /* Frees `names`. Returns the one whose turn it is, which lives in the reply, if there are several.
  */
 static const char *report_visible(json_t *reply, strings names, const json_t *turn) {
-    json_t *visible = json_array();
-    for (size_t i = 0; i < names.count; i++) {
-        json_array_append_new(visible, json_string(names.items[i]));
-    }
+    json_t *visible = json_of_strings(&names);
     strings_free(&names);
     json_object_set_new(reply, "visible", visible);
     const size_t count = json_array_size(visible);
@@ -109,7 +106,7 @@ static ablate_status open_device(worker *self, const json_t *request, json_t *re
     const json_t *first = json_object_get(request, "first");
     first = json_is_object(first) ? first : NULL;
     json_object_set_new(reply, "opening_at", json_real(clock_seconds()));
-    if (!first && !json_is_true(json_object_get(request, "needs_device"))) {
+    if (!first && !member_is_true(request, "needs_device")) {
         split_in_two();
         if (turn) {
             (void)report_visible(reply, list_for_program(options->device), turn);
@@ -118,17 +115,12 @@ static ablate_status open_device(worker *self, const json_t *request, json_t *re
     }
     device_spec spec = {self->is_guest ? self->device_name : options->device, options->kernels,
                         (int32_t)options->threads};
-    ablate_status status = self->is_guest ? ABLATE_OK : registry_open(&self->plugins, error);
-    if (status == ABLATE_OK && turn) {
+    TRY(self->is_guest ? ABLATE_OK : registry_open(&self->plugins, error));
+    if (turn) {
         const char *own = report_visible(reply, device_list(self->plugins, spec.name), turn);
         spec.name = own ? own : spec.name;
     }
-    if (status == ABLATE_OK) {
-        status = engine_open_guest(&self->trainer, self->plugins, &spec, first, self->lent, error);
-    }
-    if (status != ABLATE_OK) {
-        return status;
-    }
+    TRY(engine_open_guest(&self->trainer, self->plugins, &spec, first, self->lent, error));
     const device *opened = engine_device(self->trainer);
     const ablate_device_info *info = opened->backend->info(opened->handle);
     json_object_set_new(reply, "backend", json_string(opened->backend_name));
@@ -151,7 +143,7 @@ static strings ask_to_save(const worker *self, engine_job *job, const json_t *re
         free(stems.items[i]);
         stems.items[i] = whole;
     }
-    job->save = (save_request){(unsigned)json_integer_value(json_object_get(request, "save")),
+    job->save = (save_request){(unsigned)member_int(request, "save"),
                                json_number_value(json_object_get(request, "curve_epochs"))};
     job->stems = stems.items;
     return stems;
@@ -183,18 +175,18 @@ static ablate_status train(worker *self, const json_t *request, json_t *reply, i
                            ablate_error *error) {
     const json_t *given = json_object_get(request, "configs");
     size_t count = json_array_size(given);
-    const json_t **configs = (const json_t **)memory_new(count, sizeof(json_t *));
+    AUTO_FREE const json_t **configs = (const json_t **)memory_new(count, sizeof(json_t *));
     for (size_t i = 0; i < count; i++) {
         configs[i] = json_array_get(given, i);
     }
-    engine_job job = {.configs = configs,
-                      .config_count = count,
-                      .seed = (uint64_t)json_integer_value(json_object_get(request, "seed"))};
-    strings stems = ask_to_save(self, &job, request);
+    engine_job job = {
+        .configs = configs, .config_count = count, .seed = (uint64_t)member_int(request, "seed")};
+    AUTO(strings) stems = ask_to_save(self, &job, request);
     checkpointing keeping = {0};
-    char *path = ask_for_checkpoints(self, &job, &keeping, json_object_get(request, "checkpoint"));
-    engine_result *results = memory_new(count, sizeof *results);
-    const bool alone = json_is_true(json_object_get(request, "alone"));
+    AUTO_FREE char *path =
+        ask_for_checkpoints(self, &job, &keeping, json_object_get(request, "checkpoint"));
+    AUTO_FREE engine_result *results = memory_new(count, sizeof *results);
+    const bool alone = member_is_true(request, "alone");
     trial_log_begin(log, alone);
     ablate_status status = engine_train(self->trainer, &job, results, error);
     trial_log_end();
@@ -206,15 +198,11 @@ static ablate_status train(worker *self, const json_t *request, json_t *reply, i
     }
     json_object_update_new(reply, json_pack("{s:f, s:b}", "resumed_s", keeping.resumed_s,
                                             "checkpoint_refused", keeping.refused));
-    free(path);
     json_t *outcomes = json_array();
     for (size_t i = 0; i < count && status == ABLATE_OK; i++) {
         json_array_append_new(outcomes, outcome_of_training(&results[i]));
     }
     json_object_set_new(reply, "outcomes", outcomes);
-    strings_free(&stems);
-    free(results);
-    free((void *)configs);
     return status;
 }
 
@@ -236,7 +224,7 @@ static void run_program(worker *self, const json_t *request, json_t *reply, int 
 
 static ablate_status run_trial(worker *self, const json_t *request, json_t *reply,
                                ablate_error *error) {
-    char *path = path_join(self->options->run_folder, member_text(request, "log"));
+    AUTO_FREE char *path = path_join(self->options->run_folder, member_text(request, "log"));
     int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     ablate_status status = ABLATE_OK;
     if (log < 0) {
@@ -251,7 +239,6 @@ static ablate_status run_trial(worker *self, const json_t *request, json_t *repl
     if (log >= 0) {
         (void)close(log);
     }
-    free(path);
     return status;
 }
 
@@ -273,14 +260,12 @@ static json_t *describe_room(const device *target) {
 }
 
 static json_t *take_notes(engine *trainer) {
-    strings notes = engine_take_notes(trainer);
+    AUTO(strings) notes = engine_take_notes(trainer);
     json_t *lines = json_array();
     for (size_t i = 0; i < notes.count; i++) {
-        char *safe = terminal_safe(notes.items[i]);
+        AUTO_FREE char *safe = terminal_safe(notes.items[i]);
         json_array_append_new(lines, json_string(safe));
-        free(safe);
     }
-    strings_free(&notes);
     return lines;
 }
 
@@ -320,10 +305,9 @@ static json_t *answer(worker *self, const json_t *request) {
     }
     json_object_set_new(reply, "status", json_integer(status));
     if (status != ABLATE_OK) {
-        char *safe = terminal_safe(error.message);
+        AUTO_FREE char *safe = terminal_safe(error.message);
         json_object_set_new(reply, "error",
                             json_string(utf8_valid(error.message) ? error.message : safe));
-        free(safe);
     }
     return reply;
 }
@@ -342,16 +326,15 @@ static json_t *next_request(worker *self) {
 }
 
 static void reply_to(worker *self, const json_t *request) {
-    json_t *reply = answer(self, request);
+    json_auto_t *reply = answer(self, request);
     if (!runner_has_gone(self)) {
         channel_send(&self->runner, json_incref(reply));
     }
-    json_decref(reply);
     interrupt_deliver();
 }
 
 static void *serve_as_guest(void *argument) {
-    worker *self = argument;
+    AUTO_FREE worker *self = argument;
     self->plugins = registry_copy(self->plugins);
     for (json_t *request = NULL; (request = next_request(self)); json_decref(request)) {
         reply_to(self, request);
@@ -359,7 +342,6 @@ static void *serve_as_guest(void *argument) {
     engine_close(self->trainer);
     registry_close(self->plugins);
     channel_close(&self->runner);
-    free(self);
     return NULL;
 }
 

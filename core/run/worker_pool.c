@@ -2,6 +2,7 @@
 
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "plan/recipe.h"
 #include "run/identity.h"
 #include "run/python.h"
@@ -38,50 +39,37 @@ static const json_t *first_opened(const worker_pool *self) {
 }
 
 const char *worker_pool_device_fact(const worker_pool *self, const char *name) {
-    return json_string_value(json_object_get(first_opened(self), name));
+    return member_text(first_opened(self), name);
 }
 
 strings worker_pool_device_types(const worker_pool *self) {
-    strings seen = {0};
+    AUTO(strings) seen = {0};
     strings types = {0};
     for (size_t i = 0; i < worker_pool_count(self); i++) {
         const device_slot *own = &self->context.slots->items[i];
         if (self->states[i].opened && !strings_contain(&seen, own->device)) {
-            json_t *described = device_slot_describe(own, self->states[i].opened);
+            json_auto_t *described = device_slot_describe(own, self->states[i].opened);
             strings_add(&types, member_or_empty(described, "name"));
             strings_add(&seen, own->device);
-            json_decref(described);
         }
     }
-    strings_free(&seen);
     return types;
 }
 
-static bool is_recent(recipe_part part) {
-    return part.plugin->entry.abi_minor >= 2;
-}
-
 bool setting_suits_threads(const plan_setting *setting, const registry *plugins) {
-    recipe parts = {0};
+    AUTO(recipe) parts = {0};
     ablate_error ignored;
-    strings python = python_objects(setting, 1, plugins);
+    AUTO(strings) python = python_objects(setting, 1, plugins);
     bool suits = !setting->command && python.count == 0 &&
-                 recipe_read(&parts, plugins, setting->config, &ignored) == ABLATE_OK &&
-                 is_recent(parts.dataset) && is_recent(parts.model);
-    for (size_t i = 0; i < parts.group_count; i++) {
-        suits =
-            suits && is_recent(parts.groups[i].optimizer) && is_recent(parts.groups[i].schedule);
+                 recipe_read(&parts, plugins, setting->config, &ignored) == ABLATE_OK;
+    for (size_t i = 0; suits && recipe_part_at(&parts, i); i++) {
+        suits = recipe_part_at(&parts, i)->plugin->entry.abi_minor >= 2;
     }
-    for (size_t i = 0; i < parts.trick_count; i++) {
-        suits = suits && is_recent(parts.tricks[i]);
-    }
-    recipe_free(&parts);
-    strings_free(&python);
     return suits;
 }
 
 bool worker_pool_uses_threads(const worker_pool *self) {
-    return self->suits_threads && json_is_true(json_object_get(first_opened(self), "hosts"));
+    return self->suits_threads && member_is_true(first_opened(self), "hosts");
 }
 
 bool worker_pool_share_a_process(const worker_pool *self, size_t one, size_t other) {
@@ -95,7 +83,7 @@ static ablate_status start_process(worker_pool *self, size_t index, ablate_error
     const device_slot *own = &self->context.slots->items[index];
     /* Were "auto" asked again after a GPU's loss, the CPU would carry on in its name. */
     const char *backend = worker_pool_device_fact(self, "backend");
-    strings python =
+    AUTO(strings) python =
         python_objects(experiment->settings, experiment->setting_count, self->context.plugins);
     const worker_options options = {
         .device = backend && string_equal(own->device, "auto") ? backend : own->device,
@@ -105,9 +93,7 @@ static ablate_status start_process(worker_pool *self, size_t index, ablate_error
         .program_folder = experiment->folder,
         .python = &python,
         .expects_guests = self->suits_threads && (own->shared || self->context.slots->automatic)};
-    const ablate_status status = workers_start(self->workers, index, &options, error);
-    strings_free(&python);
-    return status;
+    return workers_start(self->workers, index, &options, error);
 }
 
 static void ask_to_open(worker_pool *self, size_t index) {
@@ -124,8 +110,7 @@ static void ask_to_open(worker_pool *self, size_t index) {
 /* Whether a device's further slots can be threads is known once its first worker has opened it. */
 static ablate_status start_unstarted(worker_pool *self, ablate_error *error) {
     const device_slot_list *slots = self->context.slots;
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < worker_pool_count(self) && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < worker_pool_count(self); i++) {
         if (self->states[i].state != WORKER_UNSTARTED) {
             continue;
         }
@@ -136,14 +121,12 @@ static ablate_status start_unstarted(worker_pool *self, ablate_error *error) {
         if (may_be_guest && self->states[host].state == WORKER_LOST) {
             self->states[i].state = WORKER_LOST;
         } else if (!may_be_guest || self->states[host].state == WORKER_IDLE) {
-            status = may_be_guest ? workers_attach(self->workers, i, host, error)
-                                  : start_process(self, i, error);
-            if (status == ABLATE_OK) {
-                ask_to_open(self, i);
-            }
+            TRY(may_be_guest ? workers_attach(self->workers, i, host, error)
+                             : start_process(self, i, error));
+            ask_to_open(self, i);
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status worker_pool_restart(worker_pool *self, size_t index, ablate_error *error) {
@@ -216,18 +199,14 @@ ablate_status worker_pool_check_sources(const worker_pool *self, source_use use,
 }
 
 /* The workers that are there have chosen their devices as `device_slots_spread` will. */
-static ablate_status spread_out(worker_pool *self, const json_t *visible, ablate_error *error) {
+static ablate_status spread_out(worker_pool *self, const json_t *opened, ablate_error *error) {
     device_slot_list *slots = self->context.slots;
     slots->open_ended = false;
-    if (json_array_size(visible) < 2) {
+    AUTO(strings) names = member_strings(opened, "visible");
+    if (names.count < 2) {
         return ABLATE_OK;
     }
-    strings names = {0};
-    for (size_t i = 0; i < json_array_size(visible); i++) {
-        strings_add(&names, json_string_value(json_array_get(visible, i)));
-    }
     const ablate_status status = device_slots_spread(slots, &names, error);
-    strings_free(&names);
     self->spread = true;
     workers_grow(self->workers, worker_pool_count(self));
     return status;
@@ -241,7 +220,7 @@ static void tell_absence(const worker_pool *self, size_t index, const char *caus
 static ablate_status on_opening(worker_pool *self, const worker_event *event, ablate_error *error) {
     worker_state *opening = &self->states[event->worker];
     const json_t *visible = json_object_get(event->reply, "visible");
-    if (visible && self->context.slots->open_ended && spread_out(self, visible, error)) {
+    if (visible && self->context.slots->open_ended && spread_out(self, event->reply, error)) {
         return ABLATE_FAILED;
     }
     if (json_array_size(visible) > 0 && !json_object_get(event->reply, "backend") &&
@@ -256,9 +235,9 @@ static ablate_status on_opening(worker_pool *self, const worker_event *event, ab
         if (!opening->opened) {
             opening->opened = json_incref(event->reply);
         }
-        status = worker_pool_check_sources(self, SOURCE_READ_AT_START, error);
+        TRY(worker_pool_check_sources(self, SOURCE_READ_AT_START, error));
         const worker_pool_context *context = &self->context;
-        return status == ABLATE_OK && self->sources && member_text(opening->opened, "backend")
+        return self->sources && member_text(opening->opened, "backend")
                    ? identities_check_data(self->sources, context->experiment, context->plugins,
                                            context->files, error)
                    : status;
@@ -310,29 +289,28 @@ ablate_status worker_pool_next_event(worker_pool *self, worker_event *event, abl
 }
 
 static ablate_status await_openings(worker_pool *self, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
-    while (status == ABLATE_OK && worker_pool_count_in(self, WORKER_OPENING) > 0) {
+    while (worker_pool_count_in(self, WORKER_OPENING) > 0) {
         worker_event ignored;
-        status = worker_pool_next_event(self, &ignored, error);
+        TRY(worker_pool_next_event(self, &ignored, error));
     }
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status worker_pool_await_devices(worker_pool *self, ablate_error *error) {
     workers_catch_signals(self->workers);
-    ablate_status status = await_openings(self, error);
+    TRY(await_openings(self, error));
     const char *first = worker_pool_device_fact(self, "backend");
-    for (size_t i = 0; i < worker_pool_count(self) && status == ABLATE_OK; i++) {
-        const char *own = json_string_value(json_object_get(self->states[i].opened, "backend"));
+    for (size_t i = 0; i < worker_pool_count(self); i++) {
+        const char *own = member_text(self->states[i].opened, "backend");
         if (self->states[i].absence) {
             tell_absence(self, i, self->states[i].absence);
         } else if (first && own && !string_equal(first, own)) {
-            status = ablate_fail(error, ABLATE_BAD_INPUT,
-                                 "the workers did not all get the same kind of device; name one "
-                                 "with --device, or lower --jobs");
+            return ablate_fail(error, ABLATE_BAD_INPUT,
+                               "the workers did not all get the same kind of device; name one "
+                               "with --device, or lower --jobs");
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 static void prepare_next(worker_pool *self, size_t index) {
@@ -388,17 +366,15 @@ ablate_status worker_pool_preflight(worker_pool *self, ablate_error *error) {
 
 ablate_status worker_pool_resize(worker_pool *self, size_t on_each, ablate_error *error) {
     device_slot_list *slots = self->context.slots;
-    strings devices = device_slots_devices(slots);
+    AUTO(strings) devices = device_slots_devices(slots);
     slots->jobs = on_each * devices.count;
     for (size_t i = slots->jobs; i < worker_pool_count(self); i++) {
         workers_stop(self->workers, i);
         forget(&self->states[i]);
     }
     ablate_status status = device_slots_spread(slots, &devices, error);
-    strings_free(&devices);
     workers_grow(self->workers, worker_pool_count(self));
-    if (status == ABLATE_OK) {
-        status = start_unstarted(self, error);
-    }
-    return status == ABLATE_OK ? await_openings(self, error) : status;
+    TRY(status);
+    TRY(start_unstarted(self, error));
+    return await_openings(self, error);
 }

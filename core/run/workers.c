@@ -118,16 +118,14 @@ static bool is_signalled(worker_set *self) {
 }
 
 static strings worker_arguments(const worker_options *options) {
-    strings words = {0};
-    strings_add(&words, "ablate");
-    strings_add(&words, "worker");
-    strings_adopt(&words, string_printf("--device=%s", options->device));
+    strings words = string_split("ablate worker", " ");
+    strings_printf(&words, "--device=%s", options->device);
     if (options->kernels) {
-        strings_adopt(&words, string_printf("--kernels=%s", options->kernels));
+        strings_printf(&words, "--kernels=%s", options->kernels);
     }
-    strings_adopt(&words, string_printf("--threads=%d", (int)options->threads));
-    strings_adopt(&words, string_printf("--run-folder=%s", options->run_folder));
-    strings_adopt(&words, string_printf("--program-folder=%s", options->program_folder));
+    strings_printf(&words, "--threads=%d", (int)options->threads);
+    strings_printf(&words, "--run-folder=%s", options->run_folder);
+    strings_printf(&words, "--program-folder=%s", options->program_folder);
     return words;
 }
 
@@ -138,8 +136,8 @@ ablate_status workers_start(worker_set *self, size_t worker, const worker_option
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0) {
         return ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(errno));
     }
-    strings words = worker_arguments(options);
-    strings environment = {0};
+    AUTO(strings) words = worker_arguments(options);
+    AUTO(strings) environment = {0};
     /* CUDA's queues to the hardware: trials that shared one of its usual 8 would take turns. */
     if (options->expects_guests && !getenv("CUDA_DEVICE_MAX_CONNECTIONS")) {
         strings_add(&environment, "CUDA_DEVICE_MAX_CONNECTIONS=32");
@@ -160,8 +158,6 @@ ablate_status workers_start(worker_set *self, size_t worker, const worker_option
     } else if ((pid = spawn_start(&request)) < 0) {
         status = ablate_fail(error, ABLATE_FAILED, "cannot start a worker: %s", strerror(errno));
     }
-    strings_free(&words);
-    strings_free(&environment);
     (void)close(sockets[1]);
     if (status != ABLATE_OK) {
         (void)close(sockets[0]);
@@ -294,8 +290,8 @@ void workers_free(worker_set *self) {
 }
 
 static void tell_notes(worker_set *self, const json_t *notes) {
-    for (size_t i = 0; i < json_array_size(notes); i++) {
-        const char *note = json_string_value(json_array_get(notes, i));
+    FOR_EACH_ELEMENT (item, notes) {
+        const char *note = json_string_value(item);
         if (!strings_contain(&self->told, note)) {
             strings_add(&self->told, note);
             terminal_say("%s", note);
@@ -362,10 +358,10 @@ ablate_status event_status(const worker_event *event, const char *if_lost, ablat
         return ablate_fail(error, bad_input ? ABLATE_BAD_INPUT : ABLATE_FAILED, "%s",
                            message ? message : "the worker's reply cannot be read");
     }
-    char *end = event->kind == EVENT_DEATH
-                    ? process_describe_end(event->wait_status)
-                    : string_printf("no result within %s s", number_print(event->limit_s).string);
+    AUTO_FREE char *end =
+        event->kind == EVENT_DEATH
+            ? process_describe_end(event->wait_status)
+            : string_printf("no result within %s s", number_print(event->limit_s).string);
     (void)ablate_fail(error, ABLATE_FAILED, "%s%s%s", if_lost, *if_lost ? ": " : "", end);
-    free(end);
     return ABLATE_FAILED;
 }

@@ -81,7 +81,7 @@ static ablate_status map(checkpoint_reader *self, const char *path, ablate_error
 static bool find_blocks(checkpoint_reader *self, const char *start, size_t left) {
     const json_t *listed = json_object_get(self->header, "blocks");
     FOR_EACH_ELEMENT (entry, listed) {
-        const size_t bytes = (size_t)json_integer_value(json_object_get(entry, "bytes"));
+        const size_t bytes = (size_t)member_int(entry, "bytes");
         if (bytes > left) {
             return false;
         }

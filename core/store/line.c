@@ -77,12 +77,12 @@ void record_line_print(text *line, const trial_record *trial, json_t *facts) {
 }
 
 record_line_kind record_line_read(trial_record *trial, json_t *line) {
-    const json_int_t version = json_integer_value(json_object_get(line, "format_version"));
+    const json_int_t version = member_int(line, "format_version");
     const json_t *seed = json_object_get(line, "seed");
     *trial = (trial_record){.setting = member_text(line, "setting"),
                             .identity = member_text(line, "identity"),
                             .seed = (uint64_t)json_integer_value(seed),
-                            .shared = json_is_true(json_object_get(line, "shared")),
+                            .shared = member_is_true(line, "shared"),
                             .cause = member_text(line, "cause"),
                             .device = member_text(line, "device"),
                             .host = member_text(line, "host"),

@@ -156,7 +156,7 @@ static ablate_status read_trials(records_store *store, const char *path, ablate_
         return cannot_read(error, path);
     }
     /* Past the whole lines; one without its end may still be growing. */
-    json_int_t offset = json_integer_value(json_object_get(store->bytes_read, path));
+    json_int_t offset = member_int(store->bytes_read, path);
     (void)fseeko(file, (off_t)offset, SEEK_SET);
     json_auto_t *recent = json_array();
     AUTO_FREE char *line = NULL;
@@ -213,7 +213,7 @@ static ablate_status read_plan(records_store *store, const char *folder, const c
     json_auto_t *plan = json_loadf(file, 0, NULL);
     (void)fclose(file);
     ablate_status status = ABLATE_OK;
-    if (json_integer_value(json_object_get(plan, "format_version")) > RECORDS_FORMAT_VERSION) {
+    if (member_int(plan, "format_version") > RECORDS_FORMAT_VERSION) {
         status = too_new(error, path);
     } else if (json_is_array(json_object_get(plan, "settings"))) {
         (void)json_object_set_nocheck(store->plan_files, path, plan);

@@ -94,9 +94,8 @@ expenses expenses_on(const char *device, const sources *read, const json_t *runs
         }
         const json_t *first = json_object_get(run, "first_result");
         const double total_s = member_number(first, "total_s");
-        const trial_record *trial =
-            records_find(read->store, member_or_empty(first, "identity"),
-                         (uint64_t)json_integer_value(json_object_get(first, "seed")));
+        const trial_record *trial = records_find(read->store, member_or_empty(first, "identity"),
+                                                 (uint64_t)member_int(first, "seed"));
         if (trial && total_s >= 0 && string_equal(member_or_empty(first, "device"), device)) {
             firsts[count] = total_s;
             setups[count++] = fmax(total_s - trial_metric_value(trial, "wall_s"), 0);

@@ -73,7 +73,7 @@ static reference_matmul run_reference(const meter *self, double seconds) {
     json_auto_t *reply =
         pass_ask(self->run, json_pack("{s:s, s:f}", "do", "reference", "seconds", seconds));
     const reference_matmul load = {member_number(reply, "tflop"), member_number(reply, "seconds"),
-                                   json_is_true(json_object_get(reply, "exact"))};
+                                   member_is_true(reply, "exact")};
     return load;
 }
 

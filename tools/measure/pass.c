@@ -229,7 +229,7 @@ static json_t *run_trial(pass *self, const plan_setting *setting, size_t number)
     const worker_event event =
         exchange(self, request_trial(self, setting, number), setting->timeout_s);
     json_t *outcome = json_incref(json_array_get(json_object_get(event.reply, "outcomes"), 0));
-    const int log_errno = (int)json_integer_value(json_object_get(event.reply, "log_errno"));
+    const int log_errno = (int)member_int(event.reply, "log_errno");
     ablate_error loss;
     if (log_errno && pass_goes_on(self)) {
         self->status = ablate_fail(&self->error, ABLATE_FAILED, "%s: cannot save the log: %s",
