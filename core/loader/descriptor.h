@@ -13,4 +13,8 @@ void descriptor_free(plugin *copy);
 /* Lower-case letters, digits and underscores: for plugins, options and groups. */
 bool descriptor_name_is_valid(const char *name);
 
+/* Replaces the pages of the shared object that holds `address` by private copies. They are mapped
+ * from its file, so `cp` over that would change the running code, and undo its relocations. */
+void library_detach(const void *address);
+
 #endif

@@ -5,7 +5,6 @@
 #include "base/status.h"
 #include "base/suggest.h"
 #include "loader/descriptor.h"
-#include "loader/detach.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include "base/members.h"
 #include "base/memory.h"
-#include "loader/duration.h"
+#include "loader/option.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "base/suggest.h"
-#include "loader/duration.h"
 #include "loader/instance.h"
 #include "loader/option.h"
 #include "plan/command.h"

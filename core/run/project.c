@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "base/terminal.h"
 #include "run/program.h"
-#include "run/python_environment.h"
+#include "run/python.h"
 #include "run/variables.h"
 
 #include <fnmatch.h>

@@ -5,8 +5,11 @@
 #define ABLATE_RUN_PYTHON_H
 
 #include "base/spawn.h"
+#include "base/text.h"
 #include "loader/registry.h"
 #include "plan/plan.h"
+
+#include <jansson.h>
 
 /* The values of the settings' Python options, each once. Mostly there are none. */
 strings python_objects(const plan_setting *settings, size_t count, const registry *plugins);
@@ -22,5 +25,17 @@ ablate_status python_enter(const strings *objects, ablate_error *error);
  * {OBJECT: {"files": {MODULE: PATH}, "versions": {PACKAGE: VERSION}}}. The result is borrowed.
  * Since an import takes seconds, none is repeated. What is missing is ABLATE_BAD_INPUT. */
 ablate_status python_inspect(const json_t **found, const strings *objects, ablate_error *error);
+
+/* What a Python interpreter can import, by its own account. */
+
+/* Runs `python` in `folder`, with `variables` (NAME=VALUE) set. A new object, or NULL if it gave
+ * no answer:
+ *
+ *   version    of the interpreter
+ *   packages   {name: a digest of its version and files, wherever it is installed}
+ *   sites      [folder that packages are installed in]
+ *   code       [file or folder that can be imported, and is neither the standard library's nor an
+ *              installed package's]: PYTHONPATH, editable installs, modules copied in by hand */
+json_t *python_environment(const char *python, const strings *variables, const char *folder);
 
 #endif

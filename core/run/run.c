@@ -8,12 +8,12 @@
 #include "base/number.h"
 #include "base/status.h"
 #include "run/auto_jobs.h"
-#include "run/changes.h"
 #include "run/project.h"
 #include "run/rebuild.h"
 #include "run/scheduler.h"
 #include "store/checkpoints.h"
 #include "store/run_folder.h"
+#include "store/stored_plan.h"
 
 #include <signal.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef ABLATE_RUN_RUN_H
 #define ABLATE_RUN_RUN_H
 
-#include "run/budget.h"
 #include "run/device_slots.h"
+#include "run/prices.h"
 #include "run/queue.h"
 
 typedef struct run_request {

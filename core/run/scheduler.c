@@ -5,9 +5,9 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/status.h"
-#include "run/job_record.h"
 #include "run/outcome.h"
 #include "run/processes.h"
+#include "run/work.h"
 #include "store/checkpoint_file.h"
 #include "store/checkpoints.h"
 

@@ -30,4 +30,12 @@ char *work_checkpoint(const run_work *self, const job *shared, size_t which);
 /* Sends the slot's current job to its worker. */
 void work_send(run_work *self, size_t index);
 
+/* Puts a finished job's trials on record, and tells the user of them. */
+
+/* For the current job of that slot, with an outcome for each of its trials. */
+ablate_status job_record(run_work *self, size_t index, const json_t *outcomes, double wall_s,
+                         ablate_error *error);
+/* Removes an empty log. NULL if the worker's last job wrote nothing. */
+const char *job_kept_log(const run_work *self, const worker_state *done);
+
 #endif

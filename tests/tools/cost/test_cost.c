@@ -1,5 +1,5 @@
-#include "run/budget.h"
 #include "run/fixture.h"
+#include "run/prices.h"
 #include "store/journal.h"
 #include "store/trial_writer.h"
 
