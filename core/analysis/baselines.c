@@ -6,8 +6,6 @@
 #include "base/suggest.h"
 #include "loader/option.h"
 
-#include <stdlib.h>
-
 /* Groups of different arms are rivals if they have the same workload, and the same length where
  * each length has its own group. */
 static void find_rival_groups(results *self) {

@@ -2,7 +2,6 @@
 
 #include "base/members.h"
 #include "base/memory.h"
-#include "base/number.h"
 #include "loader/option.h"
 #include "store/import.h"
 

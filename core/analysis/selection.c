@@ -1,6 +1,5 @@
 #include "analysis/selection.h"
 
-#include "analysis/axis.h"
 #include "base/memory.h"
 
 #include <math.h>

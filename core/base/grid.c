@@ -2,7 +2,6 @@
 #include "base/members.h"
 
 #include "base/csv.h"
-#include "base/decode.h"
 #include "base/escape.h"
 #include "base/grid_cells.h"
 #include "base/memory.h"

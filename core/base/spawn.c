@@ -1,7 +1,6 @@
 #include "base/spawn.h"
 
 #include "base/memory.h"
-#include "base/status.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,3 @@
-#include "base/file.h"
 #include "base/grid.h"
 #include "base/members.h"
 #include "base/memory.h"

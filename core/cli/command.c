@@ -4,8 +4,6 @@
 #include "base/terminal.h"
 #include "base/text.h"
 
-#include <stdlib.h>
-
 int cli_finish(ablate_status status, const ablate_error *error) {
     if (status == ABLATE_OK) {
         return CLI_EXIT_DONE;

@@ -9,8 +9,6 @@
 #include "loader/registry.h"
 #include "plan/schema.h"
 
-#include <stdlib.h>
-
 /* The man page */
 
 static const char *const man_opening =

@@ -4,9 +4,7 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "base/terminal.h"
-#include "plan/describe.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 char *cli_experiment_find(const char *path) {

@@ -1,5 +1,4 @@
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/status.h"

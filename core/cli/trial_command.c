@@ -11,8 +11,6 @@
 #include "run/python.h"
 #include "store/checkpoints.h"
 
-#include <stdlib.h>
-
 typedef struct trial_options {
     const char *setting, *seed, *device, *kernels;
     const char *save, *out, *checkpoint, *checkpoint_every;

@@ -10,7 +10,6 @@
 #include "data/source.h"
 #include "data/supply.h"
 
-#include <stdlib.h>
 #include <sys/stat.h>
 
 static const char *state_of(const data_set *set) {

@@ -1,7 +1,6 @@
 #include "engine/engine.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/status.h"
 #include "engine/inspect.h"

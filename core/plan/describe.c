@@ -3,7 +3,6 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "base/terminal.h"
 #include "loader/option.h"
 
 #include <math.h>

@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "loader/option.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static bool read_duration(ablate_duration *span, const json_t *config, const char *key) {

@@ -4,7 +4,6 @@
 
 #include "base/members.h"
 #include "base/memory.h"
-#include "base/terminal.h"
 
 static const char *const goal_names[] = {[GOAL_MIN] = "min", [GOAL_MAX] = "max"};
 

@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/status.h"
-#include "render/cells.h"
 #include "render/views.h"
 
 #include <string.h>

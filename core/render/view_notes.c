@@ -1,5 +1,4 @@
 /* A footnote appears only where a row needs it. */
-#include "analysis/axis.h"
 #include "base/memory.h"
 #include "render/cells.h"
 #include "render/views.h"

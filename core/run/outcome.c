@@ -5,7 +5,6 @@
 #include "base/terminal.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 json_t *outcome_new(trial_status status, const char *cause, json_t *metrics) {
     AUTO_FREE char *line = cause && *cause ? terminal_safe(cause) : NULL;

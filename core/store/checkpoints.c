@@ -6,7 +6,6 @@
 #include "store/run_folder.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { DEFAULT_EVERY_S = 600, DIGITS_IN_NAME = 16 };
 

@@ -1,10 +1,8 @@
 #include "store/line.h"
 
-#include "base/decode.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "base/terminal.h"
 
 #include <ctype.h>
 #include <errno.h>

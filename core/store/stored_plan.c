@@ -4,8 +4,6 @@
 #include "base/memory.h"
 #include "base/number.h"
 
-#include <stdlib.h>
-
 /* Leaves in `common` the members that `field` has in every setting. */
 static void keep_agreed(json_t *common, const json_t *settings, const char *field) {
     for (size_t i = 1; i < json_array_size(settings); i++) {

@@ -5,7 +5,6 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "cost/expenses.h"
-#include "store/journal.h"
 
 #include <math.h>
 #include <string.h>

@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "measure/energy_rules.h"
-#include "store/journal.h"
 
 #include <math.h>
 

@@ -1,7 +1,6 @@
 #include "measure/pass.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
 #include "run/gpu_sampler.h"

@@ -9,7 +9,6 @@
 #include "probe/record.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 const char *const verdict_names[] = {"ok", "skipped", "warning", "invalid"};

@@ -10,7 +10,6 @@
 #include "data/fetch/unpack.h"
 #include "data/source.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
