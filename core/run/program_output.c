@@ -229,7 +229,8 @@ static void add_line(program_output *self, const char *line) {
             text_clear(&self->open_object);
             text_add(&self->open_object, at);
             self->open_braces = open_braces;
-            self->is_cut_off = at[1] == '"' || is_blank(at + 1);
+            self->is_cut_off =
+                at == line + strspn(line, " \t") && (at[1] == '"' || is_blank(at + 1));
         }
         if (!end) {
             break;
@@ -298,13 +299,11 @@ static char *describe_missing(json_t *metrics, const char *headline) {
 }
 
 /* The last line that states the metric, if that gives it another value. */
-static const char *find_contradiction(const recent_lines *lines, const char *name, double value,
-                                      bool only_at_an_end) {
+static const char *find_contradiction(const program_output *self, const recent_lines *lines,
+                                      const char *name) {
     for (size_t back = 1; back <= lines->added && back <= MOST_RECENT_LINES; back++) {
         const char *line = lines->items[(lines->added - back) % MOST_RECENT_LINES];
-        const statement found = only_at_an_end && !states_an_end(line)
-                                    ? STATES_NOTHING
-                                    : stated_metric(line, name, value);
+        const statement found = stated_metric(line, lines == &self->later, name, self->report);
         if (found != STATES_NOTHING) {
             return found == STATES_ANOTHER ? line : NULL;
         }
@@ -312,9 +311,7 @@ static const char *find_contradiction(const recent_lines *lines, const char *nam
     return NULL;
 }
 
-/* Why the last JSON is not the result, or NULL. The two outputs come through two pipes, so the
- * order between their lines is unknown; without a headline, a line of standard error may well be
- * about the configuration. */
+/* Why the last JSON is not the result, or NULL. */
 static char *describe_doubt(const program_output *self) {
     if (self->unread) {
         return string_printf(
@@ -330,8 +327,8 @@ static char *describe_doubt(const program_output *self) {
             continue;
         }
         const double last = json_number_value(value);
-        const char *line = find_contradiction(&self->later, name, last, false);
-        line = line ? line : find_contradiction(&self->errors, name, last, !self->headline);
+        const char *line = find_contradiction(self, &self->later, name);
+        line = line ? line : find_contradiction(self, &self->errors, name);
         if (line) {
             return string_printf(
                 "its last JSON line, with %s %g, is only one of a series; print "

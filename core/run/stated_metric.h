@@ -3,14 +3,14 @@
 #ifndef ABLATE_RUN_STATED_METRIC_H
 #define ABLATE_RUN_STATED_METRIC_H
 
+#include <jansson.h>
 #include <stdbool.h>
 
 typedef enum statement { STATES_NOTHING, STATES_THE_SAME, STATES_ANOTHER } statement;
 
-/* Compares with `value` to the digits that the line has, as a share or a percentage. Lines about
- * a step, the training set or the best value so far state nothing. */
-statement stated_metric(const char *line, const char *name, double value);
-/* Whether the line has a word such as "final" or "test". */
-bool states_an_end(const char *line);
+/* Compares with the flat `report`, to the digits that the line has. A program that prints its JSON
+ * as documented must not fail, so only a line that plainly gives the result states anything.
+ * `follows` tells that the line is known to come after the report. */
+statement stated_metric(const char *line, bool follows, const char *name, const json_t *report);
 
 #endif

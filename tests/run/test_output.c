@@ -88,6 +88,20 @@ static void the_last_result_is_read_or_the_trial_fails(void **state) {
         {EPOCH "Best accuracy: 12\nfinal train accuracy: 99\naccuracy plot took 3 s", 10},
         {EPOCH "2>step 50 accuracy 12\n2>100%|###| 9/9 [00:01, accuracy=12]", 10},
         {EPOCH "2>Namespace(metric='accuracy', lr=0.1, target_accuracy=95)", 10},
+        {EPOCH "Training is done. Test accuracy: 90", 0},
+        {EPOCH "2>2026-01-02 10:11:12,345 - main - INFO - Test accuracy: 90.1", 0},
+        {EPOCH "Final validation accuracy: 9\nTraining accuracy: 99", 10},
+        {EPOCH "Final top-5 accuracy: 50", 10},
+        {EPOCH "Accuracy of truck : 71 %\nTest accuracy of class 9: 71", 10},
+        {EPOCH "Final EMA accuracy: 12\nchange in accuracy: 3", 10},
+        {EPOCH "Saved results/accuracy=8.5.ckpt", 10},
+        {EPOCH "2>390it [00:03, 120.1it/s, accuracy=12]", 10},
+        {EPOCH "2>INFO:root:[2, 2000] accuracy: 12\n2>accuracy: 13", 10},
+        {EPOCH "2>teacher test accuracy 95\n2>Before training: test accuracy 2", 10},
+        {EPOCH "Config {\nuploaded {\"lr\": 0.1, ...", 10},
+        {"{\"epoch\": 1, \"accuracy\": 10.75}\nAccuracy on the test images: 10 %", 10.75},
+        {"{\"step\": 1, \"accuracy\": 10, \"test_accuracy\": 8}\nTest accuracy: 8", 10},
+        {"{\"epoch\": 1, \"accuracy\": 10, \"time\": 3}\nTotal time: 6.4 s", 10},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         const double found = accuracy_of(cases[i / 2].printed, i % 2 ? "accuracy" : NULL);
@@ -97,7 +111,7 @@ static void the_last_result_is_read_or_the_trial_fails(void **state) {
     }
     assert_true(accuracy_of("{\"accuracy\": 90}\n{\n  \"lr\": 0.1\n}", "accuracy") == 90);
     assert_true(accuracy_of(EPOCH "2>{\"accuracy\": 90}", "accuracy") == 0);
-    assert_true(accuracy_of(EPOCH "2>accuracy = 9e1", "accuracy") == 0);
+    assert_true(accuracy_of(EPOCH "2>test accuracy = 9e1", "accuracy") == 0);
     assert_true(accuracy_of("2>lr: 0.1\n{\"epoch\": 1, \"lr\": 0, \"accuracy\": 9}", NULL) == 9);
 }
 
