@@ -7,15 +7,21 @@
 #include <string.h>
 #include <unistd.h>
 
-/* These differ between the shells, machines and jobs that share a run folder, or are secrets. */
+/* These differ between the shells, machines and jobs that share a run folder, or are secrets. A
+ * pattern must not catch a setting: LORA_RANK is no RANK, and DETERMINISTIC no TERM. */
 // clang-format off
 static const char *const incidental[] = {
-    "_", "PATH", "*HOME", "*PWD", "USER", "USERNAME", "LOGNAME", "SHELL", "SHLVL", "*TERM*", "LANG",
-    "LC_*", "TZ", "DISPLAY", "COLUMNS", "LINES", "NO_COLOR", "CI", "TMUX*", "SSH_*", "XDG_*",
-    "*TMP*", "TEMP", "*SCRATCH*", "*CACHE_DIR", "LD_*", "PYTHON*", "VIRTUAL_ENV*", "CONDA_*",
-    "ABLATE_*", "*_VISIBLE_DEVICES", "*_NUM_THREADS", "HOST", "HOSTNAME", "*_ADDR", "*PORT",
-    "RANK", "*_RANK", "SLURM*", "PBS_*", "LSB_*", "SGE_*", "*JOB_ID", "*JOBID", "*_PROXY", "*_proxy",
-    "*_KEY", "*_TOKEN", "*SECRET*", "*PASSWORD*",
+    "_", "PATH", "*HOME", "*PWD", "USER", "USERNAME", "LOGNAME", "SHELL", "SHLVL", "TERM", "TERM_*",
+    "COLORTERM", "LANG", "LC_*", "TZ", "DISPLAY", "COLUMNS", "LINES", "NO_COLOR", "CI", "GITHUB_*",
+    "TMUX*", "STY", "SSH_*", "XDG_*", "DBUS_*", "TMP", "*TMPDIR", "*TMP_DIR", "TEMP", "SCRATCH*",
+    "?SCRATCH", "LOCAL_SCRATCH", "*CACHE_DIR", "LD_*", "PYTHONPATH", "PYTHONUSERBASE",
+    "PYTHONUNBUFFERED", "VIRTUAL_ENV*", "CONDA_*", "ABLATE_*", "*_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL", "*_NUM_THREADS", "HOST", "HOSTNAME", "*_ADDR", "PORT", "*_PORT", "RANK",
+    "LOCAL_RANK", "NODE_RANK", "GLOBAL_RANK", "GROUP_RANK", "ROLE_RANK", "OMPI_*", "PMI_*", "PMIX_*",
+    "SLURM*", "SBATCH_*", "SRUN_*", "ENVIRONMENT", "PBS_*", "LSB_*", "SGE_*", "KUBERNETES_*", "POD_*",
+    "*JOB_ID", "*JOBID", "*JOB_NAME", "*RUN_ID", "*_PROXY", "*_proxy",
+    "*_KEY", "*_KEY_ID", "*APIKEY", "TOKEN", "*_TOKEN", "*SECRET*", "*PASSWORD*", "*PASSWD*",
+    "*_PASS", "*CREDENTIAL*", "*_AUTH", "*_DSN", "*WEBHOOK*", "DATABASE_URL", "*TRACKING_URI",
 };
 // clang-format on
 

@@ -83,6 +83,25 @@ static void variables_that_the_code_names_count(void **state) {
     expect_calls(0, "study.ini", "--seeds", "1");
 }
 
+static void settings_count_though_their_names_resemble_a_jobs(void **state) {
+    (void)state;
+    static const char *const names[] = {"LORA_RANK",    "DETERMINISTIC", "FROM_SCRATCH",
+                                        "LOCAL_RANK",   "PMI_RANK",      "TMPDIR",
+                                        "WANDB_RUN_ID", "DB_PASSWD",     "SLACK_WEBHOOK_URL"};
+    AUTO(text) code = {0};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        text_printf(&code, "$%s ", names[i]);
+    }
+    write_study("", "");
+    write_file("b.sh", code.data);
+    expect_calls(1, "study.ini", "--seeds", "1");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        assert_int_equal(setenv(names[i], "/tmp", 1), 0);
+        expect_calls(i < 3, "study.ini", "--seeds", "1");
+        assert_int_equal(unsetenv(names[i]), 0);
+    }
+}
+
 static void depends_takes_globs_folders_and_exceptions(void **state) {
     (void)state;
     write_study("", "depends = **/*.py, configs, !configs/cache\n");
@@ -293,6 +312,7 @@ int main(void) {
         scratch_test(a_changed_value_starts_afresh_and_the_old_results_stay),
         scratch_test(files_that_the_words_name_count_by_content),
         scratch_test(variables_that_the_code_names_count),
+        scratch_test(settings_count_though_their_names_resemble_a_jobs),
         scratch_test(depends_takes_globs_folders_and_exceptions),
         scratch_test(a_moved_project_keeps_its_results),
         scratch_test(an_edit_in_mid_run_stops_it),
