@@ -24,7 +24,8 @@ static const ablate_option options[] = {
     {ABLATE_OPTION(lookahead, start, DURATION), .preset = "0",
      .help = "When the slow weights are first copied; until then the trick rests"},
     {ABLATE_OPTION(lookahead, last_round, CHOICE), .preset = "merge", .choices = last_rounds,
-     .help = "Steps after the last whole round count as a short round, or are thrown away"},
+     .help = "Steps after the last whole round count as a short round, or are thrown away unless "
+             "they are the whole training"},
     {0},
 };
 
@@ -51,7 +52,9 @@ static void after_update(void *state, ablate_trial *trial) {
     const lookahead *self = state;
     const int64_t done = trial->step + 1;
     const int64_t since_start = done - ablate_steps(trial, self->start);
-    const bool is_merged = done == trial->steps && self->last_round == LAST_ROUND_MERGE;
+    /* Dropping the only round would undo all of the training. */
+    const bool is_merged =
+        done == trial->steps && (self->last_round == LAST_ROUND_MERGE || done < self->every);
     if (since_start == 0) {
         remember_weights(state, trial);
     } else if (since_start > 0 && (since_start % self->every == 0 || is_merged)) {

@@ -242,6 +242,10 @@ static void lookahead_averages_with_a_growing_decay(void **state) {
     rig_set(self, "'trick.lookahead.last_round': 'merge', 'trick.lookahead.every': 50");
     rig_train(self);
     assert_near(position, 100 + 120 * (1 - pow(0.95, 5)), 1e-4);
+
+    rig_set(self, "'trick.lookahead.last_round': 'drop'");
+    rig_train(self);
+    assert_near(position, 100 + 120 * (1 - pow(0.95, 5)), 1e-4);
 }
 
 static void lookahead_may_start_late(void **state) {
