@@ -28,6 +28,10 @@ static void build(training *run) {
     }
     run->status = network_build(&run->described->built, authors, run->trick_count + 1,
                                 run->trial.data, &run->error);
+    for (size_t i = 0; i < run->trick_count && run->status == ABLATE_OK; i++) {
+        run->status =
+            network_check_sizes(&run->described->built, &run->tricks[i].instance, &run->error);
+    }
 }
 
 static ablate_status setup(void *state, ablate_trial *trial, ablate_error *error) {

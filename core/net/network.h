@@ -87,6 +87,12 @@ typedef struct network_mode {
 ablate_status network_plan(ablate_node_state *states, const network *self, network_mode mode,
                            ablate_error *error);
 
+/* The option in which a trick lists the shorter sides that it shrinks the images to, or NULL. */
+const char *shrunk_sides_option(const plugin *trick);
+/* Refuses such a trick if a layer cannot take one of those sizes. Accepts any other. */
+ablate_status network_check_sizes(const network *self, const plugin_instance *trick,
+                                  ablate_error *error);
+
 /* "conv", "batch_norm", "relu" */
 const char *layer_kind(const ablate_node *node);
 /* Of the matrix products in one example's forward pass. A multiply-add counts as two. */

@@ -1,5 +1,8 @@
 #include "net/shapes.h"
 
+#include "base/members.h"
+#include "base/memory.h"
+
 #define SHAPE_FORMAT "%d x %d x %d"
 #define SHAPE_SIDES(shape) (shape).height, (shape).width, (shape).channels
 
@@ -155,6 +158,28 @@ static ablate_status plan_shapes(ablate_node_state *states, const network *self,
             return ablate_fail(error, ABLATE_BAD_INPUT,
                                "the batch's images of %d x %d are too small for layer %s: %.600s",
                                mode.height, mode.width, self->layers[i]->node.name, cause.message);
+        }
+    }
+    return ABLATE_OK;
+}
+
+const char *shrunk_sides_option(const plugin *trick) {
+    return trick->entry.extension ? trick->entry.extension("shrunk_sides", 1) : NULL;
+}
+
+ablate_status network_check_sizes(const network *self, const plugin_instance *trick,
+                                  ablate_error *error) {
+    const char *option = shrunk_sides_option(trick->plugin);
+    const ablate_shape full = self->layers[0]->shape;
+    AUTO_FREE ablate_node_state *states = memory_new((size_t)self->layer_count, sizeof *states);
+    FOR_EACH_ELEMENT (side, option ? json_object_get(trick->options, option) : NULL) {
+        const double scale = fmin(1, json_number_value(side) / fmin(full.height, full.width));
+        const network_mode mode = {(int32_t)lround(scale * full.height),
+                                   (int32_t)lround(scale * full.width)};
+        ablate_error cause;
+        if (self->kind == ABLATE_DATA_IMAGES && plan_shapes(states, self, mode, &cause)) {
+            return ablate_fail(error, ABLATE_BAD_INPUT, "trick.%s.%s: %.800s",
+                               trick->plugin->entry.name, option, cause.message);
         }
     }
     return ABLATE_OK;

@@ -3,6 +3,7 @@
 #include <ablate/trick.h>
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct resize {
     ablate_ints sides;
@@ -59,6 +60,10 @@ static void shrink(void *state, ablate_trial *trial, ablate_batch *batch) {
 
 static const ablate_trick hooks = {.setup = setup, .on_views = shrink};
 
+static const void *extension(const char *name, uint32_t revision) {
+    return strcmp(name, "shrunk_sides") == 0 && revision == 1 ? "sides" : NULL;
+}
+
 ABLATE_EXPORT const ablate_plugin ablate_entry = {
     ABLATE_TRICK(hooks),
     .name = "resize",
@@ -66,4 +71,5 @@ ABLATE_EXPORT const ablate_plugin ablate_entry = {
     .options = options,
     .state_size = sizeof(resize),
     .check = check,
+    .extension = extension,
 };

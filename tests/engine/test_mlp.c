@@ -120,7 +120,7 @@ static void it_refuses_smaller_images(void **state) {
     rig *self = *state;
     choose_mlp(self);
     rig_set(self, "'trick.resize.enabled': true, 'trick.resize.sides': [8, 10]");
-    rig_assert_refused(self, ABLATE_FAILED,
+    rig_assert_refused(self, ABLATE_BAD_INPUT,
                        "layer flatten: it needs the images at their full size");
 }
 

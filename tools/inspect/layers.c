@@ -104,6 +104,20 @@ static grid *list_layers(const network *built, const char *model) {
     return table;
 }
 
+static ablate_status check_sizes(const network *built, const recipe *source, ablate_error *error) {
+    ablate_status status = ABLATE_OK;
+    for (size_t i = 0; i < source->trick_count && status == ABLATE_OK; i++) {
+        const recipe_part *part = &source->tricks[i];
+        if (shrunk_sides_option(part->plugin)) {
+            plugin_instance trick;
+            status = plugin_instantiate(&trick, part->plugin, source->config, part->prefix, error);
+            status = status ? status : network_check_sizes(built, &trick, error);
+            plugin_instance_destroy(&trick);
+        }
+    }
+    return status;
+}
+
 /* `table` may be NULL. */
 static ablate_status build(grid **table, const recipe *source, const ablate_data_shape *data,
                            ablate_error *error) {
@@ -112,6 +126,7 @@ static ablate_status build(grid **table, const recipe *source, const ablate_data
     network built = {0};
     ablate_status status = architecture_open(&parts, source, error);
     status = status ? status : network_build(&built, parts.authors, parts.count, data, error);
+    status = status ? status : check_sizes(&built, source, error);
     if (status == ABLATE_OK && table) {
         *table = list_layers(&built, model->entry.name);
         note_unused(*table, &built, model->hooks.model.groups);
@@ -159,7 +174,7 @@ static bool shapes_layers(const char *key, const registry *plugins) {
     }
     AUTO_FREE char *name = string_slice(rest, strcspn(rest, "."));
     const plugin *trick = registry_find(plugins, ABLATE_KIND_TRICK, name);
-    return trick && trick->hooks.trick.on_site;
+    return trick && (trick->hooks.trick.on_site || shrunk_sides_option(trick));
 }
 
 /* For the caller to free. */

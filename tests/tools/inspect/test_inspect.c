@@ -66,6 +66,17 @@ static void a_plain_check_finds_wrong_shapes(void **state) {
     process_free(&ended);
 }
 
+static void a_plain_check_finds_images_that_are_too_small(void **state) {
+    (void)state;
+    process ended = run_ablate("check", "recipes/mlp.ini", "--set", "trick.resize.enabled=true");
+    assert_status(ended, 2);
+    assert_contains(ended.err, "trick.resize.sides: the batch's images of 24 x 24 are too small");
+    process_free(&ended);
+    ended = run_ablate("check", RESNET18, "--set", "trick.resize.enabled=true");
+    assert_status(ended, 0);
+    process_free(&ended);
+}
+
 static void the_list_names_what_it_leaves_out(void **state) {
     (void)state;
     process ended = run_ablate("check", TINY_RESNET, "--set", "model.skip=false", "--network");
@@ -167,6 +178,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_published_networks_have_their_parameters),
         cmocka_unit_test(a_plain_check_finds_wrong_shapes),
+        cmocka_unit_test(a_plain_check_finds_images_that_are_too_small),
         cmocka_unit_test(the_list_names_what_it_leaves_out),
         cmocka_unit_test(a_kink_nearby_is_no_wrong_gradient),
         cmocka_unit_test(a_trick_needs_its_sites),
