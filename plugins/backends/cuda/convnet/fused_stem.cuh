@@ -5,10 +5,11 @@
 #include "convnet/passes.cuh"
 
 struct FusedStem {
-    static constexpr int channels = 24, image_channels = 4; // at most
+    static constexpr int channels = 24, image_channels = 3; // at most
     static constexpr int block_images = 16;
-    // A pixel of a block of images. Word 4 i + c holds channel c of images i and i + 8.
-    static constexpr int pixel_words = block_images * image_channels / 2;
+    // A pixel of a block of images. Word 4 i + c holds channel c of images i and i + 8. One
+    // more channel is 1, for the bias. Images past the batch are all zero.
+    static constexpr int pixel_words = block_images * (image_channels + 1) / 2;
 
     StemLayer layer; // `out` gives only the shape
     int in_channels;
@@ -28,9 +29,16 @@ struct FusedStem {
         return words + pixel_words * pixel_index(layer.out, block, y, x);
     }
 
+    // The bias takes two taps, the second for what fp16 rounds off.
     __device__ float weight(int channel, int tap, int in) const {
-        const bool exists = channel < layer.out.channels && in < in_channels;
-        return exists ? layer.filters[(channel * 4 + tap) * in_channels + in] : 0;
+        if (channel >= layer.out.channels) {
+            return 0;
+        }
+        if (in == image_channels && tap < 2) {
+            const float bias = layer.bias[channel];
+            return tap == 0 ? bias : bias - __half2float(saturated(bias));
+        }
+        return in < in_channels ? layer.filters[(channel * 4 + tap) * in_channels + in] : 0;
     }
 };
 

@@ -90,7 +90,12 @@ __global__ void __launch_bounds__(32 * stem_warps, 4)
     __syncthreads();
     const int x = threadIdx.x / 8, image = threadIdx.x % 8;
     for (int y = 0; y < min(gathered_rows, images.height - top) && left + x < images.width; y++) {
-        const uint2 first = tile[y][x][image], second = tile[y][x][image + 8];
+        const auto pixel = [&](int i) {
+            const uint2 channels = tile[y][x][i];
+            const bool exists = blockIdx.x * tile_images + i < images.count;
+            return exists ? uint2{channels.x, as_bits({as_pair(channels.y).x, 1})} : uint2{};
+        };
+        const uint2 first = pixel(image), second = pixel(image + 8);
         reinterpret_cast<uint4 *>(stem.pixel(blockIdx.x, top + y, left + x))[image] = {
             __byte_perm(first.x, second.x, 0x5410), __byte_perm(first.x, second.x, 0x7632),
             __byte_perm(first.y, second.y, 0x5410), __byte_perm(first.y, second.y, 0x7632)};

@@ -4,7 +4,8 @@
 // works out the stem, two rows to a stage. The other two take turns with the rows of pooling
 // windows, each of which reads two stages. The operands lie in pieces of 8 channels, any two of
 // which make a product's depth, so nine taps of 24 channels take 14 products, where padding to 32
-// would take 18. The tensor cores bound it.
+// would take 18. The instructions of the activation and of the epilogue bound it.
+#include "divisor.cuh"
 #include "hopper/epilogue.cuh"
 #include "hopper/stem_rows.cuh"
 #include "hopper/tensor_map.cuh"
@@ -21,14 +22,15 @@ constexpr int row_pieces = 3 * stem_octets; // of the depth: [octet][dx]
 constexpr int stages = 6;
 using Place = RingPlace<stages>;
 
-// Named barriers; the first two have the next number for the second warpgroup.
-constexpr int turn_barrier = 1, results_barrier = 3, stem_barrier = 5;
+// Named barriers; the first has the next number for the second warpgroup.
+constexpr int results_barrier = 1, stem_barrier = 3, filters_barrier = 4;
 
 struct Plan {
     CUtensorMap out;
     Convolution job;
     FusedStem stem;
-    int strips_across, tiles;
+    Divisor across, down; // tiles along a row and a column
+    int tiles;
 };
 
 template <typename Shape>
@@ -39,21 +41,22 @@ struct Shared {
     half results[2][Shape::results][tile_rows];
     uint4 filters[3 * row_pieces + 1][tile_rows]; // the last piece is zero
     uint4 ring[stages][2][stem_octets][Rows<Shape>::pixels][images];
+    StemFilters stem_filters;
     char barriers[Place::barrier_bytes];
 };
 
 // A block has a run of the tiles, which are numbered down each strip.
 struct Run {
-    int first, end;
+    int first, end, first_strip;
 
     __device__ explicit Run(const Plan &plan)
         : first(int64_t{plan.tiles} * blockIdx.x / gridDim.x),
-          end(int64_t{plan.tiles} * (blockIdx.x + 1) / gridDim.x) {}
+          end(int64_t{plan.tiles} * (blockIdx.x + 1) / gridDim.x),
+          first_strip(first / plan.job.out.height) {}
 
     // The upper of a tile's two stages. Each strip takes one more than it has tiles.
-    __device__ int stage(const Plan &plan, int tile) const {
-        const int height = plan.job.out.height;
-        return tile - first + tile / height - first / height;
+    __device__ int stage(int tile, int strip) const {
+        return tile - first + strip - first_strip;
     }
 };
 
@@ -61,26 +64,30 @@ template <typename Shape>
 __device__ void compute_stem(const Plan &plan, Shared<Shape> &shared) {
     const Run run(plan);
     const int height = plan.job.out.height;
-    const int strip = run.first / height;
-    StemCorner corner = {strip / plan.strips_across * images, run.first % height * 2 - 1,
-                         strip % plan.strips_across * Shape::pixels - 1};
-    Rows<Shape> rows(plan.stem, corner);
+    uint32_t block = run.first_strip;
+    const int column = plan.across.split(block);
+    StemCorner corner = {static_cast<int>(block) * images, run.first % height * 2 - 1,
+                         column * Shape::pixels - 1};
+    Rows<Shape> rows(plan.stem, shared.stem_filters, stem_barrier, corner);
     Place place = {shared_address(shared.barriers)};
 #pragma unroll 1
-    for (int left = run.stage(plan, run.end - 1) + 1; left >= 0; left--, place.advance()) {
+    for (int left = run.stage(run.end - 1, (run.end - 1) / height) + 1; left >= 0;
+         left--, place.advance()) {
         if (left > 0 && (corner.y += 2) > 2 * height) {
             corner = {corner.image, -1, corner.x + Shape::pixels};
             if (corner.x + 1 >= 2 * plan.job.out.width) {
                 corner = {corner.image + images, -1, -1};
             }
         }
-        place.wait_until_empty();
+        const auto await_room = [&] { place.wait_until_empty(); };
         auto &stage = shared.ring[place.stage];
-        rows.compute(corner, [&](int row, int x, int octet, const uint32_t(&values)[2]) {
-            store_octet(shared_address(&stage[row][octet][rows.offset() + x][threadIdx.x % images]),
-                        values);
-        });
-        if (rows.publish(stem_barrier)) {
+        rows.compute(
+            corner, await_room, [&](int row, int x, int octet, const uint32_t(&values)[2]) {
+                store_octet(
+                    shared_address(&stage[row][octet][rows.offset() + x][threadIdx.x % images]),
+                    values);
+            });
+        if (rows.publish()) {
             place.full().arrive();
         }
     }
@@ -102,7 +109,7 @@ __device__ void copy_filters(const PackedFilters &packed, Shared<Shape> &shared)
     }
     static_assert((3 * row_pieces + 1) % step == 0);
     publish_to_copy_engine();
-    sync_threads(stem_barrier + 1, 2 * warpgroup_threads);
+    sync_threads(filters_barrier, 2 * warpgroup_threads);
 }
 
 // Adds the products of `count` pieces from the start of an input row, with the filters from `dy`
@@ -115,8 +122,8 @@ __device__ void multiply_pieces(float (&sums)[Shape::columns / 2], const Shared<
     const auto offset = [](int piece) { return piece / 3 * octet_bytes + piece % 3 * images * 16; };
     const uint64_t filters = describe_pieces(shared_address(shared.filters), 0, 128);
     const uint64_t inputs = describe_pieces(row, 0, 128);
-    const auto moved = [](uint64_t operand, int first, int second) {
-        return operand + first / 16 + ((second - first) / 16 << 16);
+    const auto pair = [](uint64_t operand, int first, int second) {
+        return moved(operand, first + ((second - first) << 16));
     };
 #pragma unroll
     for (int k = 0; k < count; k += 2) {
@@ -124,9 +131,9 @@ __device__ void multiply_pieces(float (&sums)[Shape::columns / 2], const Shared<
         const bool is_alone = k + 1 == count;
         multiply<Shape::columns, Operands::halves>(
             sums,
-            moved(filters, piece * piece_bytes,
-                  (is_alone ? 3 * row_pieces : piece + 1) * piece_bytes),
-            moved(inputs, offset(k), offset(is_alone ? k : k + 1)), keep || k > 0);
+            pair(filters, piece * piece_bytes,
+                 (is_alone ? 3 * row_pieces : piece + 1) * piece_bytes),
+            pair(inputs, offset(k), offset(is_alone ? k : k + 1)), keep || k > 0);
     }
 }
 
@@ -138,33 +145,21 @@ __device__ void compute_tiles(const Plan &plan, Shared<Shape> &shared, int warpg
         clear_sums(job.sums, slot);
     }
     copy_filters(job.filters, shared);
-    const auto await_turn = [&] { sync_threads(turn_barrier + warpgroup, 2 * warpgroup_threads); };
-    const auto pass_turn = [&] {
-        signal_threads(turn_barrier + 1 - warpgroup, 2 * warpgroup_threads);
-    };
-    if (warpgroup == 1) {
-        pass_turn();
-    }
     const bool is_leader = threadIdx.x % warpgroup_threads == 0;
     const Run run(plan);
     GradientScale no_scale = {};
     float sums[Shape::columns / 2] = {};
-    for (int index = run.first + warpgroup; index - warpgroup < run.end; index += 2) {
-        if (index == run.end) {
-            for (int row = 0; row < 2; row++) {
-                await_turn();
-                pass_turn();
-            }
-            break;
-        }
-        const int strip = index / job.out.height;
-        const Corner corner = {
-            static_cast<int>(blockIdx.y) * tile_rows, strip / plan.strips_across * images,
-            strip % plan.strips_across * (Shape::pixels / 2), index % job.out.height};
+    for (int index = run.first + warpgroup; index < run.end; index += 2) {
+        uint32_t strip = index;
+        const int y = plan.down.split(strip);
+        uint32_t block = strip;
+        const int x = plan.across.split(block) * (Shape::pixels / 2);
+        const Corner corner = {static_cast<int>(blockIdx.y) * tile_rows,
+                               static_cast<int>(block) * images, x, y};
         TileResults<Shape, kind> results(job, {true, corner, 0, job.out.width - corner.x},
                                          no_scale);
         Place upper = {shared_address(shared.barriers)};
-        upper.skip(run.stage(plan, index));
+        upper.skip(run.stage(index, strip));
         Place lower = upper;
         lower.advance();
         const uint32_t above = shared_address(shared.ring[upper.stage]);
@@ -173,13 +168,11 @@ __device__ void compute_tiles(const Plan &plan, Shared<Shape> &shared, int warpg
         lower.wait_until_full();
 #pragma unroll
         for (int row = 0; row < 2; row++) {
-            await_turn();
             begin_products();
             multiply_pieces<2 * row_pieces>(sums, shared, row, row == 0 ? above : below, false);
             multiply_pieces<row_pieces>(sums, shared, 2 - 2 * row,
                                         row == 0 ? below : above + sizeof shared.ring[0][0], true);
             commit_products();
-            pass_turn();
             if (row == 1) {
                 results.load_norms();
                 if (is_leader) {
@@ -212,9 +205,6 @@ __device__ void compute_tiles(const Plan &plan, Shared<Shape> &shared, int warpg
         results.store_choices();
         results.add_sums(slot);
     }
-    if (warpgroup == 0) {
-        await_turn();
-    }
     if (is_leader) {
         wait_for_stored_boxes();
     }
@@ -246,8 +236,12 @@ template <int pixels>
 int launch_strips(ablate_device *device, const Convolution &job, const FusedStem &stem) {
     using Shape = TileShape<pixels, images, 2>;
     const int across = ceil_div(2 * job.out.width, pixels);
-    const Plan plan = {describe_map(device, job.out, {tile_rows, images, pixels / 2}), job, stem,
-                       across, ceil_div(job.out.batch, images) * across * job.out.height};
+    const Plan plan = {describe_map(device, job.out, {tile_rows, images, pixels / 2}),
+                       job,
+                       stem,
+                       {static_cast<uint32_t>(across)},
+                       {static_cast<uint32_t>(job.out.height)},
+                       ceil_div(job.out.batch, images) * across * job.out.height};
     const int deep = job.filters.row_tiles;
     const dim3 grid(std::clamp(device->properties.multiProcessorCount / deep, 1, plan.tiles), deep);
     launch(device, device->main,

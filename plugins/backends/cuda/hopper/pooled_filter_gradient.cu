@@ -51,6 +51,7 @@ struct Shared {
     uint16_t choices[teams][window_stages][images / 8][tile_out];
     char window_barriers[teams][WindowPlace::barrier_bytes];
     char pair_barriers[RingPlace<most_pair_stages>::barrier_bytes];
+    StemFilters stem_filters;
     uint32_t spare_word;
 };
 
@@ -88,7 +89,8 @@ __device__ int first_filter(const FilterGradient &job, int team) {
 // From a map, by `load_pairs`.
 struct LoadedPairs {
     static constexpr int channels = tile_in, pixel_bytes = pair_pixel_bytes;
-    static constexpr int warpgroups = 0; // of its own
+    static constexpr int warpgroups = 0;      // of its own
+    static constexpr int columns_at_once = 1; // the sums leave registers for no more
 
     __device__ static uint64_t describe(uint32_t pair) {
         return describe_operand<2 * tile_in>(pair, pixel_bytes);
@@ -101,7 +103,7 @@ struct ComputedPairs {
     using Rows = StemRows<span, slope>;
     static constexpr int octet_bytes = 2 * images * 16;
     static constexpr int channels = FusedStem::channels, pixel_bytes = stem_octets * octet_bytes;
-    static constexpr int warpgroups = 1;
+    static constexpr int warpgroups = 1, columns_at_once = 2;
 
     __device__ static uint64_t describe(uint32_t pair) {
         return describe_pieces(pair, 128, octet_bytes);
@@ -114,7 +116,7 @@ struct ComputedPairs {
             const Strip strip(job, index < job.strips ? index : blockIdx.z);
             return StemCorner{strip.image, -1, strip.left - 1};
         };
-        Rows rows(plan.stem, top(blockIdx.z));
+        Rows rows(plan.stem, shared.stem_filters, 2, top(blockIdx.z));
         const int image = threadIdx.x % images;
         const uint32_t own = rows.offset() * pixel_bytes + image * 32;
         PairPlace place = {{shared_address(shared.pair_barriers)}};
@@ -125,7 +127,6 @@ struct ComputedPairs {
             for (int y = -1; y < job.grad.height; y += 2) {
                 const bool is_last = y + 1 == job.grad.height;
                 const PairPlace whole = place;
-                place.wait_until_empty();
                 place.advance(plan);
                 const uint32_t pair = whole.address(plan, shared) + own;
                 uint32_t to[2][2] = {{pair, before.address(plan, shared) + own + 16},
@@ -137,7 +138,6 @@ struct ComputedPairs {
                     to[1][1] = to[1][0];
                     next = top(index + job.splits);
                 } else {
-                    place.wait_until_empty();
                     next.y += 2;
                 }
                 for (auto &places : to) { // half of the images take the other banks
@@ -145,12 +145,17 @@ struct ComputedPairs {
                     places[0] ^= change;
                     places[1] ^= change;
                 }
-                rows.compute(next, [&](int row, int x, int octet, const uint32_t(&values)[2]) {
-                    for (const uint32_t address : to[row]) {
-                        store_octet(address + x * pixel_bytes + octet * octet_bytes, values);
-                    }
-                });
-                if (rows.publish(2)) {
+                const auto await_room = [&] {
+                    whole.wait_until_empty();
+                    (is_last ? whole : place).wait_until_empty();
+                };
+                rows.compute(
+                    next, await_room, [&](int row, int x, int octet, const uint32_t(&values)[2]) {
+                        for (const uint32_t address : to[row]) {
+                            store_octet(address + x * pixel_bytes + octet * octet_bytes, values);
+                        }
+                    });
+                if (rows.publish()) {
                     if (y != -1) {
                         before.full().arrive();
                     }
@@ -218,6 +223,8 @@ __device__ void load_windows(const Plan &plan, Shared &shared, int team) {
             });
         }
     }
+    place.wait_until_empty();
+    place.full().arrive(); // the team reads one window ahead
 }
 
 // This thread's part of a window of 16 images.
@@ -234,35 +241,34 @@ class Window {
         mma::load_matrices_transposed(raws,
                                       shared_address(shared.windows[team][stage].raw) + offset);
         // Two rows repeated four times give each lane the words of both its channels.
+        uint32_t choices[2]; // [octet], a half for each channel
         load_transposed(
             choices,
             shared_address(&shared.choices[team][stage][lane / 8 % 2][8 * (piece + lane % 2)]));
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             values[i] = as_bits(rules[i % 2].apply(as_pair(values[i]), as_pair(raws[i])));
+            const uint32_t own = choices[i / 2] >> lane % 4 * 4;
+            asm("prmt.b32 %0, %1, %2, %3;" // fills each half with its image's bit
+                : "=r"(is_right[i])
+                : "r"(own << 7), "r"(own << 5), "r"(i % 2 == 0 ? 0xcc88 : 0xeeaa));
         }
+        is_lower = (lane % 2 == 0 ? choices[0] : choices[1]) >> 1 & 0x55555555U;
     }
 
     // The values whose choice is in column x, and the rows that they go to.
     __device__ SparseFragment column(int x) const {
-        SparseFragment fragment;
+        SparseFragment fragment = {.places = is_lower | 0x88888888U};
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const uint32_t own = choices[i / 2] >> threadIdx.x % 4 * 4;
-            uint32_t is_right; // each half is filled with its image's bit
-            asm("prmt.b32 %0, %1, %2, %3;"
-                : "=r"(is_right)
-                : "r"(own << 7), "r"(own << 5), "r"(i % 2 == 0 ? 0xcc88 : 0xeeaa));
-            fragment.values[i] = values[i] & (x == 1 ? is_right : ~is_right);
+            fragment.values[i] = values[i] & (x == 1 ? is_right[i] : ~is_right[i]);
         }
-        const uint32_t octet = threadIdx.x % 2 == 0 ? choices[0] : choices[1];
-        fragment.places = (octet >> 1 & 0x55555555U) | 0x88888888U;
         return fragment;
     }
 
   private:
-    uint32_t values[4];  // [octet][channel], each for two images
-    uint32_t choices[2]; // [octet], a half for each channel
+    uint32_t values[4], is_right[4]; // [octet][channel], each for two images
+    uint32_t is_lower;               // in the order of a fragment's places
 };
 
 __device__ void release(Barrier empty) {
@@ -286,6 +292,8 @@ __device__ void multiply_strips(Sums<Pairs> &sums, const Plan &plan, const Share
         wait_for_products<0>();
         hold_until_here(places, shared_address(&shared.spare_word));
     };
+    place.wait_until_full();
+    Window window(shared, team, place.stage, rules);
     for (int index = blockIdx.z; index < job.strips; index += job.splits) {
         const int windows = Strip(job, index).windows;
         pair.wait_until_full();
@@ -303,25 +311,44 @@ __device__ void multiply_strips(Sums<Pairs> &sums, const Plan &plan, const Share
                 done[dy] = pair.empty();
             }
             visit_row(job, windows, turn, [&](int x) {
-                place.wait_until_full();
-                const Window window(shared, team, place.stage, rules);
-#pragma unroll
-                for (int column = 0; column < 2; column++) {
-                    finish_products();
-                    SparseFragment fragment = window.column(column);
-                    pin(fragment);
-                    begin_products();
+                const auto issue = [&](const SparseFragment &fragment, int column) {
 #pragma unroll
                     for (int dy = 0; dy < 3; dy++) {
                         multiply_sparse<3 * Pairs::channels>(
                             sums[dy], fragment,
-                            inputs[dy] + (2 * x + column) * (Pairs::pixel_bytes / 16));
+                            moved(inputs[dy], (2 * x + column) * Pairs::pixel_bytes));
                     }
-                    commit_products();
-                    places = fragment.places;
+                };
+                const auto take = [&](int column) {
+                    SparseFragment fragment = window.column(column);
+                    pin(fragment);
+                    places = column == 0 ? fragment.places : places;
+                    fragment.places = places;
+                    return fragment;
+                };
+                finish_products();
+                if (Pairs::columns_at_once == 2) {
+                    const SparseFragment left = take(0), right = take(1);
+                    begin_products();
+                    issue(left, 0);
+                    issue(right, 1);
+                } else {
+                    const SparseFragment left = take(0);
+                    begin_products();
+                    issue(left, 0);
                 }
+                commit_products();
                 release(place.empty());
                 place.advance();
+                place.wait_until_full();
+                if (Pairs::columns_at_once == 1) {
+                    wait_for_products<0>();
+                    const SparseFragment right = take(1);
+                    begin_products();
+                    issue(right, 1);
+                    commit_products();
+                }
+                window = Window(shared, team, place.stage, rules);
             });
             finish_products();
             release(done[0]);
