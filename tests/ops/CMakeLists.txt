@@ -13,6 +13,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 ablate_add_test(gpu_ops test_gpu_ops.c LINK test_op_harness ablate_cli
   GPU once MEMCHECK --bare --size small)
 ablate_add_test(gpu_opens test_gpu_opens.c LINK test_op_harness)
+ablate_add_test(gpu_sharing test_gpu_sharing.c LINK test_op_harness GPU once)
 if(TARGET backends_cuda)
   add_dependencies(test_gpu_ops backends_cuda)
 endif()
