@@ -34,6 +34,7 @@ static const char *const man_closing =
     ".TP\n.B ABLATE_OFFLINE\nWith 1, nothing is downloaded.\n"
     ".TP\n.B ABLATE_PLUGIN_PATH\nMore folders of plugins, separated by colons.\n"
     ".TP\n.B ABLATE_PRICES\nThe file of prices; see ablate paths prices.\n"
+    ".TP\n.B ABLATE_PROCESSES\nWith 1, jobs on one GPU are processes, not threads.\n"
     ".TP\n.B ABLATE_PYTHON\nThe interpreter for optimizers in Python, in place of python3.\n"
     ".SH EXIT STATUS\n"
     ".TP\n.B 0\nDone. A diverged trial is a result.\n"

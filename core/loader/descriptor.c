@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "loader/option.h"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -235,4 +236,31 @@ static int detach_if_holding(struct dl_phdr_info *library, size_t size, void *ad
 
 void library_detach(const void *address) {
     (void)dl_iterate_phdr(detach_if_holding, (void *)address);
+}
+
+/* The linker stores "rand" as the end of "srand", so names are matched by their ends. */
+static bool imports_hidden_state(const struct link_map *library) {
+    const char *names = NULL;
+    size_t bytes = 0;
+    for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == DT_STRTAB) {
+            names = (const char *)entry->d_un.d_ptr; /* NOLINT(performance-no-int-to-ptr) */
+        } else if (entry->d_tag == DT_STRSZ) {
+            bytes = entry->d_un.d_val;
+        }
+    }
+    static const char *const endings[] = {"rand", "random", "rand48", "strtok"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(endings) && names && !found; i++) {
+        found = memmem(names, bytes, endings[i], strlen(endings[i]) + 1) != NULL;
+    }
+    return found;
+}
+
+bool plugin_suits_threads(const plugin *source) {
+    Dl_info place;
+    struct link_map *library = NULL;
+    return source->entry.abi_minor >= 2 &&
+           !(dladdr1(source->entry.name, &place, (void **)&library, RTLD_DL_LINKMAP) &&
+             imports_hidden_state(library));
 }

@@ -17,4 +17,8 @@ bool descriptor_name_is_valid(const char *name);
  * from its file, so `cp` over that would change the running code, and undo its relocations. */
 void library_detach(const void *address);
 
+/* Whether its trials may be threads of one process. Releases before ABI 1.2 never asked that of a
+ * plugin, and one that calls `rand` or its kin would share their hidden state. */
+bool plugin_suits_threads(const plugin *source);
+
 #endif

@@ -131,12 +131,12 @@ ablate_status auto_jobs_tune(auto_jobs *self, worker_pool *pool, size_t trials,
         return ABLATE_OK;
     }
     if (!worker_pool_uses_threads(pool)) {
-        progress_say(pool->context.display,
-                     "--jobs auto keeps to one trial on each device, as these cannot share a "
-                     "process: %s.",
-                     pool->suits_threads ? "only a GPU's do"
-                                         : "they use a command, Python or a plugin built for ABI "
-                                           "1.1 or earlier");
+        progress_say(
+            pool->context.display, "--jobs auto keeps to one trial on each device, as %s.",
+            pool->suits_threads
+                ? "only GPUs gain by more"
+                : "each needs a process of its own (for a command, Python, ABLATE_PROCESSES, or a "
+                  "plugin that calls rand() or was built for ABI 1.1 or earlier)");
         self->is_settled = true;
         return ABLATE_OK;
     }

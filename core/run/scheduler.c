@@ -34,7 +34,7 @@ static bool is_overdue(const run_work *self) {
 /* Handing out jobs */
 
 typedef struct company {
-    bool exists, is_working, wants_solitude;
+    bool exists, is_busy, wants_solitude;
 } company;
 
 /* The other workers in that one's process. */
@@ -44,7 +44,7 @@ static company company_of(const run_work *self, size_t index) {
         const worker_state *other = &self->pool->states[i];
         if (i != index && worker_pool_share_a_process(self->pool, i, index)) {
             others.exists = true;
-            others.is_working |= other->state == WORKER_WORKING;
+            others.is_busy |= other->state == WORKER_WORKING || other->state == WORKER_OPENING;
             others.wants_solitude |= other->current.count > 0 && other->alone;
         }
     }
@@ -73,7 +73,7 @@ static ablate_status feed(run_work *self, size_t index, ablate_error *error) {
         idle->alone = others.exists && needs_solitude(self, &idle->current);
         idle->is_retry = false;
     }
-    if (idle->current.count > 0 && !(idle->alone && others.is_working)) {
+    if (idle->current.count > 0 && !(idle->alone && others.is_busy)) {
         work_send(self, index);
     }
     return status;
@@ -170,6 +170,9 @@ static ablate_status on_job_end(run_work *self, const worker_event *event, ablat
     bool crashed = outcome_status(json_array_get(outcomes, 0)) == TRIAL_CRASHED;
     const bool interrupted = crashed && !log_errno && was_interrupted(self, event);
     if (loss && !interrupted && !log_errno && is_in_doubt(self, event)) {
+        progress_say(self->pool->context.display,
+                     "Trials that shared a process run again, one at a time, after this: %s",
+                     outcome_cause(json_array_get(loss, 0)));
         json_decref(loss);
         return worker_pool_restart(self->pool, event->worker, error);
     }

@@ -3,6 +3,7 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "loader/descriptor.h"
 #include "plan/recipe.h"
 #include "run/identity.h"
 #include "run/python.h"
@@ -63,7 +64,7 @@ bool setting_suits_threads(const plan_setting *setting, const registry *plugins)
     bool suits = !setting->command && python.count == 0 &&
                  recipe_read(&parts, plugins, setting->config, &ignored) == ABLATE_OK;
     for (size_t i = 0; suits && recipe_part_at(&parts, i); i++) {
-        suits = recipe_part_at(&parts, i)->plugin->entry.abi_minor >= 2;
+        suits = plugin_suits_threads(recipe_part_at(&parts, i)->plugin);
     }
     return suits;
 }
@@ -146,10 +147,11 @@ ablate_status worker_pool_restart(worker_pool *self, size_t index, ablate_error 
 ablate_status worker_pool_start(worker_pool **started, const worker_pool_context *context,
                                 ablate_error *error) {
     worker_pool *self = *started = memory_new(1, sizeof *self);
+    const char *processes = getenv("ABLATE_PROCESSES");
     *self = (worker_pool){.context = *context,
                           .workers = workers_new(context->slots->count),
                           .states = memory_new(DEVICE_SLOTS_MOST, sizeof(worker_state)),
-                          .suits_threads = true};
+                          .suits_threads = !processes || !string_equal(processes, "1")};
     for (size_t i = 0; i < context->experiment->setting_count && self->suits_threads; i++) {
         self->suits_threads =
             setting_suits_threads(&context->experiment->settings[i], context->plugins);
@@ -266,9 +268,25 @@ static ablate_status on_opening(worker_pool *self, const worker_event *event, ab
     return ABLATE_OK;
 }
 
+/* All workers in a process die with it, and any may be heard first. It is news for one that had a
+ * request, if there is one. */
+static size_t bereaved(const worker_pool *self, size_t heard) {
+    for (size_t i = 0; i < worker_pool_count(self); i++) {
+        const worker_phase state = self->states[i].state;
+        if ((state == WORKER_WORKING || state == WORKER_PREPARING) &&
+            worker_pool_share_a_process(self, i, heard)) {
+            return i;
+        }
+    }
+    return heard;
+}
+
 ablate_status worker_pool_next_event(worker_pool *self, worker_event *event, ablate_error *error) {
     progress_tick(self->context.display);
     *event = workers_wait(self->workers);
+    if (event->kind == EVENT_DEATH) {
+        event->worker = bereaved(self, event->worker);
+    }
     run_log_hear(self->context.journal, event->worker, event->reply);
     if (event->kind == EVENT_SIGNAL) {
         return ablate_fail(error, ABLATE_FAILED, "interrupted");

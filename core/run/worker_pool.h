@@ -55,7 +55,7 @@ typedef struct worker_pool {
     worker_state *states;  /* room for DEVICE_SLOTS_MOST */
     const json_t *sources; /* of the identities, once known; a new worker's data must match */
     bool spread;           /* the devices were found, not named */
-    bool suits_threads;    /* all settings do */
+    bool suits_threads;    /* all settings do, and the user has not asked for processes */
 } worker_pool;
 
 /* Starts the workers, and returns without waiting for them. */
@@ -78,8 +78,8 @@ strings worker_pool_device_types(const worker_pool *self);
  * crashes or hangs here is passed over: its trials will record that. */
 ablate_status worker_pool_preflight(worker_pool *self, ablate_error *error);
 
-/* Whether its trials may run beside others in one process: it is the built-in trainer's, and none
- * of its plugins needs Python or predates ABI 1.2. */
+/* Whether its trials may run beside others in one process: it is the built-in trainer's, needs no
+ * Python, and has only plugins that suit threads. */
 bool setting_suits_threads(const plan_setting *setting, const registry *plugins);
 /* Whether further slots on a device are threads. Known once a device is open. */
 bool worker_pool_uses_threads(const worker_pool *self);

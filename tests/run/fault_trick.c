@@ -69,6 +69,9 @@ static void strike(void *state, ablate_trial *trial) {
     note("trainings");
 #endif
     mode due = trial->seed == (uint64_t)self->seed ? (mode)self->mode : NONE;
+#ifdef CALLS_RAND
+    (void)rand(); /* NOLINT(cert-msc30-c,cert-msc50-cpp) */
+#endif
     if (self->mode == CHATTER) {
         static volatile uint64_t careless; /* against the rules, but it works in a process */
         careless = trial->seed;

@@ -75,6 +75,17 @@ static void a_plugin_of_an_earlier_release_keeps_its_processes(void **state) {
     assert_contains(run_study(0, "--jobs=auto", "--out=auto")->err, "built for ABI 1.1");
 }
 
+static void so_does_one_that_calls_rand_and_any_on_request(void **state) {
+    (void)state;
+    setenv("ABLATE_PROCESSES", "1", 1);
+    run_study(0, "--jobs=2", "--out=asked");
+    unsetenv("ABLATE_PROCESSES");
+    assert_int_equal(count_processes(), 2);
+    copy_file("mine/fault.so", RAND_FAULT_PLUGIN);
+    run_study(0, "--jobs=2");
+    assert_int_equal(count_processes(), 2);
+}
+
 static void each_trial_has_its_own_log_and_globals(void **state) {
     (void)state;
     write_experiment("mode = chatter\n");
@@ -98,7 +109,11 @@ static void after_a_crash_only_the_guilty_trial_fails(void **state) {
     (void)state;
     write_experiment("mode = crash\n");
     run_study(1, "--out=alone", "--seeds=5");
-    assert_contains(run_study(1, "--jobs=3", "--seeds=5")->err, "now run one at a time");
+    assert_int_equal(count_processes(), 2);
+    const char *said = run_study(1, "--jobs=3", "--seeds=5")->err;
+    assert_contains(said, "run again, one at a time, after this: killed by SIGABRT");
+    assert_contains(said, "now run one at a time");
+    assert_int_equal(count_processes(), 3);
     assert_only_seed_1_failed("crashed");
     char *log = log_of(FOLDER, record_of(FOLDER, "baseline", 1));
     assert_contains(log, "last words\nand a gasp");
@@ -229,6 +244,7 @@ int main(void) {
         sharing_test(threads_give_the_table_of_one_job_and_mark_their_times),
         sharing_test(each_device_has_one_process),
         sharing_test(a_plugin_of_an_earlier_release_keeps_its_processes),
+        sharing_test(so_does_one_that_calls_rand_and_any_on_request),
         sharing_test(each_trial_has_its_own_log_and_globals),
         sharing_test(after_a_crash_only_the_guilty_trial_fails),
         sharing_test(so_it_is_after_a_failure_that_is_reported),
