@@ -1,4 +1,4 @@
-#include "analysis/inferred_plan.h"
+#include "analysis/sources.h"
 
 #include "base/members.h"
 #include "base/memory.h"

@@ -1,6 +1,5 @@
 #include "analysis/sources.h"
 
-#include "analysis/inferred_plan.h"
 #include "analysis/results.h"
 #include "base/file.h"
 #include "base/members.h"

@@ -3,7 +3,9 @@
 #define ABLATE_ANALYSIS_SOURCES_H
 
 #include "analysis/results.h"
+#include "plan/plan.h"
 #include "store/import.h"
+#include "store/store.h"
 
 typedef struct sources_request {
     const char *const *paths; /* "-" is standard input */
@@ -29,5 +31,15 @@ import imported;
 /* `self` must be freed whatever the outcome. */
 ablate_status sources_read(sources *self, const sources_request *request, ablate_error *error);
 void sources_free(sources *self);
+
+/* inferred_plan.c: plans for trials that came without one, from a table or from bare record files.
+ * The design is read off the runner's names: "baseline", "no-tta+no-flip", "no-tta train.epochs=4".
+ */
+
+/* A plan for the trials whose identities are not among the keys of `known`, or NULL if there are
+ * none. Where a name has several identities it takes the newest, and adds it to `known`. With
+ * `imported_only` it passes over run folders' records. `objectives` is as in store/import.h. */
+plan *infer_plan(const records_store *store, json_t *known, const json_t *objectives,
+                 bool imported_only);
 
 #endif

@@ -345,7 +345,7 @@ void workloads_add(workload_list *self, results *view, size_t workload, metric m
     *ARRAY_PUSH(self->items, self->count) = added;
 }
 
-void workloads_free(workload_list *self) {
+void workload_list_free(workload_list *self) {
     for (size_t i = 0; i < self->count; i++) {
         workload_free(&self->items[i]);
     }

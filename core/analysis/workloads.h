@@ -55,7 +55,7 @@ bool workloads_apply(const results *subject);
  * `target` may be NaN. */
 void workloads_add(workload_list *self, results *view, size_t workload, metric measure,
                    double target);
-void workloads_free(workload_list *self);
+void workload_list_free(workload_list *self);
 
 /* The arms of all workloads, in the order of first sight. The caller frees the array. */
 const arm_result **workloads_list_arms(const workload_list *all, size_t *count);

@@ -64,6 +64,13 @@ ablate_status file_read_text(text *content, const char *path, size_t limit, abla
     return status;
 }
 
+char *file_content(const char *path, size_t limit) {
+    text content = {0};
+    ablate_error ignored;
+    (void)file_read(&content, path, limit, &ignored);
+    return text_take(&content);
+}
+
 ablate_status file_write(const char *path, const text *content, ablate_error *error) {
     file_draft draft = draft_open(path, NULL);
     draft_write(&draft, text_string(content), content->length);

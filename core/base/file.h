@@ -11,6 +11,8 @@
 ablate_status file_read(text *content, const char *path, size_t limit, ablate_error *error);
 /* The same, followed by `decode_text`. */
 ablate_status file_read_text(text *content, const char *path, size_t limit, ablate_error *error);
+/* What `file_read` gives, for those to whom a failure means no more than "". */
+char *file_content(const char *path, size_t limit);
 /* Creates or replaces the file, through a draft (see draft.h). */
 ablate_status file_write(const char *path, const text *content, ablate_error *error);
 /* Adds to the file in one write, so that the lines of several writers do not mix. Creates it and

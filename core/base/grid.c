@@ -63,6 +63,12 @@ void grid_columns(grid *table, const char *headings) {
     }
 }
 
+grid *grid_headed(const char *title, const char *headings) {
+    grid *table = grid_new(title);
+    grid_columns(table, headings);
+    return table;
+}
+
 void grid_text(grid *table, const char *format, ...) {
     text shown = {0};
     TEXT_ADD_ARGUMENTS(&shown, format);

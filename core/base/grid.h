@@ -26,6 +26,8 @@ typedef struct grid grid;
 
 /* `title` may be NULL. */
 grid *grid_new(const char *title);
+/* With its first columns, as in `grid_columns`. */
+grid *grid_headed(const char *title, const char *headings);
 __attribute__((format(printf, 1, 2))) grid *grid_titled(const char *format, ...);
 void grid_free(grid *table);
 FREED_BY(grid_free, grid)

@@ -27,3 +27,7 @@ void *memory_grow(void *items, size_t count, size_t size) {
     memset((char *)items + count * size, 0, size);
     return items;
 }
+
+void memory_copy_known(void *to, size_t full_size, const void *from, size_t given_size) {
+    memcpy(to, from, given_size < full_size ? given_size : full_size);
+}

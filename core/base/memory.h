@@ -14,6 +14,8 @@ __attribute__((returns_nonnull)) void *memory_new(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *memory_resize(void *items, size_t count, size_t size);
 /* Makes room for item number `count` and zeroes it. See ARRAY_PUSH. */
 __attribute__((returns_nonnull)) void *memory_grow(void *items, size_t count, size_t size);
+/* From a struct of an earlier or later ABI: as much as both sides have. */
+void memory_copy_known(void *to, size_t full_size, const void *from, size_t given_size);
 
 /* A growable array is a pointer and a count, both zero at first, that only this macro lengthens.
  * It yields a pointer to the new, zeroed item: `*ARRAY_PUSH(seeds, seed_count) = 7`. The array may

@@ -81,7 +81,7 @@ static ablate_status load(cli_experiment *loaded, const bench_options *options, 
 static ablate_status print_timings(subject *model, const bench_options *options, bool has_file,
                                    ablate_error *error) {
     const device_spec spec = {options->device, options->kernels, (int32_t)options->threads};
-    engine *trainer = NULL;
+    AUTO_POINTER(engine) *trainer = NULL;
     TRY(engine_open(&trainer, model->plugins, &spec, NULL, error));
     if (engine_device(trainer)->warning.message[0]) {
         terminal_say("%s", engine_device(trainer)->warning.message);
@@ -98,7 +98,7 @@ static ablate_status print_timings(subject *model, const bench_options *options,
     const ablate_status status = subject_bench(
         &table, model, trainer, options->repeats ? (int)options->repeats : usual_repeats, error);
     grid_show(stdout, table, (grid_format)options->format);
-    engine_close(trainer);
+
     return status;
 }
 

@@ -4,7 +4,7 @@
 #include "base/status.h"
 #include "cli/commands.h"
 #include "cli/operands.h"
-#include "cost/estimate.h"
+#include "cost/expenses.h"
 #include "inspect/subject.h"
 #include "loader/option.h"
 #include "plan/describe.h"
@@ -74,16 +74,14 @@ static void add_settings(grid *table, const plan *checked, size_t most_changes, 
 }
 
 static grid *plan_table(const plan *checked, size_t most_changes, bool full) {
-    grid *table = grid_new(checked->name);
-    grid_columns(table, "setting,>seeds,compared with,changes");
+    grid *table = grid_headed(checked->name, "setting,>seeds,compared with,changes");
     add_settings(table, checked, most_changes, full);
     grid_add_notes(table, describe_plan(checked));
     return table;
 }
 
 static grid *config_table(const plan_setting *setting) {
-    grid *table = grid_new(plan_setting_label(setting));
-    grid_columns(table, "key,value");
+    grid *table = grid_headed(plan_setting_label(setting), "key,value");
     FOR_EACH_MEMBER (key, value, setting->config) {
         grid_name(table, key);
         cell_taken(table, option_value_text(value));

@@ -184,8 +184,7 @@ static const struct {
 };
 
 grid *manual_option_table(const char *title) {
-    grid *table = grid_new(title);
-    grid_columns(table, "option,takes,default,meaning");
+    grid *table = grid_headed(title, "option,takes,default,meaning");
     return table;
 }
 

@@ -6,8 +6,7 @@
 #include "cli/commands.h"
 #include "cli/operands.h"
 #include "data/supply.h"
-#include "measure/energy.h"
-#include "measure/timing.h"
+#include "measure/protocols.h"
 #include "render/journals.h"
 
 #include <string.h>

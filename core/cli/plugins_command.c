@@ -26,8 +26,7 @@ static const plugin *fetch(registry *plugins, ablate_kind kind, const char *name
 }
 
 static grid *list_plugins(registry *plugins) {
-    grid *table = grid_new(NULL);
-    grid_columns(table, "kind,name,summary");
+    grid *table = grid_headed(NULL, "kind,name,summary");
     for (ablate_kind kind = ABLATE_KIND_TRICK; kind <= ABLATE_KIND_BACKEND; kind++) {
         AUTO(strings) names = registry_names(plugins, kind);
         for (size_t i = 0; i < names.count; i++) {

@@ -70,10 +70,6 @@ static survey survey_of(const strings *paths) {
     return result;
 }
 
-hash files_stamp(const strings *paths) {
-    return survey_of(paths).stamp;
-}
-
 bool files_keep_stamp(hash *stamp, const strings *paths) {
     const survey now = survey_of(paths);
     const bool holds = string_equal(stamp->hex, now.stamp.hex);

@@ -10,10 +10,8 @@
 /* The hash of one file's content; for several, of their contents and their names below their
  * common folder. "unreadable" if one is. These two neither use nor store a record. */
 hash files_content(const strings *paths);
-/* A hash of their sizes, times and inodes. */
-hash files_stamp(const strings *paths);
-/* Whether `stamp` still holds; if not, it is renewed. Files that were written so lately that the
- * next write might not show get one that never holds. */
+/* Whether `stamp`, a hash of their sizes, times and inodes, still holds; if not, it is renewed.
+ * Files that were written so lately that the next write might not show get one that never holds. */
 bool files_keep_stamp(hash *stamp, const strings *paths);
 
 /* A data set of up to so many files has a fingerprint for each; a larger one has one for all. */

@@ -54,8 +54,7 @@ static void list_one(grid *table, const plugin *source) {
 }
 
 grid *inspect_list(const registry *plugins) {
-    grid *table = grid_new(NULL);
-    grid_columns(table, "name,status,>download,summary");
+    grid *table = grid_headed(NULL, "name,status,>download,summary");
     AUTO_FREE char *root = data_folder();
     grid_note(table, "The data folder is %s; ABLATE_DATA names another.", root);
     for (size_t i = 0; i < registry_count(plugins); i++) {

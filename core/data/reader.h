@@ -2,7 +2,7 @@
 #ifndef ABLATE_DATA_READER_H
 #define ABLATE_DATA_READER_H
 
-#include "loader/instance.h"
+#include "loader/registry.h"
 
 /* ABLATE_DATA, else ablate/ in the XDG cache; for the caller to free. */
 char *data_folder(void);

@@ -2,7 +2,7 @@
 #ifndef ABLATE_DATA_SET_H
 #define ABLATE_DATA_SET_H
 
-#include "loader/instance.h"
+#include "loader/registry.h"
 #include "plan/plan.h"
 
 typedef struct data_set {

@@ -7,7 +7,6 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "base/terminal.h"
-#include "engine/unnamed_state.h"
 #include "store/checkpoint_file.h"
 
 #include <inttypes.h>
@@ -40,6 +39,10 @@ typedef struct blocks {
     block *items;
     size_t count;
 } blocks;
+
+static void blocks_free(blocks *list) {
+    free(list->items);
+}
 
 static blocks list_blocks(const training *self) {
     blocks list = {0};
@@ -149,14 +152,9 @@ static void write_tensor(checkpoint_writer *file, const ablate_trial *trial, con
 }
 
 static ablate_status write_file(training *self, double train_s, ablate_error *error) {
-    if (unnamed_state_check(&self->checkpointer->unnamed, error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
-    blocks list = list_blocks(self);
-    if (ask_keepers(&list, error) != ABLATE_OK) {
-        free(list.items);
-        return ABLATE_FAILED;
-    }
+    TRY(unnamed_state_check(&self->checkpointer->unnamed, error));
+    AUTO(blocks) list = list_blocks(self);
+    TRY(ask_keepers(&list, error));
     find_changes(&list, self);
     json_auto_t *header = describe(self, &list, train_s);
     checkpoint_writer file = checkpoint_begin(self->job->checkpoint->path, header);
@@ -171,7 +169,6 @@ static ablate_status write_file(training *self, double train_s, ablate_error *er
             free(item->start);
         }
     }
-    free(list.items);
     training_wait(self);
     if (self->status != ABLATE_OK) {
         checkpoint_abandon(&file);
@@ -317,18 +314,16 @@ static ablate_status restore_block(training *self, checkpoint_reader *file, cons
 }
 
 static ablate_status restore_blocks(training *self, checkpoint_reader *file, ablate_error *error) {
-    const blocks list = list_blocks(self);
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < list.count && status == ABLATE_OK; i++) {
-        status = restore_block(self, file, &list.items[i], error);
+    AUTO(blocks) list = list_blocks(self);
+    for (size_t i = 0; i < list.count; i++) {
+        TRY(restore_block(self, file, &list.items[i], error));
     }
-    free(list.items);
-    for (size_t i = 0; i < file->block_count && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < file->block_count; i++) {
         if (!file->blocks[i].is_taken && !file->blocks[i].is_optional) {
-            status = refuse_block(file->blocks[i].name, "is left over", error);
+            return refuse_block(file->blocks[i].name, "is left over", error);
         }
     }
-    return status;
+    return ABLATE_OK;
 }
 
 static void restore_progress(training *self, const checkpoint_reader *file) {

@@ -59,9 +59,7 @@ static float *predict_rows(training *self, const data_rows *rows) {
     const ablate_tensor logits = ablate_tensor_slice(self->logits, 0, rows->count);
     const chain whole = {.predictor = {predict}, .owner = self, .rows = rows};
     predict(&whole.predictor, logits, views, rows->count);
-    float *host = memory_new((size_t)ablate_tensor_count(logits), sizeof *host);
-    ablate_download(&self->trial, host, logits);
-    return host;
+    return training_fetch(self, logits);
 }
 
 typedef struct score {

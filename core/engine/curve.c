@@ -11,25 +11,11 @@ static const char *const scores[] = {"accuracy",     "error",     "loss",
 
 /* A column may have been missing from a checkpoint. */
 static void add_value(json_t *curve, const char *name, double value) {
-    if (!json_object_get(curve, name)) {
-        (void)json_object_set_new(curve, name, json_array());
+    while (json_array_size(json_object_get(curve, name)) + 1 <
+           json_array_size(json_object_get(curve, "step"))) {
+        members_append(curve, name, json_null());
     }
-    json_t *column = json_object_get(curve, name);
-    while (json_array_size(column) + 1 < json_array_size(json_object_get(curve, "step"))) {
-        (void)json_array_append_new(column, json_null());
-    }
-    (void)json_array_append_new(column, json_real_or_null(value));
-}
-
-static double mean_of(const ablate_trial *trial, ablate_tensor tensor) {
-    const int64_t count = ablate_tensor_count(tensor);
-    AUTO_FREE float *values = memory_new(1, (size_t)count * sizeof *values);
-    ablate_download(trial, values, tensor);
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) {
-        sum += values[i];
-    }
-    return sum / (double)count;
+    members_append(curve, name, json_real_or_null(value));
 }
 
 static bool has_score(const training *self, const char *name) {
@@ -56,7 +42,8 @@ static void add_point(training *self, size_t variant, double train_s, double tra
     for (size_t i = 0; i < self->plot_count; i++) {
         const named_tensor *plot = &self->plots[i];
         if (plot->variant == ALL_VARIANTS || plot->variant == variant) {
-            add_value(curve, plot->name, mean_of(trial, plot->tensor));
+            add_value(curve, plot->name,
+                      training_sum(self, plot->tensor) / (double)ablate_tensor_count(plot->tensor));
         }
     }
 }

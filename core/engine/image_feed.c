@@ -2,7 +2,7 @@
 #include "engine/training.h"
 
 #include "base/memory.h"
-#include "engine/shuffle.h"
+#include "engine/feed.h"
 
 #include <string.h>
 

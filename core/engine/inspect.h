@@ -15,16 +15,16 @@ ablate_status engine_inspect(engine *self, const json_t *config,
 
 ablate_trial *inspect_trial(struct training *run);
 bool inspect_has_failed(const struct training *run);
-void inspect_wait(struct training *run);
+void training_wait(struct training *run);
 /* NULL unless the model describes its layers. */
 network_program *inspect_program(struct training *run);
 
 /* A whole step, with the tricks and the optimizers. */
-void inspect_step(struct training *run);
+void training_step(struct training *self);
 /* The batch of the step at hand, which lasts until the next step or batch. */
-ablate_batch inspect_batch(struct training *run);
+ablate_batch training_next_batch(struct training *self);
 /* The model's forward and backward passes. */
-void inspect_backpropagate(struct training *run, const ablate_batch *batch);
+void training_backpropagate(struct training *self, const ablate_batch *batch);
 /* Freezes the groups that have a `freeze_after`. Returns one of their parameters, or NULL. */
 const ablate_param *inspect_freeze(struct training *run);
 

@@ -8,29 +8,19 @@
 
 static const double check_every_s = 1;
 
-/* Those of the steps from `first` up to now, for the caller to free. */
-static float *fetch_sums(const training *self, int64_t first) {
-    const int64_t count = self->trial.step - first;
-    float *sums = memory_new((size_t)count, sizeof *sums);
-    if (count > 0) {
-        ablate_download(&self->trial, sums, ablate_tensor_slice(self->losses.sums, first, count));
-    }
-    return sums;
+/* Those of the steps from `first` up to now. */
+static ablate_tensor sums_since(const training *self, int64_t first) {
+    return ablate_tensor_slice(self->losses.sums, first, self->trial.step - first);
 }
 
 double losses_mean(const training *self, int64_t first) {
     const int64_t count = self->trial.step - first;
-    AUTO_FREE float *sums = fetch_sums(self, first);
-    double total = 0;
-    for (int64_t i = 0; i < count; i++) {
-        total += sums[i];
-    }
-    return total / (double)(count * self->trial.batch_size);
+    return training_sum(self, sums_since(self, first)) / (double)(count * self->trial.batch_size);
 }
 
 void losses_check(training *self) {
     loss_log *log = &self->losses;
-    AUTO_FREE float *sums = fetch_sums(self, log->checked);
+    AUTO_FREE float *sums = training_fetch(self, sums_since(self, log->checked));
     training_wait(self);
     for (const float *sum = sums;
          log->checked < self->trial.step && !log->diverged && self->status == ABLATE_OK; sum++) {

@@ -12,7 +12,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the saved files are l
 
 enum { SAFETENSORS_ALIGNMENT = 8, NPY_ALIGNMENT = 64, NPY_PREFIX_BYTES = 10 };
 
-void training_save(training *self, const char *path, const text *content) {
+static void save_file(training *self, const char *stem, saved_kind kind, const text *content) {
+    AUTO_FREE char *path = saved_path(stem, kind);
     ablate_error error;
     training_fail(self, file_write(path, content, &error), error.message);
 }
@@ -24,6 +25,7 @@ static size_t replica_bytes(const ablate_param *param) {
 
 /* Without the replica axis. */
 static json_t *describe_param(const ablate_param *param, size_t offset) {
+
     json_t *shape = json_array();
     for (int32_t axis = 1; axis < param->value.rank; axis++) {
         (void)json_array_append_new(shape, json_integer(param->value.shape[axis]));
@@ -51,7 +53,10 @@ static char *describe_weights(const training *self) {
     return json_dumps(header, JSON_COMPACT);
 }
 
-static void save_weights(training *self, const char *stem) {
+void training_save_weights(training *self) {
+    if (!save_wanted(self->job->save, SAVED_WEIGHTS)) {
+        return;
+    }
     AUTO_FREE char *header = describe_weights(self);
     if (!header) {
         training_fail(self, ABLATE_FAILED, "cannot save the weights: a name is not UTF-8");
@@ -63,14 +68,12 @@ static void save_weights(training *self, const char *stem) {
     text_add_bytes(&content, &length, sizeof length);
     text_printf(&content, "%s%*s", header, (int)padding, "");
 
-    AUTO_FREE float *weights = memory_new(1, ablate_tensor_bytes(self->trial.weights));
-    ablate_download(&self->trial, weights, self->trial.weights);
+    AUTO_FREE float *weights = training_fetch(self, self->trial.weights);
     for (size_t i = 0; i < self->param_count; i++) {
         const ablate_param *param = self->params[i];
         text_add_bytes(&content, weights + param->offset, replica_bytes(param));
     }
-    AUTO_FREE char *path = saved_path(stem, SAVED_WEIGHTS);
-    training_save(self, path, &content);
+    save_file(self, self->job->stems[self->variant], SAVED_WEIGHTS, &content);
 }
 
 static void save_logits(training *self, const char *stem, const float *logits, int64_t rows) {
@@ -84,14 +87,7 @@ static void save_logits(training *self, const char *stem, const float *logits, i
     text_add_bytes(&content, &length, sizeof length);
     text_printf(&content, "%s%*s\n", header, (int)padding, "");
     text_add_bytes(&content, logits, (size_t)(rows * classes) * sizeof *logits);
-    AUTO_FREE char *path = saved_path(stem, SAVED_PREDICTIONS);
-    training_save(self, path, &content);
-}
-
-void training_save_weights(training *self) {
-    if (save_wanted(self->job->save, SAVED_WEIGHTS)) {
-        save_weights(self, self->job->stems[self->variant]);
-    }
+    save_file(self, stem, SAVED_PREDICTIONS, &content);
 }
 
 void training_save_predictions(training *self, const float *test_logits, const float *held_logits) {

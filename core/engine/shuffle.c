@@ -1,4 +1,4 @@
-#include "engine/shuffle.h"
+#include "engine/feed.h"
 
 #include "base/memory.h"
 

@@ -6,7 +6,7 @@
 #include "engine/training.h"
 
 #include "base/memory.h"
-#include "engine/shuffle.h"
+#include "engine/feed.h"
 
 #include <string.h>
 
@@ -109,9 +109,9 @@ static void renew_from(training *self, float *start, const float *shifts, shuffl
 static void renew(training *self, shuffle *order, int64_t batches) {
     ablate_trial *trial = &self->trial;
     const size_t count = (size_t)untrained(trial).shape[0];
-    AUTO_FREE float *start = memory_new(count, sizeof *start);
+    AUTO_FREE float *start = training_fetch(self, untrained(trial));
     AUTO_FREE float *shifts = memory_new(count, sizeof *shifts);
-    ablate_download(trial, start, untrained(trial));
+
     if (choose_shifts(self, shifts, start) &&
         training_reserve(self, &self->spare.targets, "targets",
                          ABLATE_SHAPE(trial->batch_size, trial->data->classes))) {
@@ -130,7 +130,7 @@ void statistics_measure(training *self) {
     if (!self->feed->take || self->status != ABLATE_OK) {
         return;
     }
-    shuffle order = {.purpose = "calibration", .count = (int32_t)trial->train_count};
+    AUTO(shuffle) order = {.purpose = "calibration", .count = (int32_t)trial->train_count};
     const int64_t batches = trial->train_count / trial->batch_size;
     if (model_hooks(self)->calibrate) {
         for (int64_t index = 0; index < batches && self->status == ABLATE_OK; index++) {
@@ -141,5 +141,4 @@ void statistics_measure(training *self) {
     } else if (self->batches_to_renew > 0 && untrained(trial).shape[0] > 0) {
         renew(self, &order, batches < self->batches_to_renew ? batches : self->batches_to_renew);
     }
-    shuffle_free(&order);
 }

@@ -12,7 +12,8 @@ rate rate_of(const recipe_group *wanted, const plugin_instance *schedule, int64_
                   .steps_per_epoch = steps_per_epoch};
 }
 
-double rate_at(const rate *self, int64_t step) {
+/* The share of the peak rate in `step`, which counts from 0. */
+static double rate_at(const rate *self, int64_t step) {
     if (step >= self->until) {
         return self->floor;
     }
@@ -68,7 +69,7 @@ static void freeze_due_groups(training *self) {
     }
 }
 
-static ablate_batch next_batch(training *self) {
+ablate_batch training_next_batch(training *self) {
     ablate_batch batch = self->feed->next(self->feed_state, self);
     training_batch_hooks(self, TRICK_HOOK(on_inputs), &batch);
     training_batch_hooks(self, TRICK_HOOK(on_targets), &batch);
@@ -96,7 +97,7 @@ static void update_groups(training *self) {
     }
 }
 
-static void backpropagate(training *self, const ablate_batch *batch) {
+void training_backpropagate(training *self, const ablate_batch *batch) {
     ablate_trial *trial = &self->trial;
     TRAINING_CALL(self, &self->model, model_hooks(self)->refresh, trial);
     TRAINING_CALL(self, &self->model, model_hooks(self)->backpropagate, trial, trial->losses,
@@ -110,7 +111,7 @@ void training_repeat_pass(training *self) {
     statistics_set_aside(self);
     if (training_reserve(self, &self->spare.losses, "losses", trial->losses)) {
         ABLATE_COMBINE(trial, self->spare.losses, {1, trial->losses});
-        backpropagate(self, self->batch);
+        training_backpropagate(self, self->batch);
         ABLATE_COMBINE(trial, trial->losses, {1, self->spare.losses});
         statistics_restore(self);
     }
@@ -120,8 +121,8 @@ static void enqueue_step(void *argument) {
     training *self = argument;
     ablate_trial *trial = &self->trial;
     freeze_due_groups(self);
-    const ablate_batch batch = next_batch(self);
-    backpropagate(self, &batch);
+    const ablate_batch batch = training_next_batch(self);
+    training_backpropagate(self, &batch);
     trial->ops->sum(trial->device, ablate_tensor_slice(self->losses.sums, trial->step, 1),
                     trial->losses);
     self->batch = &batch;
@@ -133,7 +134,7 @@ static void enqueue_step(void *argument) {
     trial->epoch = trial->step / trial->steps_per_epoch;
 }
 
-static void take_step(training *self) {
+void training_step(training *self) {
     const device *target = self->pool->device;
     if (target->sharing) {
         target->sharing->step(target->handle, enqueue_step, self);
@@ -151,7 +152,7 @@ void training_run(training *self) {
     training_reset(self);
     checkpoints_begin(self);
     while (trial->step < trial->steps && goes_on(self)) {
-        take_step(self);
+        training_step(self);
         if (self->feed->after_step && self->status == ABLATE_OK) {
             self->feed->after_step(self->feed_state, self);
         }
@@ -173,22 +174,6 @@ ablate_trial *inspect_trial(training *run) {
 
 bool inspect_has_failed(const training *run) {
     return run->status != ABLATE_OK;
-}
-
-void inspect_wait(training *run) {
-    training_wait(run);
-}
-
-void inspect_step(training *run) {
-    take_step(run);
-}
-
-ablate_batch inspect_batch(training *run) {
-    return next_batch(run);
-}
-
-void inspect_backpropagate(training *run, const ablate_batch *batch) {
-    backpropagate(run, batch);
 }
 
 const ablate_param *inspect_freeze(training *run) {

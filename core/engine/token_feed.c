@@ -13,8 +13,6 @@
  * three windows, and the median counts. The host waits for the device at their ends, and nowhere
  * else. */
 
-struct training;
-
 enum { PACE_WINDOWS = 3 };
 
 /* It starts as `{0}`. */
@@ -199,13 +197,8 @@ static double mean_loss(token_batches *self, training *run, const data_rows *row
         TRAINING_CALL(run, &run->model, model_hooks(run)->score, trial,
                       ablate_tensor_slice(self->scores, done, request.count), &batch);
     }
-    AUTO_FREE float *losses = memory_new((size_t)rows->count, sizeof *losses);
-    ablate_download(trial, losses, ablate_tensor_slice(self->scores, 0, rows->count));
-    double total = 0;
-    for (int64_t i = 0; i < rows->count; i++) {
-        total += losses[i];
-    }
-    return total / (double)rows->count;
+    return training_sum(run, ablate_tensor_slice(self->scores, 0, rows->count)) /
+           (double)rows->count;
 }
 
 /* What language modelling calls validation data is the test split, unless more is held out. */

@@ -18,13 +18,9 @@ void training_fail(training *self, ablate_status status, const char *message) {
     if (status == ABLATE_OK || self->status != ABLATE_OK) {
         return;
     }
-    const instance *culprit = self->active;
-    if (!culprit) {
-        self->status = ablate_fail(&self->error, status, "%s", message);
-        return;
-    }
-    AUTO_FREE char *name = instance_name(culprit);
-    self->status = ablate_fail(&self->error, status, "%s: %s", name, message);
+    AUTO_FREE char *culprit = self->active ? instance_name(self->active) : NULL;
+    self->status = ablate_fail(&self->error, status, "%s%s%s", culprit ? culprit : "",
+                               culprit ? ": " : "", message);
 }
 
 ablate_tensor training_allocate(training *self, const char *name, ablate_tensor shape) {
@@ -47,6 +43,23 @@ bool training_reserve(training *self, ablate_tensor *spare, const char *name, ab
         *spare = training_allocate(self, name, shape);
     }
     return self->status == ABLATE_OK;
+}
+
+float *training_fetch(const training *self, ablate_tensor values) {
+    float *host = memory_new(1, ablate_tensor_bytes(values));
+    if (ablate_tensor_count(values) > 0) {
+        ablate_download(&self->trial, host, values);
+    }
+    return host;
+}
+
+double training_sum(const training *self, ablate_tensor values) {
+    AUTO_FREE float *host = training_fetch(self, values);
+    double sum = 0;
+    for (int64_t i = 0; i < ablate_tensor_count(values); i++) {
+        sum += host[i];
+    }
+    return sum;
 }
 
 void training_wait(training *run) {

@@ -6,8 +6,9 @@
 #include "engine/data.h"
 #include "engine/engine.h"
 #include "engine/feed.h"
+#include "engine/inspect.h"
 #include "engine/pool.h"
-#include "loader/instance.h"
+#include "loader/registry.h"
 #include "plan/recipe.h"
 
 /* A parameter group's learning rate over the steps: warm-up, the schedule's decay, floor. */
@@ -21,8 +22,6 @@ typedef struct rate {
 
 rate rate_of(const recipe_group *wanted, const plugin_instance *schedule, int64_t steps_per_epoch,
              int64_t steps);
-/* The share of the peak rate in `step`, which counts from 0. */
-double rate_at(const rate *self, int64_t step);
 
 #define ALL_VARIANTS SIZE_MAX
 
@@ -173,10 +172,12 @@ static inline void group_call(training *self, const group *callee, group_hook ho
 }
 
 /* training.c */
-void training_wait(training *run);
 /* The training clock, which stands still for curves and checkpoints, and which a resumed
  * trial carries on. It does not wait for the device. */
 double training_seconds(const training *run);
+/* Both wait for the device: a copy on the host, for the caller to free, and the sum in doubles. */
+float *training_fetch(const training *self, ablate_tensor values);
+double training_sum(const training *self, ablate_tensor values);
 /* Device memory for as long as the training. After a failure the tensor has no data. */
 ablate_tensor training_allocate(training *self, const char *name, ablate_tensor shape);
 /* Allocates `*spare` at the first call. Returns false if the training has failed. */
@@ -209,9 +210,7 @@ void checkpoints_begin(training *self);
 void checkpoints_observe(training *self);
 void checkpoints_end(training *self);
 
-/* save.c */
-void training_save(training *self, const char *path, const text *content);
-/* These save what the job asks for of the variant being evaluated. `held_logits` may be NULL. */
+/* save.c: what the job asks for of the variant being evaluated. `held_logits` may be NULL. */
 void training_save_weights(training *self);
 void training_save_predictions(training *self, const float *test_logits, const float *held_logits);
 
@@ -273,5 +272,34 @@ void losses_record(training *self);
 /* evaluate.c. Records a variant's scores, or marks it as diverged. Returns the seconds that it
  * took to bring the predictions to the host. */
 double training_evaluate(training *self, size_t variant);
+
+/* unnamed_state.c: the host memory of plugins that name none of it with `keep`, as those of ABI 1.0
+ * and 1.1 cannot: their states, and what `host_state` gave them.
+ *
+ * It has addresses in it, which differ from process to process. So a checkpoint holds only how it
+ * has changed since the weights were drawn, and nothing where it has not. */
+
+typedef struct unnamed_region {
+    span memory;
+    size_t number; /* 0: the plugin's state; from 1: each of its `host_state` */
+    unsigned char *at_first;
+} unnamed_region;
+
+typedef struct unnamed_state {
+    const training *run;
+    unnamed_region *regions;
+    size_t count;
+} unnamed_state;
+
+/* Takes note of how it all stands now. Tricks that only predict are left out. */
+unnamed_state unnamed_state_watch(const training *run);
+void unnamed_state_free(unnamed_state *self);
+
+/* Fails, and names the plugin, if one holds something that a checkpoint would miss. */
+ablate_status unnamed_state_check(const unnamed_state *self, ablate_error *error);
+
+/* The exclusive or with how it stood, for the caller to free; NULL if nothing has changed. */
+unsigned char *unnamed_state_change(const unnamed_state *self, const unnamed_region *region);
+void unnamed_state_apply(const unnamed_region *region, const unsigned char *change);
 
 #endif

@@ -1,4 +1,4 @@
-#include "engine/unnamed_state.h"
+#include "engine/training.h"
 
 #include "base/memory.h"
 #include "store/checkpoint_file.h"
@@ -99,14 +99,13 @@ static bool is_address(const unsigned char *word) {
 static bool changes_an_address(const unnamed_state *self, const unnamed_region *region) {
     static const unsigned char same[sizeof(void *)] = {0};
     const unsigned char *now = region->memory.start;
-    unsigned char *change = unnamed_state_change(self, region);
+    AUTO_FREE unsigned char *change = unnamed_state_change(self, region);
     bool found = false;
     for (size_t i = 0; change && i + sizeof same <= region->memory.bytes && !found;
          i += sizeof same) {
         found = memcmp(change + i, same, sizeof same) != 0 &&
                 (is_address(now + i) || is_address(region->at_first + i));
     }
-    free(change);
     return found;
 }
 

@@ -4,7 +4,7 @@
 #include "engine/training.h"
 
 #include "base/memory.h"
-#include "engine/shuffle.h"
+#include "engine/feed.h"
 
 enum { MOST_STEPS_AHEAD = 16, MOST_NUMBERS_AHEAD = MOST_UPLOAD_BYTES / sizeof(int32_t) };
 

@@ -12,10 +12,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void copy_known_part(void *to, size_t full_size, const void *from, size_t given_size) {
-    memcpy(to, from, given_size < full_size ? given_size : full_size);
-}
-
 bool descriptor_name_is_valid(const char *name) {
     return name && *name && name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] == '\0';
 }
@@ -26,7 +22,7 @@ static ablate_option *copy_options(const ablate_plugin *entry) {
     for (const char *row = (const char *)entry->options;; row += entry->option_size) {
         ablate_option *option = ARRAY_PUSH(table, count);
         if (row) {
-            copy_known_part(option, sizeof *option, row, entry->option_size);
+            memory_copy_known(option, sizeof *option, row, entry->option_size);
         }
         if (!option->name) {
             return table;
@@ -155,8 +151,8 @@ ablate_status descriptor_copy(plugin **copy, const ablate_plugin *entry, const c
     *copy = NULL;
     TRY(check_header(entry, path, error));
     plugin *full = memory_new(1, sizeof *full);
-    copy_known_part(&full->entry, sizeof full->entry, entry, entry->size);
-    copy_known_part(&full->hooks, sizeof full->hooks, entry->hooks, entry->hooks_size);
+    memory_copy_known(&full->entry, sizeof full->entry, entry, entry->size);
+    memory_copy_known(&full->hooks, sizeof full->hooks, entry->hooks, entry->hooks_size);
     full->entry.hooks = &full->hooks;
     full->entry.options = copy_options(&full->entry);
     full->entry.summary = full->entry.summary ? full->entry.summary : "";

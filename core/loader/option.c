@@ -58,7 +58,8 @@ ablate_status duration_parse(ablate_duration *span, const char *written, ablate_
     return ABLATE_OK;
 }
 
-ablate_status durations_parse(ablate_durations *spans, const char *written, ablate_error *error) {
+static ablate_status durations_parse(ablate_durations *spans, const char *written,
+                                     ablate_error *error) {
     *spans = (ablate_durations){0};
     AUTO(strings) words = string_split(written, " \t");
     for (size_t i = 0; i < words.count; i++) {
@@ -75,7 +76,8 @@ ablate_status durations_parse(ablate_durations *spans, const char *written, abla
     return ABLATE_OK;
 }
 
-char *durations_text(const ablate_duration *spans, int64_t count) {
+/* The one spelling that configurations store, for the caller to free. */
+static char *durations_text(const ablate_duration *spans, int64_t count) {
     static const char *const units[] = {
         [ABLATE_STEPS] = " steps", [ABLATE_EPOCHS] = " epochs", [ABLATE_PERCENT] = "%"};
     text words = {0};
@@ -115,7 +117,7 @@ strings option_names(const ablate_option *table) {
     return names;
 }
 
-bool option_is_text(const ablate_option *option) {
+static bool option_is_text(const ablate_option *option) {
     return option->type == ABLATE_OPTION_TEXT || option->type == ABLATE_OPTION_PATH ||
            option->type == ABLATE_OPTION_KEYWORDS || option->type == ABLATE_OPTION_PYTHON;
 }

@@ -13,15 +13,10 @@
 
 /* A number other than 0 needs its unit. The messages name neither key nor place. */
 ablate_status duration_parse(ablate_duration *span, const char *written, ablate_error *error);
-ablate_status durations_parse(ablate_durations *spans, const char *written, ablate_error *error);
-
-/* The one spelling that configurations store, for the caller to free. */
-char *durations_text(const ablate_duration *spans, int64_t count);
 
 /* NULL if the table has no such row. */
 const ablate_option *option_find(const ablate_option *table, const char *name);
 strings option_names(const ablate_option *table);
-bool option_is_text(const ablate_option *option);
 /* The size of the field that receives the option; 0 for an unknown type. */
 size_t option_field_size(const ablate_option *option);
 

@@ -13,6 +13,8 @@
 #include <ablate/schedule.h>
 #include <ablate/trick.h>
 
+#include <jansson.h>
+
 /* Full-size copies of a plugin's tables, in which all that an older plugin lacks is zero. It lives
  * as long as its registry. A hook without which the plugin could do nothing is there; the rest,
  * `setup` of an optimizer and `files` of a data set among them, may be NULL. */
@@ -76,5 +78,20 @@ const char *registry_backend_path(const registry *self, const char *name);
 
 /* "trick", "optimizer", "schedule", "dataset", "model" or "backend". */
 const char *plugin_kind_name(ablate_kind kind);
+
+/* One use of a plugin: its state, with the options written in. */
+
+typedef struct plugin_instance {
+    const plugin *plugin;
+    void *state;
+    json_t *options; /* {option: value}: keeps texts alive, and tells two instances apart */
+} plugin_instance;
+
+/* Option NAME comes from `config`'s key PREFIX + NAME, as in "trick.flip." + "mode", else from its
+ * preset; `config` may be NULL. Then the plugin's `check` runs. On failure `*self` is zero. */
+ablate_status plugin_instantiate(plugin_instance *self, const plugin *source, const json_t *config,
+                                 const char *prefix, ablate_error *error);
+/* Calls the plugin's `destroy`, and zeroes `*self`. Accepts a zeroed instance. */
+void plugin_instance_destroy(plugin_instance *self);
 
 #endif

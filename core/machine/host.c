@@ -10,14 +10,9 @@
 #include <sys/utsname.h>
 
 static char *system_identity(void) {
-    text identity = {0};
-    ablate_error unread;
-    (void)file_read(&identity, "/etc/machine-id", 256, &unread);
+    AUTO_FREE char *id = file_content("/etc/machine-id", 256);
     struct utsname names;
-    if (uname(&names) == 0) {
-        text_add(&identity, names.nodename);
-    }
-    return text_take(&identity);
+    return string_join(id, uname(&names) == 0 ? names.nodename : "");
 }
 
 host_fingerprint host_fingerprint_of(const nvml *library) {

@@ -13,7 +13,7 @@ void builder_fail(builder *self, const char *layer, const char *format, ...) {
     if (self->status != ABLATE_OK) {
         return;
     }
-    text message = {0};
+    AUTO(text) message = {0};
     text_printf(&message, "%s %s: ", self->active ? "trick" : "model",
                 self->authors[self->active].name);
     if (layer) {
@@ -21,11 +21,10 @@ void builder_fail(builder *self, const char *layer, const char *format, ...) {
     }
     TEXT_ADD_ARGUMENTS(&message, format);
     self->status = ablate_fail(&self->error, ABLATE_BAD_INPUT, "%s", text_string(&message));
-    text_free(&message);
 }
 
 char *builder_name(const builder *self, json_t *taken, const char *first, const char *second) {
-    text stem = {0};
+    AUTO(text) stem = {0};
     for (size_t i = 0; i < self->scopes.count; i++) {
         text_printf(&stem, "%s.", self->scopes.items[i]);
     }
@@ -39,7 +38,6 @@ char *builder_name(const builder *self, json_t *taken, const char *first, const 
         name = string_printf("%s%d", stem.data, (int)json_integer_value(last));
     }
     (void)json_object_set_new_nocheck(taken, name, json_integer(1));
-    text_free(&stem);
     return name;
 }
 
@@ -50,10 +48,6 @@ bool builder_knows(builder *self, ablate_value x) {
     return self->status == ABLATE_OK;
 }
 
-static void copy_known_part(void *to, size_t full_size, const void *from, size_t given_size) {
-    memcpy(to, from, given_size < full_size ? given_size : full_size);
-}
-
 static void set_options(ablate_net *net, const ablate_net_options *given, size_t size) {
     builder *self = builder_of(net);
     const ablate_net_options *options = &self->options;
@@ -61,7 +55,7 @@ static void set_options(ablate_net *net, const ablate_net_options *given, size_t
     if (built->layer_count > 1 || self->active) {
         builder_fail(self, NULL, "NET_OPTIONS must come before the model's first layer");
     }
-    copy_known_part(&self->options, sizeof self->options, given, size);
+    memory_copy_known(&self->options, sizeof self->options, given, size);
     built->summed_loss = options->summed_loss;
     built->workers_in_turn = options->workers_in_turn;
     built->microbatch = options->microbatch;
@@ -73,7 +67,7 @@ static void set_options(ablate_net *net, const ablate_net_options *given, size_t
 
 static ablate_value add_layer(ablate_net *net, const ablate_layer *given, size_t size) {
     ablate_layer spec = {0};
-    copy_known_part(&spec, sizeof spec, given, size);
+    memory_copy_known(&spec, sizeof spec, given, size);
     if (spec.op <= ABLATE_OP_INPUT || spec.op > ABLATE_OP_CUSTOM ||
         spec.op == ABLATE_OP_CROSS_ENTROPY) {
         builder_fail(builder_of(net), spec.name, "op %d is not for plugins to add", (int)spec.op);
@@ -178,10 +172,7 @@ static ablate_value mark_site(ablate_net *net, const char *name, ablate_value x,
 
 static const ablate_site *site_at(ablate_net *net, const char *name) {
     builder *self = builder_of(net);
-    strings *asked = &self->asked[self->active];
-    if (!strings_contain(asked, name)) {
-        strings_add(asked, name);
-    }
+    strings_add_once(&self->asked[self->active], name);
     return self->site_name && string_equal(self->site_name, name) ? &self->site : NULL;
 }
 
@@ -217,16 +208,14 @@ static size_t refuse_idle_trick(const builder *self, ablate_error *error) {
     if (culprit == self->author_count) {
         return 0;
     }
-    text offered = {0};
+    AUTO(text) offered = {0};
     for (size_t i = 0; i < self->site_count; i++) {
         text_printf(&offered, "%s%s", i ? ", " : "", self->sites[i].name);
     }
-    char *wanted = strings_join(&self->asked[culprit], " or ");
+    AUTO_FREE char *wanted = strings_join(&self->asked[culprit], " or ");
     (void)ablate_fail(
         error, ABLATE_BAD_INPUT, "trick %s acts at the site %s, but model %s has only: %s",
         self->authors[culprit].name, wanted, self->authors[0].name, text_string(&offered));
-    free(wanted);
-    text_free(&offered);
     return culprit;
 }
 

@@ -62,4 +62,9 @@ void builder_add_params(builder *self, network_layer *layer, const ablate_layer 
 /* prune.c. Drops the layers that the last one does not depend on, and their parameters. */
 void network_prune(network *self);
 
+/* shapes.c. `shape` comes in with the layer's own sides, as far as they do not follow from the
+ * inputs: the channels of a convolution, linear map or embedding, and all of a parameter's. */
+ablate_status shape_infer(ablate_shape *shape, const network_layer *layer,
+                          const ablate_shape *inputs, ablate_error *error);
+
 #endif

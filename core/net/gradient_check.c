@@ -69,7 +69,7 @@ static gradient_verdict check_along(const probe *self, const float *direction, d
 gradient_verdict gradient_check(const ablate_trial *trial, const ablate_param *param,
                                 const float *grad, objective of, double small_error) {
     const int64_t count = ablate_tensor_count(param->value);
-    float *weights = memory_new(3 * (size_t)count, sizeof *weights);
+    AUTO_FREE float *weights = memory_new(3 * (size_t)count, sizeof *weights);
     float *direction = weights + 2 * count;
     const probe self = {trial,
                         param,
@@ -105,6 +105,5 @@ gradient_verdict gradient_check(const ablate_trial *trial, const ablate_param *p
         verdict.error = fmax(verdict.error, along.error);
     }
     ablate_upload(trial, param->value, weights);
-    free(weights);
     return verdict;
 }

@@ -2,7 +2,6 @@
 #include "net/builder.h"
 
 #include "base/memory.h"
-#include "net/shapes.h"
 
 enum { MAX_LAYERS = 100000, MAX_SIDE = 4096 };
 

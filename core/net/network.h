@@ -4,7 +4,7 @@
 #define ABLATE_NET_NETWORK_H
 
 #include "base/text.h"
-#include "loader/instance.h"
+#include "loader/registry.h"
 
 #include <ablate/model.h>
 #include <ablate/net.h>

@@ -1,6 +1,7 @@
 #include "net/program.h"
 
 #include "base/memory.h"
+#include "base/status.h"
 
 static int32_t smaller(int64_t a, int64_t b) {
     return (int32_t)(a < b ? a : b);
@@ -53,9 +54,7 @@ ablate_status program_compile(network_program *self, const network *source,
         return ablate_fail(error, ABLATE_BAD_INPUT,
                            "a network of layers has several workers only on tokens");
     }
-    if (check_norms(&self->graph, error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(check_norms(&self->graph, error));
     return self->ops->compile(trial->device, &self->compiled, &self->memory_bytes, &self->graph,
                               error);
 }
@@ -122,34 +121,28 @@ static void run_passes(network_program *self, const ablate_pass *first, const ab
 ablate_status program_train(network_program *self, ablate_tensor losses, const ablate_batch *batch,
                             ablate_error *error) {
     ablate_pass pass;
-    const ablate_status status = program_first_pass(&pass, self, batch, true, error);
-    if (status == ABLATE_OK) {
-        pass.losses = losses.data;
-        run_passes(self, &pass, batch, self->trial->replicas);
-    }
-    return status;
+    TRY(program_first_pass(&pass, self, batch, true, error));
+    pass.losses = losses.data;
+    run_passes(self, &pass, batch, self->trial->replicas);
+    return ABLATE_OK;
 }
 
 ablate_status program_evaluate(network_program *self, ablate_tensor out, const ablate_batch *batch,
                                ablate_error *error) {
     ablate_pass pass;
-    const ablate_status status = program_first_pass(&pass, self, batch, false, error);
-    if (status == ABLATE_OK) {
-        *(pass.tokens ? &pass.losses : &pass.logits) = out.data;
-        run_passes(self, &pass, batch, 1);
-    }
-    return status;
+    TRY(program_first_pass(&pass, self, batch, false, error));
+    *(pass.tokens ? &pass.losses : &pass.logits) = out.data;
+    run_passes(self, &pass, batch, 1);
+    return ABLATE_OK;
 }
 
 int32_t program_count_general(const network_program *self) {
-    ablate_segment *segments = memory_new((size_t)self->graph.count, sizeof *segments);
-    int32_t *owners = memory_new((size_t)self->graph.count, sizeof *owners);
+    AUTO_FREE ablate_segment *segments = memory_new((size_t)self->graph.count, sizeof *segments);
+    AUTO_FREE int32_t *owners = memory_new((size_t)self->graph.count, sizeof *owners);
     self->ops->segments(self->trial->device, segments, owners, self->compiled, NULL);
     int32_t general = 0;
     for (int32_t i = 0; i < self->graph.count; i++) {
         general += segments[owners[i]].is_general;
     }
-    free(owners);
-    free(segments);
     return general;
 }

@@ -1,6 +1,7 @@
 /* Frees layers and parameters: those that the loss does not depend on, or all. */
 #include "net/builder.h"
 
+#include "base/members.h"
 #include "base/memory.h"
 
 static void free_layer(network_layer *layer) {
@@ -14,12 +15,12 @@ static void free_param(network_param *param) {
 }
 
 static void prune_params(network *self) {
-    json_t *used = json_object();
+    json_auto_t *used = json_object();
     for (int32_t i = 0; i < self->layer_count; i++) {
         for (int k = 0; k < LAYER_PARAMS; k++) {
             const network_param *param = self->layers[i]->params[k];
             if (param) {
-                (void)json_object_set_new_nocheck(used, param->name, json_true());
+                (void)members_insert(used, param->name);
             }
         }
     }
@@ -32,12 +33,11 @@ static void prune_params(network *self) {
         }
     }
     self->param_count = kept;
-    json_decref(used);
 }
 
 void network_prune(network *self) {
-    bool *used = memory_new((size_t)self->layer_count, sizeof *used);
-    ablate_value *places = memory_new((size_t)self->layer_count, sizeof *places);
+    AUTO_FREE bool *used = memory_new((size_t)self->layer_count, sizeof *used);
+    AUTO_FREE ablate_value *places = memory_new((size_t)self->layer_count, sizeof *places);
     used[self->layer_count - 1] = true;
     for (int32_t i = self->layer_count - 1; i >= 0; i--) {
         const ablate_node *node = &self->layers[i]->node;
@@ -60,8 +60,6 @@ void network_prune(network *self) {
         self->layers[kept++] = layer;
     }
     self->layer_count = kept;
-    free(places);
-    free(used);
     prune_params(self);
 }
 

@@ -1,4 +1,7 @@
-#include "net/shapes.h"
+/* The shape of each layer's result, and which inputs a layer refuses. */
+#include "net/builder.h"
+
+#include "base/status.h"
 
 #include "base/members.h"
 #include "base/memory.h"
@@ -127,9 +130,7 @@ static ablate_status resize_layer(ablate_node_state *states, const network *self
         inputs[k] = states[node->inputs[k]].shape;
     }
     ablate_shape *shape = &states[index].shape;
-    if (shape_infer(shape, layer, inputs, error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(shape_infer(shape, layer, inputs, error));
     const bool is_binary = node->op == ABLATE_OP_ADD || node->op == ABLATE_OP_MULTIPLY;
     const bool newly_broadcast = is_binary && has_one_position(inputs[1]) &&
                                  !has_one_position(inputs[0]) &&
@@ -191,9 +192,7 @@ static bool trains(const ablate_param *param) {
 
 ablate_status network_plan(ablate_node_state *states, const network *self, network_mode mode,
                            ablate_error *error) {
-    if (plan_shapes(states, self, mode, error) != ABLATE_OK) {
-        return ABLATE_BAD_INPUT;
-    }
+    TRY(plan_shapes(states, self, mode, error));
     /* Layers in and below which nothing changes any more run as in an evaluation. */
     for (int32_t i = 0; i < self->layer_count && mode.training; i++) {
         const ablate_node *node = &self->layers[i]->node;

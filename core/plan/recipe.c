@@ -203,14 +203,8 @@ ablate_status recipe_check(const recipe *self, char **key, ablate_error *error) 
 }
 
 void recipe_free(recipe *self) {
-    free(self->dataset.prefix);
-    free(self->model.prefix);
-    for (size_t i = 0; i < self->group_count; i++) {
-        free(self->groups[i].optimizer.prefix);
-        free(self->groups[i].schedule.prefix);
-    }
-    for (size_t i = 0; i < self->trick_count; i++) {
-        free(self->tricks[i].prefix);
+    for (size_t i = 0; recipe_part_at(self, i); i++) {
+        free(recipe_part_at(self, i)->prefix);
     }
     free(self->groups);
     free(self->tricks);

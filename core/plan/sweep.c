@@ -469,8 +469,7 @@ void space_free(space *self) {
 
 bool space_takes(const space *self, size_t axis_index, const char *key) {
     AUTO_FREE char *entry = string_printf("%zu %s", axis_index, key);
-    const bool lacking = strings_contain(&self->lacking, entry);
-    return !lacking;
+    return !strings_contain(&self->lacking, entry);
 }
 
 double space_cells(const space *self, const sweep *grid) {

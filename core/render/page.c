@@ -33,7 +33,7 @@ void report_free(report *self) {
         results_free(view->plan->workload_count ? view : NULL);
     }
     for (size_t i = 0; i < self->folder_count; i++) {
-        workloads_free(&self->workloads[i]);
+        workload_list_free(&self->workloads[i]);
     }
     free(self->parts);
     free(self->workloads);

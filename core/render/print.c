@@ -278,14 +278,14 @@ static void print_verdict(printer *self, const results *subject, size_t index) {
         !subject->baseline && subject->workloads.count < 2) {
         return;
     }
-    workload_list list = print_workloads(subject, request, index);
+    AUTO(workload_list) list = print_workloads(subject, request, index);
     if (self->data) {
         json_t *object = json_output_workloads(&list);
         if (self->tagged) {
             json_output_tag(object, "source", subject->plan->name);
         }
         json_output_append(json_array_get(self->data, index), object);
-        workloads_free(&list);
+
         return;
     }
     for (size_t i = 0; i < list.count && wants(self, PART_SPEEDUP); i++) {
@@ -301,7 +301,6 @@ static void print_verdict(printer *self, const results *subject, size_t index) {
                    view_workloads(&list, subject->plan->name, request->format == GRID_TEXT,
                                   request->paper));
     }
-    workloads_free(&list);
 }
 
 static size_t rows_to_show(const results *subject, const print_request *request) {

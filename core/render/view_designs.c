@@ -101,8 +101,7 @@ grid *view_selection(const comparisons *found) {
                     number_print(rule->stated->margin).string);
     }
     AUTO_FREE char *whole = view_title(found, text_string(&title));
-    grid *table = grid_new(whole);
-    grid_columns(table, "setting");
+    grid *table = grid_headed(whole, "setting");
     grid_column(table, rule->stated->cheapest, GRID_RIGHT);
     grid_columns(table, ">n,>mean,>se,meets it");
     add_candidates(table, found);

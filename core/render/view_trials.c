@@ -87,8 +87,7 @@ static grid *unless_empty(grid *table, size_t rows) {
 }
 
 grid *view_failures(const results *subject) {
-    grid *table = grid_new(NULL);
-    grid_columns(table, "setting,status,>trials,seeds,cause");
+    grid *table = grid_headed(NULL, "setting,status,>trials,seeds,cause");
     size_t rows = 0;
     for (size_t i = 0; i < subject->setting_count; i++) {
         trial_list trials = {0};
@@ -136,8 +135,8 @@ static void add_machine(grid *table, trial_list group) {
 }
 
 grid *view_machines(const results *subject) {
-    grid *table = grid_new("Machines");
-    grid_columns(table, "host,device,>trials,>failed,>sharing it,>first ended (UTC),>last ended");
+    grid *table = grid_headed(
+        "Machines", "host,device,>trials,>failed,>sharing it,>first ended (UTC),>last ended");
     const trial_list trials = all_trials(subject);
     sort_trials(trials, by_machine);
     for (size_t first = 0; first < trials.count;) {
@@ -150,8 +149,7 @@ grid *view_machines(const results *subject) {
 }
 
 grid *view_changes(const results *subject) {
-    grid *table = grid_new("Settings");
-    grid_columns(table, "setting,identity,varied keys");
+    grid *table = grid_headed("Settings", "setting,identity,varied keys");
     for (size_t i = 0; i < subject->setting_count; i++) {
         const results_setting *setting = &subject->settings[i];
 

@@ -164,8 +164,7 @@ grid *view_speedup(const workload_result *own, bool paper) {
     const arm_result *baseline = &own->arms[own->baseline];
     const char *unit = strrchr(baseline->length_key, '.');
     AUTO_FREE char *title = view_speedup_title(own);
-    grid *table = grid_new(title);
-    grid_columns(table, "arm");
+    grid *table = grid_headed(title, "arm");
     grid_column(table, unit ? unit + 1 : baseline->length_key, GRID_RIGHT);
     grid_columns(table, ">speed-up,>95% interval");
     if (facts.timed && !paper) {

@@ -115,16 +115,15 @@ static void add_listing(file_walk *self, size_t parent, const char *name, size_t
     if (!members_insert(self->seen, key)) {
         return;
     }
-    char *path = path_join(self->folder, name);
+    AUTO_FREE char *path = path_join(self->folder, name);
     struct stat facts = {0};
     (void)stat(path, &facts);
     if (self->code_only && parent != SIZE_MAX && facts.st_dev == self->device &&
         facts.st_ino == self->inode) {
-        free(path);
         return;
     }
-    *ARRAY_PUSH(self->listings, self->listing_count) =
-        (walk_listing){string_copy(name), path, part, parent, facts.st_dev, facts.st_ino};
+    *ARRAY_PUSH(self->listings, self->listing_count) = (walk_listing){
+        string_copy(name), string_copy(path), part, parent, facts.st_dev, facts.st_ino};
     file_walk_revisit(self, self->listing_count - 1, NULL);
     if (part_at(self, part) && is_any_depth(part_at(self, part))) {
         add_listing(self, parent, name, part + 1);

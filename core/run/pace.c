@@ -42,9 +42,9 @@ static bool can_step(struct training *run) {
 
 static void take_steps(struct training *run, int64_t count) {
     for (int64_t i = 0; i < count && can_step(run); i++) {
-        inspect_step(run);
+        training_step(run);
     }
-    inspect_wait(run);
+    training_wait(run);
 }
 
 /* A wait leaves the device idle for a moment, so there are few: each covers half the time left. */

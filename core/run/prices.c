@@ -19,14 +19,10 @@ char *prices_path(void) {
     }
     const char *config = getenv("XDG_CONFIG_HOME");
     const char *home = getenv("HOME");
-    char *own = config && *config == '/'
-                    ? path_join(config, "ablate/" FILE_NAME)
-                    : path_join(home ? home : "/", ".config/ablate/" FILE_NAME);
-    if (file_is_regular(own)) {
-        return own;
-    }
-    free(own);
-    return path_shipped(FILE_NAME);
+    AUTO_FREE char *own = config && *config == '/'
+                              ? path_join(config, "ablate/" FILE_NAME)
+                              : path_join(home ? home : "/", ".config/ablate/" FILE_NAME);
+    return file_is_regular(own) ? string_copy(own) : path_shipped(FILE_NAME);
 }
 
 /* Refuses any key but these two. */

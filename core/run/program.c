@@ -7,7 +7,6 @@
 #include "base/spawn.h"
 #include "run/channel.h"
 #include "run/outcome.h"
-#include "run/processes.h"
 #include "run/program_output.h"
 #include "store/run_folder.h"
 #include "store/saved.h"

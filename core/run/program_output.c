@@ -287,15 +287,12 @@ static char *describe_missing(json_t *metrics, const char *headline) {
     if (!headline || json_object_size(metrics) == 0) {
         return string_copy("its last JSON line holds no numbers");
     }
-    strings names = {0};
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(metrics, name, value) strings_add(&names, name);
-    char *hint = suggest_hint(headline, &names);
-    char *cause = string_printf("its last JSON line has no number '%s'%s", headline, hint);
-    free(hint);
-    strings_free(&names);
-    return cause;
+    AUTO(strings) names = {0};
+    FOR_EACH_MEMBER (name, unused, metrics) {
+        strings_add(&names, name);
+    }
+    AUTO_FREE char *hint = suggest_hint(headline, &names);
+    return string_printf("its last JSON line has no number '%s'%s", headline, hint);
 }
 
 /* The last line that states the metric, if that gives it another value. */
@@ -374,10 +371,8 @@ json_t *program_output_outcome(const program_output *self) {
 
 json_t *program_output_curve(const program_output *self) {
     json_t *curve = json_pack("{s:i}", "format_version", RECORDS_FORMAT_VERSION);
-    size_t index = 0;
-    json_t *point = NULL;
-    json_array_foreach(self->points, index, point) {
-        FOR_EACH_MEMBER (name, value, point) {
+    for (size_t index = 0; index < json_array_size(self->points); index++) {
+        FOR_EACH_MEMBER (name, value, json_array_get(self->points, index)) {
             if (json_is_number(value) && !json_object_get(curve, name)) {
                 json_t *column = json_array();
                 while (json_array_size(column) < json_array_size(self->points)) {

@@ -7,7 +7,6 @@
 #include "base/terminal.h"
 #include "run/program.h"
 #include "run/python.h"
-#include "run/variables.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -47,13 +46,10 @@ static hash content_of(const project *self, const char *name) {
     return fingerprints_hash(self->files, path, SOURCE_READ_BY_TRIALS);
 }
 
-/* Its text, for the caller to free; empty if it cannot be read or is over `limit` bytes. */
+/* See `file_content`. */
 static char *text_of(const project *self, const char *name, size_t limit) {
     AUTO_FREE char *path = path_join(self->experiment->folder, name);
-    text content = {0};
-    ablate_error ignored;
-    (void)file_read(&content, path, limit, &ignored);
-    return text_take(&content);
+    return file_content(path, limit);
 }
 
 static bool names_file(const project *self, const char *name) {

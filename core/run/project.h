@@ -3,6 +3,7 @@
 #ifndef ABLATE_RUN_PROJECT_H
 #define ABLATE_RUN_PROJECT_H
 
+#include "base/text.h"
 #include "plan/plan.h"
 #include "run/fingerprints.h"
 
@@ -14,5 +15,13 @@ ablate_status project_gather(json_t *used, json_t *sources, const plan *experime
 /* A sentence on what counts among these sources and what cannot be known, for the caller to free.
  * `folder` is the experiment's. */
 char *project_describe(const json_t *sources, const char *folder);
+
+/* variables.c: which environment variables count in a command's identity. */
+
+/* Adds those that are set, and that the code has in quotes, after a dollar sign or after "env.". */
+void variables_find(strings *named, const char *code);
+/* The named ones that are more than incidental, with those that `depends` has as $PATTERN, and
+ * without those that it has as !$PATTERN. */
+strings variables_choose(const strings *named, const strings *depends);
 
 #endif

@@ -10,7 +10,7 @@
 #include "run/auto_jobs.h"
 #include "run/project.h"
 #include "run/rebuild.h"
-#include "run/scheduler.h"
+#include "run/work.h"
 #include "store/checkpoints.h"
 #include "store/run_folder.h"
 #include "store/stored_plan.h"

@@ -1,12 +1,11 @@
-#include "run/scheduler.h"
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/spawn.h"
 #include "base/status.h"
 #include "run/outcome.h"
-#include "run/processes.h"
 #include "run/work.h"
 #include "store/checkpoint_file.h"
 #include "store/checkpoints.h"

@@ -1,4 +1,4 @@
-#include "run/variables.h"
+#include "run/project.h"
 
 #include "base/memory.h"
 

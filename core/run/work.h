@@ -38,4 +38,13 @@ ablate_status job_record(run_work *self, size_t index, const json_t *outcomes, d
 /* Removes an empty log. NULL if the worker's last job wrote nothing. */
 const char *job_kept_log(const run_work *self, const worker_state *done);
 
+/* scheduler.c: the loop that keeps the workers busy, and decides whom a failure is held against.
+ *
+ * Trials that share a process fail together. So they are then run again, one at a time, and only
+ * a failure there counts. */
+
+/* Runs trials until the queue is empty, or the deadline has passed and none is under way. When a
+ * signal or a refused checkpoint ends it, long trials get the time to save. */
+ablate_status scheduler_drain(run_work *self, ablate_error *error);
+
 #endif

@@ -8,7 +8,6 @@
 #include "base/terminal.h"
 #include "run/channel.h"
 #include "run/interrupt.h"
-#include "run/processes.h"
 #include "run/python.h"
 
 #include <errno.h>

@@ -269,7 +269,7 @@ static ablate_status add_row(importer *self) {
                           .cause = cell_of(self, COLUMN_CAUSE)};
     const char *state = "";
     bool under_way = false;
-    ablate_status status = read_state(self, &trial, &state, &under_way);
+    const ablate_status status = read_state(self, &trial, &state, &under_way);
     if (status || under_way) {
         self->under_way++;
         return status;
@@ -283,14 +283,12 @@ static ablate_status add_row(importer *self) {
     trial.cause = cause ? cause : trial.cause;
     trial.setting = setting;
     trial.identity = identity;
-    status = read_seed(self, &trial.seed);
-    status = status ? status : read_objective(self, setting);
-    if (!status) {
-        read_metrics(self, &trial);
-        check_repeat(self, &trial);
-        records_add(self->store, &trial);
-    }
-    return status;
+    TRY(read_seed(self, &trial.seed));
+    TRY(read_objective(self, setting));
+    read_metrics(self, &trial);
+    check_repeat(self, &trial);
+    records_add(self->store, &trial);
+    return ABLATE_OK;
 }
 
 static ablate_status read_rows(importer *self) {

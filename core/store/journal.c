@@ -58,12 +58,9 @@ static bool is_of_another_kind(const char *path, const char *kind) {
 
 static json_t *read_journal(const char *folder, const char *writer, const char *kind) {
     AUTO_FREE char *path = journal_path(folder, writer, ".jsonl");
-    AUTO(text) content = {0};
-    ablate_error ignored;
-    if (!is_of_another_kind(path, kind)) {
-        (void)file_read(&content, path, MOST_BYTES, &ignored);
-    }
-    AUTO(strings) lines = string_split(text_string(&content), "\n");
+    AUTO_FREE char *content =
+        is_of_another_kind(path, kind) ? NULL : file_content(path, MOST_BYTES);
+    AUTO(strings) lines = string_split(content ? content : "", "\n");
     json_t *whole = json_object();
     for (size_t i = 0; i < lines.count; i++) {
         json_auto_t *part = json_loads(lines.items[i], 0, NULL);

@@ -27,7 +27,7 @@ char *run_folder_path(const char *folder, run_folder_part part, const char *form
 ablate_status run_folder_list(strings *paths, const char *folder, run_folder_part part,
                               const char *ending, ablate_error *error) {
     AUTO_FREE char *inner = path_join(folder, part_names[part]);
-    struct dirent **entries = NULL;
+    AUTO_FREE struct dirent **entries = NULL;
     const int count = scandir(inner, &entries, NULL, NULL);
     int failure = count < 0 && errno != ENOENT && errno != ENOTDIR ? errno : 0;
     for (int i = 0; i < count; i++) {
@@ -43,12 +43,9 @@ ablate_status run_folder_list(strings *paths, const char *folder, run_folder_par
         free(entries[i]);
     }
     strings_sort(paths);
-    const ablate_status status =
-        failure
-            ? ablate_fail(error, ABLATE_FAILED, "%s: cannot list it: %s", inner, strerror(failure))
-            : ABLATE_OK;
-    free((void *)entries);
-    return status;
+    return failure ? ablate_fail(error, ABLATE_FAILED, "%s: cannot list it: %s", inner,
+                                 strerror(failure))
+                   : ABLATE_OK;
 }
 
 /* A copy may have lost an empty part. But then the other must hold a file of its kind, since these

@@ -171,11 +171,18 @@ static void damage_is_found_refused_and_mended(void **state) {
     expect(0, "toy,unchecked,./toy/labels.txt", "data", "verify", "toy", "--format=csv");
 }
 
+static hash stamp_of(const strings *paths) {
+    hash stamp = {""};
+    (void)files_keep_stamp(&stamp, paths);
+    return stamp;
+}
+
 static bool has_a_current_record(void *paths) {
+    const hash stamp = stamp_of(paths);
     (void)data_fingerprint(paths);
-    process found = process_run(
-        (const char *const[]){"grep", "-rq", files_stamp(paths).hex, "data/.fingerprints", NULL});
-    const bool current = found.status == 0;
+    process found =
+        process_run((const char *const[]){"grep", "-rq", stamp.hex, "data/.fingerprints", NULL});
+    const bool current = *stamp.hex && found.status == 0;
     process_free(&found);
     return current;
 }
@@ -189,7 +196,7 @@ static void a_stored_fingerprint_holds_until_the_file_is_written(void **state) {
     strings records = file_list("data/.fingerprints");
     assert_int_equal(records.count, 1);
     char *record = path_join("data/.fingerprints", records.items[0]);
-    char *lie = string_printf("{\"stamp\": \"%s\", \"content\": \"lie\"}", files_stamp(&paths).hex);
+    char *lie = string_printf("{\"stamp\": \"%s\", \"content\": \"lie\"}", stamp_of(&paths).hex);
     const hash truth = files_content(&paths);
 
     write_file(record, lie);

@@ -1,7 +1,7 @@
 /* The data set `draws`, on made-up idx files. */
 #include "base/file.h"
 #include "base/memory.h"
-#include "loader/instance.h"
+#include "loader/registry.h"
 #include "stats/near.h"
 
 #include <ablate/random.h>

@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "base/memory.h"
-#include "loader/instance.h"
+#include "loader/registry.h"
 #include "support/support.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "run/outcome.h"
 #include "run/program_output.h"
-#include "run/variables.h"
+#include "run/project.h"
 #include "support/support.h"
 
 #include <ablate/random.h>

@@ -1,6 +1,6 @@
 /* The shapes of the Ladder network's schedules, against their formulas. */
 #include "base/memory.h"
-#include "loader/instance.h"
+#include "loader/registry.h"
 #include "stats/near.h"
 
 static int open_schedules(void **state) {

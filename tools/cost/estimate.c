@@ -1,4 +1,3 @@
-#include "cost/estimate.h"
 
 #include "base/file.h"
 #include "base/hash.h"

@@ -4,6 +4,7 @@
 
 #include "analysis/sources.h"
 #include "base/grid.h"
+#include "plan/plan.h"
 #include "run/prices.h"
 
 /* Seconds of one device. What was not recorded is NaN. */
@@ -36,5 +37,20 @@ typedef struct cost_tables {
 cost_tables cost_tables_gather(const sources *read, const sources_request *request,
                                const char *device);
 void cost_tables_free(cost_tables *self);
+
+/* estimate.c: what the first stage of a plan will take, judged by the trials in a run folder. */
+
+/* A new array, with an object for each type of device that has times in the folder:
+ *
+ *   device, seconds, cost   on one such device; the cost is null without a price
+ *   currency, price_date
+ *   guessed_settings        how many have no trial of their configuration there, and are taken to
+ *                           last as long as the folder's mean trial
+ *
+ * It is empty if there is no such folder. */
+ablate_status estimate_plan(json_t **estimates, const plan *experiment, const char *folder,
+                            ablate_error *error);
+/* One of the objects as a sentence, for the caller to free. */
+char *estimate_describe(const json_t *estimate);
 
 #endif

@@ -196,12 +196,12 @@ static figures add_segments(const bench *self, const char *name, bool training) 
 }
 
 static void take_step(void *argument) {
-    inspect_step(((bench *)argument)->run);
+    training_step(((bench *)argument)->run);
 }
 
 static void backpropagate(void *argument) {
     const bench *self = argument;
-    inspect_backpropagate(self->run, &self->batch);
+    training_backpropagate(self->run, &self->batch);
 }
 
 /* The logits take the place of the targets. */
@@ -263,7 +263,7 @@ static void measure(struct training *run, void *context) {
     }
     const figures step = time_work(self, take_step);
     const figures running = {.seconds = time_running(self), .flops = step.flops};
-    self->batch = inspect_batch(run);
+    self->batch = training_next_batch(run);
     const figures together = time_work(self, backpropagate);
     const double whole = add_segments(self, "step", true).seconds;
     add_total(self->table, "step", "together", together, whole);

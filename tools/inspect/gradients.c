@@ -27,7 +27,7 @@ static float *fetch(const ablate_trial *trial, ablate_tensor values) {
 
 static double total_loss(void *context) {
     const checker *self = context;
-    inspect_backpropagate(self->run, &self->batch);
+    training_backpropagate(self->run, &self->batch);
     AUTO_FREE float *losses = fetch(self->trial, self->trial->losses);
     double sum = 0;
     for (int32_t i = 0; i < self->batch.count; i++) {
@@ -137,7 +137,7 @@ static void check_all(struct training *run, void *context) {
     network_program *program = inspect_program(run);
     AUTO_FREE tally *votes = memory_new((size_t)trial->param_count, sizeof *votes);
     self->run = run;
-    self->batch = inspect_batch(run);
+    self->batch = training_next_batch(run);
     bool any_open = true;
     for (uint64_t point = 0; point < POINTS && any_open; point++) {
         AUTO_FREE float *grads = take_gradients(self, program, point);
@@ -170,8 +170,7 @@ static void shrink(subject *self) {
 }
 
 static grid *new_table(const subject *self) {
-    grid *table = grid_new(self->model->entry.name);
-    grid_columns(table, "parameter,>gradient,>slope,>error,verdict");
+    grid *table = grid_headed(self->model->entry.name, "parameter,>gradient,>slope,>error,verdict");
     grid_note(table,
               "Finite differences on the CPU, near the first weights, on %d random examples.",
               (int)self->batch_size);
@@ -192,10 +191,10 @@ ablate_status subject_check_gradients(grid **table, subject *self, ablate_error 
     }
     shrink(self);
     checker check = {.table = new_table(self)};
-    engine *trainer = NULL;
+    AUTO_POINTER(engine) *trainer = NULL;
     ablate_status status = engine_open(&trainer, self->plugins, &(device_spec){"cpu"}, NULL, error);
     status = status ? status : subject_inspect(self, trainer, check_all, &check, error);
-    engine_close(trainer);
+
     if (status != ABLATE_OK) {
         grid_free(check.table);
         return status;

@@ -3,6 +3,7 @@
 
 #include "base/members.h"
 #include "base/memory.h"
+#include "base/status.h"
 #include "plan/architecture.h"
 #include "plan/plan.h"
 
@@ -80,8 +81,7 @@ static void note_unused(grid *table, const network *built, const char *const *gr
 }
 
 static grid *list_layers(const network *built, const char *model) {
-    grid *table = grid_new(model);
-    grid_columns(table, ">#,layer,op,inputs,shape,>parameters,groups,>FLOPs");
+    grid *table = grid_headed(model, ">#,layer,op,inputs,shape,>parameters,groups,>FLOPs");
     json_auto_t *seen = json_object();
     int64_t parameters = 0;
     double flops = 0;
@@ -122,18 +122,16 @@ static ablate_status check_sizes(const network *built, const recipe *source, abl
 static ablate_status build(grid **table, const recipe *source, const ablate_data_shape *data,
                            ablate_error *error) {
     const plugin *model = source->model.plugin;
-    architecture parts;
-    network built = {0};
-    ablate_status status = architecture_open(&parts, source, error);
-    status = status ? status : network_build(&built, parts.authors, parts.count, data, error);
-    status = status ? status : check_sizes(&built, source, error);
-    if (status == ABLATE_OK && table) {
+    AUTO(architecture) parts = {0};
+    AUTO(network) built = {0};
+    TRY(architecture_open(&parts, source, error));
+    TRY(network_build(&built, parts.authors, parts.count, data, error));
+    TRY(check_sizes(&built, source, error));
+    if (table) {
         *table = list_layers(&built, model->entry.name);
         note_unused(*table, &built, model->hooks.model.groups);
     }
-    network_free(&built);
-    architecture_free(&parts);
-    return status;
+    return ABLATE_OK;
 }
 
 ablate_status subject_list_layers(grid **table, const subject *self, ablate_error *error) {

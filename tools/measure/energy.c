@@ -1,4 +1,4 @@
-#include "measure/energy.h"
+#include "measure/protocols.h"
 
 #include "base/clock.h"
 #include "base/members.h"

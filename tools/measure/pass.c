@@ -132,13 +132,11 @@ static void prepare(pass *self, const plan_setting *setting) {
 }
 
 void pass_note(pass *self, json_t *fields) {
-    if (!pass_goes_on(self)) {
-        json_decref(fields);
-        return;
+    json_auto_t *taken = fields;
+    if (pass_goes_on(self)) {
+        self->status = journal_add(self->path, json_incref(taken), &self->error);
+        journal_merge(self->journal, taken);
     }
-    self->status = journal_add(self->path, json_incref(fields), &self->error);
-    journal_merge(self->journal, fields);
-    json_decref(fields);
 }
 
 static void begin_journal(pass *self) {

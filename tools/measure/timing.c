@@ -1,4 +1,4 @@
-#include "measure/timing.h"
+#include "measure/protocols.h"
 
 #include "base/memory.h"
 #include "base/terminal.h"

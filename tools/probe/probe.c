@@ -4,6 +4,7 @@
 #include "base/members.h"
 #include "base/memory.h"
 #include "base/number.h"
+#include "base/status.h"
 #include "base/terminal.h"
 #include "engine/device.h"
 #include "machine/host.h"
@@ -170,30 +171,28 @@ static void add_subjects(probe_run *run, const strings *ids) {
 static ablate_status open_subjects(probe_run *run, registry *plugins, ablate_error *error) {
     AUTO(strings) ids = string_split(run->request->devices, ",");
     device first = {0};
-    ablate_status status =
-        is_sound_list(&ids)
-            ? device_open(&first, plugins, &(device_spec){ids.items[0]}, error)
-            : ablate_fail(error, ABLATE_BAD_INPUT,
-                          "--device takes auto, cpu, cuda, or different devices of one kind such "
-                          "as cuda:0,cuda:1, not '%.200s'",
-                          run->request->devices);
-    if (status == ABLATE_OK && first.backend) {
-        if (!strchr(ids.items[0], ':')) {
-            list_all(&ids, &first);
-        }
-        run->backend = first.backend;
-        run->backend_name = first.backend_name;
-        run->library = nvml_open();
-        run->sizes = first.backend->cuda_stream(first.handle) ? gpu_sizes : cpu_sizes;
-        add_subjects(run, &ids);
-        run->subjects[0].handle = first.handle;
-        subjects_together(run, open_subject, NULL);
+    if (!is_sound_list(&ids)) {
+        return ablate_fail(error, ABLATE_BAD_INPUT,
+                           "--device takes auto, cpu, cuda, or different devices of one kind such "
+                           "as cuda:0,cuda:1, not '%.200s'",
+                           run->request->devices);
     }
-    for (size_t i = 0; i < run->count && status == ABLATE_OK; i++) {
-        status = run->subjects[i].status;
+    TRY(device_open(&first, plugins, &(device_spec){ids.items[0]}, error));
+    if (!strchr(ids.items[0], ':')) {
+        list_all(&ids, &first);
+    }
+    run->backend = first.backend;
+    run->backend_name = first.backend_name;
+    run->library = nvml_open();
+    run->sizes = first.backend->cuda_stream(first.handle) ? gpu_sizes : cpu_sizes;
+    add_subjects(run, &ids);
+    run->subjects[0].handle = first.handle;
+    subjects_together(run, open_subject, NULL);
+    for (size_t i = 0; i < run->count; i++) {
         *error = run->subjects[i].error;
+        TRY(run->subjects[i].status);
     }
-    return status;
+    return ABLATE_OK;
 }
 
 static void close_subjects(probe_run *run) {

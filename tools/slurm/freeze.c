@@ -68,21 +68,20 @@ static ablate_status copy(freezer *self, char *name, const char *from, ablate_er
 }
 
 static ablate_status copy_plugins(freezer *self, const registry *plugins, ablate_error *error) {
-    ablate_status status = ABLATE_OK;
-    for (size_t i = 0; i < registry_count(plugins) && status == ABLATE_OK; i++) {
+    for (size_t i = 0; i < registry_count(plugins); i++) {
         const plugin *each = registry_at(plugins, i);
         if (each->entry.kind != ABLATE_KIND_BACKEND) {
             const char *kind = plugin_kind_name(each->entry.kind);
-            status = copy(self, string_printf("plugins/%ss/%s.so", kind, each->entry.name),
-                          each->path, error);
+            TRY(copy(self, string_printf("plugins/%ss/%s.so", kind, each->entry.name), each->path,
+                     error));
         }
     }
     AUTO(strings) backends = registry_names(plugins, ABLATE_KIND_BACKEND);
-    for (size_t i = 0; i < backends.count && status == ABLATE_OK; i++) {
-        status = copy(self, string_printf("plugins/backends/%s.so", backends.items[i]),
-                      registry_backend_path(plugins, backends.items[i]), error);
+    for (size_t i = 0; i < backends.count; i++) {
+        TRY(copy(self, string_printf("plugins/backends/%s.so", backends.items[i]),
+                 registry_backend_path(plugins, backends.items[i]), error));
     }
-    return status;
+    return ABLATE_OK;
 }
 
 static ablate_status copy_modules(freezer *self, ablate_error *error) {
