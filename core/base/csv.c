@@ -92,7 +92,10 @@ static void read_bare(csv_reader *reader) {
 
 static void read_cell(csv_reader *reader) {
     const size_t start = reader->cells.length;
-    *ARRAY_PUSH(reader->starts, reader->cell_count) = start;
+    if (reader->cell_count == reader->most_cells) {
+        (void)ARRAY_PUSH(reader->starts, reader->most_cells);
+    }
+    reader->starts[reader->cell_count++] = start;
     skip_blanks(reader);
     if (*reader->at == '"' && !(reader->looks_like_comment && reader->delimiter != ';')) {
         read_quoted(reader);

@@ -26,6 +26,7 @@ typedef struct csv_reader {
     size_t cell_count;
     size_t *starts;
     text cells;
+    size_t most_cells; /* the length of `starts` */
 } csv_reader;
 
 /* Returns false at the end of the text. */

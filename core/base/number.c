@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <float.h>
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
@@ -88,15 +89,22 @@ static double read_back(number_text printed) {
     return value;
 }
 
-/* False only if 15 digits are surely too few, which spares printing them. A whole number below 2^53
- * and a power of ten up to 1e22 are exact, so their quotient is what the text would read as. */
-static bool may_fit_15_digits(double value) {
-    double scale = 1;
-    while (fabs(value) * scale < 1e14 && scale < 1e22) {
+/* How far the nearest number of so many digits is, in gaps between doubles; NaN if that cannot be
+ * told. A long double holds the digits and the power of ten exactly, so this errs by under 0.01. */
+static double distance_to_digits(double value, int digits) {
+    const long double size = fabs(value);
+    const long double least = digits == 15 ? 1e14L : 1e15L;
+    long double scale = 1;
+    while (size * scale < least && scale < 1e27L) {
         scale *= 10;
     }
-    const double digits = fabs(value) * scale;
-    return !(digits >= 1e14 && digits < 1e15) || round(value * scale) / scale == value;
+    int exponent = 0;
+    const bool is_power_of_two = frexp(fabs(value), &exponent) == 0.5; /* its two gaps differ */
+    if (LDBL_MANT_DIG < 64 || !(size * scale >= least && size * scale < 10 * least) ||
+        is_power_of_two) {
+        return NAN;
+    }
+    return ldexp((double)fabsl((rintl(size * scale) / scale) - size), DBL_MANT_DIG - exponent);
 }
 
 bool number_parse_seconds(const char *string, double *value) {
@@ -118,10 +126,15 @@ bool number_parse_seconds(const char *string, double *value) {
 }
 
 number_text number_print(double value) {
-    /* %g drops trailing zeros, so 15 digits cover every shorter form too. */
-    for (int digits = may_fit_15_digits(value) ? 15 : 16; digits < DIGITS_OF_A_DOUBLE; digits++) {
+    /* %g drops trailing zeros, so 15 digits cover every shorter form too. Printing and reading back
+     * are slow, and only needed where the distance leaves a doubt. */
+    for (int digits = 15; digits < DIGITS_OF_A_DOUBLE; digits++) {
+        const double distance = distance_to_digits(value, digits);
+        if (distance > 0.51) {
+            continue;
+        }
         const number_text printed = print_digits(value, digits);
-        if (read_back(printed) == value) {
+        if (distance < 0.49 || read_back(printed) == value) {
             return printed;
         }
     }

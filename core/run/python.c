@@ -23,13 +23,34 @@ static void add_objects(strings *objects, recipe_part part, const json_t *config
     }
 }
 
+/* Spares most settings the reading of their recipe. */
+static bool has_python_key(const json_t *config, const strings *names) {
+    FOR_EACH_MEMBER (key, value, config) {
+        const char *dot = json_is_string(value) ? strrchr(key, '.') : NULL;
+        if (dot && strings_contain(names, dot + 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 strings python_objects(const plan_setting *settings, size_t count, const registry *plugins) {
+    AUTO(strings) names = {0};
+    for (size_t i = 0; i < registry_count(plugins); i++) {
+        for (const ablate_option *option = registry_at(plugins, i)->entry.options; option->name;
+             option++) {
+            if (option->type == ABLATE_OPTION_PYTHON) {
+                strings_add_once(&names, option->name);
+            }
+        }
+    }
     strings objects = {0};
     for (size_t i = 0; i < count; i++) {
         const json_t *config = settings[i].config;
         AUTO(recipe) parts = {0};
         ablate_error ignored;
-        if (!settings[i].command && recipe_read(&parts, plugins, config, &ignored) == ABLATE_OK) {
+        if (!settings[i].command && has_python_key(config, &names) &&
+            recipe_read(&parts, plugins, config, &ignored) == ABLATE_OK) {
             for (size_t k = 0; recipe_part_at(&parts, k); k++) {
                 add_objects(&objects, *recipe_part_at(&parts, k), config);
             }

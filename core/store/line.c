@@ -127,9 +127,15 @@ static const char *renew_number(json_t *tree, void *member, const char *at) {
     }
     char *end = NULL;
     errno = 0;
-    json_t *number =
-        strchr(".eE", *rest) ? json_real(strtod(at, &end)) : json_integer(strtoll(at, &end, 10));
-    return json_object_iter_set_new(tree, member, number) == 0 && errno == 0 ? end : NULL;
+    json_t *held = json_object_iter_value(member);
+    const bool is_real = strchr(".eE", *rest);
+    const int failure =
+        is_real && json_is_real(held)
+            ? json_real_set(held, strtod(at, &end))
+            : json_object_iter_set_new(tree, member,
+                                       is_real ? json_real(strtod(at, &end))
+                                               : json_integer(strtoll(at, &end, 10)));
+    return failure == 0 && errno == 0 ? end : NULL;
 }
 
 static const char *renew_member(json_t *tree, void *member, const char *at) {
@@ -142,7 +148,10 @@ static const char *renew_member(json_t *tree, void *member, const char *at) {
     const char *start = colon + 1;
     const char *end = skip_plain_string(start);
     if (end) {
-        return json_string_setn(value, start + 1, (size_t)(end - start) - 2) == 0 ? end : NULL;
+        const bool is_same =
+            json_is_string(value) && string_after(start + 1, json_string_value(value)) == end - 1;
+        return is_same || json_string_setn(value, start + 1, (size_t)(end - start) - 2) == 0 ? end
+                                                                                             : NULL;
     }
     return json_is_boolean(value) ? string_after(start, json_is_true(value) ? "true" : "false")
                                   : renew_number(tree, member, start);

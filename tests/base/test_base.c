@@ -74,6 +74,14 @@ static void printed_numbers_are_short_and_read_back(void **state) {
                          isfinite(value) != 0);
         assert_true(!isfinite(value) || read_back == value);
     }
+    for (uint64_t i = 0; i < 20000; i++) {
+        const double value = ldexp((double)ablate_random_bits(2, i), (int)(i % 100) - 110);
+        int digits = 15;
+        while (number_round(value, digits) != value) {
+            digits++;
+        }
+        expect_text(string_printf("%.*g", digits, value), number_print(value).string);
+    }
 }
 
 static void the_nearest_name_is_offered(void **state) {
