@@ -68,14 +68,14 @@ void progress_tick(progress *self) {
     AUTO(text) line = {0};
     const size_t done = self->before + self->done;
     const size_t total = self->before + self->total + self->after;
-    const size_t width = *self->standing ? BAR_WIDTH / 3 : BAR_WIDTH;
+    const size_t width = *self->leader ? BAR_WIDTH / 3 : BAR_WIDTH;
     text_add_char(&line, '[');
     for (size_t i = 0; i < width; i++) {
         text_add_char(&line, i < done * width / total ? '#' : '-');
     }
     text_printf(&line, "] %zu/%zu", done, total);
     add_time_left(&line, self);
-    AUTO_FREE char *latest = terminal_safe(*self->standing ? self->standing : self->latest);
+    AUTO_FREE char *latest = terminal_safe(*self->leader ? self->leader : self->latest);
     text_printf(&line, "  %s", latest);
     draw(self, &line);
 }

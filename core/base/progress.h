@@ -22,7 +22,7 @@ typedef struct progress {
     char latest[120];
     /* These outlast `progress_begin`. */
     size_t before, after; /* trials of earlier and later rounds, which count as the same work */
-    char standing[240];   /* if not empty, the bar shows it in place of `latest` */
+    char leader[240];     /* if not empty, the bar shows it in place of `latest` */
 } progress;
 
 progress progress_on(FILE *out);

@@ -32,7 +32,7 @@ typedef struct block {
     size_t bytes;
     bool is_tensor;
     const unnamed_region *unnamed;
-    const group *keeper; /* whose optimizer saves and restores it, at any size */
+    const group *saver; /* whose optimizer saves and restores it, at any size */
 } block;
 
 typedef struct blocks {
@@ -63,7 +63,7 @@ static blocks list_blocks(const training *self) {
         const group *trained = &self->groups[i];
         if (optimizer_hooks(trained)->save && optimizer_hooks(trained)->restore &&
             trained->shown.param_count > 0) {
-            *ARRAY_PUSH(list.items, list.count) = (block){trained->shown.name, .keeper = trained};
+            *ARRAY_PUSH(list.items, list.count) = (block){trained->shown.name, .saver = trained};
         }
     }
     const unnamed_state *unnamed = &self->checkpointer->unnamed;
@@ -93,12 +93,12 @@ static json_t *list_params(const training *self) {
 
 /* Saving */
 
-static ablate_status ask_keepers(blocks *list, ablate_error *error) {
+static ablate_status ask_savers(blocks *list, ablate_error *error) {
     for (size_t i = 0; i < list->count; i++) {
         block *item = &list->items[i];
-        if (item->keeper) {
-            TRY(optimizer_hooks(item->keeper)
-                    ->save(item->keeper->optimizer.instance.state, (const void **)&item->start,
+        if (item->saver) {
+            TRY(optimizer_hooks(item->saver)
+                    ->save(item->saver->optimizer.instance.state, (const void **)&item->start,
                            &item->bytes, error));
         }
     }
@@ -113,7 +113,7 @@ static void find_changes(blocks *list, const training *self) {
         if (item.unnamed) {
             item.start = unnamed_state_change(&self->checkpointer->unnamed, item.unnamed);
         }
-        if (item.start || item.keeper) {
+        if (item.start || item.saver) {
             list->items[count++] = item;
         }
     }
@@ -154,7 +154,7 @@ static void write_tensor(checkpoint_writer *file, const ablate_trial *trial, con
 static ablate_status write_file(training *self, double train_s, ablate_error *error) {
     TRY(unnamed_state_check(&self->checkpointer->unnamed, error));
     AUTO(blocks) list = list_blocks(self);
-    TRY(ask_keepers(&list, error));
+    TRY(ask_savers(&list, error));
     find_changes(&list, self);
     json_auto_t *header = describe(self, &list, train_s);
     checkpoint_writer file = checkpoint_begin(self->job->checkpoint->path, header);
@@ -296,9 +296,9 @@ static ablate_status restore_block(training *self, checkpoint_reader *file, cons
             item->unnamed || (file->version == 1 && string_after(item->name, "model "));
         return may_lack ? ABLATE_OK : refuse_block(item->name, "is missing", error);
     }
-    if (item->keeper) {
-        return optimizer_hooks(item->keeper)
-            ->restore(item->keeper->optimizer.instance.state, saved->start, saved->bytes, error);
+    if (item->saver) {
+        return optimizer_hooks(item->saver)
+            ->restore(item->saver->optimizer.instance.state, saved->start, saved->bytes, error);
     }
     if (saved->bytes != item->bytes) {
         return refuse_block(item->name, "has another size", error);

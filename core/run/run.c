@@ -35,9 +35,9 @@ typedef struct runner {
     size_t parted;     /* settings that only the build parts from earlier results */
     size_t identified; /* the settings that `known` covers */
     rounds schedule;
-    queue_tally tally;  /* over the finished rounds */
-    bool stored;        /* some version of the plan is in the folder */
-    double standing_at; /* the best so far is not worked out again before then */
+    queue_tally tally;    /* over the finished rounds */
+    bool stored;          /* some version of the plan is in the folder */
+    double leader_due_at; /* the best so far is not worked out again before then */
 } runner;
 
 static void finish_identities(runner *self, identities *found, const plan *settings) {
@@ -207,15 +207,15 @@ static void show_best_so_far(void *context, size_t setting) {
     runner *self = context;
     const double now = clock_seconds();
     ablate_error ignored;
-    if (now < self->standing_at ||
+    if (now < self->leader_due_at ||
         records_read_folder(self->result->store, self->request->folder, &ignored) != ABLATE_OK) {
         return;
     }
     AUTO_FREE char *leader = rounds_describe_leader(&self->schedule, setting);
     if (leader) {
-        snprintf(self->display.standing, sizeof self->display.standing, "best so far: %s", leader);
+        snprintf(self->display.leader, sizeof self->display.leader, "best so far: %s", leader);
     }
-    self->standing_at = now + (20 * (clock_seconds() - now));
+    self->leader_due_at = now + (20 * (clock_seconds() - now));
 }
 
 static void tell_round(runner *self) {
@@ -233,7 +233,7 @@ static void tell_round(runner *self) {
     if (continued) {
         return;
     }
-    self->display.standing[0] = '\0';
+    self->display.leader[0] = '\0';
     const size_t trials = queue_remaining(self->work.trials) + self->display.after;
     AUTO(text) line = {0};
     text_printf(&line, "Running %zu trial%s", trials, plural(trials));

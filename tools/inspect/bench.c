@@ -20,10 +20,10 @@ typedef struct bench {
     grid *table;
 } bench;
 
-typedef struct figures {
+typedef struct effort {
     double forward_s, backward_s, seconds; /* the first two may be unknown, and 0 */
     double flops, bytes;
-} figures;
+} effort;
 
 /* Work */
 
@@ -66,7 +66,7 @@ static double useful_flops(const network_program *program, int32_t index) {
 }
 
 /* The values, and their gradients, that pass between a node and other segments. */
-static void add_traffic(figures *rows, const bench *self, const int32_t *owners, int32_t index) {
+static void add_traffic(effort *rows, const bench *self, const int32_t *owners, int32_t index) {
     const ablate_node *node = self->program->graph.nodes[index];
     for (int32_t k = 0; k < node->input_count; k++) {
         const int32_t from = node->inputs[k];
@@ -91,7 +91,7 @@ static void add_figure(grid *table, double value, int decimals) {
 }
 
 /* A row's cells after the first three. `whole` is what its share is of. */
-static void add_figures(grid *table, figures row, double whole, const char *kernel) {
+static void add_effort(grid *table, effort row, double whole, const char *kernel) {
     const double rate = row.flops / row.seconds / 1e12;
     const double bandwidth = row.bytes / row.seconds / 1e9;
     grid_number(table, row.seconds * 1e6, "%.1f", row.seconds * 1e6);
@@ -103,13 +103,13 @@ static void add_figures(grid *table, figures row, double whole, const char *kern
     grid_text(table, "%s", kernel);
 }
 
-static void add_total(grid *table, const char *pass, const char *name, figures row, double whole) {
+static void add_total(grid *table, const char *pass, const char *name, effort row, double whole) {
     grid_text(table, "%s", pass);
     grid_text(table, "%s", name);
     grid_emphasize(table);
     grid_blank(table);
     row.bytes = 0;
-    add_figures(table, row, whole > 0 ? whole : row.seconds, "");
+    add_effort(table, row, whole > 0 ? whole : row.seconds, "");
 }
 
 /* A segment is named by its layer of most FLOPs, or else by its first. */
@@ -157,10 +157,10 @@ static int32_t time_segments(const bench *self, ablate_segment *segments, int32_
 
 /* Adds a row for each segment, scaled up to the batch if that takes several passes. Returns their
  * sum. */
-static figures add_segments(const bench *self, const char *name, bool training) {
+static effort add_segments(const bench *self, const char *name, bool training) {
     ablate_pass pass;
     ablate_error error;
-    figures sum = {0};
+    effort sum = {0};
     if (!self->program ||
         program_first_pass(&pass, self->program, &self->batch, training, &error)) {
         return sum;
@@ -171,7 +171,7 @@ static figures add_segments(const bench *self, const char *name, bool training) 
     const size_t nodes = (size_t)self->program->graph.count;
     AUTO_FREE ablate_segment *segments = memory_new(nodes, sizeof *segments);
     AUTO_FREE int32_t *owners = memory_new(nodes, sizeof *owners);
-    AUTO_FREE figures *rows = memory_new(nodes, sizeof *rows);
+    AUTO_FREE effort *rows = memory_new(nodes, sizeof *rows);
     const int32_t count = time_segments(self, segments, owners, &pass);
     for (int32_t i = 0; i < (int32_t)nodes; i++) {
         rows[owners[i]].flops += useful_flops(self->program, i) * self->batch.count;
@@ -189,7 +189,7 @@ static figures add_segments(const bench *self, const char *name, bool training) 
             string_printf("%s%s", segments[i].kernel, segments[i].is_general ? " *" : "");
         grid_text(self->table, "%s", name);
         add_layers(self, owners, i);
-        add_figures(self->table, rows[i], sum.seconds, kernel);
+        add_effort(self->table, rows[i], sum.seconds, kernel);
     }
     add_total(self->table, name, "one by one", sum, sum.seconds);
     return sum;
@@ -212,7 +212,7 @@ static void evaluate(void *argument) {
     (void)program_evaluate(self->program, out, &self->batch, &error);
 }
 
-static figures time_work(bench *self, void (*work)(void *argument)) {
+static effort time_work(bench *self, void (*work)(void *argument)) {
     const ablate_trial *trial = self->trial;
     AUTO_FREE double *seconds = memory_new((size_t)self->repeats, sizeof *seconds);
     for (int i = 0; i < WARM_UPS && self->repeats > WARM_UPS; i++) {
@@ -221,7 +221,7 @@ static figures time_work(bench *self, void (*work)(void *argument)) {
     for (int i = 0; i < self->repeats; i++) {
         seconds[i] = trial->backend->time(trial->device, work, self, true);
     }
-    figures row = {.seconds = gsl_stats_median(seconds, 1, (size_t)self->repeats)};
+    effort row = {.seconds = gsl_stats_median(seconds, 1, (size_t)self->repeats)};
     for (int32_t i = 0; self->program && i < self->program->graph.count; i++) {
         row.flops += useful_flops(self->program, i) * trial->batch_size;
     }
@@ -261,17 +261,17 @@ static void measure(struct training *run, void *context) {
     if (inspect_has_failed(run)) {
         return;
     }
-    const figures step = time_work(self, take_step);
-    const figures running = {.seconds = time_running(self), .flops = step.flops};
+    const effort step = time_work(self, take_step);
+    const effort running = {.seconds = time_running(self), .flops = step.flops};
     self->batch = training_next_batch(run);
-    const figures together = time_work(self, backpropagate);
+    const effort together = time_work(self, backpropagate);
     const double whole = add_segments(self, "step", true).seconds;
     add_total(self->table, "step", "together", together, whole);
     add_frozen(self, whole);
     add_total(self->table, "step", "with tricks and optimizers", step, whole);
     add_total(self->table, "step", "in a running training", running, whole);
     if (self->program) {
-        const figures inference = time_work(self, evaluate);
+        const effort inference = time_work(self, evaluate);
         add_total(self->table, "inference", "together", inference,
                   add_segments(self, "inference", false).seconds);
     }
