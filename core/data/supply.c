@@ -21,12 +21,12 @@ ablate_status fetch_module_load(const fetch_module **module, ablate_error *error
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     *module = library ? dlsym(library, FETCH_MODULE_SYMBOL) : NULL;
     if (!*module) {
-        return ablate_fail(error, ABLATE_BAD_INPUT,
-                           "cannot fetch or check data on this machine: %s\nSet ABLATE_DATA to a "
-                           "data folder that was filled elsewhere.",
-                           dlerror());
+        (void)ablate_fail(error, ABLATE_BAD_INPUT,
+                          "cannot fetch or check data on this machine: %s\nSet ABLATE_DATA to a "
+                          "data folder that was filled elsewhere.",
+                          dlerror());
     }
-    return ABLATE_OK;
+    return *module ? ABLATE_OK : ABLATE_BAD_INPUT;
 }
 
 /* A file without a checksum of its own is known by its download, or by what came out of that. */

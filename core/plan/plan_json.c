@@ -224,7 +224,7 @@ static void read_settings(plan *self, const json_t *stored) {
             .training = i,
         };
         setting->positions = setting->basis ? memory_new(self->axis_count, sizeof(double)) : NULL;
-        for (size_t a = 0; setting->basis && a < self->axis_count; a++) {
+        for (size_t a = 0; setting->positions && a < self->axis_count; a++) {
             const json_t *position = json_array_get(json_object_get(entry, "positions"), a);
             setting->positions[a] = json_is_number(position) ? json_number_value(position) : NAN;
         }

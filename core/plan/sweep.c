@@ -232,7 +232,8 @@ static ablate_status add_axes(sweep *self, plan *result, overrides *own, const o
         const char *key = string_after(line->key, "sweep.");
         if (is_axis(line) && self->axis_count == OVERRIDES_MOST_KEYS) {
             return refuse(error, line->at, "over the limit of %d axes", OVERRIDES_MOST_KEYS);
-        } else if (is_axis(line)) {
+        }
+        if (is_axis(line)) {
             axis *added = ARRAY_PUSH(self->axes, self->axis_count);
             plan_axis *described = ARRAY_PUSH(result->axes, result->axis_count);
             *added = (axis){.line = line, .owner = owner};

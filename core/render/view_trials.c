@@ -108,9 +108,10 @@ grid *view_failures(const results *subject) {
 }
 
 static void cell_date(grid *table, double seconds) {
-    const date_text date = clock_print(seconds, false);
-    grid_text(table, seconds > 0 && seconds < 1e11 ? "%.10s %.5s" : "", date.string,
-              strchr(date.string, 'T') + 1);
+    date_text date = clock_print(seconds, false);
+    const int shown = seconds > 0 && seconds < 1e11 ? 16 : 0; /* up to the minutes */
+    *strchr(date.string, 'T') = ' ';
+    grid_text(table, "%.*s", shown, date.string);
 }
 
 static void add_machine(grid *table, trial_list group) {

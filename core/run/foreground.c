@@ -116,7 +116,7 @@ static ablate_status train(json_t **outcome, const foreground_request *request,
     AUTO_FREE char *name = trial_file_name(request->setting->name, NULL, request->seed);
     AUTO_FREE char *stem = path_join(request->folder, name);
     engine_job job = {&config, 1, request->seed, show_loss, &on_terminal, request->save, &stem};
-    engine_result result;
+    engine_result result = {0};
     TRY(request->checkpoint ? train_with_checkpoint(trainer, job, &result, request, error)
                             : engine_train(trainer, &job, &result, error));
     *outcome = outcome_of_training(&result);

@@ -135,40 +135,28 @@ static ablate_status open_device(worker *self, const json_t *request, json_t *re
     return ABLATE_OK;
 }
 
-/* Returns the stems, which the job borrows. */
-static strings ask_to_save(const worker *self, engine_job *job, const json_t *request) {
+static strings stems_of(const worker *self, const json_t *request) {
     strings stems = member_strings(request, "stems");
     for (size_t i = 0; i < stems.count; i++) {
         char *whole = path_join(self->options->run_folder, string_after(stems.items[i], "./"));
         free(stems.items[i]);
         stems.items[i] = whole;
     }
-    job->save = (save_request){(unsigned)member_int(request, "save"),
-                               json_number_value(json_object_get(request, "curve_epochs"))};
-    job->stems = stems.items;
+
     return stems;
 }
 
-/* Returns the path, which the job borrows, as it does `keeping`. */
-static char *ask_for_checkpoints(const worker *self, engine_job *job, checkpointing *keeping,
-                                 const json_t *wish) {
-    if (!wish) {
-        return NULL;
-    }
-    const char *identity = member_text(wish, "identity");
+static checkpointing ask_for_checkpoints(const char *path, const json_t *wish) {
     const double every_s = json_number_value(json_object_get(wish, "every_s"));
-    char *path = checkpoints_path(self->options->run_folder, identity, job->seed);
-    *keeping = (checkpointing){.path = path,
-                               .identity = identity,
-                               .sources = json_object_get(wish, "sources"),
-                               .every_s = every_s > 0 ? every_s : INFINITY,
-                               .least_s = checkpoints_least_s(every_s),
-                               .must_stop = interrupt_is_pending};
-    job->checkpoint = keeping;
     if (every_s > 0) {
         interrupt_defer(checkpoints_young_s(every_s));
     }
-    return path;
+    return (checkpointing){.path = path,
+                           .identity = member_text(wish, "identity"),
+                           .sources = json_object_get(wish, "sources"),
+                           .every_s = every_s > 0 ? every_s : INFINITY,
+                           .least_s = checkpoints_least_s(every_s),
+                           .must_stop = interrupt_is_pending};
 }
 
 static ablate_status train(worker *self, const json_t *request, json_t *reply, int log,
@@ -179,12 +167,20 @@ static ablate_status train(worker *self, const json_t *request, json_t *reply, i
     for (size_t i = 0; i < count; i++) {
         configs[i] = json_array_get(given, i);
     }
-    engine_job job = {
-        .configs = configs, .config_count = count, .seed = (uint64_t)member_int(request, "seed")};
-    AUTO(strings) stems = ask_to_save(self, &job, request);
-    checkpointing keeping = {0};
+    const uint64_t seed = (uint64_t)member_int(request, "seed");
+    AUTO(strings) stems = stems_of(self, request);
+    const json_t *wish = json_object_get(request, "checkpoint");
     AUTO_FREE char *path =
-        ask_for_checkpoints(self, &job, &keeping, json_object_get(request, "checkpoint"));
+        wish ? checkpoints_path(self->options->run_folder, member_text(wish, "identity"), seed)
+             : NULL;
+    checkpointing keeping = ask_for_checkpoints(path, wish);
+    const engine_job job = {configs,
+                            count,
+                            seed,
+                            .save = {(unsigned)member_int(request, "save"),
+                                     json_number_value(json_object_get(request, "curve_epochs"))},
+                            .stems = stems.items,
+                            .checkpoint = wish ? &keeping : NULL};
     AUTO_FREE engine_result *results = memory_new(count, sizeof *results);
     const bool alone = member_is_true(request, "alone");
     trial_log_begin(log, alone);

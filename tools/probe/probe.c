@@ -172,10 +172,11 @@ static ablate_status open_subjects(probe_run *run, registry *plugins, ablate_err
     AUTO(strings) ids = string_split(run->request->devices, ",");
     device first = {0};
     if (!is_sound_list(&ids)) {
-        return ablate_fail(error, ABLATE_BAD_INPUT,
-                           "--device takes auto, cpu, cuda, or different devices of one kind such "
-                           "as cuda:0,cuda:1, not '%.200s'",
-                           run->request->devices);
+        (void)ablate_fail(error, ABLATE_BAD_INPUT,
+                          "--device takes auto, cpu, cuda, or different devices of one kind such "
+                          "as cuda:0,cuda:1, not '%.200s'",
+                          run->request->devices);
+        return ABLATE_BAD_INPUT;
     }
     TRY(device_open(&first, plugins, &(device_spec){ids.items[0]}, error));
     if (!strchr(ids.items[0], ':')) {

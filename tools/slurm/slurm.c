@@ -168,12 +168,12 @@ static ablate_status add_options(text *script, const strings *options, ablate_er
         if (syntax_has_control_character(option) || strchr(option, '\n')) {
             return ablate_fail(error, ABLATE_BAD_INPUT,
                                "Slurm cannot take a control character, as in '%.200s'", option);
-        } else if (!matches(option, "^--[a-z][a-z0-9-]*(=|$)")) {
+        }
+        if (!matches(option, "^--[a-z][a-z0-9-]*(=|$)")) {
             return ablate_fail(error, ABLATE_BAD_INPUT,
                                "--sbatch takes --NAME or --NAME=VALUE, not '%.80s'", option);
-        } else {
-            add_option(script, option);
         }
+        add_option(script, option);
     }
     return ABLATE_OK;
 }
