@@ -35,7 +35,7 @@ if(ABLATE_WERROR)
 endif()
 include_directories(.)
 
-add_library(cuda_hopper OBJECT hopper/convolve.cu hopper/convolve_backward.cu hopper/convolve_stem.cu
+add_library(cuda_hopper OBJECT hopper/convolve.cu hopper/convolve_backward.cu hopper/convolve_stem.cu hopper/newton_schulz.cu
   hopper/filter_gradient.cu
   hopper/pooled_filter_gradient.cu hopper/tensor_map.cu hopper/window.cu)
 target_link_libraries(cuda_hopper PRIVATE ablate_api)

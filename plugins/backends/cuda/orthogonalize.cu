@@ -3,7 +3,9 @@
 // An iteration is three dependent products, too small to fill the GPU, so their number bounds the
 // time. Zero padding does not change the result: matrices of similar size are padded to one shape
 // and share each call of cuBLAS. Tall matrices are transposed, which keeps X X' small.
+// On Hopper, small matrices have kernels of their own.
 #include "families.cuh"
+#include "hopper/newton_schulz.cuh"
 #include "matmul.cuh"
 #include "reduce.cuh"
 
@@ -14,18 +16,8 @@
 
 namespace {
 
-struct Matrix {
-    float *data;
-    int rows, columns; // rows <= columns
-    bool transposed;   // stored as [columns][rows]
-
-    __device__ float &at(int row, int column) const {
-        return data[transposed ? int64_t{column} * rows + row : int64_t{row} * columns + column];
-    }
-};
-
 struct Stack {
-    Matrix matrices[ArrayList::capacity];
+    WideMatrix matrices[ArrayList::capacity];
     int count;
     int rows, columns; // padded
 };
@@ -35,7 +27,7 @@ template <typename Element>
 __global__ void stack_normalised(Element *out, const __grid_constant__ Stack stack,
                                  const float *square_sums) {
     await_inputs();
-    const Matrix &matrix = stack.matrices[blockIdx.y];
+    const WideMatrix &matrix = stack.matrices[blockIdx.y];
     const float factor = 1 / (norm_from_pieces(square_sums, blockIdx.y) + 1e-7F);
     const int row = blockIdx.x;
     out += (int64_t{blockIdx.y} * stack.rows + row) * stack.columns;
@@ -49,7 +41,7 @@ __global__ void stack_normalised(Element *out, const __grid_constant__ Stack sta
 template <typename Element>
 __global__ void unstack(const __grid_constant__ Stack stack, const Element *in) {
     await_inputs();
-    const Matrix &matrix = stack.matrices[blockIdx.y];
+    const WideMatrix &matrix = stack.matrices[blockIdx.y];
     const int row = blockIdx.x;
     in += (int64_t{blockIdx.y} * stack.rows + row) * stack.columns;
 #pragma unroll 4
@@ -100,8 +92,8 @@ double product_flops(int rows, int columns) {
 }
 
 // The largest first.
-std::vector<Matrix> list_matrices(const ablate_tensor *tensors, int count) {
-    std::vector<Matrix> matrices;
+std::vector<WideMatrix> list_matrices(const ablate_tensor *tensors, int count) {
+    std::vector<WideMatrix> matrices;
     for (int i = 0; i < count; i++) {
         for (int64_t replica = 0; replica < tensors[i].shape[0]; replica++) {
             const ablate_tensor x = ablate_tensor_at(tensors[i], replica);
@@ -111,18 +103,19 @@ std::vector<Matrix> list_matrices(const ablate_tensor *tensors, int count) {
                 {floats(x), std::min(rows, columns), std::max(rows, columns), rows > columns});
         }
     }
-    std::stable_sort(matrices.begin(), matrices.end(), [](const Matrix &a, const Matrix &b) {
-        return product_flops(a.rows, a.columns) > product_flops(b.rows, b.columns);
-    });
+    std::stable_sort(matrices.begin(), matrices.end(),
+                     [](const WideMatrix &a, const WideMatrix &b) {
+                         return product_flops(a.rows, a.columns) > product_flops(b.rows, b.columns);
+                     });
     return matrices;
 }
 
 // Takes matrices while padding them costs less than further calls would.
-Stack next_stack(const Matrix *matrices, size_t available) {
+Stack next_stack(const WideMatrix *matrices, size_t available) {
     constexpr double flops_of_a_call = 3e9;
     Stack stack = {};
     for (size_t i = 0; i < available && stack.count < ArrayList::capacity; i++) {
-        const Matrix &matrix = matrices[i];
+        const WideMatrix &matrix = matrices[i];
         const int rows = std::max(stack.rows, round_up(matrix.rows, 8));
         const int columns = std::max(stack.columns, round_up(matrix.columns, 8));
         const double padding = (stack.count + 1) * product_flops(rows, columns) -
@@ -141,7 +134,11 @@ Stack next_stack(const Matrix *matrices, size_t available) {
 // `stride` is that of the coefficients, from step to step.
 void iterate_all(ablate_device *device, const ablate_tensor *tensors, int count,
                  const float *coefficients, int stride, int steps) {
-    const std::vector<Matrix> matrices = list_matrices(tensors, count);
+    const std::vector<WideMatrix> matrices = list_matrices(tensors, count);
+    if (device->path == KernelPath::hopper && steps > 0 && hopper::suits_newton_schulz(matrices)) {
+        hopper::newton_schulz(device, matrices, coefficients, stride, steps);
+        return;
+    }
     for (size_t first = 0; first < matrices.size();) {
         const Stack stack = next_stack(&matrices[first], matrices.size() - first);
         if (device->path == KernelPath::general) { // sm_75 has no bf16
