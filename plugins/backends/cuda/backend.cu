@@ -189,10 +189,24 @@ ablate_status report(const ablate_device *device, ablate_error *error) {
     return device->status;
 }
 
+// So that the tests can run a smaller card's plans on a larger one. A launch that asks for more
+// fails, as it would there. Only sm_75, with 64 KiB, reserves nothing for a block.
+void limit_shared_memory(cudaDeviceProp &gpu, size_t bytes) {
+    if (bytes >= 64 << 10 && bytes < gpu.sharedMemPerMultiprocessor) {
+        gpu.reservedSharedMemPerBlock = bytes == 64 << 10 ? 0 : gpu.reservedSharedMemPerBlock;
+        gpu.sharedMemPerMultiprocessor = bytes;
+        gpu.major = gpu.major == 9 ? 8 : gpu.major; // Hopper's kernels need all of theirs
+        gpu.sharedMemPerBlockOptin = bytes - gpu.reservedSharedMemPerBlock;
+    }
+}
+
 ablate_status start_device(ablate_device *device, int ordinal, const char *kernels,
                            ablate_error *error) {
     if (!check(device, cudaGetDeviceProperties(&device->properties, ordinal), "starting")) {
         return report(device, error);
+    }
+    if (const char *kib = getenv("ABLATE_TEST_SHARED_KIB"); kib != nullptr) {
+        limit_shared_memory(device->properties, strtoul(kib, nullptr, 10) << 10);
     }
     device->info.name = device->properties.name;
     device->ordinal = ordinal;

@@ -4,6 +4,7 @@
 // A block is one team (see passes.cuh), and copies its own tiles. Every warp reads the whole of
 // each streamed tile for just 16 rows, so shared memory bounds it.
 #include "attention/passes.cuh"
+#include "mma/pipeline.cuh"
 
 namespace attention {
 namespace {
@@ -89,14 +90,13 @@ struct PlainProducts {
 template <Pass pass, int padded_width, bool ampere>
 struct Team {
     static constexpr int width = padded_width;
-    static constexpr int buffers = mma::buffer_count<ampere>;
-    static constexpr int shared_bytes = (Roles<pass>::own_tiles + 2 * buffers) * Tile<width>::bytes;
     using Products = std::conditional_t<ampere, TensorProducts<width>, PlainProducts<width>>;
 
     const Job &job;
     uint32_t memory;
     Place place;
     int reach; // of the next stage
+    bool has_two_stages;
 
     __device__ void copy(Tile<width> tile, Part part, Place from) const {
         const Share<width> mine(job, from);
@@ -106,14 +106,15 @@ struct Team {
         for (int i = 0; i < mine.count; i++) {
             const auto *source =
                 mine.exists(i) ? rows.at(mine.row(i), mine.piece * piece_width) : rows.first;
-            mma::copy_piece<ampere>(&in_shared<char>(mine.in(tile, i)), source, mine.exists(i));
+            mma::copy_piece<ampere>(mine.in(tile, i), source, mine.exists(i));
         }
     }
     __device__ Place streamed_place() const {
         return {place.sequence, place.head, Roles<pass>::tile_of(job, reach)};
     }
     __device__ Tile<width> buffer() const {
-        return {memory + (Roles<pass>::own_tiles + 2 * (reach % buffers)) * Tile<width>::bytes};
+        return {memory + (Roles<pass>::own_tiles + 2 * (has_two_stages ? reach % 2 : 0)) *
+                             Tile<width>::bytes};
     }
     __device__ void copy_stage() const {
         copy(buffer(), Roles<pass>::streamed(0), streamed_place());
@@ -130,7 +131,7 @@ struct Team {
         if (Roles<pass>::own_tiles == 2) {
             copy(own().next(), Roles<pass>::own(1), place);
         }
-        if (ampere) {
+        if (has_two_stages) {
             copy_stage();
         }
         await_copies();
@@ -143,15 +144,15 @@ struct Team {
     __device__ Tile<width> operand() const {
         return which == 0 ? own() : own().next();
     }
-    // With asynchronous copies the next stage loads meanwhile; without, other blocks hide the wait.
+    // With two stages the next loads meanwhile; with one, other blocks hide the wait.
     __device__ Stage<width> next_stage() {
-        if (!ampere) {
+        if (!has_two_stages) {
             __syncthreads();
             copy_stage();
         }
         await_copies();
         const Stage<width> stage = {buffer(), buffer().next(), job.terms_of(streamed_place())};
-        if (--reach > 0 && ampere) {
+        if (--reach > 0 && has_two_stages) {
             copy_stage();
         }
         return stage;
@@ -182,23 +183,19 @@ struct Team {
     __device__ static void finish(auto &...) {}
 };
 
-#if __CUDA_ARCH__ >= 800
-constexpr bool has_bf16_products = true;
-#else
-constexpr bool has_bf16_products = false;
-#endif
-
 // A head's blocks are neighbours, so that they share its tiles in L2. The longest comes first.
 template <Pass pass, int width, bool ampere>
-__global__ void __launch_bounds__(team_threads) attend_on_warps(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(team_threads)
+    attend_on_warps(const __grid_constant__ Job job, int stages) {
     extern __shared__ __align__(1024) char memory[];
     await_inputs();
-    if constexpr (has_bf16_products || !ampere) {
+    if constexpr (mma::is_ampere_build || !ampere) {
         const int head = blockIdx.x / job.tiles;
         const int own = job.tiles - blockIdx.x % job.tiles;
         const Place place = {head / job.heads, head % job.heads, Roles<pass>::tile_of(job, own)};
         const int reach = job.streamed_tiles(own);
-        Team<pass, width, ampere> team = {job, mma::shared_address(memory), place, reach};
+        Team<pass, width, ampere> team = {job, mma::shared_address(memory), place, reach,
+                                          ampere && stages == 2};
         team.start();
         run_pass<pass>(team, job, place, reach);
     }
@@ -206,10 +203,12 @@ __global__ void __launch_bounds__(team_threads) attend_on_warps(const __grid_con
 
 template <Pass pass, int width, bool ampere>
 void run_padded(ablate_device *device, const Job &job) {
+    constexpr int tile_bytes = Tile<width>::bytes;
+    const mma::Residency room = mma::fit(
+        mma::card_of(device), {0, Roles<pass>::own_tiles * tile_bytes, 2 * tile_bytes, 2, 2});
     launch(device, device->main, attend_on_warps<pass, width, ampere>,
-           {dim3(job.sequences * job.heads * job.tiles), team_threads,
-            Team<pass, width, ampere>::shared_bytes},
-           job);
+           {dim3(job.sequences * job.heads * job.tiles), team_threads, room.bytes}, job,
+           room.stages);
 }
 
 template <Pass pass>

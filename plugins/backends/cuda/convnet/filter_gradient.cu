@@ -31,6 +31,11 @@ FilterGradient plan(const ablate_device *device, const Map &in, const Map &grad,
                           .fp8 = fp8,
                           .stride = stride,
                           .tile_in = fused || (in.pitch == 32 && !fp8) ? 32 : 64};
+    if (device->path != KernelPath::hopper) {
+        const int concurrent_blocks = mma::cut_into_strips(device, job, fused);
+        job.splits = choose_splits(job, job.out_tiles * job.in_tiles, concurrent_blocks);
+        return job;
+    }
     job.out_tiles = ceil_div(grad.pitch, FilterGradient::tile_out);
     job.in_tiles = ceil_div(in.pitch, job.tile_in);
     job.strips_across = ceil_div(grad.width, fused ? hopper::most_pooled_pixels
@@ -40,10 +45,7 @@ FilterGradient plan(const ablate_device *device, const Map &in, const Map &grad,
                  ceil_div(in.batch, fp8 ? Fp8Map::block_images : FilterGradient::strip_images);
     const int tiles = ceil_div(job.out_tiles, fused ? hopper::pooled_out_tiles : 1) * job.in_tiles;
     const int sms = device->properties.multiProcessorCount;
-    job.splits = device->path == KernelPath::hopper
-                     ? choose_splits(job, tiles, sms)
-                     : choose_splits(job, tiles * mma::filter_blocks_per_tile,
-                                     sms * mma::filter_blocks_per_sm);
+    job.splits = choose_splits(job, tiles, sms);
     return job;
 }
 
@@ -95,12 +97,12 @@ float *sum_in_splits(ablate_device *device, Queue &queue, ParamGrad out, const M
     if (out.data == nullptr) {
         out = {job.partials + job.splits * job.split_elements()};
     }
-    if (source != nullptr) {
+    if (device->path != KernelPath::hopper) {
+        mma::filter_gradient(device, queue, job, source);
+    } else if (source != nullptr) {
         hopper::pooled_filter_gradient(device, queue, job, *source, stem);
-    } else if (device->path == KernelPath::hopper) {
-        hopper::filter_gradient(device, queue, job);
     } else {
-        mma::filter_gradient(device, queue, job);
+        hopper::filter_gradient(device, queue, job);
     }
     const int sharers = job.splits > 64 ? 16 : job.splits > 16 ? 4 : 1;
     const dim3 block(add_threads / sharers, sharers);
@@ -112,7 +114,7 @@ float *sum_in_splits(ablate_device *device, Queue &queue, ParamGrad out, const M
 } // namespace
 
 bool fuses_norm_backward(const ablate_device *device) {
-    return device->path == KernelPath::hopper;
+    return device->path != KernelPath::general;
 }
 
 float *filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const Map &in,

@@ -141,17 +141,16 @@ struct FilterGradient {
 // Each path's convolution returns how many slots of the sums it fills.
 namespace mma {
 int convolve(ablate_device *device, const Convolution &job);
-constexpr int filter_blocks_per_tile = 3;
-constexpr int filter_blocks_per_sm = 3;
-void filter_gradient(ablate_device *device, const Queue &queue, const FilterGradient &job);
+// Sets the job's tiles and strips, and returns how many blocks the GPU holds at once.
+int cut_into_strips(const ablate_device *device, FilterGradient &job, bool pooled);
+// A pooled layer's `source`, if given, is read in place of the data of `job.grad`.
+void filter_gradient(ablate_device *device, const Queue &queue, const FilterGradient &job,
+                     const NormGradient *source);
 } // namespace mma
 
 namespace hopper {
 int convolve(ablate_device *device, const Convolution &job);
 void filter_gradient(ablate_device *device, const Queue &queue, const FilterGradient &job);
-// For a pooled layer and tiles of 32 inputs. Reads `source` in place of the data of `job.grad`.
-void fused_filter_gradient(ablate_device *device, const Queue &queue, const FilterGradient &job,
-                           const NormGradient &source);
 } // namespace hopper
 
 // convolve.cu. A padded 3x3 convolution on the device's path. With `fp8`, `in` is an fp8 map.

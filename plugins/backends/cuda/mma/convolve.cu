@@ -1,303 +1,264 @@
-// Implicit-GEMM convolution on mma.sync, for every GPU but Hopper.
+// The 3x3 convolution on mma.sync, for every GPU but Hopper.
 //
-// A tile is 64 channels x up to 256 "columns": one row of pixels (two when pooling) x some images.
-// A step brings 32 channels of one input row, with a pixel more on each side, and serves all three
-// dx from that copy. Each of four warps takes 64 columns. Rows of padding and outputs that pooling
-// drops are never computed. The issue rate of mma.sync and ldmatrix bounds it.
-#include "convnet/passes.cuh"
-#include "mma/ptx.cuh"
-
-#include <algorithm>
+// A block takes "lines": up to 8 pixels of a row x 32 images x 64 channels, and each of its four
+// warps half of the images and half of the channels. A step brings 32 channels of one input row,
+// with a pixel more on each side. A pixel's fragment is loaded once for its three dx, so there is
+// one ldmatrix for six products. Taps in the padding and outputs that pooling drops are never
+// computed. The epilogue works in registers, while the next line's steps load. The issue rate of
+// mma.sync bounds it.
+#include "divisor.cuh"
+#include "mma/epilogue.cuh"
+#include "mma/pipeline.cuh"
 
 namespace mma {
 namespace {
 
-constexpr int warps = 4;
-constexpr int threads = 32 * warps;
-constexpr int tile_channels = PackedFilters::tile_rows;
-constexpr int most_columns = 64 * warps;
-constexpr int most_inputs = 320; // pixels x images in a step
-constexpr int buffer_bytes = PackedFilters::block_bytes + 64 * most_inputs;
-constexpr int pieces_per_thread = 4 * most_inputs / threads;
-static_assert(buffer_bytes >= most_columns * tile_channels * sizeof(half),
-              "the results pass through one buffer");
+using Shape = ConvolutionShape;
+constexpr int threads = 128;
+static_assert(Shape::filter_bytes == PackedFilters::block_bytes &&
+              Shape::pixel_bytes == 16 * threads &&
+              Shape::static_bytes == PackedFilters::tile_rows * sizeof(ChannelNorm));
 
-struct Tiling {
-    int rows, pixels, images; // `rows` is also the side of a pooling window
-    int across;               // tiles in a row
-    int count;
+struct Plan {
+    Convolution job;
+    int pixels, stages, stage_bytes;
+    Divisor down, across;
+    int tiles; // for each tile of channels; a tile is a line or, when pooling, two
 };
 
-struct Tile {
-    int channel_tile, left, top, first_image;
+// The block's nth line.
+template <bool pool>
+struct Line {
+    static constexpr int unit = pool ? 2 : 1;
+    bool exists;
+    int left, pixels, y, first_image;
+    int first_dy, steps;
 
-    __device__ Tile(const Convolution &job, const Tiling &tiling, int index) {
-        channel_tile = index % job.filters.row_tiles;
-        index /= job.filters.row_tiles;
-        left = index % tiling.across * tiling.pixels;
-        index /= tiling.across;
-        top = index % job.out.height * tiling.rows;
-        first_image = index / job.out.height * tiling.images;
+    __device__ Line(const Plan &plan, int n) {
+        const Convolution &job = plan.job;
+        uint32_t tile = blockIdx.y + n / unit * gridDim.y;
+        exists = tile < plan.tiles;
+        y = plan.down.split(tile) * unit + n % unit;
+        left = plan.across.split(tile) * plan.pixels;
+        pixels = min(plan.pixels, unit * job.out.width - left);
+        first_image = tile * Shape::images;
+        first_dy = y == 0 ? 1 : 0;
+        steps = (min(3, job.in.height + 1 - y) - first_dy) * job.filters.depth_chunks;
     }
 };
 
-using Sums = float[4][8][4]; // [16 columns][8 channels][fragment]
+// Runs ahead of the products, from line to line. A thread copies one piece of each pixel.
+template <bool ampere, bool pool>
+class Loader {
+  public:
+    __device__ Loader(const Plan &plan, uint32_t buffers) : plan(plan), buffers(buffers) {}
 
+    __device__ void operator()(int stage) {
+        if (steps == 0 && !begin_line()) {
+            return;
+        }
+        const Map &in = plan.job.in;
+        const uint32_t buffer = buffers + stage * plan.stage_bytes;
+        // The filters' rows are dealt out so that a lane's results are 8 adjacent channels.
+        const int row = threadIdx.x / 4, piece = threadIdx.x % 4;
+        uint32_t to =
+            buffer + swizzled<64>(row / 2 % 4 * 8 + row / 8 * 2 + row % 2, piece ^ row / 2 % 4);
+#pragma unroll
+        for (int offset = 0; offset < Shape::filter_bytes; offset += 16 * threads) {
+            copy_piece<ampere>(to + offset, filters + offset, true);
+        }
+        to = buffer + Shape::filter_bytes + swizzled<64>(row, piece);
+        const int64_t pixel_elements = int64_t{in.batch} * in.pitch;
+        copy_pixels<ampere, most_strip_pixels + 2>(to, Shape::pixel_bytes, inputs, pixel_elements,
+                                                   wanted, existing);
+        steps--;
+        filters += Shape::filter_bytes;
+        inputs += PackedFilters::chunk_depth;
+        if (++chunk == plan.job.filters.depth_chunks) {
+            inputs += in.width * pixel_elements - chunk * PackedFilters::chunk_depth;
+            chunk = 0;
+        }
+    }
+
+  private:
+    __device__ bool begin_line() {
+        const Line<pool> line(plan, lines);
+        if (!line.exists) {
+            return false;
+        }
+        const Map &in = plan.job.in;
+        const int image = line.first_image + threadIdx.x / 4;
+        lines++;
+        steps = line.steps;
+        const bool has_image = image < in.batch;
+        const uint32_t inside = pixels_inside(line.left - 1, line.pixels + 2, in.width);
+        // The gradient by a pooled layer's input may be a pixel wider than what it is made from.
+        wanted = inside | 1U << line.pixels;
+        existing = has_image ? inside : 0;
+        filters = plan.job.filters.block(blockIdx.x, line.first_dy, 0) + 16 * threadIdx.x;
+        inputs = in.at((line.y + line.first_dy - 1) * in.width + line.left - 1,
+                       has_image ? image : 0, threadIdx.x % 4 * 8);
+        return true;
+    }
+
+    const Plan &plan;
+    uint32_t buffers;
+    const char *filters = nullptr;
+    const half *inputs = nullptr;
+    int lines = 0, steps = 0, chunk = 0;
+    uint32_t wanted = 0, existing = 0;
+};
+
+// The warp's operands in 16 channels of a stage.
 template <bool ampere>
-__device__ void accumulate(Sums &sums, char *buffers, const Convolution &job, const Tiling &tiling,
-                           const Tile &tile) {
-    const Map &in = job.in;
-    const int lane = threadIdx.x % 32;
-    const int row_inputs = (tiling.pixels + 2) * tiling.images;
-
-    // What this thread copies at dy = 1, in rows of the map; negative where there is nothing.
-    int sources[pieces_per_thread];
-#pragma unroll
-    for (int k = 0; k < pieces_per_thread; k++) {
-        const int input = threadIdx.x / 4 + k * threads / 4;
-        const int y = input / row_inputs;
-        const int x = tile.left - 1 + input % row_inputs / tiling.images;
-        const int image = tile.first_image + input % tiling.images;
-        const bool exists = y < tiling.rows && x >= 0 && x < in.width && image < in.batch;
-        sources[k] = exists ? ((tile.top + y) * in.width + x) * in.batch + image : -1;
-    }
-    int inputs[4]; // that this lane addresses at dx = 0
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        const int row_columns = tiling.pixels * tiling.images;
-        const int column =
-            (threadIdx.x / 32 * 64 + 16 * i + lane % 16) % (tiling.rows * row_columns);
-        inputs[i] = column / row_columns * row_inputs + column % row_columns;
-    }
-
-    const int first_dy = tile.top + tiling.rows == 1 ? 1 : 0;
-    const int last_dy = min(2, in.height - tile.top);
-    const int chunks = job.filters.depth_chunks;
-    const int map_row = in.width * in.batch;
-    const auto load = [&](int step, char *buffer) {
-        const int dy = first_dy + step / chunks;
-        const char *filters = job.filters.block(tile.channel_tile, dy, step % chunks);
-#pragma unroll
-        for (int first = 0; first < PackedFilters::block_bytes; first += 16 * threads) {
-            const int offset = first + 16 * threadIdx.x;
-            copy_piece<ampere>(buffer + offset, filters + offset, true);
-        }
-        const int channel = step % chunks * PackedFilters::chunk_depth + threadIdx.x % 4 * 8;
-#pragma unroll
-        for (int k = 0; k < pieces_per_thread; k++) {
-            const int source = sources[k] + (dy - 1) * map_row;
-            const bool exists = sources[k] >= 0 && source >= 0 && source < in.height * map_row &&
-                                channel < in.pitch;
-            copy_piece<ampere>(buffer + PackedFilters::block_bytes +
-                                   swizzled<64>(threadIdx.x / 4 + k * threads / 4, threadIdx.x % 4),
-                               exists ? in.at(0, source, channel) : in.data, exists);
-        }
+class Slice {
+  public:
+    struct Tap {
+        uint32_t of[2][4];
     };
-    const auto compute = [&](int, const char *buffer) {
-        const uint32_t filters = shared_address(buffer);
-        const uint32_t pixels = filters + PackedFilters::block_bytes;
+
+    __device__ Slice(uint32_t buffer, int index) {
+        const int lane = threadIdx.x % 32;
+        filters = buffer +
+                  swizzled<64>(warp_channel() + lane / 16 * 8 + lane % 8, 2 * index + lane / 8 % 2);
+        inputs = buffer + Shape::filter_bytes +
+                 swizzled<64>(warp_image() + lane % 16, 2 * index + lane / 16);
+    }
+    __device__ Tap tap(int dx) const {
+        Tap tap;
+        load_matrices(tap.of[0], filters + dx * PackedFilters::tap_bytes);
+        load_matrices(tap.of[1], filters + dx * PackedFilters::tap_bytes + 16 * 64);
+        return tap;
+    }
+    // From -1 on.
+    __device__ void load_pixel(uint32_t (&pixel)[4], int x) const {
+        load_matrices(pixel, inputs + (x + 1) * Shape::pixel_bytes);
+    }
+    __device__ static void add(float (&sums)[4][4], const uint32_t (&pixel)[4], const Tap &tap) {
 #pragma unroll
-        for (int slice = 0; slice < 6; slice++) {
-            const int dx = slice / 2;
-            const int piece = slice % 2 * 2;
-            uint32_t a[4][4];
+        for (int j = 0; j < 4; j++) {
+            multiply<ampere>(sums[j], pixel, tap.of[j / 2][j % 2 * 2],
+                             tap.of[j / 2][j % 2 * 2 + 1]);
+        }
+    }
+
+  private:
+    uint32_t filters, inputs;
+};
+
+// One step of a line of so many pixels. The two beside it count only if they are in the map. They
+// come last and load their taps again, so that one branch skips each.
+template <bool ampere, int pixels>
+__device__ void multiply_step(LineSums &sums, uint32_t buffer, bool has_left, bool has_right) {
+    const Slice<ampere> slices[] = {{buffer, 0}, {buffer, 1}};
+    uint32_t pixel[4];
 #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                load_matrices(a[i], pixels + dx * tiling.images * 64 +
-                                        swizzled<64>(inputs[i], piece + lane / 16));
-            }
+    for (const Slice<ampere> &slice : slices) {
+        const typename Slice<ampere>::Tap taps[] = {slice.tap(0), slice.tap(1), slice.tap(2)};
 #pragma unroll
-            for (int j = 0; j < 8; j += 2) {
-                uint32_t b[4];
-                load_matrices(
-                    b, filters + dx * PackedFilters::tap_bytes +
-                           swizzled<64>(8 * (j + lane / 16) + lane % 8, piece + lane / 8 % 2));
+        for (int x = 0; x < pixels; x++) {
+            slice.load_pixel(pixel, x);
 #pragma unroll
-                for (int i = 0; i < 4; i++) {
-                    multiply<ampere>(sums[i][j], a[i], b[0], b[1]);
-                    multiply<ampere>(sums[i][j + 1], a[i], b[2], b[3]);
+            for (int dx = 0; dx < 3; dx++) {
+                if (x + 1 - dx >= 0 && x + 1 - dx < pixels) {
+                    slice.add(sums[x + 1 - dx], pixel, taps[dx]);
                 }
             }
         }
+    }
+    const auto add_neighbour = [&](int x, int dx) {
+#pragma unroll
+        for (const Slice<ampere> &slice : slices) {
+            slice.load_pixel(pixel, x);
+            slice.add(sums[x + 1 - dx], pixel, slice.tap(dx));
+        }
     };
-    run_pipeline<ampere>(buffers, buffer_bytes, (last_dy - first_dy + 1) * chunks, load, compute);
-}
-
-// Channels 2 pair and 2 pair + 1 of a column.
-__device__ half2 &result(char *results, int column, int pair) {
-    return *reinterpret_cast<half2 *>(results + swizzled<128>(column, pair / 4) + pair % 4 * 4);
-}
-
-__device__ void round_results(char *results, const Sums &sums, float factor) {
-    const int lane = threadIdx.x % 32;
-#pragma unroll
-    for (int i = 0; i < 8; i++) {
-#pragma unroll
-        for (int j = 0; j < 8; j++) {
-            const float *pair = &sums[i / 2][j][i % 2 * 2];
-            result(results, threadIdx.x / 32 * 64 + 8 * i + lane / 4, 4 * j + lane % 4) =
-                saturated(factor * pair[0], factor * pair[1]);
-        }
+    if (has_left) {
+        add_neighbour(-1, 0);
+    }
+    if (has_right) {
+        add_neighbour(pixels, 2);
     }
 }
 
-// A column's two channels or, when pooling, the maxima of the window that starts there. Each
-// winner's position goes to its half of `choices`.
-__device__ float2 read_window(uint32_t &choices, char *results, const Tiling &tiling, int column) {
-    const int pair = threadIdx.x % 32;
-    float2 best = __half22float2(result(results, column, pair));
-    choices = 0;
-    for (int position = 1; position < 4 && tiling.rows == 2; position++) {
-        const int offset = (position / 2 * tiling.pixels + position % 2) * tiling.images;
-        const float2 value = __half22float2(result(results, column + offset, pair));
-        if (value.x > best.x) {
-            best.x = value.x;
-            choices = (choices & 0xffff0000U) | position;
-        }
-        if (value.y > best.y) {
-            best.y = value.y;
-            choices = (choices & 0x0000ffffU) | position << 16;
-        }
-    }
-    return best;
-}
+enum class Kind { forward, pooled, backward };
 
-// A lane takes two channels, and a warp one octet of images of one output pixel at a time.
-template <Epilogue epilogue>
-__device__ void finish_tile(char *results, const Convolution &job, const Tiling &tiling,
-                            const Tile &tile, float addend_factor, float &peak) {
-    const Map &out = job.out;
-    const int channel = tile.channel_tile * tile_channels + threadIdx.x % 32 * 2;
-    if (channel >= out.pitch) {
-        return;
-    }
-    ChannelNorm norms[2] = {};
-    if (epilogue != Epilogue::train) {
-        norms[0] = job.norm.channel(channel);
-        norms[1] = job.norm.channel(channel + 1);
-    }
-    const Activation &activation = job.norm.activation;
-    ChannelSums sums[2];
-    const int octets = tiling.images / 8;
-    for (int item = threadIdx.x / 32; item < tiling.pixels / tiling.rows * octets; item += warps) {
-        const int x = tile.left / tiling.rows + item / octets;
-        const int image = tile.first_image + item % octets * 8;
-        if (x >= out.width || image >= out.batch) {
-            continue;
-        }
-        const int pixel = tile.top / tiling.rows * out.width + x;
-        const int column = item / octets * tiling.rows * tiling.images + item % octets * 8;
-        const int images = out.batch - image;
-        const int64_t first = out.at(pixel, image, channel) - out.data;
-        Halves<2> raws[8] = {}, addends[8] = {}, residuals[8] = {};
-        const auto load = [&](Halves<2>(&pairs)[8], const half *map) {
-#pragma unroll
-            for (int k = 0; k < 8; k++) {
-                if (epilogue == Epilogue::backward && map != nullptr && k < images) {
-                    pairs[k] = Halves<2>::at(map + first + k * out.pitch);
-                }
+// Grid: tiles of channels x blocks that stride over the tiles of pixels.
+template <bool ampere, Kind kind>
+__global__ void __launch_bounds__(threads, 2) convolve_lines(const __grid_constant__ Plan plan) {
+    if constexpr (is_ampere_build || !ampere) {
+        const uint32_t buffers = dynamic_memory();
+        __shared__ ChannelNorm norms[PackedFilters::tile_rows];
+        constexpr bool pool = kind == Kind::pooled;
+        const Convolution &job = plan.job;
+        await_inputs();
+        Loader<ampere, pool> load(plan, buffers);
+        Pipeline<ampere> pipeline(plan.stages, load);
+        LineEpilogue epilogue(job, norms);
+        Windows windows;
+        for (int n = 0;; n++) {
+            const Line<pool> line(plan, n);
+            if (!line.exists) {
+                break;
             }
-        };
-        load(raws, job.raw);
-        load(addends, job.addend);
-        load(residuals, job.residual);
-        uint32_t octet_choices = 0;
-#pragma unroll
-        for (int k = 0; k < 8; k++) { // images past the batch are zeros, and add nothing
-            uint32_t choices;
-            float2 value = read_window(choices, results, tiling, column + k);
-            octet_choices |= choices << 2 * k;
-            if (epilogue == Epilogue::train) {
-                sums[0].add(value.x, value.x);
-                sums[1].add(value.y, value.y);
-            } else if (epilogue == Epilogue::infer) {
-                value = {activation.value(norms[0].biased(value.x)),
-                         activation.value(norms[1].biased(value.y))};
+            const bool has_left = line.left > 0, has_right = line.left + line.pixels < job.in.width;
+            const Stretch stretch = {line.y / line.unit * job.out.width + line.left / line.unit,
+                                     line.pixels / line.unit, line.first_image + warp_image()};
+            LineSums sums = {};
+#pragma unroll 1
+            for (int steps = line.steps; steps > 0; steps--) {
+                const uint32_t buffer = buffers + pipeline.advance(load) * plan.stage_bytes;
+                if (kind == Kind::backward && steps == 2) {
+                    epilogue.prefetch(stretch);
+                }
+                with_constant<most_strip_pixels / line.unit>(stretch.pixels - 1, [&](auto last) {
+                    multiply_step<ampere, (last.value + 1) * Line<pool>::unit>(sums, buffer,
+                                                                               has_left, has_right);
+                });
+            }
+            if (kind == Kind::backward) {
+                epilogue.finish_gradient(stretch, sums);
+            } else if (kind == Kind::forward) {
+                epilogue.finish_line(stretch, sums);
+            } else if (n % 2 == 0) {
+                windows.begin(sums);
             } else {
-                const auto finish = [&](float product, int c) {
-                    const float grad =
-                        through_activation(fmaf(addend_factor, addends[k][c], product), raws[k][c],
-                                           norms[c], activation, sums[c], 1, residuals[k][c]);
-                    peak = fmaxf(peak, fabsf(grad));
-                    return grad;
-                };
-                value = {finish(value.x, 0), finish(value.y, 1)};
-            }
-            if (k < images) {
-                *reinterpret_cast<half2 *>(out.data + first + k * out.pitch) =
-                    saturated(value.x, value.y);
+                windows.end(sums);
+                epilogue.finish_windows(stretch, windows);
             }
         }
-        if (epilogue == Epilogue::train && job.pool) {
-            *reinterpret_cast<uint32_t *>(
-                job.choices + out.choice_index(pixel, image / 8, channel)) = octet_choices;
-        }
-    }
-    for (int c = 0; c < 2 && epilogue != Epilogue::infer; c++) {
-        job.sums.add(blockIdx.x * warps + threadIdx.x / 32, channel + c, sums[c]);
+        epilogue.end(2 * blockIdx.y + warp_image() / 16);
     }
 }
 
 template <bool ampere>
-__global__ void __launch_bounds__(threads, 2)
-    convolve_tiles(const __grid_constant__ Convolution job, const __grid_constant__ Tiling tiling) {
-    extern __shared__ __align__(128) char buffers[];
-    await_inputs();
-    for (int c = threadIdx.x % 32 * 2; c < job.sums.pitch; c += tile_channels) {
-        job.sums.set(blockIdx.x * warps + threadIdx.x / 32, c, {});
-        job.sums.set(blockIdx.x * warps + threadIdx.x / 32, c + 1, {});
-    }
-    const float2 factors = job.begin_gradient();
-    float peak = 0;
-    for (int index = blockIdx.x; index < tiling.count; index += gridDim.x) {
-        const Tile tile(job, tiling, index);
-        Sums sums = {};
-        accumulate<ampere>(sums, buffers, job, tiling, tile);
-        round_results(buffers, sums, factors.x);
-        __syncthreads();
-        if (job.epilogue == Epilogue::train) {
-            finish_tile<Epilogue::train>(buffers, job, tiling, tile, factors.y, peak);
-        } else if (job.epilogue == Epilogue::infer) {
-            finish_tile<Epilogue::infer>(buffers, job, tiling, tile, factors.y, peak);
-        } else {
-            finish_tile<Epilogue::backward>(buffers, job, tiling, tile, factors.y, peak);
-        }
-        __syncthreads();
-    }
-    job.end_gradient(factors, peak);
-}
-
-// All tiles cost the same, so the fewest win.
-Tiling choose_tiling(const Convolution &job) {
-    const int rows = job.pool ? 2 : 1;
-    Tiling best = {};
-    for (int pixels = rows; pixels <= std::min(rows * job.out.width, 32 / rows); pixels += rows) {
-        const int images =
-            std::min(most_columns / (rows * pixels), most_inputs / (rows * (pixels + 2))) / 8 * 8;
-        const int across = ceil_div(rows * job.out.width, pixels);
-        const int count =
-            job.filters.row_tiles * across * job.out.height * ceil_div(job.out.batch, images);
-        if (best.count == 0 || count <= best.count) {
-            best = {rows, pixels, images, across, count};
-        }
-    }
-    return best;
+auto kernel_for(const Convolution &job) {
+    return job.epilogue == Epilogue::backward ? convolve_lines<ampere, Kind::backward>
+           : job.pool                         ? convolve_lines<ampere, Kind::pooled>
+                                              : convolve_lines<ampere, Kind::forward>;
 }
 
 } // namespace
 
 int convolve(ablate_device *device, const Convolution &job) {
-    const Tiling tiling = choose_tiling(job);
-    const int blocks = std::min({tiling.count, 2 * device->properties.multiProcessorCount,
-                                 PartialSums::most_slots / warps});
-    if (device->path == KernelPath::ampere) {
-        launch(device, device->main, convolve_tiles<true>,
-               {dim3(blocks), threads, buffer_count<true> * buffer_bytes}, job, tiling);
-    } else {
-        launch(device, device->main, convolve_tiles<false>,
-               {dim3(blocks), threads, buffer_count<false> * buffer_bytes}, job, tiling);
-    }
-    return blocks * warps;
+    const Card card = card_of(device);
+    const int unit = job.pool ? 2 : 1, channel_tiles = job.filters.row_tiles;
+    const int lines = job.out.height * ceil_div(job.out.batch, Shape::images);
+    const Strips strips =
+        plan_convolution(card, {unit * job.out.width, unit, lines, channel_tiles});
+    const Residency &room = strips.residency;
+    const Plan plan = {job,
+                       strips.pixels,
+                       room.stages,
+                       Shape::stage_bytes(strips.pixels),
+                       {static_cast<uint32_t>(job.out.height)},
+                       {static_cast<uint32_t>(strips.across)},
+                       lines * strips.across};
+    const int blocks = std::clamp(card.sms * room.blocks / channel_tiles, 1,
+                                  std::min(plan.tiles, PartialSums::most_slots / 2));
+    launch(device, device->main, card.copies_ahead ? kernel_for<true>(job) : kernel_for<false>(job),
+           {dim3(channel_tiles, blocks), threads, room.bytes}, plan);
+    return 2 * blocks;
 }
 
 } // namespace mma

@@ -6,8 +6,23 @@
 
 namespace mma {
 
+// A build for sm_75 leaves out the kernels that it cannot run.
+#if __CUDA_ARCH__ >= 800
+constexpr bool is_ampere_build = true;
+#else
+constexpr bool is_ampere_build = false;
+#endif
+
 __device__ inline uint32_t shared_address(const void *pointer) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// The address of the block's dynamic shared memory.
+__device__ inline uint32_t dynamic_memory() {
+    extern __shared__ __align__(128) char dynamic_bytes[];
+    uint32_t address = shared_address(dynamic_bytes);
+    asm("" : "+r"(address)); // or else it is worked out anew for each copy, from a slow register
+    return address;
 }
 
 // Four 8x8 matrices; lane l gives the address of row l % 8 of matrix l / 8.
@@ -49,62 +64,42 @@ __device__ void multiply(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, 
     multiply_8_deep(sums, a[2], a[3], b1);
 }
 
+// sums (16x8) += a (16x32) b (32x8), from sm_80 on. Of each four adjacent values in a row of `a`,
+// two are given and the others are zero. Lanes 0 and 1 of each four say which, for the first and
+// the second half of the depth: two bits for each value, the upper row's in the low half of
+// `places`.
+__device__ inline void multiply_sparse(float (&sums)[4], const uint32_t (&a)[4], uint32_t places,
+                                       const uint32_t (&b)[4]) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sp::ordered_metadata.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, "
+        "{%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, 0;"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(b[2]), "r"(b[3]),
+          "r"(places));
+#endif
+}
+
+__device__ inline void store_piece(uint32_t to, const uint4 &piece) {
+    *static_cast<uint4 *>(__cvta_shared_to_generic(to)) = piece;
+}
+
 // 16 bytes from global to shared memory, or zeros where there is nothing to read.
 template <bool ampere>
-__device__ void copy_piece(char *to, const void *from, bool exists) {
-#if __CUDA_ARCH__ >= 800
-    if (ampere) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                     "l"(from), "r"(exists ? 16 : 0)
+__device__ void copy_piece(uint32_t to, const void *from, bool exists) {
+    if constexpr (ampere && is_ampere_build) {
+        asm volatile("{ .reg .pred missing; setp.eq.u32 missing, %2, 0;"
+                     "cp.async.cg.shared.global [%0], [%1], 16, missing; }" ::"r"(to),
+                     "l"(from), "r"(uint32_t{exists})
                      : "memory");
-        return;
+    } else {
+        store_piece(to, exists ? __ldcg(static_cast<const uint4 *>(from)) : uint4{});
     }
-#endif
-    *reinterpret_cast<uint4 *>(to) = exists ? __ldcg(static_cast<const uint4 *>(from)) : uint4{};
 }
 
 __device__ inline void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
-}
-
-// Runs `compute(step, buffer)` for each step on what `load(step, buffer)` copied. Loads come in the
-// steps' order. With asynchronous copies later steps load meanwhile; without, other blocks of the
-// SM hide the wait.
-template <bool ampere, int depth = 2>
-constexpr int buffer_count = ampere ? depth : 1;
-
-template <bool ampere, int depth = 2, typename Load, typename Compute>
-__device__ void run_pipeline(char *buffers, int buffer_bytes, int steps, Load load,
-                             Compute compute) {
-    constexpr int count = buffer_count<ampere, depth>;
-    const auto start = [&](int step) {
-        if (step < steps) {
-            load(step, buffers + step % count * buffer_bytes);
-        }
-#if __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
-    };
-    for (int step = 0; step < count - 1; step++) {
-        start(step);
-    }
-    for (int step = 0; step < steps; step++) {
-        if (!ampere) {
-            __syncthreads();
-            start(step);
-        }
-#if __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.wait_group %0;" ::"n"(depth - 2) : "memory");
-#endif
-        __syncthreads();
-        if (ampere) {
-            start(step + count - 1);
-        }
-        compute(step, buffers + step % count * buffer_bytes);
-    }
-    __syncthreads();
 }
 
 } // namespace mma

@@ -14,10 +14,8 @@ Kernel choose_kernel(const ablate_device *device, const Window &window, bool tra
         return Kernel::hopper;
     }
     const bool is_narrow = window.groups > 1 || out.pitch <= 32 || in.pitch <= 32;
-    return is_narrow && narrow_shared_bytes(window, transposed, in, out) + 4096 <=
-                            device->properties.sharedMemPerBlockOptin
-               ? Kernel::narrow
-               : Kernel::tiled;
+    return is_narrow && fits_narrow(device, window, transposed, in, out) ? Kernel::narrow
+                                                                         : Kernel::tiled;
 }
 
 int convolve(ablate_device *device, const Job &job) {

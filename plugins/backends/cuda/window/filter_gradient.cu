@@ -15,6 +15,7 @@ struct GradientJob {
     Bands bands;
     int splits;
     float *partials; // [split], each in the order of `bands`
+    int stages;
 };
 
 // Walks over a split's share of one tap's depth, in blocks of `images` of one pixel.
@@ -92,7 +93,6 @@ struct PatchPlan {
 template <bool ampere, int tile, int chunk>
 __global__ void __launch_bounds__(32 * tap_warps, 2)
     sum_patches(const __grid_constant__ PatchPlan plan) {
-    extern __shared__ __align__(128) char buffers[];
     const GradientJob &job = plan.job;
     const Bands &bands = job.bands;
     const int tap_groups = ceil_div(bands.taps, plan.block_taps);
@@ -112,8 +112,10 @@ __global__ void __launch_bounds__(32 * tap_warps, 2)
         has_chunk ? ceil_div(plan.patches - static_cast<int>(blockIdx.x), gridDim.x) : 0;
     await_inputs();
 
-    const auto load = [&](int step, char *buffer) {
-        uint32_t rest = blockIdx.x + step * gridDim.x;
+    uint32_t patch = blockIdx.x;
+    const auto load = [&](uint32_t buffer) {
+        uint32_t rest = patch;
+        patch += gridDim.x;
         const int x = plan.across.split(rest) * patch_columns;
         const int y = plan.down.split(rest) * patch_rows;
         const int image = rest * patch_images;
@@ -126,11 +128,10 @@ __global__ void __launch_bounds__(32 * tap_warps, 2)
                                                          y * window.stride - window.padding});
     };
     float sums[tile / 16][chunk / 8][4] = {};
-    const auto compute = [&](int, const char *buffer) {
+    const auto compute = [&](uint32_t buffer) {
         const int step_bytes = plan.inputs.advance * input_pixel_bytes;
-        const uint32_t grads = mma::shared_address(buffer) + lane / 16 * grad_pixel_bytes;
-        const uint32_t inputs =
-            mma::shared_address(buffer) + grad_bytes + tap_offset + lane / 8 % 2 * step_bytes;
+        const uint32_t grads = buffer + lane / 16 * grad_pixel_bytes;
+        const uint32_t inputs = buffer + grad_bytes + tap_offset + lane / 8 % 2 * step_bytes;
         for (int y = has_tap ? sharer : patch_rows; y < patch_rows; y += plan.sharers) {
 #pragma unroll
             for (int x = 0; x < patch_columns; x += 2) {
@@ -156,7 +157,8 @@ __global__ void __launch_bounds__(32 * tap_warps, 2)
             }
         }
     };
-    mma::run_pipeline<ampere>(buffers, grad_bytes + plan.inputs.bytes(chunk), steps, load, compute);
+    mma::run_pipeline<ampere>(job.stages, grad_bytes + plan.inputs.bytes(chunk), steps, load,
+                              compute);
 
     float *partial = job.partials + (blockIdx.x * plan.sharers + sharer) * bands.elements();
 #pragma unroll
@@ -173,14 +175,12 @@ __global__ void __launch_bounds__(32 * tap_warps, 2)
 
 constexpr int step_images = 32;
 constexpr int slab_bytes = step_images * 128; // 64 channels
-constexpr int sum_depth = 4;
 
 // Any layer: a block sums 64 or 128 filters x 64 inputs of one tap, through shared memory. A warp
 // takes half of each side. Grid: (taps, tiles of inputs, tiles of filters) x splits.
 template <bool ampere, int slabs>
 __global__ void __launch_bounds__(32 * sum_warps, 3)
     sum_tiled(const __grid_constant__ GradientJob job) {
-    extern __shared__ __align__(128) char buffers[];
     await_inputs();
     const Bands &bands = job.bands;
     const int in_tiles = ceil_div(bands.band, 64);
@@ -189,7 +189,7 @@ __global__ void __launch_bounds__(32 * sum_warps, 3)
     const int first_out = blockIdx.x / bands.taps / in_tiles * 64 * slabs;
     const int first_depth = bands.first_depth(first_out);
     DepthWalk<step_images> walk(job, tap, blockIdx.y);
-    const auto load = [&](int, char *buffer) {
+    const auto load = [&](uint32_t buffer) {
         const int piece = threadIdx.x % 8;
 #pragma unroll
         for (int slab = 0; slab <= slabs; slab++) {
@@ -210,8 +210,7 @@ __global__ void __launch_bounds__(32 * sum_warps, 3)
     const int warp_in = threadIdx.x / 32 % 2 * 32;
     const int warp_out = threadIdx.x / 64 * 32 * slabs;
     float sums[2 * slabs][4][4] = {};
-    const auto compute = [&](int, const char *buffer) {
-        const uint32_t base = mma::shared_address(buffer);
+    const auto compute = [&](uint32_t base) {
 #pragma unroll
         for (int image = 0; image < step_images; image += 16) {
             uint32_t b[2][4];
@@ -236,8 +235,7 @@ __global__ void __launch_bounds__(32 * sum_warps, 3)
             }
         }
     };
-    mma::run_pipeline<ampere, sum_depth>(buffers, (slabs + 1) * slab_bytes, walk.steps, load,
-                                         compute);
+    mma::run_pipeline<ampere>(job.stages, (slabs + 1) * slab_bytes, walk.steps, load, compute);
 
     float *partial = job.partials + blockIdx.y * bands.elements();
 #pragma unroll
@@ -303,17 +301,19 @@ bool sum_narrow(ablate_device *device, Queue &queue, GradientJob &job) {
                       {1, 1, patch_rows},
                       {static_cast<uint32_t>(ceil_div(job.grad.width, patch_columns))},
                       {static_cast<uint32_t>(ceil_div(job.grad.height, patch_rows))}};
-    const size_t bytes =
-        mma::buffer_count<ampere> * (plan.inputs.bytes(bands.chunk) + plan.grads.bytes(bands.tile));
-    if (bytes > device->properties.sharedMemPerBlockOptin) {
+    const mma::Card card = mma::card_of(device);
+    const mma::Residency room =
+        mma::fit(card, {0, 0, plan.inputs.bytes(bands.chunk) + plan.grads.bytes(bands.tile), 2, 2});
+    if (room.blocks == 0) {
         return false;
     }
+    job.stages = room.stages;
     plan.patches = plan.across.value * plan.down.value * ceil_div(job.grad.batch, patch_images);
     plan.block_taps = std::min(bands.taps, tap_warps);
     plan.sharers = std::min(tap_warps / plan.block_taps, patch_rows);
     const int columns = ceil_div(bands.taps, plan.block_taps) * (bands.band / bands.chunk);
     const int tiles = bands.row_pitch / bands.tile;
-    const int blocks = std::clamp(2 * device->properties.multiProcessorCount / (columns * tiles), 1,
+    const int blocks = std::clamp(room.blocks * card.sms / (columns * tiles), 1,
                                   ceil_div(plan.patches, least_steps));
     allocate_splits(device, queue, job, blocks * plan.sharers);
     plan.job = job;
@@ -321,7 +321,7 @@ bool sum_narrow(ablate_device *device, Queue &queue, GradientJob &job) {
         bands.tile == 16
             ? (bands.chunk == 16 ? sum_patches<ampere, 16, 16> : sum_patches<ampere, 16, 32>)
             : (bands.chunk == 16 ? sum_patches<ampere, 32, 16> : sum_patches<ampere, 32, 32>);
-    launch(device, queue, kernel, {dim3(blocks, columns, tiles), 32 * tap_warps, bytes}, plan);
+    launch(device, queue, kernel, {dim3(blocks, columns, tiles), 32 * tap_warps, room.bytes}, plan);
     return true;
 }
 
@@ -336,13 +336,14 @@ void sum_splits(ablate_device *device, Queue &queue, GradientJob &job) {
     const int slabs = bands.groups == 1 && bands.row_pitch % 128 == 0 ? 2 : 1;
     const int tiles = bands.taps * ceil_div(bands.band, 64) * bands.row_pitch / (64 * slabs);
     const int steps = job.grad.pixels() * ceil_div(job.grad.batch, step_images);
+    const mma::Card card = mma::card_of(device);
+    const mma::Residency room =
+        mma::fit(card, {0, 0, (slabs + 1) * slab_bytes, 3, mma::most_stages});
+    job.stages = room.stages;
     allocate_splits(device, queue, job,
-                    std::clamp(3 * device->properties.multiProcessorCount / tiles, 1,
-                               ceil_div(steps, least_steps)));
+                    std::clamp(room.blocks * card.sms / tiles, 1, ceil_div(steps, least_steps)));
     launch(device, queue, slabs == 2 ? sum_tiled<ampere, 2> : sum_tiled<ampere, 1>,
-           {dim3(tiles, job.splits), 32 * sum_warps,
-            size_t{mma::buffer_count<ampere, sum_depth>} * (slabs + 1) * slab_bytes},
-           job);
+           {dim3(tiles, job.splits), 32 * sum_warps, room.bytes}, job);
 }
 
 } // namespace

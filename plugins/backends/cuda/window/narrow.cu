@@ -50,6 +50,11 @@ PatchShape patch_shape(const Window &window, bool transposed, int rows) {
             transposed ? 1 : window.stride, rows};
 }
 
+mma::Residency fit_patch(const mma::Card &card, const PatchShape &patch, int channels) {
+    constexpr int static_bytes = 32 * (sizeof(ChannelNorm) + narrow_threads / 32 * sizeof(float2));
+    return mma::fit(card, {static_bytes, 0, patch.bytes(channels), 2, 1});
+}
+
 template <int span>
 __device__ Halves<span> load_cached(const half *address) {
     if constexpr (span == 8) {
@@ -113,7 +118,7 @@ __global__ void __launch_bounds__(narrow_threads, 2)
         for (int k = 0; k < chunks; k++) {
             __syncthreads();
             copy_patch<ampere, chunk, narrow_threads, false>(
-                patch, job.conv.in, plan.patch,
+                mma::dynamic_memory(), job.conv.in, plan.patch,
                 {first_depth + k * chunk, first_image, across.source - reach, down.source - reach});
             if (k == 0 && backward) {
 #pragma unroll
@@ -216,22 +221,25 @@ int launch_patches(ablate_device *device, const Job &job) {
         plan.across.tiles.value * plan.down.tiles.value * ceil_div(out.batch, patch_images);
     plan.chunks = job.filters.bands.band / chunk;
     const int channel_tiles = out.pitch / tile;
-    const int blocks =
-        std::clamp(2 * device->properties.multiProcessorCount / channel_tiles, 1, plan.tiles);
+    const mma::Card card = mma::card_of(device);
+    const mma::Residency room = fit_patch(card, plan.patch, chunk);
+    const int blocks = std::clamp(room.blocks * card.sms / channel_tiles, 1, plan.tiles);
     const auto kernel = device->path == KernelPath::general
                             ? (backward ? convolve_patches<false, tile, chunk, true>
                                         : convolve_patches<false, tile, chunk, false>)
                             : (backward ? convolve_patches<true, tile, chunk, true>
                                         : convolve_patches<true, tile, chunk, false>);
-    launch(device, device->main, kernel,
-           {dim3(blocks, channel_tiles), narrow_threads, plan.patch.bytes(chunk)}, plan);
+    launch(device, device->main, kernel, {dim3(blocks, channel_tiles), narrow_threads, room.bytes},
+           plan);
     return blocks;
 }
 
 } // namespace
 
-size_t narrow_shared_bytes(const Window &window, bool transposed, const Map &in, const Map &out) {
-    return patch_shape(window, transposed, rows_of_tile(out.pitch)).bytes(std::min(in.pitch, 32));
+bool fits_narrow(const ablate_device *device, const Window &window, bool transposed, const Map &in,
+                 const Map &out) {
+    const PatchShape patch = patch_shape(window, transposed, rows_of_tile(out.pitch));
+    return fit_patch(mma::card_of(device), patch, std::min(in.pitch, 32)).blocks > 0;
 }
 
 int convolve_narrow(ablate_device *device, const Job &job) {

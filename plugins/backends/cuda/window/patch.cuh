@@ -3,7 +3,7 @@
 
 #include "convnet/layout.cuh"
 #include "divisor.cuh"
-#include "mma/ptx.cuh"
+#include "mma/pipeline.cuh"
 
 namespace window {
 
@@ -23,8 +23,8 @@ struct PatchShape {
           width((patch_columns - 1) * advance + taps),
           height((rows - 1) * advance + taps), columns{static_cast<uint32_t>(width)} {}
 
-    __host__ __device__ size_t bytes(int channels) const {
-        return size_t{2} * width * height * patch_images * channels;
+    __host__ __device__ int64_t bytes(int channels) const {
+        return int64_t{2} * width * height * patch_images * channels;
     }
 };
 
@@ -40,7 +40,7 @@ __device__ int piece_offset(int image, int piece) {
 }
 
 template <bool ampere, int channels, int threads, bool swizzles>
-__device__ void copy_patch(char *patch, const Map &map, const PatchShape &shape,
+__device__ void copy_patch(uint32_t patch, const Map &map, const PatchShape &shape,
                            PatchCorner corner) {
     constexpr int pieces = channels / 8, pixel_pieces = patch_images * pieces;
     const int image = threadIdx.x / pieces % patch_images, piece = threadIdx.x % pieces;

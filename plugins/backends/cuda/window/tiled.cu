@@ -3,7 +3,7 @@
 // A tile is 128 rows x 64 or 128 channels. Its rows are the images of one pixel or, in a small
 // batch, of several that have the same taps. A step brings 32 channels of one tap. Shared memory's
 // bandwidth bounds it; 1x1 convolutions, memory.
-#include "mma/ptx.cuh"
+#include "mma/pipeline.cuh"
 #include "window/epilogue.cuh"
 
 #include <algorithm>
@@ -14,13 +14,9 @@ namespace {
 
 constexpr int tiled_threads = 256;
 constexpr int tile_rows = 128;
-constexpr int tiled_depth = 4;
 
 template <int tile>
 constexpr int step_bytes = (tile_rows + tile) * 64;
-template <bool ampere, int tile>
-constexpr int tiled_bytes = std::max(mma::buffer_count<ampere, tiled_depth> *step_bytes<tile>,
-                                     tile_rows *tile * 2);
 
 // The rows of one tile.
 struct RowTile {
@@ -37,7 +33,7 @@ struct RowTile {
 
 // A warp takes 32 rows x half of the channels.
 template <bool ampere, int tile>
-__device__ void accumulate(float (&sums)[2][tile / 16][4], char *buffers, const Job &job,
+__device__ void accumulate(float (&sums)[2][tile / 16][4], int stages, const Job &job,
                            const RowTile &rows) {
     const Map &in = job.conv.in;
     const Bands &bands = job.filters.bands;
@@ -53,7 +49,7 @@ __device__ void accumulate(float (&sums)[2][tile / 16][4], char *buffers, const 
     const int first_depth = bands.first_depth(blockIdx.y * tile);
     const int chunks = bands.chunks(blockIdx.y * tile);
     int ky = 0, kx = 0, depth = 0;
-    const auto load = [&](int, char *buffer) {
+    const auto load = [&](uint32_t buffer) {
         const int y = down.source + ky * down.direction;
 #pragma unroll
         for (int row = own_row; row < tile_rows; row += tiled_threads / 4) {
@@ -86,8 +82,7 @@ __device__ void accumulate(float (&sums)[2][tile / 16][4], char *buffers, const 
     };
     const int warp_row = threadIdx.x / 32 % 4 * 32;
     const int warp_filter = tile_rows + threadIdx.x / 128 * (tile / 2);
-    const auto compute = [&](int, const char *buffer) {
-        const uint32_t base = mma::shared_address(buffer);
+    const auto compute = [&](uint32_t base) {
 #pragma unroll
         for (int first = 0; first < 4; first += 2) {
             uint32_t a[2][4];
@@ -110,8 +105,8 @@ __device__ void accumulate(float (&sums)[2][tile / 16][4], char *buffers, const 
             }
         }
     };
-    mma::run_pipeline<ampere, tiled_depth>(buffers, step_bytes<tile>,
-                                           down.count * across.count * chunks, load, compute);
+    mma::run_pipeline<ampere>(stages, step_bytes<tile>, down.count * across.count * chunks, load,
+                              compute);
 }
 
 // In slabs of 64 channels.
@@ -123,7 +118,7 @@ __device__ char *result_at(char *results, int row, int channel) {
 // Grid: blocks that stride over the tiles of rows x tiles of channels.
 template <bool ampere, int tile>
 __global__ void __launch_bounds__(tiled_threads, 2)
-    convolve_rows(const __grid_constant__ Job job, int image_bits) {
+    convolve_rows(const __grid_constant__ Job job, int image_bits, int stages) {
     extern __shared__ __align__(128) char buffers[];
     await_inputs();
     constexpr int span = 4, across = tile / span, down = tiled_threads / across;
@@ -141,7 +136,7 @@ __global__ void __launch_bounds__(tiled_threads, 2)
         const RowTile rows = {job.run_start((index + line * runs / gridDim.x) % runs, pixels),
                               line % out.height, line / out.height << image_bits, image_bits};
         float sums[2][tile / 16][4] = {};
-        accumulate<ampere, tile>(sums, buffers, job, rows);
+        accumulate<ampere, tile>(sums, stages, job, rows);
         const int lane = threadIdx.x % 32;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
@@ -189,9 +184,13 @@ __global__ void __launch_bounds__(tiled_threads, 2)
 template <bool ampere, int tile>
 int launch_rows(ablate_device *device, const Job &job, int image_bits, int row_tiles) {
     const int tiles = ceil_div(job.conv.out.pitch, tile);
-    const int blocks = std::clamp(2 * device->properties.multiProcessorCount / tiles, 1, row_tiles);
+    const mma::Card card = mma::card_of(device);
+    const mma::Residency room = mma::fit(card, {0, 0, step_bytes<tile>, 2, mma::most_stages});
+    const int blocks = std::clamp(room.blocks * card.sms / tiles, 1, row_tiles);
+    // The results pass through the same memory. Two blocks' fit on any card.
+    const size_t bytes = std::max(room.bytes, sizeof(half) * tile_rows * tile);
     launch(device, device->main, convolve_rows<ampere, tile>,
-           {dim3(blocks, tiles), tiled_threads, tiled_bytes<ampere, tile>}, job, image_bits);
+           {dim3(blocks, tiles), tiled_threads, bytes}, job, image_bits, room.stages);
     return blocks;
 }
 

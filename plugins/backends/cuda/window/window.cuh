@@ -130,7 +130,8 @@ int convolve_tiled(ablate_device *device, const Job &job);
 int convolve_on_hopper(ablate_device *device, const Job &job);
 
 bool suits_hopper(const Window &window);
-size_t narrow_shared_bytes(const Window &window, bool transposed, const Map &in, const Map &out);
+bool fits_narrow(const ablate_device *device, const Window &window, bool transposed, const Map &in,
+                 const Map &out);
 
 // filter_gradient.cu
 void filter_gradient(ablate_device *device, Queue &queue, ParamGrad out, const Window &window,
