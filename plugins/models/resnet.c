@@ -41,19 +41,28 @@ static ablate_value norm_act(const resnet *self, ablate_net *net, ablate_value x
     return net_act(net, NET_BATCH_NORM(net, x), self->activation);
 }
 
+static ablate_value shortcut(const resnet *self, ablate_net *net, ablate_value x, int width,
+                             int stride) {
+    net_enter(net, "shortcut");
+    x = NET_CONV(net, x, .out = width, .side = 1, .stride = stride);
+    x = self->preactivation ? x : NET_BATCH_NORM(net, x);
+    net_leave(net);
+    return x;
+}
+
 static ablate_value block(const resnet *self, ablate_net *net, ablate_value x, int width,
                           int stride) {
     const bool pre = self->preactivation;
-    ablate_value y = pre ? norm_act(self, net, x) : x;
-    if (stride > 1 || width != net_shape(net, x).channels) {
-        net_enter(net, "shortcut");
-        x = NET_CONV(net, y, .out = width, .side = 1, .stride = stride);
-        x = pre ? x : NET_BATCH_NORM(net, x);
-        net_leave(net);
+    const ablate_value h = pre ? norm_act(self, net, x) : x;
+    ablate_value y = norm_act(self, net, NET_CONV(net, h, .out = width, .stride = stride));
+    y = pre ? NET_CONV(net, y) : NET_BATCH_NORM(net, NET_CONV(net, y));
+    if (self->skip) {
+        y = net_site(net, "branch", y);
+        y = net_add(net, y,
+                    stride > 1 || width != net_shape(net, x).channels
+                        ? shortcut(self, net, h, width, stride)
+                        : x);
     }
-    y = NET_CONV(net, norm_act(self, net, NET_CONV(net, y, .out = width, .stride = stride)));
-    y = pre ? y : NET_BATCH_NORM(net, y);
-    y = self->skip ? net_add(net, net_site(net, "branch", y), x) : y;
     return pre ? y : net_act(net, y, self->activation);
 }
 

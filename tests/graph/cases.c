@@ -134,6 +134,8 @@ static void add_patterns(strings *cases) {
         "conv:o# bn relu conv bn relu mean head:b",
         "conv:o# bn silu dup conv bn silu conv bn swap add silu conv bn silu mean head:b",
         "dup conv:o#,k1,s2 bn swap conv:o#,s2 bn gelu conv bn swap add gelu mean head:b",
+        "conv:o# bn gelu dup conv:s2 bn gelu conv bn swap conv:k1,s2 bn add gelu mean head:b",
+        "conv:o# tanh dup conv:k5,s2 swap conv:k1,s2,b add tanh",
         "dup conv:o#,k1 bn swap conv:o# bn relu conv bn swap add relu dup conv bn swap add relu",
         "conv:o# max:k2 bn:G gelu dup conv bn:G gelu conv bn:G swap add gelu max head",
         "conv:o# bn conv bn:G,B conv:k1 bn tanh",

@@ -71,6 +71,14 @@ void Convolver::plan(Program &program) {
     }
 }
 
+bool Convolver::gives_strided_term() const {
+    return takes_strided_term() && window.side == 1;
+}
+
+bool Convolver::takes_strided_term() const {
+    return !is_tuned() && window.stride == 2 && bands[1].kernel == window::Kernel::hopper;
+}
+
 std::string Convolver::describe(const ablate_device *device) const {
     if (is_tuned()) {
         return device->path == KernelPath::hopper ? "wgmma 3x3" : "mma 3x3";
@@ -123,13 +131,16 @@ int Convolver::forward(Pass &pass, Convolution job, bool input_is_fp8) const {
     return stem ? hopper::convolve_stem(device, job, *stem) : convolve_3x3(device, job);
 }
 
-int Convolver::input_gradient(Pass &pass, Convolution job, const ConvGradient &grad) const {
+int Convolver::input_gradient(Pass &pass, Convolution job, const ConvGradient &grad,
+                              Strided strided) const {
     job.in = grad.map;
     job.in_range = grad.range;
     job.fp8 = grad.fp8;
     job.epilogue = Epilogue::backward;
     if (!is_tuned()) {
-        return window::convolve(pass.device, {job, window, tap_filters(pass, true)});
+        return window::convolve(
+            pass.device, {job, strided == Strided::term ? window::Window{1, 1, 0, 1} : window,
+                          tap_filters(pass, true), strided == Strided::addend});
     }
     job.filters = filters(pass).backward();
     return convolve_3x3(pass.device, job);

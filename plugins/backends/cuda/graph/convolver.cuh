@@ -21,6 +21,9 @@ inline Map as_map(const Rows &rows) {
 void gather_patches(ablate_device *device, const Map &out, const ablate_image_batch &images,
                     const window::Window &window);
 
+// Which part of a gradient by the input has only the even rows and columns.
+enum class Strided { none, term, addend };
+
 class Convolver {
   public:
     // For a convolution, or a linear map at each position.
@@ -37,6 +40,10 @@ class Convolver {
     bool is_tuned() const {
         return kernel == Kernel::tuned;
     }
+    // A 1x1 convolution of stride 2 gives a gradient to a quarter of its input. Its term may be
+    // just that quarter, if the convolution that adds the next term takes such an addend.
+    bool gives_strided_term() const;
+    bool takes_strided_term() const;
     std::string describe(const ablate_device *device) const;
 
     void plan(Program &program);
@@ -44,7 +51,8 @@ class Convolver {
 
     // `job` has the output and the epilogue. Those of the first two return the slots of the sums.
     int forward(Pass &pass, Convolution job, bool input_is_fp8) const;
-    int input_gradient(Pass &pass, Convolution job, const ConvGradient &grad) const;
+    int input_gradient(Pass &pass, Convolution job, const ConvGradient &grad,
+                       Strided strided) const;
     void filter_gradient(Pass &pass, const ConvGradient &grad, bool input_is_fp8,
                          bool defers) const;
 

@@ -105,6 +105,11 @@ void Layer::plan(Program &program) {
     if (conv != 0) {
         convolver->plan(program);
         kernel = convolver->describe(program.device);
+        if (convolver->gives_strided_term()) {
+            const Rows term = program.largest(conv);
+            strided_term =
+                program.reserve(sizeof(half) * term.count() * program.values[input].pitch);
+        }
     } else {
         kernel = "batch norm";
     }
@@ -240,8 +245,40 @@ void Layer::sum_own_gradient(Pass &pass) {
     finish_gradient(pass, sums, sum_gradient(pass.device, sums, out, plain, result));
 }
 
+// As where a residual network halves its maps: the input has two users, and the later is 1x1.
+Strided Layer::strided_part(const Program &program) const {
+    const std::vector<ablate_value> &users = program.values[input].users;
+    const auto convolving = [&](ablate_value user) {
+        const auto *layer = dynamic_cast<const Layer *>(program.values[user].segment);
+        return layer != nullptr && layer->conv == user ? layer : nullptr;
+    };
+    const Layer *earlier = convolving(users.front()), *later = convolving(users.back());
+    if (users.size() != 2 || earlier == nullptr || later == nullptr) {
+        return Strided::none;
+    }
+    if (earlier->last() > later->last()) {
+        std::swap(earlier, later);
+    }
+    if (getenv("NO_STRIDED") || !later->convolver->gives_strided_term() ||
+        !earlier->convolver->takes_strided_term()) {
+        return Strided::none;
+    }
+    return later == this ? Strided::term : Strided::addend;
+}
+
 void Layer::input_gradient(Pass &pass, const ConvGradient &grad) {
     const Program &program = pass.program;
+    const Strided strided = strided_part(program);
+    if (strided == Strided::term) {
+        Rows rows = pass.grad_rows(input);
+        rows.data = pass.at<void>(strided_term);
+        rows.height = grad.map.height;
+        rows.width = grad.map.width;
+        const RangeChoice choice = pass.choose_range({{}, grad.range});
+        convolver->input_gradient(pass, {.out = as_map(rows), .choice = choice}, grad, strided);
+        pass.set_gradient(input, {rows, choice.range});
+        return;
+    }
     const Sink sink = pass.sink(input, {{}, grad.range});
     Convolution job = {.out = as_map(sink.rows),
                        .addend = static_cast<const half *>(sink.old.rows.data),
@@ -252,7 +289,7 @@ void Layer::input_gradient(Pass &pass, const ConvGradient &grad) {
             return program.values[user].segment->last() >= last();
         });
     if (source == nullptr || !is_last_term) {
-        convolver->input_gradient(pass, job, grad);
+        convolver->input_gradient(pass, job, grad, strided);
         return;
     }
     const LayerOutput before = source->output(pass);
@@ -260,7 +297,7 @@ void Layer::input_gradient(Pass &pass, const ConvGradient &grad) {
     job.raw = before.raw.data;
     job.residual = source->activation != 0 ? before.residual : nullptr;
     job.sums = partial_sums(pass.device, job.out);
-    source->finish_gradient(pass, job.sums, convolver->input_gradient(pass, job, grad));
+    source->finish_gradient(pass, job.sums, convolver->input_gradient(pass, job, grad, strided));
 }
 
 // `source` says how to form the gradient, if that is still to be done.

@@ -29,8 +29,7 @@ constexpr int cluster_blocks = 2;
 
 // Of one class of the output's columns.
 struct OutputMaps {
-    CUtensorMap out, first; // `first` is raw or else the addend, and comes in the results' buffer
-    CUtensorMap addend, residual;
+    CUtensorMap out, raw, addend, residual;
 };
 
 // With a transposed stride, the even and the odd columns have different taps, and are two classes.
@@ -158,7 +157,7 @@ __device__ void load_tiles(const ConvolutionPlan<Taps> &plan, SharedLayout<Shape
             if (kind == Kind::merge) {
                 const OutputMaps &maps = plan.outputs[tile.column_class];
                 if (job.addend != nullptr) {
-                    loader.load_extra(maps.addend, tile.out);
+                    loader.load_extra(maps.addend, plan.taps.addend_corner(tile));
                 }
                 if (job.residual != nullptr) {
                     loader.load_extra(maps.residual, tile.out);
@@ -173,11 +172,6 @@ constexpr int turn_barrier = 1;    // the warpgroup may start its products
 constexpr int written_barrier = 3; // it has written a tile's results
 constexpr int written_threads = warpgroup_threads + 32;
 
-// What the backward epilogue finds in its buffer of results.
-__host__ __device__ inline const half *tile_input(const Convolution &job) {
-    return job.raw != nullptr ? job.raw : job.addend;
-}
-
 // A warp serves each warpgroup's buffer of results, so that the warpgroup never waits for a copy.
 template <typename Shape, Kind kind, typename Taps>
 __device__ void store_tiles(const ConvolutionPlan<Taps> &plan, SharedLayout<Shape> shared,
@@ -189,9 +183,12 @@ __device__ void store_tiles(const ConvolutionPlan<Taps> &plan, SharedLayout<Shap
         const Tile tile = schedule.tile(warpgroup);
         const Corner corner = tile.out;
         const OutputMaps &maps = plan.outputs[tile.column_class];
-        if (is_leader && is_backward(kind) && tile_input(plan.job) != nullptr) {
+        // The backward epilogue finds raw, or else the addend, in its buffer of results.
+        const bool has_raw = plan.job.raw != nullptr;
+        if (is_leader && is_backward(kind) && (has_raw || plan.job.addend != nullptr)) {
             ready.arrive_expecting(shared.result_bytes);
-            load_box(shared.results(warpgroup), maps.first, corner, ready);
+            load_box(shared.results(warpgroup), has_raw ? maps.raw : maps.addend,
+                     has_raw ? corner : plan.taps.addend_corner(tile), ready);
         } else if (is_leader) {
             ready.arrive();
         }
@@ -396,9 +393,12 @@ int launch_tiles(ablate_device *device, const Convolution &job, const Taps &taps
             return data != nullptr ? describe_map(device, job.out.at(data), results, {k, classes})
                                    : CUtensorMap{};
         };
-        plan.outputs[k] = {describe(job.out.data), describe(tile_input(job)),
-                           describe(job.raw != nullptr ? job.addend : nullptr),
-                           describe(job.residual)};
+        plan.outputs[k] = {
+            describe(job.out.data), describe(job.raw),
+            job.addend != nullptr
+                ? taps.describe_addend(device, job.out.at(job.addend), results, {k, classes})
+                : CUtensorMap{},
+            describe(job.residual)};
     }
     const int blocks = count.clusters * cluster_blocks;
     launch(device, device->main, convolve_tiles<Shape, kind, Taps>,

@@ -20,6 +20,13 @@ struct Taps3x3 {
         prefetch(in);
     }
 
+    CUtensorMap describe_addend(ablate_device *device, const Map &map, Box box, Columns) const {
+        return describe_map(device, map, box);
+    }
+    __device__ Corner addend_corner(const Tile &tile) const {
+        return tile.out;
+    }
+
     __device__ int stages(const Convolution &job, const Tile &, int y) const {
         return (end_dy(job, y) - first_dy(y)) * job.filters.depth_chunks;
     }

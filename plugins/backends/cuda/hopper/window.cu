@@ -47,8 +47,10 @@ struct AnyTaps {
     int first_run[most_classes + 1];
     window::Window window;
     window::TapFilters filters;
+    bool has_strided_addend;
 
-    explicit AnyTaps(const window::Job &job) : window(job.window), filters(job.filters) {
+    explicit AnyTaps(const window::Job &job)
+        : window(job.window), filters(job.filters), has_strided_addend(job.has_strided_addend) {
         int count = first_run[0] = 0;
         for (int k = 0; k <= class_bits(); k++) {
             for (const TapRun &run : find_runs(window, filters.transposed, k)) {
@@ -73,6 +75,22 @@ struct AnyTaps {
     }
     __device__ void prefetch_maps() const {
         prefetch(in[0]);
+    }
+
+    CUtensorMap describe_addend(ablate_device *device, Map map, Box box, Columns columns) const {
+        if (has_strided_addend) {
+            map.height = ceil_div(map.height, 2);
+            map.width = ceil_div(map.width, 2);
+        }
+        return describe_map(device, map, box, has_strided_addend ? Columns{} : columns);
+    }
+    // Outside the map, a box reads as zeros.
+    __device__ Corner addend_corner(const Tile &tile) const {
+        Corner corner = tile.out;
+        if (has_strided_addend) {
+            corner.y = tile.column_class == 0 && corner.y % 2 == 0 ? corner.y / 2 : -1;
+        }
+        return corner;
     }
 
     // A known stride spares the divisions.

@@ -99,6 +99,8 @@ struct Job {
     Convolution conv; // without pooling or fp8
     Window window;
     TapFilters filters;
+    // Hopper's transposed stride 2 only: the addend has just the even rows and columns.
+    bool has_strided_addend = false;
 
     // Output pixels of a row that are this far apart have the same taps, and inputs `advance`
     // apart.
