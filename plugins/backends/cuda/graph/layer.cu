@@ -259,8 +259,7 @@ Strided Layer::strided_part(const Program &program) const {
     if (earlier->last() > later->last()) {
         std::swap(earlier, later);
     }
-    if (getenv("NO_STRIDED") || !later->convolver->gives_strided_term() ||
-        !earlier->convolver->takes_strided_term()) {
+    if (!later->convolver->gives_strided_term() || !earlier->convolver->takes_strided_term()) {
         return Strided::none;
     }
     return later == this ? Strided::term : Strided::addend;

@@ -4,8 +4,8 @@
 // holds 32 channels of one input row, with a pixel more on each side, and the filters of up to
 // three dx, which are offsets into that one copy. Which stages a tile has is up to a `Taps`:
 // taps_3x3.cuh, or window.cu. Rows of padding and outputs that pooling drops are never computed;
-// the padding at a row's two ends is multiplied as zeros, since products of different widths cannot
-// be in flight on the same registers.
+// the padding at a row's two ends is multiplied as zeros, which takes little power, and narrower
+// products there were no faster.
 //
 // Blocks are persistent. One thread loads, and two store. Two warpgroups take turns on the tensor
 // cores, each with tiles of its own, so one's epilogue runs under the other's products. The two
@@ -40,6 +40,7 @@ struct ConvolutionPlan {
     Convolution job;
     Divisor deep, across, down; // tiles along the channels, a row and a column
     int tiles;                  // for each block of a cluster
+    int inner_tiles; // if fewer, the rest are those of the top and bottom rows, which `down` lacks
 };
 
 // How many of the ring's stages follow a tile's products.
@@ -100,11 +101,18 @@ struct Schedule {
         uint32_t rest = index + warpgroup * stride();
         Tile tile;
         tile.exists = rest < plan.tiles;
+        const bool is_edge = rest >= plan.inner_tiles;
+        rest -= is_edge ? plan.inner_tiles : 0;
         tile.out.channel = plan.deep.split(rest) * PackedFilters::tile_rows;
         const int class_bits = plan.taps.class_bits();
         const int column = plan.across.split(rest);
         tile.out.x = (column >> class_bits) * (Shape::pixels / Shape::window);
-        tile.out.y = plan.down.split(rest);
+        if (is_edge) {
+            tile.out.y = rest % 2 * (plan.job.out.height - 1);
+            rest /= 2;
+        } else {
+            tile.out.y = plan.down.split(rest) + (plan.inner_tiles < plan.tiles ? 1 : 0);
+        }
         tile.out.image = (rest * cluster_blocks + blockIdx.x % cluster_blocks) * Shape::images;
         // Turned, so that no block gets only the class with more taps.
         tile.column_class = (column + tile.out.y / 2 + rest) & class_bits;
@@ -364,7 +372,8 @@ struct TileCount {
 
 template <typename Shape>
 TileCount tile_job(const ablate_device *device, const Convolution &job, int classes) {
-    constexpr int overhead_in_columns = 16;
+    constexpr int overhead_in_columns =
+        16 + Shape::images / 4; // more, as the two extra pixels grow
     const int across =
         classes * ceil_div(Shape::window * ceil_div(job.out.width, classes), Shape::pixels);
     const int tiles = ceil_div(job.out.channels, PackedFilters::tile_rows) * across *
@@ -378,13 +387,17 @@ template <typename Shape, Kind kind, typename Taps>
 int launch_tiles(ablate_device *device, const Convolution &job, const Taps &taps) {
     const int classes = 1 + taps.class_bits();
     const TileCount count = tile_job<Shape>(device, job, classes);
+    // With few tiles for each block, the short ones come last, so that the blocks end together.
+    const bool edges_last = classes == 1 && job.out.height > 2 && count.tiles <= 4 * count.clusters;
+    const int inner_rows = job.out.height - (edges_last ? 2 : 0);
     ConvolutionPlan<Taps> plan = {
         .taps = taps,
         .job = job,
         .deep = {static_cast<uint32_t>(ceil_div(job.out.channels, PackedFilters::tile_rows))},
         .across = {static_cast<uint32_t>(count.across)},
-        .down = {static_cast<uint32_t>(job.out.height)},
+        .down = {static_cast<uint32_t>(inner_rows)},
         .tiles = count.tiles,
+        .inner_tiles = count.tiles / job.out.height * inner_rows,
     };
     plan.taps.describe_inputs(device, job.in, Shape::images, Shape::pixels);
     const Box results = {PackedFilters::tile_rows, Shape::images, Shape::pixels / Shape::window};

@@ -88,7 +88,8 @@ template <Kind kind>
 int convolve_plain(ablate_device *device, const Convolution &job) {
     return launch_cheapest<kind, TileShape<15, 16>, TileShape<13, 16>, TileShape<7, 32>,
                            TileShape<6, 32>, TileShape<5, 48>, TileShape<3, 64>, TileShape<2, 80>,
-                           TileShape<8, 32>, TileShape<4, 64>>(device, job, Taps3x3{});
+                           TileShape<16, 16>, TileShape<8, 32>, TileShape<4, 64>>(device, job,
+                                                                                  Taps3x3{});
 }
 
 template <Kind kind>
