@@ -79,7 +79,7 @@ typedef struct ablate_custom_call {
     ablate_tensor inputs[ABLATE_MAX_INPUTS], output;
     ablate_tensor output_grad, input_grads[ABLATE_MAX_INPUTS]; /* for `backward` */
     bool training;
-    ablate_key key; /* of this node in this step */
+    ablate_key key; /* of this call alone; its backward pass gets the same */
 } ablate_custom_call;
 
 /* A layer that a plugin computes itself, with the tensor ops or kernels of its own. */

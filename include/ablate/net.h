@@ -44,7 +44,7 @@ typedef struct ablate_param_spec {
 /* A plugin's own layer. `forward` and `backward` are those of `ablate_custom_layer`, and get the
  * plugin's state. Parameters come in as inputs, from NET_PARAM. */
 typedef struct ablate_custom_spec {
-    int32_t input_count;
+    int32_t input_count; /* 0: as many as the layer is given */
     void (*forward)(void *state, ablate_trial *trial, const ablate_custom_call *call);
     void (*backward)(void *state, ablate_trial *trial, const ablate_custom_call *call);
     /* NULL: the result has x's shape. */
