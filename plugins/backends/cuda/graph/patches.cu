@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(32 * tile_images)
             const auto pixel = reader.at(inside ? y : 0, inside ? x : 0);
             for (int c = 0; c < 4 && first + c < channels; c++) {
                 tile[threadIdx.x / 32 * job.image_pitch() + i * channels + first + c] =
-                    inside ? pixel.channel[c] : 0;
+                    saturated(inside ? pixel.channel[c] : 0);
             }
         }
     }
