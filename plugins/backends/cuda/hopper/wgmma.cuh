@@ -129,15 +129,4 @@ __device__ void multiply_transposed(float (&sums)[n / 2], uint64_t a, uint64_t b
 #undef TYPES
 }
 
-// The same for n = 96, with `a` in registers, as the fragment of mma.m16n8k16 for each warp.
-__device__ inline void multiply_transposed(float (&sums)[48], uint4 a, uint64_t b) {
-    uint64_t unused = 0;
-    uint32_t keep = 1;
-    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %2, 0;"
-                 "wgmma.mma_async.sync.aligned.m64n96k16.f32.f16.f16 {" NAMES_96
-                 "}, {%51, %52, %53, %54}, %1, keep, 1, 1, 1; }"
-                 : "+l"(unused), "+l"(b), "+r"(keep), OPERANDS_96
-                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w));
-}
-
 } // namespace hopper
