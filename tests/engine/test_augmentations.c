@@ -235,8 +235,25 @@ static void resize_goes_through_its_stages(void **state) {
     rig_assert_refused(self, ABLATE_BAD_INPUT, "sides has 1 and until has 4");
 }
 
+static void magnify(void *state, ablate_trial *trial, ablate_batch *batch) {
+    (void)state;
+    trial->tensor->combine(trial->device, batch->inputs,
+                           &(ablate_term){.scale = 1e6, .x = batch->inputs}, 1);
+}
+
+/* As a zero border's are, around a channel that is nearly constant. */
+static void pixels_beyond_16_bits_are_no_divergence(void **state) {
+    rig *self = *state;
+    rig_add_trick(self, "magnifier", &(ablate_trick){.on_inputs = magnify}, NULL);
+    rig_set(self, "'model.name': 'resnet', 'model.blocks': [1, 1]");
+    rig_set_groups(self, "filters norms head", "sgd");
+    const engine_result result = rig_train(self);
+    assert_true(isfinite(metric_of(&result, "train_loss")));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(pixels_beyond_16_bits_are_no_divergence),
         cmocka_unit_test(cutout_blanks_one_square_anywhere),
         cmocka_unit_test(cutout_can_stay_inside),
         cmocka_unit_test(color_jitter_shifts_and_then_scales),
