@@ -41,28 +41,20 @@ static ablate_value norm_act(const resnet *self, ablate_net *net, ablate_value x
     return net_act(net, NET_BATCH_NORM(net, x), self->activation);
 }
 
-static ablate_value shortcut(const resnet *self, ablate_net *net, ablate_value x, int width,
-                             int stride) {
-    net_enter(net, "shortcut");
-    x = NET_CONV(net, x, .out = width, .side = 1, .stride = stride);
-    x = self->preactivation ? x : NET_BATCH_NORM(net, x);
-    net_leave(net);
-    return x;
-}
-
 static ablate_value block(const resnet *self, ablate_net *net, ablate_value x, int width,
                           int stride) {
     const bool pre = self->preactivation;
     const ablate_value h = pre ? norm_act(self, net, x) : x;
     ablate_value y = norm_act(self, net, NET_CONV(net, h, .out = width, .stride = stride));
     y = pre ? NET_CONV(net, y) : NET_BATCH_NORM(net, NET_CONV(net, y));
-    if (self->skip) {
-        y = net_site(net, "branch", y);
-        y = net_add(net, y,
-                    stride > 1 || width != net_shape(net, x).channels
-                        ? shortcut(self, net, h, width, stride)
-                        : x);
+    y = self->skip ? net_site(net, "branch", y) : y;
+    if (stride > 1 || width != net_shape(net, x).channels) {
+        net_enter(net, "shortcut");
+        x = NET_CONV(net, h, .out = width, .side = 1, .stride = stride);
+        x = pre ? x : NET_BATCH_NORM(net, x);
+        net_leave(net);
     }
+    y = self->skip ? net_add(net, y, x) : y;
     return pre ? y : net_act(net, y, self->activation);
 }
 

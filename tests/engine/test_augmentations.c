@@ -237,8 +237,8 @@ static void resize_goes_through_its_stages(void **state) {
 
 static void magnify(void *state, ablate_trial *trial, ablate_batch *batch) {
     (void)state;
-    trial->tensor->combine(trial->device, batch->inputs,
-                           &(ablate_term){.scale = 1e6, .x = batch->inputs}, 1);
+    trial->ops->combine(trial->device, batch->inputs,
+                        &(ablate_term){.scale = 1e6, .x = batch->inputs}, 1);
 }
 
 /* As a zero border's are, around a channel that is nearly constant. */

@@ -143,7 +143,7 @@ static void nor_a_shortcut_or_a_tricks_layers(void **state) {
     rig_set_groups(self, "filters", "adamw");
     rig_train(self);
     assert_contains(frozen.data,
-                    "stem.filters stem.gain stem.bias stem.running stage2.block1.conv1.filters");
+                    "stem.filters stem.gain stem.bias stem.running stage2.block1.filters");
     assert_contains(frozen.data, "stage2.block1.squeeze_excite.excite.bias");
     assert_lacks(frozen.data, "stage1");
     assert_lacks(frozen.data, "head");
