@@ -38,9 +38,10 @@ using Rows = StemRows<ceil_div(Shape::pixels + 2, 4), false>;
 
 template <typename Shape>
 struct Shared {
+    // First, since memcheck takes an operand for one run of bytes, even if its pieces overlap.
+    uint4 ring[stages][2][stem_octets][Rows<Shape>::pixels][images];
     half results[2][Shape::results][tile_rows];
     uint4 filters[3 * row_pieces + 1][tile_rows]; // the last piece is zero
-    uint4 ring[stages][2][stem_octets][Rows<Shape>::pixels][images];
     StemFilters stem_filters;
     char barriers[Place::barrier_bytes];
 };
@@ -215,7 +216,8 @@ __global__ void __launch_bounds__(3 * warpgroup_threads, 1)
     convolve_stem_rows(const __grid_constant__ Plan plan) {
     extern __shared__ __align__(1024) char memory[];
     Shared<Shape> &shared = *reinterpret_cast<Shared<Shape> *>(memory);
-    static_assert(sizeof shared <= most_shared_bytes && sizeof shared.results[0] % 1024 == 0);
+    static_assert(sizeof shared <= most_shared_bytes && sizeof shared.ring % 1024 == 0 &&
+                  sizeof shared.results[0] % 1024 == 0);
     if (threadIdx.x == 0) {
         prefetch(plan.out);
         Place{shared_address(shared.barriers)}.init(2 * warpgroup_threads / 32);
