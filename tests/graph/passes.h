@@ -11,6 +11,7 @@ typedef struct pass_setting {
     bool unfused;
     bool bare;     /* an allocation for each buffer and no guards, for compute-sanitizer */
     double jitter; /* each weight is off by about this share */
+    uint64_t jitter_draw;
 } pass_setting;
 
 typedef struct pass_output {

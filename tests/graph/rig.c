@@ -218,7 +218,8 @@ void rig_draw_weights(rig *self) {
                 values[i] =
                     (float)(is_variance || param->role == ABLATE_ROLE_GAIN) + 0.25F * noise(key, i);
             }
-            values[i] *= 1 + (float)self->setting.jitter * noise(~key, i);
+            values[i] *=
+                1 + (float)self->setting.jitter * noise(~key + self->setting.jitter_draw, i);
         }
     }
 }

@@ -115,14 +115,31 @@ static bool conclude(const tester *self, const char *line, const char *where, pa
     return !lost;
 }
 
+/* In a small network one tipped unit is much of a gradient, and few jitters tip it. So a difference
+ * passes if any of several jitters moves the CPU's results as much. */
+static double compare_with_jitters(pass_results *found, const pass_results *expected,
+                                   const pass_results *jittered, test_network *net,
+                                   pass_setting on_cpu) {
+    enum { DRAWS = 16 };
+    const tolerance given = tolerance_of(&net->built);
+    const bool may_have_tipped = given.has_kinks && !found->faults.length;
+    double worst = compare_results(found, expected, jittered, given);
+    while (may_have_tipped && worst > 1 && ++on_cpu.jitter_draw < DRAWS) {
+        pass_results other = passes_run(net, on_cpu);
+        text_free(&found->faults);
+        worst = compare_results(found, expected, &other, given);
+        pass_results_free(&other);
+    }
+    return worst;
+}
+
 static bool compare_paths(const tester *self, const char *line, test_network *net,
                           pass_setting setting) {
     const test_options *options = self->options;
-    const tolerance given = tolerance_of(&net->built);
     pass_results expected = passes_run(net, setting);
-    setting.jitter = given.rounding;
-    pass_results jittered = passes_run(net, setting);
-    setting.jitter = 0;
+    pass_setting jittering = setting;
+    jittering.jitter = tolerance_of(&net->built).rounding;
+    pass_results jittered = passes_run(net, jittering);
     setting.bare = options->bare;
     bool alive = true;
     for (size_t i = 0; i < 2 * self->path_count && alive && !expected.faults.length; i++) {
@@ -132,7 +149,7 @@ static bool compare_paths(const tester *self, const char *line, test_network *ne
             continue;
         }
         pass_results found = passes_run(net, setting);
-        const double worst = compare_results(&found, &expected, &jittered, given);
+        const double worst = compare_with_jitters(&found, &expected, &jittered, net, jittering);
         char *where =
             string_printf("%s%s", setting.target->backend->info(setting.target->handle)->kernels,
                           setting.unfused ? " unfused" : "");
