@@ -78,15 +78,6 @@ __device__ inline half saturated(float value) {
     return saturated(value, 0).x;
 }
 
-// 1 / the deviation of values that are stored in fp16. A spread below their rounding cannot be
-// measured, and counts as that rounding. With a tiny epsilon, a constant channel would otherwise
-// enlarge its gradient so much that the terms' rounding swamped their sums, which should cancel.
-__device__ inline float inverse_deviation(float mean, float variance, float epsilon) {
-    const float rounding = 0x1p-11F * mean;
-    const float least = rounding * rounding;
-    return rsqrtf((variance < least ? least : variance) + epsilon); // NaN stays
-}
-
 // Where a parameter's gradient goes.
 struct ParamGrad {
     float *data; // null: it is not wanted

@@ -1,5 +1,6 @@
 // The two passes that batch statistics force on a layer, and the sums that they start from.
 // Memory bounds both passes.
+#include "convnet/deviation.cuh"
 #include "convnet/share.cuh"
 #include "reduce.cuh"
 
@@ -66,7 +67,7 @@ __global__ void sums_to_moments(Moments layer, int channels, PartialSums sums, i
     const double mean = totals.plain * count.inverse;
     const double difference = totals.weighted * count.inverse - mean * mean;
     const float variance = difference < 0 ? 0 : difference;
-    const float inverse = inverse_deviation(mean, variance, layer.epsilon);
+    const float inverse = norm_factor(mean, variance, layer.epsilon);
     if (layer.table != nullptr) {
         layer.table[c] = ChannelNorm::of(mean, inverse, gain, bias);
     } else {

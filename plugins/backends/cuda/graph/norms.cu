@@ -2,6 +2,7 @@
 //
 // Each has a "cell" of statistics for some rows and a run of channels, and takes two passes either
 // way: one for the cells' sums, and one that applies them.
+#include "convnet/deviation.cuh"
 #include "graph/activations.cuh"
 #include "graph/sums.cuh"
 #include "reduce.cuh"
@@ -39,7 +40,7 @@ struct NormJob {
         return reach == Reach::batch ? 0 : reach == Reach::example ? at.example : at.row;
     }
     __device__ Cell cell(float mean, float variance) const {
-        return {mean, x.element == Element::f16 ? inverse_deviation(mean, variance, epsilon)
+        return {mean, x.element == Element::f16 ? norm_factor(mean, variance, epsilon)
                                                 : rsqrtf(variance + epsilon)};
     }
 
