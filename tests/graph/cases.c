@@ -171,7 +171,7 @@ static void add_patterns(strings *cases) {
     }
     static const char *const fp8[] = {
         "conv:o# bn gelu conv:f bn gelu conv:f bn gelu",
-        "conv:o# bn:G gelu conv:f max:k2 bn:G gelu conv:f bn:G gelu max head scale",
+        "conv:o# bn:G gelu conv:f max:k2 bn:G gelu conv:f bn:G gelu mean head scale",
         "conv:o# bn silu dup conv:f bn silu conv:f bn swap add silu conv:f bn silu mean head",
         "conv:o#,f,b tanh",
     };
