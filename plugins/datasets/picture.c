@@ -360,7 +360,8 @@ ablate_status picture_read(const picture *target, const char *path, uint8_t back
     if (status == ABLATE_OK && reading.found.pixels && reading.extra != NO_EXTRA) {
         blend_extra(&reading.found, reading.extra == ALPHA ? background : 0);
     }
-    if (status == ABLATE_OK && !(turn_upright(&reading) && resample(target, &reading.found))) {
+    if (status == ABLATE_OK &&
+        !(turn_upright(&reading) && reading.found.pixels && resample(target, &reading.found))) {
         status = ablate_fail(error, ABLATE_BAD_INPUT, "%s does not fit in memory", path);
     }
     free(reading.found.pixels);
