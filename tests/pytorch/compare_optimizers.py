@@ -8,6 +8,7 @@ import importlib.util
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -226,6 +227,8 @@ def check_refusals() -> None:
 
 
 def main() -> None:
+    # A script's background jobs ignore SIGINT, and so would the trials that it is to stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--device", default="cpu")
