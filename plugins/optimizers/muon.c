@@ -4,7 +4,7 @@
 
 typedef struct plain_muon {
     muon muon;
-    double ascent;
+    double ascent, ascent_start;
     ablate_tensor uphill; /* what the weights hold of the ascent */
 } plain_muon;
 
@@ -13,6 +13,8 @@ static const ablate_option options[] = {
     MUON_OPTIONS("3", "none"),
     {ABLATE_OPTION(plain_muon, ascent, REAL), .preset = "0", .min = 0, .max = 1e6,
      .help = "Take each gradient uphill, by a step of this rate against the last direction"},
+    {ABLATE_OPTION(plain_muon, ascent_start, REAL), .preset = "1", .min = 0, .max = 100,
+     .help = "Multiplies the ascent at first; the factor moves to 1 in a straight line"},
     {0},
 };
 
@@ -27,31 +29,42 @@ static ablate_status setup(void *state, ablate_trial *trial, const ablate_group 
 
 /* After Becker et al., "Momentum-SAM", arXiv 2401.12033. The weights stay uphill between steps, so
  * the ascent fades over the last tenth of them. */
-static void update_with_ascent(plain_muon *self, ablate_trial *trial, const ablate_group *group) {
+static double current_ascent(const plain_muon *self, const ablate_trial *trial) {
     const double left = 1 - ((double)(trial->step + 1) / (double)trial->steps);
+    return self->ascent * (1 + ((self->ascent_start - 1) * left)) * fmin(1, 10 * left);
+}
+
+static void update_with_ascent(plain_muon *self, ablate_trial *trial, const ablate_group *group) {
     muon_begin(&self->muon, trial, group);
     ABLATE_COMBINE(trial, group->weights, {1, group->weights}, {-1, self->uphill});
     muon_finish(&self->muon, trial, group);
-    ABLATE_COMBINE(trial, self->uphill, {self->ascent * fmin(1, 10 * left), group->grads});
+    ABLATE_COMBINE(trial, self->uphill, {current_ascent(self, trial), group->grads});
     ABLATE_COMBINE(trial, group->weights, {1, group->weights}, {1, self->uphill});
 }
 
-static void update_in_one_op(muon *self, ablate_trial *trial, const ablate_group *group) {
-    const bool rescales = matrix_step_rescales(&self->step, trial);
+static void update_in_one_op(plain_muon *self, ablate_trial *trial, const ablate_group *group) {
+    matrix_step *step = &self->muon.step;
+    const bool rescales = matrix_step_rescales(step, trial);
     for (int32_t i = 0; i < group->param_count; i++) {
-        self->layers[i].weights = self->step.weights[i];
-        self->layers[i].norm = rescales ? self->step.weight_norms[i] : 0;
-        self->layers[i].rate = group->lr * muon_factor(self, trial, group, i);
+        ablate_muon_layer *layer = &self->muon.layers[i];
+        const double factor = muon_factor(&self->muon, trial, group, i);
+        layer->weights = step->weights[i];
+        layer->norm = rescales ? step->weight_norms[i] : 0;
+        layer->rate = group->lr * factor;
+        if (self->ascent > 0) {
+            layer->uphill = layer_of(self->uphill, group, i);
+            layer->ascent = current_ascent(self, trial) * factor;
+        }
     }
-    muon_call_fused(self, trial, group);
+    muon_call_fused(&self->muon, trial, group);
 }
 
 static void update(void *state, ablate_trial *trial, const ablate_group *group) {
     plain_muon *self = state;
-    if (self->ascent > 0) {
+    if (self->muon.fused && descent_is_plain(&self->muon.step.descent)) {
+        update_in_one_op(self, trial, group);
+    } else if (self->ascent > 0) {
         update_with_ascent(self, trial, group);
-    } else if (self->muon.fused && descent_is_plain(&self->muon.step.descent)) {
-        update_in_one_op(&self->muon, trial, group);
     } else {
         muon_begin(&self->muon, trial, group);
         muon_finish(&self->muon, trial, group);

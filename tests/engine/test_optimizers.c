@@ -165,7 +165,7 @@ typedef struct matrix_case {
     const char *rescales; /* an x for each step that does */
     int iterations;       /* 0: normalized SGD */
     double abc[3];
-    double stagger, ascent;
+    double stagger, ascent, ascent_start;
 } matrix_case;
 
 static void reshape(double *x, const matrix_case *rule) {
@@ -188,12 +188,13 @@ static void check_matrix_steps(const history *seen, const matrix_case *rule, dou
             w[i] = seen->weights[step][i] - uphill[i];
         }
         reshape(x, rule);
+        const double risen = rule->ascent_start + ((1 - rule->ascent_start) * (step + 1) / STEPS);
         if (rule->rescales[step] == 'x') {
             set_norm(w, SIZE, sqrt(ROWS));
         }
         for (int i = 0; i < SIZE; i++) {
             x[i] *= exp(rule->stagger * (step / (double)STEPS - 0.5)); /* the last layer's */
-            uphill[i] = step < STEPS - 1 ? rule->ascent * x[i] : 0;
+            uphill[i] = step < STEPS - 1 ? rule->ascent * risen * x[i] : 0;
             w[i] += uphill[i] - 0.2 * (x[i] + rule->weight_decay * w[i]);
         }
         assert_step(seen, step, w, tolerance);
@@ -241,8 +242,11 @@ static void muon_staggers_its_rates_and_looks_uphill(void **state) {
     for (int i = 1; i < 4; i++) {
         rule.stagger = i & 1 ? -1.5 : 0;
         rule.ascent = i & 2 ? 0.15 : 0;
-        rig_set(self, "'optimizer.filters.stagger': %f, 'optimizer.filters.ascent': %f",
-                rule.stagger, rule.ascent);
+        rule.ascent_start = i & 1 ? 0.25 : 1;
+        rig_set(self,
+                "'optimizer.filters.stagger': %f, 'optimizer.filters.ascent': %f, "
+                "'optimizer.filters.ascent_start': %f",
+                rule.stagger, rule.ascent, rule.ascent_start);
         rig_train(self);
         check_matrix_steps(&seen, &rule, rig_on_cpu(self) ? 5e-6 : 5e-3);
     }

@@ -330,11 +330,20 @@ static void take_unfused_step(const bench *self, ablate_muon_layer layer, ablate
     if (!layer.weights.data) {
         return;
     }
+    if (layer.uphill.data) {
+        ops->combine(self->device, layer.weights,
+                     (ablate_term[]){{1, layer.weights}, {-1, layer.uphill}}, 2);
+    }
     if (layer.norm != 0) {
         ops->rescale(self->device, &layer.weights, (float[]){(float)layer.norm}, 1, 0);
     }
     ops->combine(self->device, layer.weights,
                  (ablate_term[]){{1 - rule.decay, layer.weights}, {-layer.rate, layer.grads}}, 2);
+    if (layer.uphill.data) {
+        ops->combine(self->device, layer.uphill, (ablate_term[]){{layer.ascent, layer.grads}}, 1);
+        ops->combine(self->device, layer.weights,
+                     (ablate_term[]){{1, layer.weights}, {1, layer.uphill}}, 2);
+    }
 }
 
 static void assert_alike(const bench *self, array x, array y) {
@@ -354,29 +363,36 @@ static void a_fused_step_of_muon_equals_its_parts(void **state) {
         skip();
         return;
     }
-    for (size_t i = 0; i < 6 * COUNT_OF(layers); i++, clear(&self)) {
-        const int64_t *n = layers[i / 6];
+    for (size_t i = 0; i < 12 * COUNT_OF(layers); i++, clear(&self)) {
+        const int64_t *n = layers[i / 12];
         const bool aligned = i % 2;
         const bool descends = i % 3 > 0;
+        const bool ascends = i % 12 >= 6;
         const ablate_muon_rule rule = {0.6, 0.125, 0, 1, usual_steps, i % 5 ? 3 : 5};
-        array fused[3];
-        array parts[3];
-        for (int k = 0; k < 3; k++) {
+        array fused[4];
+        array parts[4];
+        for (int k = 0; k < 4; k++) {
             fused[k] = random_array(&self, ABLATE_SHAPE((n[0] * n[1] * n[2]) + 3));
             parts[k] = copy_of(&self, fused[k]);
         }
         ablate_muon_layer both[2];
         for (int k = 0; k < 2; k++) {
             const array *own = k ? parts : fused;
-            both[k] =
-                (ablate_muon_layer){descends ? view_of(own[0], n, aligned) : (ablate_tensor){0},
-                                    view_of(own[1], n, aligned), view_of(own[2], n, aligned),
-                                    i % 3 == 1 ? 0 : 1.5, 0.25};
+            both[k] = (ablate_muon_layer){
+                descends ? view_of(own[0], n, aligned) : (ablate_tensor){0},
+                view_of(own[1], n, aligned),
+                view_of(own[2], n, aligned),
+                i % 3 == 1 ? 0 : 1.5,
+                0.25,
+                ascends ? view_of(own[3], n, aligned && i % 24 != 23) : (ablate_tensor){0},
+                0.0625};
         }
         ops->step(self.device, both, 1, rule);
         take_unfused_step(&self, both[1], rule);
-        for (int k = 0; k < (descends ? 2 : 3); k++) {
-            assert_alike(&self, fused[k], parts[k]);
+        for (int k = 0; k < 4; k++) {
+            if (k != 2 || !descends) { /* the parts overwrite the gradients */
+                assert_alike(&self, fused[k], parts[k]);
+            }
         }
     }
 }

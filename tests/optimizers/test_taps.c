@@ -51,7 +51,8 @@ static void descend(void *state, ablate_trial *trial, ablate_tensor losses,
 typedef struct rule {
     double blur, taper;
     int iterations;
-    bool apart; /* the descent is not fused */
+    bool apart;    /* the descent is not fused */
+    double ascent; /* these gradients ignore the weights, so it must leave no trace */
     double tolerance;
     int checked;
 } rule;
@@ -137,8 +138,11 @@ static void filters_are_blurred_and_tapered(void **state) {
                                        .backpropagate = descend,
                                        .predict = predict_zeros,
                                        .data_kinds = 1U << ABLATE_DATA_VECTORS};
-    static const rule rules[] = {
-        {0.3, 0.6, 3}, {-0.25, 1, 1}, {0, 1.5, 4}, {0.3, 0.6, 2, .apart = true}};
+    static const rule rules[] = {{0.3, 0.6, 3},
+                                 {-0.25, 1, 1},
+                                 {0, 1.5, 4},
+                                 {0.3, 0.6, 2, .apart = true},
+                                 {0.3, 0.6, 3, .ascent = 1}};
     rig *self = *state;
     rule used;
     ablate_error error;
@@ -158,8 +162,9 @@ static void filters_are_blurred_and_tapered(void **state) {
         used.tolerance = rig_on_cpu(self) ? 1e-5 : 0.03; /* bf16 */
         rig_set(self,
                 "'optimizer.filters.blur': %f, 'optimizer.filters.taper': %f, "
-                "'optimizer.filters.iterations': %d, 'optimizer.filters.cautious_decay': %s",
-                used.blur, used.taper, used.iterations, used.apart ? "true" : "false");
+                "'optimizer.filters.iterations': %d, 'optimizer.filters.cautious_decay': %s, "
+                "'optimizer.filters.ascent': %f",
+                used.blur, used.taper, used.iterations, used.apart ? "true" : "false", used.ascent);
         (void)rig_train(self);
         assert_int_equal(used.checked, COUNT_OF(layers));
     }

@@ -8,12 +8,14 @@
 #define ABLATE_MUON_OPS "muon"
 #define ABLATE_MUON_OPS_REVISION 1
 
-/* Fixed. Three distinct fp32 tensors of one size. `grads` gives the shape: [replicas][rows][the
+/* Fixed. Distinct fp32 tensors of one size. `grads` gives the shape: [replicas][rows][the
  * rest], or for filters [replicas][rows][y][x][inputs]. */
 typedef struct ablate_muon_layer {
     ablate_tensor weights, velocity, grads;
     double norm; /* unless it is 0, each replica's weights are first rescaled to this */
     double rate;
+    ablate_tensor uphill; /* if it has no data, it counts as 0, and so does `ascent` */
+    double ascent;
 } ablate_muon_layer;
 
 /* Fixed. */
@@ -32,10 +34,11 @@ typedef struct ablate_muon_ops {
     /*     G = grads, with a filter's taps mixed by [blur 1 blur] along y and along x
      *     velocity = momentum velocity + G
      *     X = orthogonalize(G + momentum velocity) T
-     *     weights = (1 - decay) rescale(weights) - rate X
+     *     weights = (1 - decay) rescale(weights - uphill) + (ascent - rate) X
+     *     uphill = ascent X
      * T is taper^(|y - the middle| + |x - the middle|), scaled to a mean square of 1.
-     * The gradients stay as they are. But if `weights` has no data, X replaces them, and `norm`,
-     * `rate` and `decay` are not read. */
+     * The gradients stay as they are. But if `weights` has no data, X replaces them, and only
+     * `velocity` changes besides. */
     void (*step)(ablate_device *device, const ablate_muon_layer *layers, int count,
                  ablate_muon_rule rule);
 } ablate_muon_ops;

@@ -139,10 +139,12 @@ std::vector<WideMatrix> list_matrices(std::span<const ablate_muon_layer> layers)
             const auto part = [&](const ablate_tensor &whole) {
                 return whole.data != nullptr ? floats(whole) + replica * rows * columns : nullptr;
             };
+            float *weights = part(layer.weights);
+            float *uphill = weights != nullptr ? part(layer.uphill) : nullptr;
             matrices.push_back({floats(x), std::min(rows, columns), std::max(rows, columns),
-                                rows > columns, part(layer.velocity), part(layer.weights),
-                                layer.weights.data != nullptr ? float(layer.norm) : 0,
-                                float(layer.rate), height, width, columns / (height * width)});
+                                rows > columns, part(layer.velocity), weights, uphill,
+                                weights != nullptr ? float(layer.norm) : 0, float(layer.rate),
+                                float(layer.ascent), height, width, columns / (height * width)});
         }
     }
     std::stable_sort(matrices.begin(), matrices.end(),

@@ -63,7 +63,10 @@ __device__ Squares cut(Tile *x, const Layout &layout, Places at, float momentum,
     if (matrix.norm != 0) {
 #pragma unroll
         for (int k = 0; k < count; k++) {
-            const float4 w = layout.load<vectors>(matrix.weights, at.row(k), at.column(k));
+            float4 w = layout.load<vectors>(matrix.weights, at.row(k), at.column(k));
+            if (matrix.uphill != nullptr) {
+                w = mix(1, w, -1, layout.load<vectors>(matrix.uphill, at.row(k), at.column(k)));
+            }
             of_weights += w.x * w.x + w.y * w.y + w.z * w.z + w.w * w.w;
         }
     }
@@ -186,7 +189,7 @@ const Layout &lay_out(Batch &batch, std::span<const WideMatrix> matrices,
     for (const WideMatrix &matrix : matrices) {
         Layout &layout = *end++;
         uintptr_t bits = sizeof(float) * matrix.columns;
-        for (const float *array : {matrix.data, matrix.velocity, matrix.weights}) {
+        for (const float *array : {matrix.data, matrix.velocity, matrix.weights, matrix.uphill}) {
             bits |= reinterpret_cast<uintptr_t>(array);
         }
         layout.matrix = matrix;

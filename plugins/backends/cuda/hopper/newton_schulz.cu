@@ -16,6 +16,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace hopper {
@@ -256,8 +257,9 @@ __device__ float4 finished_four(const Sums &sums, int k) {
 }
 
 // Takes 2 x 2 tiles of the result from the weights, or else stores them in the matrix. The weights
-// are loaded a tile ahead.
-template <bool vectors>
+// are loaded a tile ahead. Subtracting `uphill` waits for them, so only a kernel that `ascends`
+// has that code.
+template <bool vectors, bool ascends>
 struct Descent {
     const Layout &layout;
     int top, left;
@@ -268,6 +270,11 @@ struct Descent {
         weights[k % 8] = all != nullptr ? layout.load<vectors>(all, top + finished_row(k),
                                                                left + finished_column(k))
                                         : float4{};
+        if (const float *uphill = layout.matrix.uphill; ascends && uphill != nullptr) {
+            weights[k % 8] = mix(1, weights[k % 8], -1,
+                                 layout.load<vectors, false>(uphill, top + finished_row(k),
+                                                             left + finished_column(k)));
+        }
     }
 
     __device__ void begin() {
@@ -281,17 +288,24 @@ struct Descent {
     __device__ void finish(const Sums (&sums)[2], float factor, const float *tapers, float kept) {
         const WideMatrix &matrix = layout.matrix;
         float *out = matrix.weights != nullptr ? matrix.weights : matrix.data;
-        factor *= matrix.weights != nullptr ? -matrix.rate : 1;
+        const bool has_uphill = ascends && matrix.uphill != nullptr;
+        const float to_uphill = has_uphill ? factor * matrix.ascent : 0;
+        const float to_out = matrix.weights != nullptr ? to_uphill - factor * matrix.rate : factor;
 #pragma unroll
         for (int k = 0; k < 16; k++) {
             const int row = finished_row(k), column = finished_column(k);
             const float4 by = !vectors && matrix.transposed
                                   ? float4{tapers[row], tapers[row], tapers[row], tapers[row]}
                                   : reinterpret_cast<const float4 &>(tapers[column]);
-            const float4 x = finished_four(sums[k / 8], k % 8);
+            float4 x = finished_four(sums[k / 8], k % 8);
+            x = {by.x * x.x, by.y * x.y, by.z * x.z, by.w * x.w};
             layout.store<vectors>(out, top + row, left + column,
-                                  mix(kept, weights[k % 8], factor,
-                                      {by.x * x.x, by.y * x.y, by.z * x.z, by.w * x.w}));
+                                  mix(kept, weights[k % 8], to_out, x));
+            if (has_uphill) {
+                layout.store<vectors, false>(
+                    matrix.uphill, top + row, left + column,
+                    {to_uphill * x.x, to_uphill * x.y, to_uphill * x.z, to_uphill * x.w});
+            }
             if (k < 8) {
                 load(k + 8);
             }
@@ -317,6 +331,7 @@ struct Application {
 };
 
 // out = Q X. A block has 2 x 2 tiles, and a warpgroup a row of them.
+template <bool ascends>
 __global__ void __launch_bounds__(pair_threads, 2)
     apply_steps(Application job, const __grid_constant__ Batch batch) {
     extern __shared__ __align__(1024) char memory[];
@@ -333,7 +348,7 @@ __global__ void __launch_bounds__(pair_threads, 2)
     }
     ring.init();
     // Of the inputs, the kernel before writes only Q.
-    Descent<true> descent = {layout, top * side, j * side};
+    Descent<true, ascends> descent = {layout, top * side, j * side};
     if (job.out == nullptr && layout.in_vectors) {
         descent.begin();
     }
@@ -374,7 +389,7 @@ __global__ void __launch_bounds__(pair_threads, 2)
     } else if (layout.in_vectors) {
         descent.finish(sums, factor, tapers, job.kept * factors.weights);
     } else {
-        Descent<false> by_elements = {layout, top * side, j * side};
+        Descent<false, ascends> by_elements = {layout, top * side, j * side};
         by_elements.begin();
         by_elements.finish(sums, factor, tapers, job.kept * factors.weights);
     }
@@ -468,6 +483,7 @@ void newton_schulz(ablate_device *device, std::span<const WideMatrix> matrices,
     // whose rate of loads bounds them.
     const bool is_spread =
         gram_splits * total.lower <= device->properties.multiProcessorCount * 7 / 8;
+    const bool ascends = std::ranges::any_of(matrices, &WideMatrix::uphill);
     for (int done = 0; done < iteration.steps; std::swap(x, next)) {
         const bool is_first = done == 0;
         const float *coefficients = iteration.coefficients + done * iteration.stride;
@@ -479,7 +495,8 @@ void newton_schulz(ablate_device *device, std::span<const WideMatrix> matrices,
                {gram, x, is_first ? squares : nullptr, factors}, batch);
         const Tile *q =
             multiply_run(device, batch, gram, total.square, coefficients, iteration.stride, steps);
-        launch(device, queue, apply_steps, {dim3(total.wide / 4), pair_threads, sizeof(Ring<4, 3>)},
+        launch(device, queue, ascends ? apply_steps<true> : apply_steps<false>,
+               {dim3(total.wide / 4), pair_threads, sizeof(Ring<4, 3>)},
                {done < iteration.steps ? next : nullptr, q, x, factors, is_first, iteration.kept,
                 std::log2(iteration.taper)},
                batch);

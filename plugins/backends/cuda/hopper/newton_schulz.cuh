@@ -11,8 +11,8 @@ struct WideMatrix {
     bool transposed;   // stored as [columns][rows]
 
     // As in ablate_muon_layer. Each may be null, and is laid out like `data`.
-    float *velocity, *weights;
-    float norm, rate;
+    float *velocity, *weights, *uphill;
+    float norm, rate, ascent;
     int height, width, channels; // of filters; a plain matrix has one tap
 
     __device__ int64_t index(int row, int column) const {
