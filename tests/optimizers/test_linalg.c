@@ -389,10 +389,11 @@ static void a_fused_step_of_muon_equals_its_parts(void **state) {
         }
         ops->step(self.device, both, 1, rule);
         take_unfused_step(&self, both[1], rule);
-        for (int k = 0; k < 4; k++) {
-            if (k != 2 || !descends) { /* the parts overwrite the gradients */
-                assert_alike(&self, fused[k], parts[k]);
-            }
+        assert_alike(&self, fused[0], parts[0]);
+        assert_alike(&self, fused[1], parts[1]);
+        assert_alike(&self, fused[3], parts[3]);
+        if (!descends) { /* or else only the parts overwrite the gradients */
+            assert_alike(&self, fused[2], parts[2]);
         }
     }
 }
